@@ -1,0 +1,41 @@
+#include "formats/archive.h"
+
+// Inlined, so that the library needs no libxxhash and cannot clash with the host's.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "formats/error.h"
+
+namespace lacuna {
+
+void Archive::absorb(Archive&& part) {
+  std::ranges::move(part.tensors, std::back_inserter(tensors));
+  std::ranges::move(part.files, std::back_inserter(files));
+  if (tensors.size() > kMaxTensors) {
+    fail(ErrorKind::unsupported, "more than the limit of ", kMaxTensors, " tensors");
+  }
+}
+
+Shape read_shape(const JsonField& field) {
+  if (!field.present()) field.reject("a list of dimensions");
+  std::vector<uint64_t> dimensions;
+  for (const JsonField& item : field.items(kMaxRank)) {
+    dimensions.push_back(item.integer(dimensions.size() == 1 ? 0 : 1, kMaxTensorWeights));
+  }
+  if (dimensions.size() == 2 && dimensions[1] <= 1) dimensions.pop_back();
+
+  Shape shape;
+  for (const uint64_t dimension : dimensions) {
+    shape = {.rows = shape.rows * shape.cols, .cols = dimension};
+    if (dimension == 0 || shape.rows > kMaxTensorWeights / dimension) {
+      field.reject("a shape of 1 to 2^40 weights");
+    }
+  }
+  return shape;
+}
+
+uint64_t checksum_of(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+}  // namespace lacuna

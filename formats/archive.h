@@ -1,0 +1,54 @@
+// What the readers of .tbm and safetensors files return.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/json_field.h"
+#include "formats/mapped_file.h"
+#include "formats/tensor.h"
+
+namespace lacuna {
+
+// Llama 3.1 405B has 1,137 tensors of up to 2^31 weights, listed in 250 KB.
+constexpr size_t kMaxIndexBytes = size_t{16} << 20;
+constexpr size_t kMaxTensors = 65536;
+constexpr size_t kMaxRank = 8;
+constexpr uint64_t kMaxTensorWeights = uint64_t{1} << 40;
+
+/// Bytes that a version-2 file vouches for.
+struct Payload {
+  Bytes bytes;
+  std::optional<uint64_t> checksum = std::nullopt;
+};
+
+struct StoredTensor {
+  std::string name;
+  Tensor tensor;  ///< One row if the file gives a vector, or no usable shape.
+  Payload payload;
+  bool mask_set_aside = false;  ///< It had the wrong size; the zeros in the values count.
+};
+
+struct Archive {
+  int version = 0;  ///< Of the .tbm format; 0 for safetensors.
+  Json index;       ///< A .tbm file's index or a folder's manifest, else null.
+  std::vector<StoredTensor> tensors;
+  std::optional<Payload> tokenizer;
+  std::vector<MappedFile> files;  ///< What the views point into, unless the caller owns that.
+
+  /// Takes over the tensors and files of another part of the same model.
+  void absorb(Archive&& part);
+};
+
+struct Shape {
+  uint64_t rows = 1;
+  uint64_t cols = 1;
+};
+
+/// Reads a list of dimensions. [n], [n, 1] and [n, 0] are all one row of n.
+Shape read_shape(const JsonField& field);
+
+uint64_t checksum_of(Bytes bytes);
+
+}  // namespace lacuna

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace lacuna {
+
+enum class ErrorKind {
+  invalid_argument,
+  io,
+  malformed,
+  unsupported,
+  context_full,
+  memory,
+  numeric
+};
+
+/// The one exception that Lacuna throws. The C API turns it into a status and a message.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  [[nodiscard]] ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+/// The shortest text that reads back as `value`, whatever the host's locale.
+std::string number_text(double value);
+std::string number_text(float value);
+
+/// A size for people: "1.5 GiB".
+std::string size_text(double bytes);
+
+/// Text from a file, made safe for a message: quoted, short, without control characters.
+std::string quote(std::string_view text);
+
+/// The message for an `errno` value.
+std::string system_message(int code);
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(const Part& part) {
+    if constexpr (std::is_floating_point_v<Part>) {
+      text += number_text(part);
+    } else if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold]] void fail(ErrorKind kind, const Parts&... parts) {
+  throw Error(kind, concat(parts...));
+}
+
+/// Runs `action`; an Error that leaves it gets "`subject`: " in front.
+template <class Action>
+decltype(auto) about(std::string_view subject, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail(error.kind(), subject, ": ", error.what());
+  }
+}
+
+}  // namespace lacuna

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace lacuna {
+
+/// A JSON value. Objects keep their order. Use JsonField to read one that came from a file.
+class Json {
+ public:
+  using Array = std::vector<Json>;
+  using Object = std::vector<std::pair<std::string, Json>>;
+
+  static constexpr size_t kMaxDepth = 64;
+  static constexpr size_t kMaxValues = 4'000'000;
+
+  // NOLINTBEGIN(google-explicit-constructor): values are written as literals
+  Json() = default;
+  Json(bool value) : value_(value) {}
+  template <std::integral Integer>
+  Json(Integer value) : value_(static_cast<int64_t>(value)) {}
+  Json(double value) : value_(value) {}
+  Json(const char* value) : value_(std::string(value)) {}
+  Json(std::string value) : value_(std::move(value)) {}
+  Json(Array value) : value_(std::move(value)) {}
+  Json(Object value) : value_(std::move(value)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  // Out of line, so that every user does not compile the recursive variant again.
+  Json(const Json& other);
+  Json(Json&& other) noexcept;
+  Json& operator=(const Json& other);
+  Json& operator=(Json&& other) noexcept;
+  ~Json();
+
+  template <class Range>
+  static Json array_of(const Range& items) {
+    return Array(std::begin(items), std::end(items));
+  }
+
+  /// Accepts a byte-order mark.
+  static Json parse(std::string_view text);
+  static Json parse_file(const std::filesystem::path& path);
+
+  /// Doubles read back exactly. JSON has no infinity or NaN, so those become null.
+  [[nodiscard]] std::string dump() const;
+  [[nodiscard]] std::string dump_indented() const;
+
+  [[nodiscard]] bool is_null() const { return value_.index() == 0; }
+
+  /// The value if it is a T (bool, int64_t, double, std::string, Array, Object), else null.
+  template <class T>
+  [[nodiscard]] const T* get() const {
+    return std::get_if<T>(&value_);
+  }
+
+  /// A member, or null. Of equal keys the last counts, as in Python.
+  [[nodiscard]] const Json* find(std::string_view key) const;
+
+  /// Adds or replaces a member. A value that is no object becomes one.
+  void set(std::string_view key, Json value);
+
+ private:
+  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
+};
+
+}  // namespace lacuna

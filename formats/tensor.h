@@ -1,0 +1,44 @@
+// How weights are stored. Plain data, because every kernel tier includes it.
+// docs/format.md describes the bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lacuna {
+
+/// The values are the codes in a blob's header.
+enum class Dtype : uint8_t { fp32, fp16, bf16, fp64, int8, int4 };
+
+enum class Layout : uint8_t {
+  flat,     ///< Version 1 and safetensors: every value, row by row, perhaps with masks.
+  compact,  ///< Only the kept values, row by row, with a bit for each column.
+  tiled,    ///< Integers, 16 rows interleaved: dense, 2:4 or 4:8. See tiled.h.
+};
+
+/// At most `n` of every `m` weights are kept. 0:0 is dense.
+struct Pattern {
+  uint32_t n = 0;
+  uint32_t m = 0;
+  bool operator==(const Pattern&) const = default;
+};
+
+struct Encoding {
+  Dtype dtype = Dtype::fp32;
+  Layout layout = Layout::flat;
+  Pattern pattern = {};
+  size_t group_size = 0;  ///< Flat and compact integers: stored values to a scale; 0 is all.
+  bool operator==(const Encoding&) const = default;
+};
+
+/// A checked view of a matrix, or of a vector as one row. The pointers have no alignment.
+struct Tensor {
+  Encoding encoding;
+  size_t rows = 0;
+  size_t cols = 0;
+  const uint8_t* values = nullptr;
+  const uint8_t* scales = nullptr;  ///< Flat and compact integers only.
+  const uint8_t* masks = nullptr;   ///< Null if the values alone tell all.
+};
+
+}  // namespace lacuna

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace lacuna {
+
+constexpr size_t kMaxTextFileBytes = size_t{64} << 20;
+
+/// UTF-8 for text as editors save it: a byte-order mark is dropped, and UTF-16 (or UTF-32) that
+/// starts with one is converted. Line ends stay.
+std::string decode_text(std::string bytes);
+
+/// Reads an open file or pipe to its end, through `decode_text`.
+std::string read_text(int descriptor, size_t max_bytes = kMaxTextFileBytes);
+
+std::string read_text_file(const std::filesystem::path& path, size_t max_bytes = kMaxTextFileBytes);
+
+/// Like std::filesystem's, but false where those throw.
+bool is_file(const std::filesystem::path& path);
+bool is_folder(const std::filesystem::path& path);
+
+/// `folder / name` for a name that a file lists. Refuses one that leads out of the folder.
+std::filesystem::path path_within(const std::filesystem::path& folder, const std::string& name);
+
+}  // namespace lacuna
