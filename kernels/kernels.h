@@ -1,0 +1,90 @@
+// The arithmetic of the decoder, as one table that each tier fills. Plain data, because every
+// tier includes it.
+//
+// Kernels take a range and the caller's memory, and need no alignment. Each result is summed in a
+// fixed order, so on one tier it is the same to the bit whatever the range or the batch.
+#pragma once
+
+#include "formats/rounding.h"
+#include "formats/tensor.h"
+
+namespace lacuna {
+
+/// A range of rows starts at a multiple of this.
+constexpr size_t kRowGrain = 32;
+
+/// output[token][row] = weights[row] . input[token]
+struct Product {
+  const Tensor* weights;
+  const float* input;        ///< [tokens][weights->cols]
+  const uint8_t* quantized;  ///< For tiled weights: the input, from Kernels::quantize.
+  size_t tokens;
+  float* output;
+  size_t output_stride;
+};
+
+/// Room for the quantized input of a product, on any tier.
+static constexpr size_t quantized_bytes(size_t tokens, size_t cols) {
+  return round_up(tokens * divide_up(cols, 32) * 72, 64);
+}
+
+enum class CacheType : uint8_t { fp16, int8 };
+
+/// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
+/// lanes are positions; the values [128][padded_dim]; and for int8 their scales, 2 x float[128].
+struct SegmentShape {
+  CacheType type;
+  size_t head_dim;
+};
+constexpr size_t kSegmentPositions = 128;
+
+static constexpr size_t padded_dim(SegmentShape shape) { return round_up(shape.head_dim, 16); }
+
+static constexpr size_t segment_numbers(SegmentShape shape) {
+  return kSegmentPositions * (shape.head_dim + padded_dim(shape));
+}
+
+static constexpr size_t segment_bytes(SegmentShape shape) {
+  return shape.type == CacheType::fp16
+             ? 2 * segment_numbers(shape)
+             : segment_numbers(shape) + 2 * kSegmentPositions * sizeof(float);
+}
+
+/// One head of one token, attending to one segment.
+struct Query {
+  const float* vector;  ///< [head_dim]
+  size_t first;         ///< It sees the positions [first, end) of the segment: at least one.
+  size_t end;
+  float* weighted;   ///< Result, [padded_dim]: the sum of exp(score - top_score) x value.
+  float top_score;   ///< Result.
+  float weight_sum;  ///< Result: the sum of exp(score - top_score).
+};
+
+struct Kernels {
+  /// Prepares row number `token` of a batch for dense or for sparse tiled weights.
+  void (*quantize)(const float* row, size_t cols, size_t token, size_t tokens, bool for_sparse,
+                   uint8_t* quantized);
+  /// For the tiled layout.
+  void (*multiply_tiles)(const Product& product, size_t first_row, size_t end_row);
+  /// For the flat and compact layouts.
+  void (*multiply_rows)(const Product& product, size_t first_row, size_t end_row);
+
+  /// Numbers beyond fp16's range are clamped.
+  void (*remember)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+                   const float* value);
+  /// A score is query . key / sqrt(head_dim). The segment is read once for several queries.
+  void (*attend)(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
+
+  /// `out` may be `x`.
+  void (*rms_norm)(const float* x, const float* weights, float epsilon, size_t size, float* out);
+  /// Turns each pair (x[i], x[i + half]) by the angle whose cosine and sine are given.
+  void (*rotate)(float* x, const float* cosines, const float* sines, size_t half);
+  /// gate = silu(gate) * up
+  void (*swiglu)(float* gate, const float* up, size_t size);
+  void (*add)(float* sum, const float* addend, size_t size);
+
+  /// XORs `size` bytes, a multiple of 4096, as 32-bit words: the speed of memory itself.
+  uint32_t (*read_memory)(const uint8_t* bytes, size_t size, size_t streams);
+};
+
+}  // namespace lacuna

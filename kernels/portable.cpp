@@ -1,0 +1,157 @@
+// The scalar reference, and the tier for a CPU that has no other. It sums in double, and does not
+// quantize activations.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "formats/bytes.h"
+#include "formats/codec.h"
+#include "formats/half.h"
+#include "kernels/tier_tables.h"
+
+namespace lacuna::portable {
+namespace {
+
+double dot(const float* a, const float* b, size_t size) {
+  double sum = 0;
+  for (size_t i = 0; i < size; ++i) sum += double{a[i]} * double{b[i]};
+  return sum;
+}
+
+void quantize(const float* /*row*/, size_t /*cols*/, size_t /*token*/, size_t /*tokens*/,
+              bool /*for_sparse*/, uint8_t* /*quantized*/) {}
+
+void multiply(const Product& product, size_t first_row, size_t end_row) {
+  const size_t cols = product.weights->cols;
+  std::array<float, 1024> weights{};
+  for (size_t row = first_row; row < end_row; ++row) {
+    for (size_t col = 0; col < cols; col += weights.size()) {
+      const size_t count = std::min(weights.size(), cols - col);
+      decode(*product.weights, row, col, count, weights.data());
+      for (size_t token = 0; token < product.tokens; ++token) {
+        const double part = dot(weights.data(), product.input + token * cols + col, count);
+        float& sum = product.output[token * product.output_stride + row];
+        sum = static_cast<float>(col == 0 ? part : part + double{sum});
+      }
+    }
+  }
+}
+
+/// Where a key's or a value's numbers are in a segment.
+struct Place {
+  size_t first;
+  size_t stride;
+  size_t scale_offset;
+};
+
+Place key_place(SegmentShape shape, size_t position) {
+  return {position, kSegmentPositions, segment_numbers(shape) + position * sizeof(float)};
+}
+
+Place value_place(SegmentShape shape, size_t position) {
+  return {shape.head_dim * kSegmentPositions + position * padded_dim(shape), 1,
+          segment_numbers(shape) + (kSegmentPositions + position) * sizeof(float)};
+}
+
+void write(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
+  if (shape.type == CacheType::fp16) {
+    for (size_t i = 0; i < shape.head_dim; ++i) {
+      store(segment + 2 * (place.first + i * place.stride),
+            float_to_fp16(std::clamp(numbers[i], -kLargestFp16, kLargestFp16)));
+    }
+    return;
+  }
+  float largest = 0;
+  for (size_t i = 0; i < shape.head_dim; ++i) {
+    largest = std::isfinite(numbers[i]) ? std::max(largest, std::abs(numbers[i])) : NAN;
+  }
+  store(segment + place.scale_offset, largest / 127);
+  for (size_t i = 0; i < shape.head_dim; ++i) {
+    const long level = largest > 1e-30F ? std::lrint(numbers[i] * (127 / largest)) : 0;
+    segment[place.first + i * place.stride] = static_cast<uint8_t>(level);
+  }
+}
+
+double read(SegmentShape shape, const uint8_t* segment, Place place, size_t i) {
+  const size_t index = place.first + i * place.stride;
+  if (shape.type == CacheType::fp16) return fp16_to_float(load<uint16_t>(segment + 2 * index));
+  return static_cast<int8_t>(segment[index]) * double{load<float>(segment + place.scale_offset)};
+}
+
+void remember(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+              const float* value) {
+  write(shape, segment, key_place(shape, position), key);
+  write(shape, segment, value_place(shape, position), value);
+}
+
+void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
+  std::array<double, kSegmentPositions> weights{};
+  query.top_score = -INFINITY;
+  for (size_t position = query.first; position < query.end; ++position) {
+    for (size_t i = 0; i < shape.head_dim; ++i) {
+      weights[position] += query.vector[i] * read(shape, segment, key_place(shape, position), i);
+    }
+    weights[position] /= std::sqrt(static_cast<double>(shape.head_dim));
+    query.top_score = std::max(query.top_score, static_cast<float>(weights[position]));
+  }
+  double weight_sum = 0;
+  for (size_t position = query.first; position < query.end; ++position) {
+    weights[position] = std::exp(weights[position] - query.top_score);
+    weight_sum += weights[position];
+  }
+  query.weight_sum = static_cast<float>(weight_sum);
+  for (size_t i = 0; i < shape.head_dim; ++i) {
+    double sum = 0;
+    for (size_t position = query.first; position < query.end; ++position) {
+      sum += weights[position] * read(shape, segment, value_place(shape, position), i);
+    }
+    query.weighted[i] = static_cast<float>(sum);
+  }
+}
+
+void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count) {
+  for (size_t i = 0; i < count; ++i) attend_one(shape, segment, queries[i]);
+}
+
+void rms_norm(const float* x, const float* weights, float epsilon, size_t size, float* out) {
+  const double scale = 1 / std::sqrt(dot(x, x, size) / static_cast<double>(size) + epsilon);
+  for (size_t i = 0; i < size; ++i) out[i] = static_cast<float>(x[i] * scale * weights[i]);
+}
+
+void rotate(float* x, const float* cosines, const float* sines, size_t half) {
+  for (size_t i = 0; i < half; ++i) {
+    const float low = x[i];
+    const float high = x[i + half];
+    x[i] = low * cosines[i] - high * sines[i];
+    x[i + half] = high * cosines[i] + low * sines[i];
+  }
+}
+
+void swiglu(float* gate, const float* up, size_t size) {
+  for (size_t i = 0; i < size; ++i) gate[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i];
+}
+
+void add(float* sum, const float* addend, size_t size) {
+  for (size_t i = 0; i < size; ++i) sum[i] += addend[i];
+}
+
+uint32_t read_memory(const uint8_t* bytes, size_t size, size_t /*streams*/) {
+  uint32_t result = 0;
+  for (size_t offset = 0; offset < size; offset += 4) result ^= load<uint32_t>(bytes + offset);
+  return result;
+}
+
+}  // namespace
+
+const Kernels kKernels{.quantize = quantize,
+                       .multiply_tiles = multiply,
+                       .multiply_rows = multiply,
+                       .remember = remember,
+                       .attend = attend,
+                       .rms_norm = rms_norm,
+                       .rotate = rotate,
+                       .swiglu = swiglu,
+                       .add = add,
+                       .read_memory = read_memory};
+
+}  // namespace lacuna::portable

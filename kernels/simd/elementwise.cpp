@@ -1,0 +1,71 @@
+#include "kernels/simd/exp.h"
+
+namespace lacuna::LACUNA_TIER {
+
+HWY_FLATTEN void rms_norm(const float* x, const float* weights, float epsilon, size_t size,
+                          float* out) {
+  const Floats d;
+  FloatVector squares = hn::Zero(d);
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector value = load_first(d, x + i, lanes);
+    squares = hn::MulAdd(value, value, squares);
+  });
+  const float mean = hn::GetLane(hn::SumOfLanes(d, squares)) / static_cast<float>(size);
+  const FloatVector scale = hn::Set(d, 1 / __builtin_sqrtf(mean + epsilon));
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector unit = hn::Mul(load_first(d, x + i, lanes), scale);
+    store_first(hn::Mul(unit, load_first(d, weights + i, lanes)), d, out + i, lanes);
+  });
+}
+
+HWY_FLATTEN void rotate(float* x, const float* cosines, const float* sines, size_t half) {
+  const Floats d;
+  for_each_vector(half, [&](size_t i, size_t lanes) {
+    const FloatVector low = load_first(d, x + i, lanes);
+    const FloatVector high = load_first(d, x + half + i, lanes);
+    const FloatVector cosine = load_first(d, cosines + i, lanes);
+    const FloatVector sine = load_first(d, sines + i, lanes);
+    store_first(hn::NegMulAdd(high, sine, hn::Mul(low, cosine)), d, x + i, lanes);
+    store_first(hn::MulAdd(low, sine, hn::Mul(high, cosine)), d, x + half + i, lanes);
+  });
+}
+
+HWY_FLATTEN void swiglu(float* gate, const float* up, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector x = load_first(d, gate + i, lanes);
+    const FloatVector silu = hn::Div(x, hn::Add(hn::Set(d, 1.0F), clamped_exp(hn::Neg(x))));
+    store_first(hn::Mul(silu, load_first(d, up + i, lanes)), d, gate + i, lanes);
+  });
+}
+
+HWY_FLATTEN void add(float* sum, const float* addend, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector total =
+        hn::Add(load_first(d, sum + i, lanes), load_first(d, addend + i, lanes));
+    store_first(total, d, sum + i, lanes);
+  });
+}
+
+HWY_FLATTEN uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams) {
+  const hn::ScalableTag<uint32_t> d;
+  constexpr size_t kVectorBytes = kLanes * sizeof(uint32_t);
+  const size_t length = size / streams;
+  auto result = hn::Zero(d);
+  for (size_t offset = 0; offset < length; offset += kCacheLine) {
+    for (const uint8_t* line = bytes + offset; line < bytes + size; line += length) {
+      prefetch(line, 4096 / streams);
+      unroll<kCacheLine / kVectorBytes>([&]<size_t kVector>() {
+        result = hn::Xor(result, load_bytes(d, line + kVector * kVectorBytes));
+      });
+    }
+  }
+  uint32_t lanes[kLanes];
+  hn::StoreU(result, d, lanes);
+  uint32_t word = 0;
+  for (const uint32_t lane : lanes) word ^= lane;
+  return word;
+}
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,207 @@
+// Readers turn the flat and compact layouts into vectors of floats, with zeros for pruned weights.
+// `read(index)` takes row * cols + col, where col is a multiple of the vector's length.
+#pragma once
+
+#include "kernels/simd/widen.h"
+
+namespace lacuna::LACUNA_TIER {
+
+/// At most 8 lanes, so that a vector never spans two bytes of a bit mask.
+using RowFloats = hn::CappedTag<float, 8>;
+using RowVector = hn::Vec<RowFloats>;
+constexpr size_t kRowLanes = hn::MaxLanes(RowFloats());
+
+/// How far a row is fetched ahead of its reader, in bytes.
+constexpr size_t kRowPrefetchBytes = 1024;
+
+/// The scales of integers, where a whole vector has just one.
+class GroupScales {
+ public:
+  static bool can_read(const Tensor& tensor) {
+    const size_t width = group_width(tensor);
+    return bits_of(tensor.encoding.dtype) > 8 || tensor.encoding.group_size == 0 ||
+           (width != 0 && width % kRowLanes == 0 && tensor.cols % kRowLanes == 0);
+  }
+
+  explicit GroupScales(const Tensor& tensor)
+      : scales_(tensor.scales),
+        width_(tensor.encoding.group_size == 0 ? ~(~size_t{0} >> 1) : group_width(tensor)),
+        shift_((width_ & (width_ - 1)) == 0 && width_ != 0 ? __builtin_ctzll(width_) : 0) {}
+
+  template <Dtype kDtype>
+  [[nodiscard]] HWY_INLINE RowVector apply(RowVector values, size_t index) const {
+    if constexpr (bits_of(kDtype) > 8) return values;
+    const size_t group = shift_ != 0 ? index >> shift_ : index / width_;
+    return hn::Mul(values, hn::Set(RowFloats(), load_scalar<float>(scales_ + 4 * group)));
+  }
+
+ private:
+  /// The columns that share a scale; 0 if a scale ends within a group of the pattern.
+  static size_t group_width(const Tensor& tensor) {
+    const Encoding& encoding = tensor.encoding;
+    if (encoding.layout == Layout::flat) return encoding.group_size;
+    if (encoding.group_size % encoding.pattern.n != 0) return 0;
+    return encoding.group_size / encoding.pattern.n * encoding.pattern.m;
+  }
+
+  const uint8_t* scales_;
+  size_t width_;
+  int shift_;
+};
+
+enum class MaskForm {
+  none,
+  nibbles,  ///< M = 4, in rows of whole groups: half of each byte is used.
+  bits,     ///< M = 8, 16 or 32, in rows of whole bytes: one bit after another.
+  words,    ///< Anything else: the bits are gathered group by group.
+};
+
+template <Dtype kDtype, MaskForm kMaskForm>
+class FlatReader {
+ public:
+  explicit FlatReader(const Tensor& tensor)
+      : values_(tensor.values),
+        masks_(tensor.masks),
+        m_(tensor.encoding.pattern.m),
+        scales_(tensor) {}
+
+  [[nodiscard]] HWY_INLINE RowVector read(size_t index) const {
+    const RowFloats d;
+    const RowVector weights = scales_.apply<kDtype>(widen<kDtype>(d, values_, index), index);
+    if constexpr (kMaskForm == MaskForm::none) return weights;
+    static constexpr uint32_t kBits[] = {1, 2, 4, 8, 0x10, 0x20, 0x40, 0x80};
+    static constexpr uint32_t kNibbleBits[] = {1, 2, 4, 8, 0x100, 0x200, 0x400, 0x800};
+    const hn::RebindToUnsigned<RowFloats> words;
+    const auto lane_bits = hn::LoadU(words, kMaskForm == MaskForm::nibbles ? kNibbleBits : kBits);
+    const auto kept = hn::TestBit(mask_in_every_lane(index), lane_bits);
+    return hn::IfThenElseZero(hn::RebindMask(d, kept), weights);
+  }
+
+  HWY_INLINE void fetch_ahead(size_t index) const {
+    prefetch(values_, index / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+  }
+
+ private:
+  using Words = hn::RebindToUnsigned<RowFloats>;
+
+  /// Narrow lanes are broadcast straight from memory; their copies in the high bits do no harm.
+  template <class Lane>
+  static HWY_INLINE hn::Vec<Words> broadcast(const uint8_t* source) {
+    return hn::BitCast(Words(), hn::Set(hn::Repartition<Lane, Words>(), load_scalar<Lane>(source)));
+  }
+
+  [[nodiscard]] HWY_INLINE hn::Vec<Words> mask_in_every_lane(size_t index) const {
+    if constexpr (kMaskForm == MaskForm::nibbles) {
+      return kRowLanes == 8 ? broadcast<uint16_t>(masks_ + index / 4)
+                            : broadcast<uint8_t>(masks_ + index / 4);
+    } else if constexpr (kMaskForm == MaskForm::bits) {
+      return kRowLanes == 8 ? broadcast<uint8_t>(masks_ + index / 8)
+                            : hn::Set(Words(), uint32_t{masks_[index / 8]} >> index % 8);
+    } else {
+      return hn::Set(Words(), gather_mask(index));
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE uint32_t gather_mask(size_t index) const {
+    uint64_t bits = 0;
+    size_t skip = index % m_;
+    for (size_t group = index / m_, count = 0; count < kRowLanes; ++group) {
+      const uint64_t word = m_ <= 8    ? masks_[group]
+                            : m_ <= 16 ? load_scalar<uint16_t>(masks_ + 2 * group)
+                                       : load_scalar<uint32_t>(masks_ + 4 * group);
+      bits |= (word & ((uint64_t{1} << m_) - 1)) >> skip << count;
+      count += m_ - skip;
+      skip = 0;
+    }
+    return static_cast<uint32_t>(bits);
+  }
+
+  const uint8_t* values_;
+  const uint8_t* masks_;
+  size_t m_;
+  GroupScales scales_;
+};
+
+/// For each mask of 4 columns, the byte shuffle that moves kept floats to their columns.
+struct Spreads {
+  constexpr Spreads() {
+    for (unsigned mask = 0; mask < 16; ++mask) {
+      for (unsigned byte = 0; byte < 16; ++byte) {
+        const unsigned bit = 1U << byte / 4;
+        const auto before = static_cast<unsigned>(__builtin_popcount(mask & (bit - 1)));
+        shuffles[mask][byte] =
+            static_cast<uint8_t>((mask & bit) == 0 ? 0x80 : 4 * before + byte % 4);
+      }
+    }
+  }
+  alignas(16) uint8_t shuffles[16][16] = {};
+};
+constexpr Spreads kSpreads;
+
+/// A compact reader may look this many values past a row's last, more so under a damaged mask.
+constexpr size_t kCompactOverread = 40;
+
+/// For rows of whole mask bytes. `kTwoOfFour` spares counting bits.
+template <Dtype kDtype, bool kTwoOfFour>
+class CompactReader {
+ public:
+  explicit CompactReader(const Tensor& tensor)
+      : values_(tensor.values),
+        masks_(tensor.masks),
+        n_(tensor.encoding.pattern.n),
+        m_shift_(__builtin_ctz(tensor.encoding.pattern.m)),
+        scales_(tensor) {}
+
+  template <class D = RowFloats>
+  [[nodiscard]] HWY_INLINE RowVector read(size_t index) const {
+    const hn::Repartition<uint8_t, D> bytes;
+    const hn::Full128<uint8_t> quad;
+    const unsigned mask = kRowLanes == 8 ? masks_[index / 8] : masks_[index / 8] >> index % 8;
+    const size_t first = values_before(index);
+    const auto spread = hn::Load(quad, kSpreads.shuffles[mask & 0xF]);
+    if constexpr (hn::MaxLanes(D()) == 4) {
+      return finish<D>(hn::TableLookupBytesOr0(four_values(first), spread), index);
+    } else {
+      const size_t second = first + (kTwoOfFour ? 2 : count_bits(mask & 0xF));
+      const auto values = hn::Combine(bytes, four_values(second), four_values(first));
+      const auto spreads = hn::Combine(bytes, hn::Load(quad, kSpreads.shuffles[mask >> 4]), spread);
+      return finish<D>(hn::TableLookupBytesOr0(values, spreads), index);
+    }
+  }
+
+  HWY_INLINE void fetch_ahead(size_t index) const {
+    prefetch(values_, (index >> m_shift_) * n_ / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+  }
+
+ private:
+  static HWY_INLINE size_t count_bits(uint32_t bits) {
+    return static_cast<size_t>(__builtin_popcount(bits));
+  }
+
+  [[nodiscard]] HWY_INLINE size_t values_before(size_t index) const {
+    if constexpr (kTwoOfFour) return index / 2;
+    const size_t group = index >> m_shift_;
+    size_t count = group * n_;
+    for (size_t col = group << m_shift_; col < index; col += kRowLanes) {
+      count += count_bits((masks_[col / 8] >> col % 8) & ((1U << kRowLanes) - 1));
+    }
+    return count;
+  }
+
+  [[nodiscard]] HWY_INLINE auto four_values(size_t first) const {
+    return hn::BitCast(hn::Full128<uint8_t>(), widen<kDtype>(hn::Full128<float>(), values_, first));
+  }
+
+  template <class D, class Spread>
+  [[nodiscard]] HWY_INLINE RowVector finish(Spread spread, size_t index) const {
+    return scales_.apply<kDtype>(hn::BitCast(D(), spread), index);
+  }
+
+  const uint8_t* values_;
+  const uint8_t* masks_;
+  size_t n_;
+  int m_shift_;
+  GroupScales scales_;
+};
+
+}  // namespace lacuna::LACUNA_TIER

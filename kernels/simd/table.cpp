@@ -1,0 +1,17 @@
+#include "kernels/simd/tier.h"
+#include "kernels/tier_tables.h"
+
+namespace lacuna::LACUNA_TIER {
+
+const Kernels kKernels{.quantize = quantize,
+                       .multiply_tiles = multiply_tiles,
+                       .multiply_rows = multiply_rows,
+                       .remember = remember,
+                       .attend = attend,
+                       .rms_norm = rms_norm,
+                       .rotate = rotate,
+                       .swiglu = swiglu,
+                       .add = add,
+                       .read_memory = read_memory};
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,106 @@
+// The files of this folder are compiled once for each tier, with its flags, in the namespace
+// LACUNA_TIER. They must use no inline function that other files share, the standard library's
+// included: the linker keeps one copy, and it may be the one with AVX-512 in it.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include "kernels/kernels.h"
+
+namespace lacuna::LACUNA_TIER {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using FloatVector = hn::Vec<Floats>;
+constexpr size_t kLanes = hn::MaxLanes(Floats());
+static_assert(kLanes >= 4, "the tier's flags do not select a vector target of Highway");
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr size_t kRegisters = 32;
+#else
+constexpr size_t kRegisters = 16;
+#endif
+
+constexpr size_t kCacheLine = 64;
+
+constexpr size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+constexpr size_t larger(size_t a, size_t b) { return a < b ? b : a; }
+
+/// Calls `body<0>()` to `body<kCount - 1>()`, so that arrays of vectors stay in registers.
+template <size_t kCount, size_t kIndex = 0, class Body>
+HWY_INLINE void unroll(const Body& body) {
+  if constexpr (kIndex < kCount) {
+    body.template operator()<kIndex>();
+    unroll<kCount, kIndex + 1>(body);
+  }
+}
+
+/// Calls `body<count>()`, for a count from 1 to kMost.
+template <size_t kMost, class Body>
+HWY_INLINE void with_constant(size_t count, const Body& body) {
+  if constexpr (kMost > 0) {
+    if (count == kMost) return body.template operator()<kMost>();
+    with_constant<kMost - 1>(count, body);
+  }
+}
+
+template <class T>
+HWY_INLINE T load_scalar(const void* source) {
+  T value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+/// Loads through bytes, since files put numbers at any offset.
+template <class D>
+HWY_INLINE hn::Vec<D> load_bytes(D d, const void* source) {
+  const hn::Repartition<uint8_t, D> bytes;
+  return hn::BitCast(d, hn::LoadU(bytes, static_cast<const uint8_t*>(source)));
+}
+
+/// The first `count` lanes; the others are zero, and their memory is not touched.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const float* source, size_t count) {
+  if (count >= hn::MaxLanes(d)) return hn::LoadU(d, source);
+  float lanes[hn::MaxLanes(d)] = {};
+  __builtin_memcpy(lanes, source, count * sizeof(float));
+  return hn::LoadU(d, lanes);
+}
+
+template <class D>
+HWY_INLINE void store_first(hn::Vec<D> vector, D d, float* target, size_t count) {
+  if (count >= hn::MaxLanes(d)) return hn::StoreU(vector, d, target);
+  float lanes[hn::MaxLanes(d)];
+  hn::StoreU(vector, d, lanes);
+  __builtin_memcpy(target, lanes, count * sizeof(float));
+}
+
+/// Calls `body(offset, lanes)` over `size` numbers. The calls for whole vectors get a constant.
+template <class Body>
+HWY_INLINE void for_each_vector(size_t size, const Body& body) {
+  size_t offset = 0;
+  for (; offset + kLanes <= size; offset += kLanes) body(offset, kLanes);
+  if (offset < size) body(offset, size - offset);
+}
+
+/// The address may lie past the data, so it is formed as an integer.
+HWY_INLINE void prefetch(const void* base, size_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+}
+
+void quantize(const float* row, size_t cols, size_t token, size_t tokens, bool for_sparse,
+              uint8_t* quantized);
+void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
+void multiply_rows(const Product& product, size_t first_row, size_t end_row);
+void remember(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+              const float* value);
+void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
+void rms_norm(const float* x, const float* weights, float epsilon, size_t size, float* out);
+void rotate(float* x, const float* cosines, const float* sines, size_t half);
+void swiglu(float* gate, const float* up, size_t size);
+void add(float* sum, const float* addend, size_t size);
+uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams);
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,149 @@
+// Products with tiled weights, in integers.
+//
+// A lane is a row. A block's sum is exact; the blocks are added in floats, from left to right. So
+// one token and a batch give the same bits.
+#if defined(__x86_64__)
+#include "kernels/simd/block_dot_x86.h"
+#else
+#include "kernels/simd/block_dot_neon.h"
+#endif
+
+namespace lacuna::LACUNA_TIER {
+namespace {
+
+using tiled::kTileHeadBytes;
+using tiled::kTileRows;
+
+/// How far the weights are fetched ahead of one token, in bytes.
+constexpr size_t kPrefetchBytes = 2048;
+
+template <class Format>
+HWY_INLINE const uint8_t* tile_of(const Product& product, size_t blocks, size_t row) {
+  return product.weights->values +
+         row / kTileRows * (kTileHeadBytes + blocks * Format::kBlockBytes);
+}
+
+template <class Format>
+HWY_INLINE FloatVector row_scales(const uint8_t* tile, size_t row) {
+  const FloatVector scales = load_bytes(Floats(), tile + row % kTileRows * sizeof(float));
+  return hn::Mul(scales, hn::Set(Floats(), WeightBlock<Format>::kUnit));
+}
+
+template <class Format>
+HWY_INLINE void prefetch_block(const uint8_t* block, size_t distance) {
+  unroll<divide_up(Format::kBlockBytes, kCacheLine)>(
+      [&]<size_t kLine>() { prefetch(block, distance + kLine * kCacheLine); });
+}
+
+/// Bound by memory: the weights pass once, in the order of the file.
+template <class Format>
+HWY_FLATTEN HWY_NOINLINE void multiply_one(const Product& product, size_t first_row,
+                                           size_t end_row) {
+  constexpr size_t kVectors = kTileRows / kLanes;
+  const Floats d;
+  const TokenRun run(0, 1, product.weights->cols, Format::kIsSparse);
+  for (size_t row = first_row; row < end_row; row += kTileRows) {
+    const uint8_t* tile = tile_of<Format>(product, run.blocks, row);
+    FloatVector sums[kVectors];
+    unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(d); });
+    for (size_t index = 0; index < run.blocks; ++index) {
+      const uint8_t* block = tile + kTileHeadBytes + index * Format::kBlockBytes;
+      const uint8_t* input = product.quantized + index * level_bytes(Format::kIsSparse);
+      const auto head =
+          load_scalar<BlockHead>(product.quantized + run.heads_offset + index * sizeof(BlockHead));
+      prefetch_block<Format>(block, kPrefetchBytes);
+      unroll<kVectors>([&]<size_t kVector>() {
+        WeightBlock<Format> weights;
+        weights.load(block, kVector * kLanes);
+        sums[kVector] = hn::MulAdd(weights.dot(input, head.offset_share), hn::Set(d, head.scale),
+                                   sums[kVector]);
+      });
+    }
+    unroll<kVectors>([&]<size_t kVector>() {
+      const size_t first = row + kVector * kLanes;
+      if (first >= end_row) return;
+      store_first(hn::Mul(sums[kVector], row_scales<Format>(tile, first)), d,
+                  product.output + first, end_row - first);
+    });
+  }
+}
+
+/// Bound by arithmetic: a block is unpacked into registers once, and meets a whole run of tokens,
+/// whose sums wait in the first-level cache.
+template <class Format, size_t kVectors>
+HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRun& run, size_t row,
+                                           size_t end_row) {
+  const Floats d;
+  const size_t tokens = run.tokens;
+  alignas(kCacheLine) float sums[TokenRun::kMostTokens][kVectors][kLanes];
+  __builtin_memset(sums, 0, tokens * sizeof sums[0]);
+  const uint8_t* tiles[kVectors];
+  unroll<kVectors>([&]<size_t kVector>() {
+    tiles[kVector] = tile_of<Format>(product, run.blocks, row + kVector * kLanes);
+  });
+
+  const uint8_t* input = product.quantized + run.levels_offset;
+  const uint8_t* heads = product.quantized + run.heads_offset;
+  for (size_t index = 0; index < run.blocks; ++index) {
+    WeightBlock<Format> weights[kVectors];
+    unroll<kVectors>([&]<size_t kVector>() {
+      const uint8_t* block = tiles[kVector] + kTileHeadBytes + index * Format::kBlockBytes;
+      if (kVector * kLanes % kTileRows == 0) prefetch_block<Format>(block, 4 * Format::kBlockBytes);
+      weights[kVector].load(block, (row + kVector * kLanes) % kTileRows);
+    });
+    for (size_t token = 0; token < tokens; ++token) {
+      const auto offset_share = load_scalar<int32_t>(heads + offsetof(BlockHead, offset_share));
+      const FloatVector scale = hn::Set(d, load_scalar<float>(heads));
+      FloatVector dots[kVectors];
+      unroll<kVectors>(
+          [&]<size_t kVector>() { dots[kVector] = weights[kVector].dot(input, offset_share); });
+      unroll<kVectors>([&]<size_t kVector>() {
+        float* sum = sums[token][kVector];
+        hn::Store(hn::MulAdd(dots[kVector], scale, hn::Load(d, sum)), d, sum);
+      });
+      input += level_bytes(Format::kIsSparse);
+      heads += sizeof(BlockHead);
+    }
+  }
+
+  for (size_t vector = 0; vector < kVectors; ++vector) {
+    const size_t first = row + vector * kLanes;
+    const FloatVector scales = row_scales<Format>(tiles[vector], first);
+    float* output = product.output + run.first * product.output_stride + first;
+    for (size_t token = 0; token < tokens; ++token, output += product.output_stride) {
+      store_first(hn::Mul(hn::Load(d, sums[token][vector]), scales), d, output, end_row - first);
+    }
+  }
+}
+
+template <class Format>
+void multiply(const Product& product, size_t first_row, size_t end_row) {
+  if (product.tokens == 1) return multiply_one<Format>(product, first_row, end_row);
+  // A vector's block takes 9 registers.
+  constexpr size_t kVectors = kRegisters / 16;
+  for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
+    const TokenRun run(token, product.tokens, product.weights->cols, Format::kIsSparse);
+    for (size_t row = first_row; row < end_row; row += kVectors * kLanes) {
+      with_constant<kVectors>(
+          smaller(kVectors, divide_up(end_row - row, kLanes)),
+          [&]<size_t kCount>() { multiply_run<Format, kCount>(product, run, row, end_row); });
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
+  const Encoding& encoding = product.weights->encoding;
+  unroll<3>([&]<size_t kPattern>() {
+    constexpr uint32_t kM = 4 * kPattern;
+    if (encoding.pattern.m != kM) return;
+    if (encoding.dtype == Dtype::int4) {
+      multiply<TileFormat<Dtype::int4, kM>>(product, first_row, end_row);
+    } else {
+      multiply<TileFormat<Dtype::int8, kM>>(product, first_row, end_row);
+    }
+  });
+}
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace lacuna {
+
+struct Tier {
+  const char* name;
+  const Kernels* kernels;
+};
+
+/// The tiers that this CPU runs, from `portable`, the scalar reference, to the fastest.
+const std::vector<Tier>& available_tiers();
+
+/// The fastest tier for an empty name or "auto". Throws for one that does not run here.
+Tier choose_tier(std::string_view name = {});
+
+}  // namespace lacuna
