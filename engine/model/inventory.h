@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "engine/model/weights.h"
+#include "formats/archive.h"
+
+namespace lacuna {
+
+/// The tensors that a file has, by name, held against those that a config calls for.
+class Inventory {
+ public:
+  /// Refuses a name that appears twice. `tensors` must outlive this.
+  explicit Inventory(const std::vector<StoredTensor>& tensors);
+
+  [[nodiscard]] const StoredTensor* find(std::string_view name) const;
+
+  /// One more than the highest layer number in a name.
+  [[nodiscard]] size_t layer_count() const { return layer_count_; }
+
+  /// Settles what a config leaves to the tensors: head_dim, and whether the head is its own.
+  void complete(ModelConfig& config) const;
+
+  /// Throws, with a list, unless every tensor of the config is there.
+  void expect_all(const ModelConfig& config) const;
+
+  /// Why the tensors cannot be this config's, if so: a shape differs, or one is left over.
+  [[nodiscard]] std::optional<std::string> contradiction(const ModelConfig& config) const;
+
+  /// The tensor in the spec's shape, once there is no contradiction.
+  [[nodiscard]] Tensor view(const TensorSpec& spec) const;
+
+ private:
+  [[nodiscard]] uint64_t weight_count(std::string_view name) const;
+
+  std::map<std::string_view, const StoredTensor*> tensors_;
+  size_t layer_count_ = 0;
+};
+
+}  // namespace lacuna

@@ -1,0 +1,160 @@
+#include "engine/runtime/thread_pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+#include "formats/error.h"
+#include "formats/os.h"
+#include "formats/rounding.h"
+
+namespace lacuna {
+namespace {
+
+constexpr uint64_t kOpen = uint64_t{1} << 16;
+constexpr uint64_t kInsideMask = kOpen - 1;
+constexpr int kJobShift = 17;
+
+/// The default of 8 MiB would count against a small board's `ulimit`.
+constexpr size_t kStackBytes = size_t{512} << 10;
+
+/// Longer than the pause between two tokens; waking a sleeper takes some 50 microseconds.
+constexpr std::chrono::microseconds kTimeBeforeSleep{1000};
+
+/// Spins at first, then offers the core to others: there may be more threads than cores.
+void wait_briefly(size_t attempt) {
+  if (attempt >= 256) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+size_t checked_count(size_t threads) {
+  if (threads > ThreadPool::kMaxThreads) {
+    fail(ErrorKind::invalid_argument, "expected at most ", ThreadPool::kMaxThreads,
+         " threads, found ", threads);
+  }
+  return threads != 0 ? threads : std::min(os::useful_threads(), ThreadPool::kMaxThreads);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(size_t threads) : shares_(checked_count(threads)) { start_workers(); }
+
+ThreadPool::~ThreadPool() { stop_workers(); }
+
+void ThreadPool::start_workers() {
+  workers_.reserve(size());
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, kStackBytes);
+  // Workers inherit a mask that leaves the host's signals to the host's threads.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
+  ::pthread_sigmask(SIG_BLOCK, &all, &previous);
+
+  const auto enter = [](void* address) -> void* {
+    auto* pool = static_cast<ThreadPool*>(address);
+    pool->serve(++pool->started_);
+    return nullptr;
+  };
+  int status = 0;
+  while (status == 0 && workers_.size() + 1 < size()) {
+    pthread_t worker{};
+    status = ::pthread_create(&worker, &attributes, enter, this);
+    if (status == 0) workers_.push_back(worker);
+  }
+  ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  ::pthread_attr_destroy(&attributes);
+  if (status != 0) {
+    stop_workers();
+    fail(ErrorKind::memory, "cannot start ", size(), " threads: ", system_message(status));
+  }
+}
+
+void ThreadPool::stop_workers() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (const pthread_t worker : workers_) ::pthread_join(worker, nullptr);
+}
+
+void ThreadPool::run(const Job& job) {
+  job_ = job;
+  const uint64_t grains = divide_up(job.count, job.grain);
+  for (size_t thread = 0; thread < size(); ++thread) {
+    shares_[thread].next.store(static_cast<size_t>(divide_up(grains * thread, size())),
+                               std::memory_order_relaxed);
+    shares_[thread].end = static_cast<size_t>(divide_up(grains * (thread + 1), size()));
+  }
+  gate_ += (uint64_t{1} << kJobShift) + kOpen;
+  if (sleepers_ != 0) {
+    const std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+  work(0);
+  gate_ -= kOpen;
+  for (size_t attempt = 0; (gate_ & kInsideMask) != 0; ++attempt) wait_briefly(attempt);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::serve(size_t thread) {
+  for (uint64_t last_job = 0;;) {
+    uint64_t gate = await_job(last_job);
+    if (stopping_) return;
+    if ((gate & kOpen) != 0) {
+      if (!gate_.compare_exchange_strong(gate, gate + 1)) continue;
+      work(thread);
+      --gate_;
+    }
+    last_job = gate >> kJobShift;
+  }
+}
+
+uint64_t ThreadPool::await_job(uint64_t last_job) {
+  uint64_t gate = 0;
+  const auto has_news = [&] {
+    gate = gate_;
+    return gate >> kJobShift != last_job || stopping_;
+  };
+  const auto deadline = std::chrono::steady_clock::now() + kTimeBeforeSleep;
+  for (size_t attempt = 1; !has_news(); ++attempt) {
+    wait_briefly(attempt);
+    if (attempt % 64 == 0 && std::chrono::steady_clock::now() > deadline) {
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, has_news);
+      --sleepers_;
+    }
+  }
+  return gate;
+}
+
+void ThreadPool::work(size_t thread) {
+  try {
+    for (size_t offset = 0; offset < size(); ++offset) {
+      Share& share = shares_[(thread + offset) % size()];
+      size_t next = share.next.load(std::memory_order_relaxed);
+      while (next < share.end) {
+        // Pieces shrink toward the end, so that all threads finish together.
+        const size_t end = next + divide_up(share.end - next, 3);
+        if (!share.next.compare_exchange_weak(next, end, std::memory_order_relaxed)) continue;
+        job_.call(job_.context, next * job_.grain, std::min(end * job_.grain, job_.count), thread);
+        next = share.next.load(std::memory_order_relaxed);
+      }
+    }
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    failure_ = std::current_exception();
+  }
+}
+
+}  // namespace lacuna

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <vector>
+
+namespace lacuna {
+
+/// Persistent threads for short jobs that follow each other closely. The caller is thread 0.
+///
+/// Each thread starts on a share of its own and then helps with the others'. A job never waits
+/// for a thread that has not joined it, so slow or descheduled threads cost little.
+class ThreadPool {
+ public:
+  static constexpr size_t kMaxThreads = 256;
+
+  /// 0 threads means as many as are useful here.
+  explicit ThreadPool(size_t threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] size_t size() const { return shares_.size(); }
+
+  /// Calls `body(begin, end, thread)` on ranges that cover [0, count) and start at multiples of
+  /// `grain`. Rethrows an exception of `body`, once all threads have left it.
+  template <class Body>
+  void for_ranges(size_t count, size_t grain, const Body& body) {
+    if (count == 0) return;
+    if (count <= grain || size() == 1) return body(size_t{0}, count, size_t{0});
+    run({[](const void* context, size_t begin, size_t end, size_t thread) {
+           (*static_cast<const Body*>(context))(begin, end, thread);
+         },
+         &body, count, grain});
+  }
+
+  /// Calls `body(index)` for each index in [0, count).
+  template <class Body>
+  void for_each(size_t count, const Body& body) {
+    for_ranges(count, 1, [&body](size_t begin, size_t end, size_t /*thread*/) {
+      for (size_t index = begin; index < end; ++index) body(index);
+    });
+  }
+
+ private:
+  struct Job {
+    void (*call)(const void* context, size_t begin, size_t end, size_t thread);
+    const void* context;
+    size_t count;
+    size_t grain;
+  };
+
+  /// In grains.
+  struct alignas(128) Share {
+    std::atomic<size_t> next = 0;
+    size_t end = 0;
+  };
+
+  void start_workers();
+  void stop_workers();
+  void run(const Job& job);
+  void serve(size_t thread);
+  uint64_t await_job(uint64_t last_job);
+  void work(size_t thread);
+
+  /// The job's number, whether it may still be joined, and how many workers are in it.
+  alignas(128) std::atomic<uint64_t> gate_ = 0;
+  Job job_{};
+  std::vector<Share> shares_;
+
+  alignas(128) std::atomic<size_t> sleepers_ = 0;
+  std::atomic<size_t> started_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::exception_ptr failure_;
+  std::vector<pthread_t> workers_;
+};
+
+}  // namespace lacuna

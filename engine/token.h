@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace lacuna {
+
+using Token = int32_t;
+using Tokens = std::span<const Token>;
+
+}  // namespace lacuna
