@@ -83,6 +83,8 @@ struct Kernels {
   void (*swiglu)(float* gate, const float* up, size_t size);
   void (*add)(float* sum, const float* addend, size_t size);
 
+  bool (*are_finite)(const float* numbers, size_t size);
+
   /// XORs `size` bytes, a multiple of 4096, as 32-bit words: the speed of memory itself.
   uint32_t (*read_memory)(const uint8_t* bytes, size_t size, size_t streams);
 };

@@ -135,6 +135,10 @@ void add(float* sum, const float* addend, size_t size) {
   for (size_t i = 0; i < size; ++i) sum[i] += addend[i];
 }
 
+bool are_finite(const float* numbers, size_t size) {
+  return std::all_of(numbers, numbers + size, [](float number) { return std::isfinite(number); });
+}
+
 uint32_t read_memory(const uint8_t* bytes, size_t size, size_t /*streams*/) {
   uint32_t result = 0;
   for (size_t offset = 0; offset < size; offset += 4) result ^= load<uint32_t>(bytes + offset);
@@ -152,6 +156,7 @@ const Kernels kKernels{.quantize = quantize,
                        .rotate = rotate,
                        .swiglu = swiglu,
                        .add = add,
+ .are_finite = are_finite,
                        .read_memory = read_memory};
 
 }  // namespace lacuna::portable

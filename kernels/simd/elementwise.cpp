@@ -48,6 +48,16 @@ HWY_FLATTEN void add(float* sum, const float* addend, size_t size) {
   });
 }
 
+HWY_FLATTEN bool are_finite(const float* numbers, size_t size) {
+  const Floats d;
+  FloatVector poison = hn::Zero(d);
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector x = load_first(d, numbers + i, lanes);
+    poison = hn::Or(poison, hn::Sub(x, x));
+  });
+  return hn::AllTrue(d, hn::Eq(poison, hn::Zero(d)));
+}
+
 HWY_FLATTEN uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams) {
   const hn::ScalableTag<uint32_t> d;
   constexpr size_t kVectorBytes = kLanes * sizeof(uint32_t);

@@ -101,6 +101,7 @@ void rms_norm(const float* x, const float* weights, float epsilon, size_t size, 
 void rotate(float* x, const float* cosines, const float* sines, size_t half);
 void swiglu(float* gate, const float* up, size_t size);
 void add(float* sum, const float* addend, size_t size);
+bool are_finite(const float* numbers, size_t size);
 uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams);
 
 }  // namespace lacuna::LACUNA_TIER

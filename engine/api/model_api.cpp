@@ -1,0 +1,102 @@
+// The functions of the C API that take a model.
+
+#include "engine/api/boundary.h"
+
+using namespace lacuna;
+using namespace lacuna::api;
+
+namespace {
+
+std::optional<std::filesystem::path> optional_path(const char* path) {
+  if (path == nullptr) return std::nullopt;
+  return path;
+}
+
+template <class OpenSource>
+lacuna_status open_model(const lacuna_model_options* given, lacuna_model** model, OpenSource open) {
+  return guarded([&] {
+    required(model, "model") = nullptr;
+    const auto options = read_options<lacuna_model_options>(given, LACUNA_MODEL_OPTIONS_INIT);
+    const LoadOptions load_options{
+        .config = optional_path(options.config_path), .warn = [options](const std::string& text) {
+          if (options.log != nullptr) options.log(options.log_data, text.c_str());
+        }};
+    auto loaded = std::make_shared<const LoadedModel>(open(), load_options,
+                                                      optional_path(options.tokenizer_path));
+    *model = new lacuna_model{std::move(loaded)};
+  });
+}
+
+}  // namespace
+
+lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
+                                lacuna_model** model) {
+  return open_model(options, model, [&] { return open_source(&required(path, "path")); });
+}
+
+lacuna_status lacuna_model_open_memory(const void* bytes, size_t size,
+                                       const lacuna_model_options* options, lacuna_model** model) {
+  return open_model(options, model, [&] {
+    return open_source(required(static_cast<const uint8_t*>(bytes), size, "bytes"));
+  });
+}
+
+void lacuna_model_close(lacuna_model* model) { delete model; }
+
+lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info* info) {
+  return guarded([&] {
+    const LoadedModel& loaded = *required(model, "model").loaded;
+    write_info(info, {.struct_size = 0,
+                      .family = loaded.config().family->name.data(),
+                      .vocabulary = loaded.config().vocabulary,
+                      .layers = loaded.config().layers.size(),
+                      .trained_context = loaded.config().trained_context,
+                      .bytes_per_token = loaded.bytes_per_token()});
+  });
+}
+
+lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_t size,
+                              unsigned flags, lacuna_token** tokens, size_t* count) {
+  return guarded([&] {
+    if (flags > (LACUNA_TOKENIZE_BARE | LACUNA_TOKENIZE_PLAIN)) {
+      fail(ErrorKind::invalid_argument, "unknown flags ", flags);
+    }
+    const Tokenizer::Options options{.is_bare = (flags & LACUNA_TOKENIZE_BARE) != 0,
+                                     .is_from_user = (flags & LACUNA_TOKENIZE_PLAIN) != 0};
+    hand_over(language_of(model).tokenizer().encode({required(text, size, "text").data(), size},
+                                                    options),
+              tokens, &required(count, "count"));
+  });
+}
+
+lacuna_status lacuna_detokenize(const lacuna_model* model, const lacuna_token* tokens, size_t count,
+                                char** text, size_t* size) {
+  return guarded([&] {
+    hand_over(language_of(model).tokenizer().decode(required(tokens, count, "tokens")), text, size);
+  });
+}
+
+lacuna_status lacuna_token_bytes(const lacuna_model* model, lacuna_token token, const char** bytes,
+                                 size_t* size) {
+  return guarded([&] {
+    const std::string_view view = language_of(model).tokenizer().bytes_of(token);
+    required(bytes, "bytes") = view.empty() ? "" : view.data();
+    required(size, "size") = view.size();
+  });
+}
+
+lacuna_status lacuna_chat_render(const lacuna_model* model, const lacuna_message* messages,
+                                 size_t message_count, char** text, size_t* size) {
+  return guarded([&] {
+    const ChatTemplate& chat = language_of(model).chat_template();
+    hand_over(chat.render(read_messages(messages, message_count), true).text(), text, size);
+  });
+}
+
+lacuna_status lacuna_chat_tokenize(const lacuna_model* model, const lacuna_message* messages,
+                                   size_t message_count, lacuna_token** tokens, size_t* count) {
+  return guarded([&] {
+    hand_over(language_of(model).encode_chat(read_messages(messages, message_count), true), tokens,
+              &required(count, "count"));
+  });
+}

@@ -1,0 +1,136 @@
+#include "engine/generate/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "formats/error.h"
+
+namespace lacuna {
+namespace {
+
+void check_range(const char* name, float value, float lowest, float highest) {
+  if (!(value >= lowest && value <= highest)) {
+    fail(ErrorKind::invalid_argument, name, ": expected ", lowest, " to ", highest, ", found ",
+         value);
+  }
+}
+
+constexpr auto kIsBetter = [](const auto& left, const auto& right) {
+  return left.value != right.value ? left.value > right.value : left.token < right.token;
+};
+
+}  // namespace
+
+Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt)
+    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed) {
+  check_range("temperature", settings.temperature < 0 ? 0 : settings.temperature, 0, 1000);
+  check_range("top_p", settings.top_p, 0, 1);
+  check_range("min_p", settings.min_p, 0, 1);
+  check_range("repetition_penalty", settings.repetition_penalty, 0.01F, 100);
+  check_range("presence_penalty", settings.presence_penalty, -2, 2);
+  check_range("frequency_penalty", settings.frequency_penalty, -2, 2);
+  if (vocabulary == 0) fail(ErrorKind::malformed, "the tokenizer has no tokens");
+  if (settings.temperature <= 0) settings_.top_k = 1;
+  if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;
+  candidates_.reserve(settings_.top_k == 0 ? vocabulary : settings_.top_k);
+
+  if (settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
+      settings.frequency_penalty != 0) {
+    penalized_.resize(vocabulary);
+    answer_counts_.assign(vocabulary, -1);
+    for (const Token token : prompt) {
+      if (static_cast<size_t>(token) < vocabulary) answer_counts_[token] = 0;
+    }
+  }
+}
+
+Token Sampler::pick(std::span<const float> logits) {
+  logits = penalize(logits.first(vocabulary_));
+  double total_weight = 0;
+  if (settings_.top_k == 0) {
+    total_weight = weigh_all(logits);
+  } else {
+    keep_best(logits, settings_.top_k);
+    const float top_logit = candidates_.front().value;
+    for (Candidate& candidate : candidates_) {
+      candidate.value = weight(candidate.value, top_logit);
+      total_weight += candidate.value;
+    }
+  }
+  const Token token = draw(total_weight);
+  if (!answer_counts_.empty()) answer_counts_[token] = std::max(answer_counts_[token], 0) + 1;
+  return token;
+}
+
+float Sampler::weight(float logit, float top_logit) const {
+  return logit == top_logit ? 1 : std::exp((logit - top_logit) / settings_.temperature);
+}
+
+std::span<const float> Sampler::penalize(std::span<const float> logits) {
+  if (penalized_.empty()) return logits;
+  for (size_t token = 0; token < logits.size(); ++token) {
+    float logit = logits[token];
+    const int32_t count = answer_counts_[token];
+    if (count >= 0) {
+      logit = logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty;
+    }
+    if (count > 0) {
+      logit -= settings_.presence_penalty + settings_.frequency_penalty * static_cast<float>(count);
+    }
+    penalized_[token] = logit;
+  }
+  return penalized_;
+}
+
+/// Leaves the best candidates, sorted.
+void Sampler::keep_best(std::span<const float> logits, size_t count) {
+  candidates_.clear();
+  for (size_t i = 0; i < count; ++i) candidates_.push_back({logits[i], static_cast<Token>(i)});
+  std::ranges::make_heap(candidates_, kIsBetter);
+  float worst = candidates_.front().value;
+  for (size_t i = count; i < logits.size(); ++i) {
+    if (logits[i] <= worst) continue;
+    std::ranges::pop_heap(candidates_, kIsBetter);
+    candidates_.back() = {logits[i], static_cast<Token>(i)};
+    std::ranges::push_heap(candidates_, kIsBetter);
+    worst = candidates_.front().value;
+  }
+  std::ranges::sort_heap(candidates_, kIsBetter);
+}
+
+/// Leaves the candidates that top-p and min-p could keep, and returns the weight of all.
+double Sampler::weigh_all(std::span<const float> logits) {
+  const float top_logit = std::ranges::max(logits);
+  // All that are lighter than this, together, lie beyond top-p.
+  const float negligible = (1 - settings_.top_p) / static_cast<float>(logits.size());
+  const float lightest = std::max(settings_.min_p, negligible);
+  double total_weight = 0;
+  candidates_.clear();
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const float value = weight(logits[i], top_logit);
+    total_weight += value;
+    if (value >= lightest) candidates_.push_back({value, static_cast<Token>(i)});
+  }
+  if (settings_.top_p < 1) std::ranges::sort(candidates_, kIsBetter);
+  return total_weight;
+}
+
+Token Sampler::draw(double total_weight) {
+  double kept_weight = 0;
+  size_t kept = 0;
+  for (const Candidate& candidate : candidates_) {
+    const bool is_past_top_p = settings_.top_p < 1 && kept_weight >= settings_.top_p * total_weight;
+    if (kept > 0 && (is_past_top_p || candidate.value < settings_.min_p)) break;
+    kept_weight += candidate.value;
+    ++kept;
+  }
+  // Not a standard distribution: those differ between libraries.
+  double point = static_cast<double>(random_() >> 11) * 0x1p-53 * kept_weight;
+  for (size_t i = 0; i + 1 < kept; ++i) {
+    point -= candidates_[i].value;
+    if (point < 0) return candidates_[i].token;
+  }
+  return candidates_[kept - 1].token;
+}
+
+}  // namespace lacuna

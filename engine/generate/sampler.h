@@ -1,0 +1,52 @@
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "engine/token.h"
+
+namespace lacuna {
+
+/// Applied in this order: the penalties, temperature, top-k, top-p, min-p.
+struct SamplerSettings {
+  float temperature = 0;  ///< 0 or less is greedy.
+  size_t top_k = 0;       ///< 0 is all.
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;  ///< As in transformers: on the prompt's tokens too.
+  float presence_penalty = 0;    ///< These two as in OpenAI's API: on the answer's tokens.
+  float frequency_penalty = 0;
+  uint64_t seed = 0;
+};
+
+/// Picks tokens. The same seed gives the same picks from the same logits.
+class Sampler {
+ public:
+  /// Only ids below `vocabulary` are ever picked. Throws for a setting that is out of range.
+  Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt);
+
+  /// The logits must be finite.
+  Token pick(std::span<const float> logits);
+
+ private:
+  struct Candidate {
+    float value;  ///< First the logit, then a weight.
+    Token token;
+  };
+
+  std::span<const float> penalize(std::span<const float> logits);
+  void keep_best(std::span<const float> logits, size_t count);
+  double weigh_all(std::span<const float> logits);
+  Token draw(double total_weight);
+  [[nodiscard]] float weight(float logit, float top_logit) const;
+
+  SamplerSettings settings_;
+  size_t vocabulary_;
+  std::mt19937_64 random_;
+  std::vector<Candidate> candidates_;
+  // These stay empty without a penalty.
+  std::vector<float> penalized_;
+  std::vector<int32_t> answer_counts_;  ///< -1 for a token that is not in the prompt either.
+};
+
+}  // namespace lacuna

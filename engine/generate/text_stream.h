@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lacuna {
+
+/// Turns the bytes of tokens into pieces of valid UTF-8, and ends before a stop string.
+class TextStream {
+ public:
+  static constexpr size_t kMaxStopStrings = 64;
+  static constexpr size_t kMaxStopBytes = 1024;
+
+  TextStream(std::vector<std::string> stop_strings, bool strips_leading_space);
+
+  /// The text that is now certain. The start of a character or of a stop string is held back.
+  const std::string& push(std::string_view bytes);
+  /// What was held back.
+  const std::string& finish();
+  [[nodiscard]] bool has_stopped() const { return has_stopped_; }
+
+ private:
+  const std::string& release(bool is_last);
+
+  std::vector<std::string> stop_strings_;
+  bool strips_leading_space_;
+  bool has_stopped_ = false;
+  std::string partial_character_;
+  std::string held_;
+  std::string piece_;
+};
+
+}  // namespace lacuna

@@ -1,0 +1,248 @@
+// lacuna.h for C++17 and later: handles that close themselves, and exceptions for failures.
+#ifndef LACUNA_LACUNA_HPP
+#define LACUNA_LACUNA_HPP
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lacuna.h"
+
+namespace lacuna {
+
+class Exception : public std::runtime_error {
+ public:
+  Exception(lacuna_status status, const char* message)
+      : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] lacuna_status status() const { return status_; }
+
+ private:
+  lacuna_status status_;
+};
+
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+// The C options, with their defaults filled in.
+
+struct ModelOptions : lacuna_model_options {
+  ModelOptions() : lacuna_model_options LACUNA_MODEL_OPTIONS_INIT {}
+};
+
+struct SessionOptions : lacuna_session_options {
+  SessionOptions() : lacuna_session_options LACUNA_SESSION_OPTIONS_INIT {}
+};
+
+/// The last three members take the place of the C stop strings and callbacks. An exception from a
+/// callback cancels the generation, and is thrown again.
+struct GenerateOptions : lacuna_generate_options {
+  GenerateOptions() : lacuna_generate_options LACUNA_GENERATE_OPTIONS_INIT {}
+
+  std::vector<std::string> stop_strings;
+  std::function<void(const lacuna_piece&)> receive;
+  std::function<bool()> is_cancelled;
+};
+
+struct Answer : lacuna_result {
+  Answer() : lacuna_result LACUNA_RESULT_INIT {}
+
+  std::string text;
+};
+
+namespace detail {
+
+inline void check(lacuna_status status) {
+  if (status != LACUNA_OK) throw Exception(status, lacuna_last_error());
+}
+
+/// Calls `produce(&items, &count)`, and moves its result into a container.
+template <class Container, class Item = typename Container::value_type, class Produce>
+Container collect(Produce produce) {
+  Item* items = nullptr;
+  size_t count = 0;
+  check(produce(&items, &count));
+  const std::unique_ptr<void, void (*)(void*)> owner(items, lacuna_free);
+  const auto* first = static_cast<const typename Container::value_type*>(items);
+  return Container(first, first + count);
+}
+
+inline std::vector<lacuna_message> view(const std::vector<Message>& messages) {
+  std::vector<lacuna_message> views;
+  views.reserve(messages.size());
+  for (const Message& message : messages) {
+    views.push_back({message.role.c_str(), message.content.data(), message.content.size()});
+  }
+  return views;
+}
+
+/// Carries C++ callbacks through one C call.
+struct Relay {
+  const GenerateOptions& options;
+  Answer answer = {};
+  std::exception_ptr failure = nullptr;
+
+  template <class Call>
+  Answer run(Call call) {
+    std::vector<const char*> stops;
+    stops.reserve(options.stop_strings.size());
+    for (const std::string& stop : options.stop_strings) stops.push_back(stop.c_str());
+    lacuna_generate_options plain = static_cast<const lacuna_generate_options&>(options);
+    plain.stop = stops.data();
+    plain.stop_count = stops.size();
+    plain.on_piece = [](void* self, const lacuna_piece* piece) {
+      return static_cast<Relay*>(self)->step(piece);
+    };
+    plain.should_cancel = [](void* self) { return static_cast<Relay*>(self)->step(nullptr); };
+    plain.user_data = this;
+    const lacuna_status status = call(&plain, &answer);
+    if (failure) std::rethrow_exception(failure);
+    check(status);
+    return std::move(answer);
+  }
+
+  int step(const lacuna_piece* piece) noexcept {
+    try {
+      if (piece == nullptr) return options.is_cancelled && options.is_cancelled() ? 1 : 0;
+      answer.text.append(piece->text, piece->text_size);
+      if (options.receive) options.receive(*piece);
+      return 0;
+    } catch (...) {
+      failure = std::current_exception();
+      return 1;
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Copies share one model.
+class Model {
+ public:
+  explicit Model(const std::string& path, const ModelOptions& options = {}) {
+    lacuna_model* model = nullptr;
+    detail::check(lacuna_model_open(path.c_str(), &options, &model));
+    model_.reset(model, lacuna_model_close);
+  }
+  Model(const void* bytes, size_t size, const ModelOptions& options = {}) {
+    lacuna_model* model = nullptr;
+    detail::check(lacuna_model_open_memory(bytes, size, &options, &model));
+    model_.reset(model, lacuna_model_close);
+  }
+
+  [[nodiscard]] const lacuna_model* handle() const { return model_.get(); }
+
+  [[nodiscard]] lacuna_model_info info() const {
+    lacuna_model_info result = LACUNA_MODEL_INFO_INIT;
+    detail::check(lacuna_model_get_info(handle(), &result));
+    return result;
+  }
+
+  [[nodiscard]] std::vector<lacuna_token> tokenize(std::string_view text,
+                                                   unsigned flags = 0) const {
+    return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
+      return lacuna_tokenize(handle(), text.data(), text.size(), flags, tokens, count);
+    });
+  }
+
+  [[nodiscard]] std::string detokenize(const std::vector<lacuna_token>& tokens) const {
+    return detail::collect<std::string>([&](char** text, size_t* size) {
+      return lacuna_detokenize(handle(), tokens.data(), tokens.size(), text, size);
+    });
+  }
+
+  [[nodiscard]] std::string_view token_bytes(lacuna_token token) const {
+    const char* bytes = nullptr;
+    size_t size = 0;
+    detail::check(lacuna_token_bytes(handle(), token, &bytes, &size));
+    return {bytes, size};
+  }
+
+  [[nodiscard]] std::string render_chat(const std::vector<Message>& messages) const {
+    return detail::collect<std::string>([&](char** text, size_t* size) {
+      return lacuna_chat_render(handle(), detail::view(messages).data(), messages.size(), text, size);
+    });
+  }
+
+  [[nodiscard]] std::vector<lacuna_token> tokenize_chat(
+      const std::vector<Message>& messages) const {
+    return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
+      return lacuna_chat_tokenize(handle(), detail::view(messages).data(), messages.size(), tokens,
+                                  count);
+    });
+  }
+
+ private:
+  std::shared_ptr<lacuna_model> model_;
+};
+
+class Session {
+ public:
+  explicit Session(const Model& model, const SessionOptions& options = {}) {
+    lacuna_session* session = nullptr;
+    detail::check(lacuna_session_open(model.handle(), &options, &session));
+    session_.reset(session);
+  }
+
+  [[nodiscard]] lacuna_session* handle() const { return session_.get(); }
+
+  [[nodiscard]] lacuna_session_info info() const {
+    lacuna_session_info result = LACUNA_SESSION_INFO_INIT;
+    detail::check(lacuna_session_get_info(handle(), &result));
+    return result;
+  }
+
+  // NOLINTBEGIN(readability-make-member-function-const): they change what the handle points to
+  void feed(const std::vector<lacuna_token>& tokens, float* all_logits = nullptr) {
+    detail::check(lacuna_session_feed(handle(), tokens.data(), tokens.size(), all_logits));
+  }
+
+  const float* logits() {
+    const float* result = nullptr;
+    detail::check(lacuna_session_logits(handle(), &result));
+    return result;
+  }
+
+  void rewind(size_t count) { detail::check(lacuna_session_rewind(handle(), count)); }
+
+  std::string save() {
+    return detail::collect<std::string, void>(
+        [&](void** state, size_t* size) { return lacuna_session_save(handle(), state, size); });
+  }
+
+  void restore(std::string_view state) {
+    detail::check(lacuna_session_restore(handle(), state.data(), state.size()));
+  }
+  // NOLINTEND(readability-make-member-function-const)
+
+  Answer generate(const std::vector<lacuna_token>& prompt, const GenerateOptions& options = {}) {
+    return detail::Relay{options}.run([&](auto* plain, lacuna_result* result) {
+      return lacuna_generate(handle(), prompt.data(), prompt.size(), plain, result);
+    });
+  }
+
+  Answer generate_text(std::string_view prompt, const GenerateOptions& options = {}) {
+    return detail::Relay{options}.run([&](auto* plain, lacuna_result* result) {
+      return lacuna_generate_text(handle(), prompt.data(), prompt.size(), plain, result);
+    });
+  }
+
+  Answer chat(const std::vector<Message>& messages, const GenerateOptions& options = {}) {
+    return detail::Relay{options}.run([&](auto* plain, lacuna_result* result) {
+      return lacuna_chat(handle(), detail::view(messages).data(), messages.size(), plain, result);
+    });
+  }
+
+ private:
+  std::unique_ptr<lacuna_session, void (*)(lacuna_session*)> session_{nullptr,
+                                                                      lacuna_session_close};
+};
+
+}  // namespace lacuna
+
+#endif

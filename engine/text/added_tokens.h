@@ -1,0 +1,44 @@
+#pragma once
+
+#include <bitset>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/text/marked_text.h"
+#include "engine/token.h"
+
+namespace lacuna {
+
+struct AddedToken {
+  Token id;
+  bool is_special;  ///< A control token: never found in a user's text, and printed as nothing.
+  bool strips_left;
+  bool strips_right;
+  bool is_single_word;
+};
+
+/// Finds the tokens that are matched whole, before any merging.
+class AddedTokens {
+ public:
+  /// Bytes of the text, and the added token that they are, or kNoToken.
+  struct Piece {
+    size_t begin;
+    size_t end;
+    Token token;
+  };
+
+  void add(const std::string& text, AddedToken token);
+  /// Takes the leftmost match, and of those the longest.
+  [[nodiscard]] std::vector<Piece> split(const MarkedText& text) const;
+
+ private:
+  using Table = std::map<std::string, AddedToken, std::less<>>;
+
+  [[nodiscard]] const Table::value_type* longest_at_start(std::string_view text) const;
+
+  Table tokens_;
+  std::bitset<256> first_bytes_;
+};
+
+}  // namespace lacuna

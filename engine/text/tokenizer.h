@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/text/added_tokens.h"
+#include "engine/text/bpe.h"
+#include "engine/text/normalizer.h"
+#include "engine/text/pre_tokenizer.h"
+#include "engine/text/token_decoder.h"
+
+namespace lacuna {
+
+/// A tokenizer.json with a BPE model. It gives the ids of Hugging Face's `Tokenizer.encode` with
+/// padding and truncation off, and refuses a step that it lacks. Safe to share between threads.
+class Tokenizer {
+ public:
+  static constexpr size_t kMaxTextBytes = size_t{64} << 20;
+
+  struct Options {
+    bool is_bare;       ///< Without what the post-processor adds, such as BOS.
+    bool is_from_user;  ///< Without control tokens.
+  };
+
+  explicit Tokenizer(const JsonField& json);
+
+  /// Bad UTF-8 counts as U+FFFD.
+  [[nodiscard]] std::vector<Token> encode(std::string_view text, Options options = {}) const;
+  /// Valid UTF-8, with nothing added.
+  [[nodiscard]] std::vector<Token> encode_bare(const MarkedText& text) const;
+  /// Without control tokens, as valid UTF-8.
+  [[nodiscard]] std::string decode(Tokens tokens) const;
+
+  /// One more than the highest id.
+  [[nodiscard]] size_t size() const { return bytes_.size(); }
+  /// What a token prints: nothing for a control token or an id without a token.
+  [[nodiscard]] std::string_view bytes_of(Token token) const;
+  /// The id of a token spelled so, or kNoToken.
+  [[nodiscard]] Token find(std::string_view spelling) const;
+  [[nodiscard]] bool strips_leading_space() const { return decoder_.strips_leading_space(); }
+
+ private:
+  void read_added_tokens(const JsonField& list);
+  void read_post_processor(const JsonField& stage);
+
+  Bpe model_;
+  Normalizer normalizer_;
+  PreTokenizer pre_tokenizer_;
+  TokenDecoder decoder_;
+  AddedTokens raw_tokens_;         ///< Found before normalization.
+  AddedTokens normalized_tokens_;  ///< Found after it.
+  std::map<std::string, Token, std::less<>> added_ids_;
+  std::vector<std::string> bytes_;
+  std::vector<Token> prefix_;
+  std::vector<Token> suffix_;
+};
+
+}  // namespace lacuna
