@@ -12,6 +12,7 @@ namespace lacuna {
 
 void Archive::absorb(Archive&& part) {
   std::ranges::move(part.tensors, std::back_inserter(tensors));
+  std::ranges::move(part.foreign, std::back_inserter(foreign));
   std::ranges::move(part.files, std::back_inserter(files));
   if (tensors.size() > kMaxTensors) {
     fail(ErrorKind::unsupported, "more than the limit of ", kMaxTensors, " tensors");

@@ -30,10 +30,18 @@ struct StoredTensor {
   bool mask_set_aside = false;  ///< It had the wrong size; the zeros in the values count.
 };
 
+/// A safetensors entry whose type is none of the float types.
+struct ForeignTensor {
+  std::string name;
+  std::string dtype;
+  Bytes bytes;
+};
+
 struct Archive {
   int version = 0;  ///< Of the .tbm format; 0 for safetensors.
   Json index;       ///< A .tbm file's index or a folder's manifest, else null.
   std::vector<StoredTensor> tensors;
+  std::vector<ForeignTensor> foreign;  ///< Refused later, so that the config can say why.
   std::optional<Payload> tokenizer;
   std::vector<MappedFile> files;  ///< What the views point into, unless the caller owns that.
 

@@ -1,5 +1,6 @@
 library_sources += files(
   'archive.cpp',
+  'bitmask_tensors.cpp',
   'blob_header.cpp',
   'codec.cpp',
   'encoding.cpp',

@@ -11,36 +11,40 @@
 namespace lacuna {
 namespace {
 
-Dtype read_dtype(const std::string& name) {
+std::optional<Dtype> read_dtype(const std::string& name) {
   if (name == "F32") return Dtype::fp32;
   if (name == "F16") return Dtype::fp16;
   if (name == "BF16") return Dtype::bf16;
   if (name == "F64") return Dtype::fp64;
-  fail(ErrorKind::unsupported, "unsupported dtype ", quote(name),
-       "; expected F32, F16, BF16 or F64: use the model's unquantized checkpoint");
+  return std::nullopt;
 }
 
-StoredTensor read_entry(const std::string& name, const JsonField& entry, Bytes data) {
-  const Encoding encoding{.dtype = read_dtype(entry["dtype"].string())};
-  const Shape shape = read_shape(entry["shape"]);
-  const std::vector<JsonField> offsets = entry["data_offsets"].items(2);
-  if (offsets.size() != 2) entry["data_offsets"].reject("a start and an end");
+Bytes find_data(const JsonField& field, Bytes data) {
+  const std::vector<JsonField> offsets = field.items(2);
+  if (offsets.size() != 2) field.reject("a start and an end");
   const uint64_t begin = offsets[0].integer(0, INT64_MAX);
   const uint64_t size = offsets[1].integer(begin, INT64_MAX) - begin;
-  const uint64_t expected = section_sizes(encoding, shape.rows, shape.cols).total();
-  if (size != expected) {
-    fail(ErrorKind::malformed, "its shape needs ", expected, " bytes, but data_offsets span ",
-         size);
-  }
   if (!fits(begin, size, data.size())) {
     fail(ErrorKind::malformed, "its data is out of range: it ends at ", begin + size, " of ",
          data.size(), " bytes; the file is truncated or damaged");
   }
-  const Bytes bytes = slice(data, begin, size);
-  return {.name = name,
-          .tensor = view_tensor(encoding, static_cast<size_t>(shape.rows),
-                                static_cast<size_t>(shape.cols), bytes.data()),
-          .payload = {bytes}};
+  return slice(data, begin, size);
+}
+
+void read_entry(const std::string& name, const JsonField& entry, Bytes data, Archive& archive) {
+  const Bytes bytes = find_data(entry["data_offsets"], data);
+  const std::optional<Dtype> dtype = read_dtype(entry["dtype"].string());
+  if (!dtype) return archive.foreign.push_back({name, entry["dtype"].string(), bytes});
+  const Shape shape = read_shape(entry["shape"]);
+  const uint64_t expected = section_sizes({*dtype}, shape.rows, shape.cols).total();
+  if (bytes.size() != expected) {
+    fail(ErrorKind::malformed, "its shape needs ", expected, " bytes, but data_offsets span ",
+         bytes.size());
+  }
+  archive.tensors.push_back({.name = name,
+                             .tensor = view_tensor({*dtype}, static_cast<size_t>(shape.rows),
+                                                   static_cast<size_t>(shape.cols), bytes.data()),
+                             .payload = {bytes}});
 }
 
 /// The names of the tensors in each shard.
@@ -82,9 +86,8 @@ Archive read_safetensors(Bytes file) {
   Archive archive;
   for (const auto& entry : entries) {
     if (entry.first == "__metadata__") continue;
-    archive.tensors.push_back(about("tensor " + quote(entry.first), [&] {
-      return read_entry(entry.first, JsonField(entry.second), data);
-    }));
+    about("tensor " + quote(entry.first),
+          [&] { read_entry(entry.first, JsonField(entry.second), data, archive); });
   }
   return archive;
 }
@@ -108,8 +111,9 @@ Archive read_safetensors_shards(const std::filesystem::path& index_path) {
     const std::filesystem::path path = path_within(index_path.parent_path(), listed.first);
     std::set<std::string>& wanted = listed.second;
     Archive shard = read_safetensors_file(path);
-    std::erase_if(shard.tensors, [&](const auto& stored) { return !wanted.contains(stored.name); });
-    for (const StoredTensor& stored : shard.tensors) wanted.erase(stored.name);
+    const auto is_unlisted = [&wanted](const auto& entry) { return wanted.erase(entry.name) == 0; };
+    std::erase_if(shard.tensors, is_unlisted);
+    std::erase_if(shard.foreign, is_unlisted);
     if (!wanted.empty()) {
       fail(ErrorKind::malformed, path.string(), ": tensor ", quote(*wanted.begin()),
            " is missing, though the index puts it here");

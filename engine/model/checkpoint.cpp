@@ -25,6 +25,11 @@ ModelConfig settle_config(const Source& source, const LoadOptions& options) {
     const Inventory inventory(source.archive.tensors);
     ModelConfig config = source.archive.version == 1 ? repair_config(source, inventory, options)
                                                      : read_stated_config(source, options);
+    for (const ForeignTensor& tensor : source.archive.foreign) {
+      fail(ErrorKind::unsupported, "tensor ", quote(tensor.name), " has the unsupported dtype ",
+           quote(tensor.dtype),
+           "; expected F32, F16, BF16 or F64: use the model's unquantized checkpoint");
+    }
     inventory.complete(config);
     inventory.expect_all(config);
     if (const auto contradiction = inventory.contradiction(config)) {

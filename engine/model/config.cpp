@@ -28,6 +28,24 @@ size_t count_or(const JsonField& field, size_t lowest, size_t highest, size_t fa
        " changes the model's mathematics, and is not implemented");
 }
 
+/// Lets through what compressed-tensors writes for a model that is pruned, but not quantized.
+void refuse_quantization(const JsonField& json) {
+  if (!json.present()) return;
+  std::string format = json["quant_method"].string("unnamed");
+  if (format == "compressed-tensors") {
+    const JsonField groups = json["config_groups"];
+    if ((groups.present() && !groups.object().empty()) || json["kv_cache_scheme"].present()) {
+      format += ", " + json["format"].string("quantized");
+    } else {
+      const std::string sparsity = json["sparsity_config"]["format"].string("dense");
+      if (sparsity == "sparse-24-bitmask" || sparsity == "dense") return;
+      format += ", " + sparsity;
+    }
+  }
+  fail(ErrorKind::unsupported, json.path(), ": the format ", quote(format),
+       " is not supported; use the model's unquantized checkpoint");
+}
+
 void refuse_other_mathematics(const JsonField& json) {
   for (const char* key : {"hidden_act", "activation", "hidden_activation", "activation_function"}) {
     const std::string name = json[key].string("silu");
@@ -35,11 +53,7 @@ void refuse_other_mathematics(const JsonField& json) {
       fail(ErrorKind::unsupported, key, ": unknown activation ", quote(name), "; expected silu");
     }
   }
-  if (const JsonField quantization = json["quantization_config"]; quantization.present()) {
-    fail(ErrorKind::unsupported, "quantization_config: the method ",
-         quote(quantization["quant_method"].string("unnamed")),
-         " is not supported; use the model's unquantized checkpoint");
-  }
+  refuse_quantization(json["quantization_config"].or_else(json["compression_config"]));
   for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping", "clip_qkv",
                           "num_local_experts", "num_experts", "dual_chunk_attention_config"}) {
     if (json[key].present()) refuse(json[key]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/bitmask_tensors.h"
 #include "formats/error.h"
 #include "formats/safetensors.h"
 #include "formats/tbm_reader.h"
@@ -86,8 +87,10 @@ std::optional<fs::path> Source::find_beside(std::string_view file) const {
 }
 
 Source open_source(const fs::path& path) {
-  if (is_folder(path)) return {path.string(), read_folder_or_shards(path), path};
-  return {path.string(), read_file(path), path.parent_path()};
+  Source source = is_folder(path) ? Source{path.string(), read_folder_or_shards(path), path}
+                                  : Source{path.string(), read_file(path), path.parent_path()};
+  about(source.name, [&] { join_bitmask_tensors(source.archive); });
+  return source;
 }
 
 Source open_shards(const std::vector<fs::path>& paths) {

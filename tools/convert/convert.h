@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+
+#include "engine/model/checkpoint.h"
+#include "engine/text/text_files.h"
+#include "tools/convert/plan.h"
+
+namespace lacuna {
+
+/// Tensors that were made elsewhere, to be written in place of the checkpoint's.
+using Replacements = std::map<std::string, Tensor, std::less<>>;
+
+/// Throws if writing `output` would destroy a part of a model.
+void protect_sources(const std::vector<std::filesystem::path>& sources,
+                     const std::filesystem::path& output);
+
+/// Writes a .tbm file, holding one tensor in memory at a time. It appears whole or not at all.
+void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
+                 const std::filesystem::path& output, ThreadPool& pool,
+                 const Replacements& replacements = {});
+
+}  // namespace lacuna
