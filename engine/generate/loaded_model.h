@@ -13,6 +13,7 @@ class LoadedModel {
  public:
   LoadedModel(Source source, LoadOptions options, std::optional<std::filesystem::path> tokenizer);
 
+  [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const ModelConfig& config() const { return checkpoint_.config; }
   [[nodiscard]] const Weights& weights() const { return checkpoint_.weights; }
   /// Read at its first use, since logits need none. Throws if there is no tokenizer.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "formats/error.h"
+#include "formats/json_field.h"
 
 namespace lacuna {
 namespace {
@@ -21,8 +22,7 @@ void write_to_stderr(std::string_view text) {
 bool has_bar = false;
 
 void erase_bar() {
-  if (has_bar) write_to_stderr("\r\033[K");
-  if (has_bar) has_bar = false;
+  if (std::exchange(has_bar, false)) write_to_stderr("\r\033[K");
 }
 
 std::string duration_text(double seconds) {
@@ -34,6 +34,16 @@ std::string duration_text(double seconds) {
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail(ErrorKind::io, "cannot write to standard output: ", system_message(errno));
+  }
+}
+
+void print_figures(const Json& figures, bool as_json) {
+  if (as_json) return print(figures.dump_indented() + '\n');
+  for (const auto& [key, value] : JsonField(figures).object()) {
+    std::string text = value.dump();
+    if (const auto* number = value.get<double>()) text = fixed(*number, *number < 10 ? 5 : 2);
+    std::erase_if(text, [](char c) { return c == '"' || c == '[' || c == ']'; });
+    print(concat(key, ": ", text, '\n'));
   }
 }
 

@@ -5,10 +5,14 @@
 #include <string>
 #include <string_view>
 
+#include "formats/json.h"
+
 namespace lacuna {
 
 /// Writes to stdout at once. Throws if that fails.
 void print(std::string_view text);
+/// Prints an object of figures, as JSON or with one on each line.
+void print_figures(const Json& figures, bool as_json);
 /// A line on stderr.
 void note(std::string_view line);
 void warn(const std::string& message);

@@ -1,0 +1,92 @@
+// The commands, and what the command line tells them. Each throws if it fails.
+#pragma once
+
+#include <lacuna/lacuna.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/convert/plan.h"
+#include "tools/server/server.h"
+
+namespace lacuna {
+
+using OptionalText = std::optional<std::string>;
+
+struct ModelArguments {
+  std::string name;
+  int threads = 0;
+  int context = 0;
+  std::string isa = "auto";
+  std::string cache_type = "fp16";
+  OptionalText tokenizer;
+  OptionalText config;
+};
+
+/// With neither, the text is on stdin.
+struct TextArguments {
+  OptionalText prompt;
+  OptionalText file;
+};
+
+struct RunArguments {
+  ModelArguments model;
+  TextArguments text;
+  GenerateOptions generation;
+  bool is_chat = false;
+  OptionalText system;
+};
+void run(const RunArguments& arguments);
+void chat(const RunArguments& arguments);
+
+void serve(const ModelArguments& model, ServerOptions options);
+
+struct ConvertArguments {
+  ModelArguments model;  ///< Its name is not used.
+  std::vector<std::string> sources;
+  std::string output;
+  Recipe recipe;
+};
+void convert(const ConvertArguments& arguments);
+
+void inspect(const ModelArguments& model, bool as_json);
+void verify(const ModelArguments& model);
+void tokenize(const ModelArguments& model, const TextArguments& text);
+
+struct LogitsArguments {
+  ModelArguments model;
+  std::vector<lacuna_token> tokens;
+  std::string output;
+  bool is_stepwise = false;
+};
+void write_logits(const LogitsArguments& arguments);
+
+struct EvalArguments {
+  ModelArguments model;
+  std::string text;
+  OptionalText reference;
+  size_t chunks = SIZE_MAX;
+};
+void eval(const EvalArguments& arguments, bool as_json);
+
+struct BenchArguments {
+  ModelArguments model;
+  int prefill = 512;
+  int decode = 128;
+  int depth = 0;
+  int repetitions = 5;
+};
+void bench(const BenchArguments& arguments, bool as_json);
+void describe_cpu(const ModelArguments& model, bool as_json);
+
+struct MockArguments {
+  size_t hidden = 256;
+  size_t intermediate = 1024;
+  size_t layers = 2;
+  size_t vocabulary = 100;
+  size_t context = 64;
+  std::string folder;
+};
+void run_mock(RunArguments arguments, const MockArguments& mock);
+
+}  // namespace lacuna

@@ -1,0 +1,95 @@
+#include "tools/cli/inputs.h"
+
+#include <unistd.h>
+
+#include "formats/error.h"
+#include "formats/text_file.h"
+#include "tools/convert/convert.h"
+#include "tools/hub/hub.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A mistyped path must not become a download.
+bool means_hub(const std::string& name) {
+  const fs::path path = name;
+  return is_hub_name(name) && !is_folder(path.parent_path()) && path.extension() != ".tbm" &&
+         path.extension() != ".tb" && path.extension() != ".safetensors";
+}
+
+const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
+
+}  // namespace
+
+fs::path find_source(const std::string& name) {
+  return means_hub(name) ? pull(name, HubSettings::from_environment()) : fs::path(name);
+}
+
+fs::path find_model(const ModelArguments& arguments) {
+  const std::string& name = arguments.name;
+  if (!means_hub(name)) return name;
+  fs::path path = HubSettings::from_environment().cache / "models" / name / "int8.tbm";
+  if (is_file(path)) return path;
+  note(concat("Fetching ", name, " and converting it to int8, once"));
+  const Checkpoint checkpoint = load_checkpoint(open_source(find_source(name)), {.warn = warn});
+  fs::create_directories(path.parent_path());
+  ThreadPool pool(static_cast<size_t>(arguments.threads));
+  write_model(checkpoint, text_files_of(checkpoint.source, {}), {.dtype = Dtype::int8}, path, pool);
+  return path;
+}
+
+Model open_model(const ModelArguments& arguments) {
+  ModelOptions options;
+  options.tokenizer_path = or_null(arguments.tokenizer);
+  options.config_path = or_null(arguments.config);
+  options.log = [](void* /*data*/, const char* message) { warn(message); };
+  return Model(find_model(arguments).string(), options);
+}
+
+Session open_session(const Model& model, const ModelArguments& arguments) {
+  SessionOptions options;
+  options.context = arguments.context;
+  options.threads = arguments.threads;
+  options.isa = arguments.isa.c_str();
+  options.cache_type = arguments.cache_type == "int8" ? LACUNA_CACHE_INT8 : LACUNA_CACHE_FP16;
+  return Session(model, options);
+}
+
+LoadOptions load_options(const ModelArguments& arguments) {
+  return {.config = arguments.config, .warn = warn};
+}
+
+SequenceOptions sequence_options(const ModelArguments& arguments) {
+  return {.context = static_cast<size_t>(arguments.context),
+          .threads = static_cast<size_t>(arguments.threads),
+          .isa = arguments.isa,
+          .cache_type = arguments.cache_type == "int8" ? CacheType::int8 : CacheType::fp16};
+}
+
+TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {
+  return read_text_files({.archive = &source.archive,
+                          .folder = source.folder,
+                          .tokenizer = arguments.tokenizer,
+                          .config = arguments.config});
+}
+
+std::string read_exact_text(const TextArguments& arguments) {
+  if (arguments.prompt) return *arguments.prompt;
+  if (arguments.file && *arguments.file != "-") return read_text_file(*arguments.file);
+  if (::isatty(STDIN_FILENO) == 1) note("Type the text, and end it with Ctrl-D on a new line.");
+  return about("standard input", [] { return read_text(STDIN_FILENO); });
+}
+
+std::string with_plain_line_ends(std::string text) {
+  size_t size = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[size++] = text[i];
+  }
+  text.resize(size);
+  return text;
+}
+
+}  // namespace lacuna

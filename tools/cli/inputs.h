@@ -1,0 +1,30 @@
+// From the command line's words to models and texts.
+#pragma once
+
+#include <filesystem>
+
+#include "engine/generate/sequence.h"
+#include "engine/text/text_files.h"
+#include "tools/cli/commands.h"
+
+namespace lacuna {
+
+/// A path; for a hub name, its downloaded folder.
+std::filesystem::path find_source(const std::string& name);
+/// A path; for a hub name, its int8 conversion, which is made once.
+std::filesystem::path find_model(const ModelArguments& arguments);
+
+Model open_model(const ModelArguments& arguments);
+Session open_session(const Model& model, const ModelArguments& arguments);
+
+// For the commands that look inside the engine.
+LoadOptions load_options(const ModelArguments& arguments);
+SequenceOptions sequence_options(const ModelArguments& arguments);
+TextFiles text_files_of(const Source& source, const ModelArguments& arguments);
+
+/// With its line ends as they are.
+std::string read_exact_text(const TextArguments& arguments);
+/// LF for each CRLF.
+std::string with_plain_line_ends(std::string text);
+
+}  // namespace lacuna

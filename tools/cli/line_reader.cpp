@@ -1,0 +1,93 @@
+#include "tools/cli/line_reader.h"
+
+#include <unistd.h>
+
+#ifdef LACUNA_HAS_LIBEDIT
+#include <histedit.h>
+#include <langinfo.h>
+#endif
+
+#include <cerrno>
+#include <clocale>
+#include <cstdio>
+#include <memory>
+
+#include "formats/error.h"
+#include "formats/text_file.h"
+
+namespace lacuna {
+namespace {
+
+constexpr const char* kPrompt = "> ";
+
+std::optional<std::string> read_plain_line(bool is_terminal) {
+  if (is_terminal) std::ignore = std::fputs(kPrompt, stderr);
+  std::string line;
+  errno = 0;
+  for (int byte = std::getchar(); byte != '\n'; byte = std::getchar()) {
+    if (byte == EOF && errno == EINTR) {
+      std::clearerr(stdin);
+      return "";
+    }
+    if (byte == EOF) return line.empty() ? std::nullopt : std::optional(line);
+    if (line.size() == kMaxTextFileBytes) {
+      fail(ErrorKind::invalid_argument, "a line is over the limit of ", line.size(), " bytes");
+    }
+    line += static_cast<char>(byte);
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : line;
+}
+
+#ifdef LACUNA_HAS_LIBEDIT
+class Editor {
+ public:
+  Editor() {
+    HistEvent event;
+    history(history_.get(), &event, H_SETSIZE, 1000);
+    el_set(editor_.get(), EL_EDITOR, "emacs");
+    el_set(editor_.get(), EL_HIST, history, history_.get());
+    el_set(editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return kPrompt; });
+    el_set(editor_.get(), EL_SIGNAL, 1);
+  }
+
+  std::optional<std::string> read() {
+    int count = 0;
+    const char* text = el_gets(editor_.get(), &count);
+    if (text == nullptr) {
+      const bool is_interrupted = count < 0 && errno == EINTR;
+      std::ignore = std::fputs("\n", stderr);
+      return is_interrupted ? std::optional<std::string>("") : std::nullopt;
+    }
+    std::string line = text;
+    if (line.ends_with('\n')) line.pop_back();
+    HistEvent event;
+    if (!line.empty()) history(history_.get(), &event, H_ENTER, line.c_str());
+    return line;
+  }
+
+ private:
+  std::unique_ptr<History, void (*)(History*)> history_{history_init(), history_end};
+  std::unique_ptr<EditLine, void (*)(EditLine*)> editor_{el_init("lacuna", stdin, stderr, stderr),
+                                                         el_end};
+};
+#endif
+
+}  // namespace
+
+LineReader make_line_reader() {
+  const bool is_terminal = ::isatty(STDIN_FILENO) == 1;
+#ifdef LACUNA_HAS_LIBEDIT
+  if (is_terminal && ::isatty(STDERR_FILENO) == 1) {
+    // In any other locale, libedit drops what is not ASCII.
+    std::ignore = std::setlocale(LC_CTYPE, "");
+    if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") {
+      std::ignore = std::setlocale(LC_CTYPE, "C.UTF-8");
+    }
+    return [editor = std::make_shared<Editor>()] { return editor->read(); };
+  }
+#endif
+  return [is_terminal] { return read_plain_line(is_terminal); };
+}
+
+}  // namespace lacuna

@@ -1,0 +1,360 @@
+// The command line. CLI11 is slow to compile, so all of it is in this file.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <csignal>
+
+#include "formats/encoding.h"
+#include "formats/error.h"
+#include "tools/cli/commands.h"
+#include "tools/hub/hub.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+constexpr const char* kModelHelp = "A .tbm file, a model's folder, or a hub name (owner/name)";
+
+/// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
+template <class T>
+T parse_number(const std::string& name, const std::string& text, T lowest, T highest) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || !(value >= lowest && value <= highest)) {
+    throw CLI::ValidationError(name, concat("expected a number from ", lowest, " to ", highest,
+                                            ", found ", quote(text)));
+  }
+  return value;
+}
+
+class Command {
+ public:
+  explicit Command(CLI::App& app) : app_(app) {}
+  Command(CLI::App& parent, const char* name, const char* help, std::function<void()> action,
+          std::function<void()>& chosen)
+      : app_(*parent.add_subcommand(name, help)) {
+    app_.callback([&chosen, action = std::move(action)] { chosen = action; });
+  }
+
+  [[nodiscard]] CLI::App& app() const { return app_; }
+
+  CLI::Option* value(const std::string& name, const char* kind, const std::string& help,
+                     const std::function<void(const std::string&)>& use) const {
+    return app_.add_option_function<std::string>(name, use, help)->type_name(kind);
+  }
+
+  template <class Text>
+  CLI::Option* text(const std::string& name, const char* kind, Text& target,
+                    const std::string& help) const {
+    return value(name, kind, help, [&target](const std::string& given) { target = given; });
+  }
+
+  template <class T>
+  CLI::Option* number(const std::string& name, T& target, std::type_identity_t<T> lowest,
+                      std::type_identity_t<T> highest, const std::string& help) const {
+    return value(name, "N", help, [=, &target](const std::string& given) {
+      target = parse_number(name, given, lowest, highest);
+    });
+  }
+
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
+    return app_.add_flag_callback(name, [&target] { target = true; }, help);
+  }
+
+  void machine_options(ModelArguments& model) const {
+    number("-t,--threads", model.threads, 0, 256, "Threads [the big cores that may be used]");
+    text("--isa", "TIER", model.isa, "The kernels; `lacuna cpu` lists them [the fastest]")
+        ->check(CLI::IsMember({"auto", "portable", "ssse3", "avx2", "avx512", "neon", "neon-dotprod"})
+                    .description(""));
+  }
+
+  void model_options(ModelArguments& model) const {
+    machine_options(model);
+    number("-c,--context", model.context, 1, 1 << 24,
+           "The most tokens in prompt and answer [the model's, at most 4096]");
+    text("--kv-cache", "TYPE", model.cache_type, "int8 halves the cache [fp16]")
+        ->check(CLI::IsMember({"fp16", "int8"}));
+    text("--tokenizer", "PATH", model.tokenizer, "A tokenizer.json or its folder [the model's]");
+    text("--config", "PATH", model.config, "A config.json that outranks the model's");
+  }
+
+  CLI::Option* model(ModelArguments& model) const {
+    CLI::Option* name = text("MODEL", "", model.name, kModelHelp)->required();
+    model_options(model);
+    return name;
+  }
+
+  void prompt(TextArguments& input) const {
+    text("-f,--file", "FILE", input.file, "Read the text from a file [stdin]")
+        ->excludes(text("-p,--prompt", "TEXT", input.prompt, "The text"));
+  }
+
+  void sampling(GenerateOptions& options) const {
+    number("-n,--max-tokens", options.max_tokens, -1, INT32_MAX, "The most tokens to write [all]");
+    number("--temperature", options.temperature, -1e6F, 1e6F, "0 is greedy [0.8]");
+    number("--top-k", options.top_k, 0, INT32_MAX, "Pick among the best N; 0 is off [40]");
+    number("--top-p", options.top_p, 0, 1, "Pick within this much probability; 1 is off [0.95]");
+    number("--min-p", options.min_p, 0, 1, "Skip tokens below this part of the best [0.05]");
+    number("--repetition-penalty", options.repetition_penalty, 0.01F, 100, "1 is off [1]");
+    number("--seed", options.seed, 0, UINT64_MAX - 1, "Makes the answer repeatable [random]");
+    app_.add_option("--stop", options.stop_strings, "End before this text; may be repeated")
+        ->allow_extra_args(false);
+    app_.add_flag_callback("--no-speculation", [&options] { options.speculate = 0; },
+                           "Do not guess tokens from the prompt (the answer is the same)");
+  }
+
+ private:
+  CLI::App& app_;
+};
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", concat("lacuna ", lacuna_version()));
+    app_.require_subcommand(0, 1);
+    app_.footer("Start with: lacuna chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
+                "`lacuna COMMAND --help` lists a command's options.");
+  }
+
+  void add_commands() {
+    add_talking();
+    add_convert();
+    add_looking();
+    add_measuring();
+  }
+
+  void add_tb_run_flags() {
+    const Command flags(*app_.add_option_group("The flags of tb-run, with no command"));
+    run_.text.prompt = "hello";
+    run_.generation.max_tokens = 50;
+    flags.text("--model", "FILE", run_.model.name, "A .tbm file");
+    flags.text("--model-dir", "DIR", run_.model.name, "A folder with manifest.json");
+    flags.text("--prompt", "TEXT", run_.text.prompt, "[hello]");
+    flags.number("--max-tokens", run_.generation.max_tokens, 0, INT32_MAX, "[50]");
+    flags.number("--temperature", run_.generation.temperature, -1e6F, 1e6F, "0 is greedy [0.8]");
+    flags.number("--seed", run_.generation.seed, 0, UINT64_MAX - 1, "[random]");
+    flags.flag("--mock", is_mock_, "Run a random 2:4 model");
+    flags.number("--mock-hidden", mock_.hidden, 2, 16384, "[256]");
+    flags.number("--mock-intermediate", mock_.intermediate, 2, 65536, "[1024]");
+    flags.number("--mock-layers", mock_.layers, 1, 128, "[2]");
+    flags.number("--mock-vocab", mock_.vocabulary, 2, 1 << 18, "[100]");
+    flags.number("--mock-seq-len", mock_.context, 1, 1 << 20, "[64]");
+    flags.text("--temp-dir", "DIR", mock_.folder, "Where the random model is written");
+    flags.model_options(run_.model);
+    action_ = [this] {
+      if (is_mock_) return run_mock(run_, mock_);
+      if (run_.model.name.empty()) {
+        fail(ErrorKind::invalid_argument,
+             "name a command, or pass --model, --model-dir or --mock; see lacuna --help");
+      }
+      run(run_);
+    };
+  }
+
+  int execute(int argc, char** argv, int status_for_wrong_usage) {
+    try {
+      app_.parse(argc, argv);
+      if (action_) action_();
+      return 0;
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      note(concat("lacuna: ", error.what(), "; see --help"));
+      return status_for_wrong_usage;
+    }
+  }
+
+  [[nodiscard]] std::string command_names() const {
+    std::string names;
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) names += ' ' + command->get_name();
+    return names + ' ';
+  }
+
+ private:
+  Command add(const char* name, const char* help, std::function<void()> action) {
+    return {app_, name, help, std::move(action), action_};
+  }
+
+  void add_talking() {
+    const Command once = add("run", "Continue a text, or answer one question", [this] { run(run_); });
+    once.model(run_.model);
+    once.prompt(run_.text);
+    once.text("--system", "TEXT", run_.system, "The system prompt")
+        ->needs(once.flag("--chat", run_.is_chat, "Send the text as a user's turn"));
+    once.sampling(run_.generation);
+
+    const Command talk = add("chat", "Talk with a model in the terminal", [this] { chat(run_); });
+    talk.model(run_.model);
+    talk.text("--system", "TEXT", run_.system, "The system prompt");
+    talk.sampling(run_.generation);
+
+    const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(model_, server_); });
+    http.model(model_);
+    http.text("--host", "ADDRESS", server_.host, "Where to listen [127.0.0.1]");
+    http.number("--port", server_.port, 0, 65535, "0 is any free one [8080]");
+    http.text("--api-key", "KEY", server_.api_key, "Demand this key")->envname("LACUNA_API_KEY");
+    http.number("--max-queue", server_.max_queue, 0, 100, "Requests that may wait [32]");
+    http.app()
+        .add_option("--allow-origin", server_.allowed_origins, "Let this web origin in, or *")
+        ->allow_extra_args(false);
+
+    add("pull", "Download a model from the Hugging Face hub", [this] {
+      print(pull(model_.name, HubSettings::from_environment()).string() + '\n');
+    }).text("NAME", "", model_.name, "Such as HuggingFaceTB/SmolLM2-135M-Instruct")->required();
+  }
+
+  void add_convert() {
+    const Command command = add("convert", "Write a .tbm file: lossless, quantized or pruned", [this] {
+      settle_recipe();
+      convert(convert_);
+    });
+    Recipe& recipe = convert_.recipe;
+    command.app()
+        .add_option("SOURCE", convert_.sources, concat(kModelHelp, "; or several shards"))
+        ->required();
+    command.text("-o,--output", "FILE", convert_.output, "The file to write")->required();
+    const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
+      command.value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
+          ->check(CLI::IsMember({"fp32", "fp16", "bf16", "int8", "int4"}));
+    };
+    dtype("--dtype", recipe.dtype, "The weights' type [unchanged]");
+    dtype("--head-dtype", recipe.head_dtype, "The output head's [int8 for an integer type]");
+    command.value("--sparsity", "N:M", "Keep N of every M weights of the projections",
+                  [&recipe](const std::string& given) {
+                    as_usage("--sparsity", [&] { recipe.sparsity = parse_pattern(given); });
+                  });
+    command.text("--method", "NAME", method_, "[calibrated with --sparsity, else plain rounding]")
+        ->check(CLI::IsMember({"magnitude", "calibrated"}));
+    calibration_options_ = {
+        command.text("--calibration", "FILE", calibration_.text, "Text [written by the model]"),
+        command.number("--calibration-tokens", calibration_.tokens, 256, 1 << 22, "[32768]"),
+        command.number("--sparse-fraction", calibration_.sparse_fraction, 0, 1,
+                       "Prune only this part of the weights, the least sensitive [1]"),
+        command.number("--tuning-epochs", calibration_.tuning_epochs, 0, 100,
+                       "Passes of tuning after each block is fitted [4]")};
+    command.number("--seed", calibration_.seed, 0, INT64_MAX, "For the calibration [0]");
+    command.number("--format-version", recipe.format_version, 1, 2, "1 is for other tools [2]");
+    command.model_options(convert_.model);
+  }
+
+  template <class Action>
+  static void as_usage(const char* subject, const Action& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      throw CLI::ValidationError(subject, error.what());
+    }
+  }
+
+  void settle_recipe() {
+    Recipe& recipe = convert_.recipe;
+    const bool has_details = std::ranges::any_of(calibration_options_, &CLI::Option::count);
+    if (method_ == "magnitude" && has_details) {
+      throw CLI::ValidationError("--method magnitude", "it takes no options of calibration");
+    }
+    if (method_ != "magnitude" && (method_ || has_details || recipe.sparsity.m != 0)) {
+      recipe.calibration = calibration_;
+    }
+    as_usage("convert", [&] { check_recipe(recipe); });
+  }
+
+  void add_looking() {
+    const Command show = add("inspect", "Show a model's config, tensors and memory",
+                             [this] { inspect(model_, as_json_); });
+    show.model(model_);
+    show.flag("--json", as_json_, "Print JSON");
+
+    add("verify", "Read every byte of a model and report damage", [this] { verify(model_); })
+        .model(model_);
+
+    const Command split = add("tokenize", "Print the token ids of a text", [this] {
+      if (model_.name.empty() && !model_.tokenizer) throw CLI::RequiredError("MODEL or --tokenizer");
+      tokenize(model_, text_);
+    });
+    split.model(model_)->required(false);
+    split.prompt(text_);
+
+    const Command dump = add("logits", "Write the logits of some tokens as a .npy file",
+                             [this] { write_logits(logits_); });
+    dump.model(logits_.model);
+    dump.value("--tokens", "1,2,3", "The token ids", [this](const std::string& list) {
+          for (const std::string& id : CLI::detail::split(list, ',')) {
+            logits_.tokens.push_back(parse_number("--tokens", CLI::detail::trim_copy(id), 0, INT32_MAX));
+          }
+        })->required();
+    dump.text("-o,--output", "FILE", logits_.output, "float32 [tokens, vocabulary]")->required();
+    dump.flag("--step", logits_.is_stepwise, "Feed one token at a time");
+  }
+
+  void add_measuring() {
+    const Command score = add("eval", "Measure perplexity, and the distance to another model",
+                              [this] { eval(eval_, as_json_); });
+    score.model(eval_.model);
+    score.app().get_option("--context")->description("The tokens in a chunk [512]");
+    score.text("--text", "FILE", eval_.text, "The text to predict")->required();
+    score.text("--reference", "MODEL", eval_.reference, "The model to compare with");
+    score.number("--chunks", eval_.chunks, 1, INT32_MAX, "The most chunks to score [all]");
+    score.flag("--json", as_json_, "Print JSON");
+
+    const Command time = add("bench", "Measure speed", [this] { bench(bench_, as_json_); });
+    time.model(bench_.model);
+    time.number("-p,--prefill", bench_.prefill, 0, 1 << 20, "Tokens of prompt [512]");
+    time.number("-n,--decode", bench_.decode, 0, 1 << 20, "Tokens to decode [128]");
+    time.number("-d,--depth", bench_.depth, 0, 1 << 20, "Tokens already in the context [0]");
+    time.number("-r,--repetitions", bench_.repetitions, 1, 10000, "The median counts [5]");
+    time.flag("--json", as_json_, "Print JSON");
+
+    const Command cpu = add("cpu", "Show the kernels and threads for this machine",
+                            [this] { describe_cpu(model_, as_json_); });
+    cpu.machine_options(model_);
+    cpu.flag("--json", as_json_, "Print JSON");
+  }
+
+  CLI::App app_{"Runs LLaMA-family language models on the CPU.", "lacuna"};
+  std::function<void()> action_;
+  ModelArguments model_;
+  TextArguments text_;
+  RunArguments run_;
+  ServerOptions server_;
+  ConvertArguments convert_;
+  OptionalText method_;
+  CalibrationOptions calibration_;
+  std::vector<CLI::Option*> calibration_options_;
+  LogitsArguments logits_;
+  EvalArguments eval_;
+  BenchArguments bench_;
+  MockArguments mock_;
+  bool is_mock_ = false;
+  bool as_json_ = false;
+};
+
+int dispatch(int argc, char** argv) {
+  const std::string first = argc > 1 ? argv[1] : "";
+  const bool has_command = !first.empty() && first[0] != '-';
+  CommandLine line;
+  if (has_command || first == "--help" || first == "-h") line.add_commands();
+  if (!has_command) line.add_tb_run_flags();
+  if (has_command && line.command_names().find(' ' + first + ' ') == std::string::npos) {
+    note(concat("lacuna: unknown command ", quote(first), "; choose from", line.command_names()));
+    return kWrongUsage;
+  }
+  return line.execute(argc, argv, has_command ? kWrongUsage : kFailed);
+}
+
+}  // namespace
+}  // namespace lacuna
+
+int main(int argc, char** argv) {
+  // A file-size limit should be an error like a full disk, not a kill.
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return lacuna::dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {
+    lacuna::note("lacuna: not enough memory");
+  } catch (const std::exception& error) {
+    lacuna::note(lacuna::concat("lacuna: ", error.what()));
+  }
+  return lacuna::kFailed;
+}

@@ -1,0 +1,86 @@
+// The commands that show what the engine computes: tokenize, logits and eval.
+#include "formats/error.h"
+#include "formats/output_file.h"
+#include "formats/text_file.h"
+#include "tools/cli/inputs.h"
+#include "tools/convert/convert.h"
+#include "tools/convert/evaluation.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+namespace {
+
+std::string npy_header(size_t rows, size_t cols) {
+  std::string header = concat(std::string_view("\x93NUMPY\x01\x00\x76\x00", 10),
+                              "{'descr': '<f4', 'fortran_order': False, 'shape': (", rows, ", ",
+                              cols, "), }");
+  header.resize(127, ' ');
+  return header + '\n';
+}
+
+}  // namespace
+
+void tokenize(const ModelArguments& model, const TextArguments& text) {
+  const TextFiles files = model.name.empty() ? read_text_files({.tokenizer = model.tokenizer})
+                                             : text_files_of(open_source(find_model(model)), model);
+  const Language language(files);
+  std::string list = "[";
+  for (const Token token : language.tokenizer().encode(read_exact_text(text), {})) {
+    list += concat(list.size() == 1 ? "" : ", ", token);
+  }
+  print(list + "]\n");
+}
+
+void write_logits(const LogitsArguments& arguments) {
+  protect_sources({arguments.model.name}, arguments.output);
+  const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
+                          std::nullopt);
+  Sequence sequence(model, sequence_options(arguments.model));
+  const Tokens tokens = arguments.tokens;
+  sequence.check(tokens, 0);
+  const size_t width = model.config().vocabulary;
+  const size_t batch = arguments.is_stepwise ? 1 : std::min(tokens.size(), Decoder::kMaxBatch);
+  std::vector<float> logits(batch * width);
+  OutputFile file(arguments.output);
+  file.write(as_bytes(npy_header(tokens.size(), width)));
+  for (size_t done = 0; done < tokens.size(); done += batch) {
+    const size_t count = std::min(batch, tokens.size() - done);
+    sequence.extend_with_logits(tokens.subspan(done, count), logits.data());
+    file.write({reinterpret_cast<const uint8_t*>(logits.data()), count * width * sizeof(float)});
+  }
+  file.commit();
+}
+
+void eval(const EvalArguments& arguments, bool as_json) {
+  const std::string text = with_plain_line_ends(read_text_file(arguments.text));
+  const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
+                          arguments.model.tokenizer);
+  SequenceOptions options = sequence_options(arguments.model);
+  if (options.context == 0) options.context = std::min<size_t>(512, model.config().trained_context);
+  const Chunks chunks =
+      cut_into_chunks(model.language().tokenizer(), text, options.context, arguments.chunks);
+  Sequence sequence(model, options);
+
+  std::optional<LoadedModel> reference;
+  std::optional<Sequence> reference_sequence;
+  if (arguments.reference) {
+    // A hub name means the exact model here, not its int8 conversion.
+    reference.emplace(open_source(find_source(*arguments.reference)), LoadOptions{.warn = warn},
+                      std::nullopt);
+    options.cache_type = CacheType::fp16;
+    reference_sequence.emplace(*reference, options);
+  }
+  const Scores scores = evaluate(sequence, reference_sequence ? &*reference_sequence : nullptr, chunks);
+
+  Json json = Json::Object{{"perplexity", scores.perplexity}};
+  if (reference) {
+    json.set("reference_perplexity", scores.reference_perplexity);
+    json.set("mean_kl", scores.mean_kl);
+    json.set("top1_agreement", scores.top1_agreement);
+  }
+  json.set("chunks", chunks.size());
+  json.set("tokens", scores.tokens);
+  print_figures(json, as_json);
+}
+
+}  // namespace lacuna

@@ -1,0 +1,45 @@
+#include <csignal>
+
+#include "formats/error.h"
+#include "formats/utf8.h"
+#include "tools/cli/inputs.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+
+#ifdef LACUNA_HAS_SERVER
+void serve(const ModelArguments& arguments, ServerOptions options) {
+  const Model model = open_model(arguments);
+  // A missing tokenizer should stop the start, not the first request.
+  std::ignore = model.tokenize("");
+  // Blocked before any thread starts, so that only sigwait sees them.
+  sigset_t endings;
+  sigemptyset(&endings);
+  sigaddset(&endings, SIGTERM);
+  sigaddset(&endings, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+
+  Session session = open_session(model, arguments);
+  const std::filesystem::path path = arguments.name;
+  options.model_name = repair_utf8(
+      (path.has_filename() ? path : path.parent_path()).filename().string());
+  if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
+  const Server server(model, session, options);
+  const bool is_ipv6 = options.host.find(':') != std::string::npos;
+  note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
+              server.port(), "/v1 with a context of ", session.info().context, " tokens"));
+  if (options.api_key.empty() && !options.host.starts_with("127.") && options.host != "localhost" &&
+      options.host != "::1") {
+    warn("anyone who can reach this address can use the model; see --api-key");
+  }
+  int signal = 0;
+  sigwait(&endings, &signal);
+}
+#else
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void serve(const ModelArguments& /*arguments*/, ServerOptions /*options*/) {
+  fail(ErrorKind::unsupported, "this lacuna was built without the server");
+}
+#endif
+
+}  // namespace lacuna

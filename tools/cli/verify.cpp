@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "formats/codec.h"
+#include "formats/encoding.h"
+#include "formats/error.h"
+#include "tools/cli/inputs.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+namespace {
+
+constexpr size_t kRun = 4096;
+
+void check_checksum(const Payload& payload) {
+  if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
+    fail(ErrorKind::malformed, "its checksum is wrong: the bytes are damaged");
+  }
+}
+
+void check_finite(const Tensor& tensor) {
+  std::array<float, kRun> weights{};
+  for (size_t row = 0; row < tensor.rows; ++row) {
+    for (size_t col = 0; col < tensor.cols; col += kRun) {
+      const size_t count = std::min(kRun, tensor.cols - col);
+      decode(tensor, row, col, count, weights.data());
+      for (size_t i = 0; i < count; ++i) {
+        if (std::isfinite(weights[i])) continue;
+        fail(ErrorKind::numeric, "weight ", uint64_t{row} * tensor.cols + col + i,
+             " is not finite: NaN or infinity");
+      }
+    }
+  }
+}
+
+void check_flat_masks(const Tensor& tensor) {
+  const auto [n, m] = tensor.encoding.pattern;
+  const size_t size = tensor.rows * tensor.cols;
+  std::array<float, kMaxGroupWidth> values{};
+  for (size_t group = 0; group * m < size; ++group) {
+    const size_t count = std::min<size_t>(m, size - group * m);
+    decode_stored(tensor, group * m, count, values.data());
+    const uint32_t mask = tensor.masks == nullptr ? UINT32_MAX : flat_mask(tensor, group);
+    uint32_t kept = 0;
+    for (size_t bit = 0; bit < count; ++bit) {
+      const bool is_kept = ((mask >> bit) & 1) != 0;
+      if (!is_kept && values[bit] != 0) {
+        fail(ErrorKind::malformed, "weight ", group * m + bit,
+             " is not zero, but its mask bit is cleared; Lacuna skips such weights");
+      }
+      kept += is_kept && (tensor.masks != nullptr || values[bit] != 0) ? 1U : 0U;
+    }
+    if (kept > n) {
+      fail(ErrorKind::malformed, "the mask of group ", group, " keeps ", kept,
+           " weights, but the pattern is ", pattern_name(tensor.encoding.pattern));
+    }
+  }
+}
+
+void check_compact_masks(const Tensor& tensor) {
+  const auto [n, m] = tensor.encoding.pattern;
+  for (size_t row = 0; row < tensor.rows; ++row) {
+    for (size_t group = 0; group < tensor.cols / m; ++group) {
+      if (static_cast<uint32_t>(std::popcount(compact_mask(tensor, row, group))) == n) continue;
+      fail(ErrorKind::malformed, "a mask in row ", row, " does not have ", n, " bits");
+    }
+  }
+}
+
+void check_tensor(const StoredTensor& stored) {
+  const Tensor& tensor = stored.tensor;
+  const uint32_t m = tensor.encoding.pattern.m;
+  check_checksum(stored.payload);
+  check_finite(tensor);
+  if (tensor.encoding.layout == Layout::compact) check_compact_masks(tensor);
+  if (tensor.encoding.layout == Layout::flat && m != 0 && m <= kMaxGroupWidth) {
+    check_flat_masks(tensor);
+  }
+}
+
+}  // namespace
+
+void verify(const ModelArguments& model) {
+  constexpr size_t kMostShown = 20;
+  const std::filesystem::path path = find_model(model);
+  const Source source = open_source(path);
+  const Archive& archive = source.archive;
+  for (const MappedFile& file : archive.files) file.expect_full_read();
+  size_t faults = 0;
+  std::string report;
+  const auto check = [&](const std::string& subject, const auto& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      if (++faults <= kMostShown) report += concat("\n  ", subject, error.what());
+    }
+  };
+  if (path.extension() != ".tb") check("", [&] { settle_config(source, load_options(model)); });
+  Progress progress("Verifying", static_cast<double>(archive.tensors.size()));
+  for (const StoredTensor& stored : archive.tensors) {
+    check(concat("tensor ", quote(stored.name), ": "), [&] { check_tensor(stored); });
+    progress.advance(1);
+  }
+  if (archive.tokenizer) check("the tokenizer: ", [&] { check_checksum(*archive.tokenizer); });
+  if (faults != 0) {
+    fail(ErrorKind::malformed, source.name, " has ", faults, faults == 1 ? " fault:" : " faults:",
+         report, faults > kMostShown ? "\n  and more" : "");
+  }
+  if (std::ranges::any_of(archive.tensors, &StoredTensor::mask_set_aside)) {
+    warn("some masks have the wrong size and are set aside; the zeros in the weights count");
+  }
+  print(concat(source.name, ": OK, ", archive.tensors.size(), " tensors\n"));
+}
+
+}  // namespace lacuna

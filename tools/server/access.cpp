@@ -1,0 +1,59 @@
+#include "tools/server/access.h"
+
+#include <algorithm>
+
+#include "tools/server/api_error.h"
+
+namespace lacuna {
+namespace {
+
+/// Only for loopback names, since an attacker's name can be made to resolve to this machine.
+bool is_own_origin(const std::string& origin, const std::string& host) {
+  const std::string name = host.substr(0, host.rfind(':'));
+  return origin == "http://" + host &&
+         (name == "127.0.0.1" || name == "localhost" || name == "[::1]");
+}
+
+bool is_printable(const std::string& text) {
+  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+}
+
+/// Its time does not tell how much was right.
+bool is_secret(const std::string& given, const std::string& secret) {
+  size_t difference = given.size() ^ secret.size();
+  for (size_t i = 0; i < given.size(); ++i) {
+    difference |= static_cast<uint8_t>(given[i] ^ secret[i % secret.size()]);
+  }
+  return difference == 0;
+}
+
+void check_origin(const ServerOptions& options, const httplib::Request& request,
+                  httplib::Response& response) {
+  const std::string origin = request.get_header_value("Origin");
+  if (is_own_origin(origin, request.get_header_value("Host"))) return;
+  const auto allowed = std::ranges::find_if(
+      options.allowed_origins, [&](const auto& listed) { return listed == origin || listed == "*"; });
+  if (allowed == options.allowed_origins.end()) {
+    throw ApiError(403, "requests from other web origins are refused; see --allow-origin");
+  }
+  response.set_header("Access-Control-Allow-Origin", *allowed);
+  response.set_header("Vary", "Origin");
+  const std::string headers = request.get_header_value("Access-Control-Request-Headers");
+  if (request.method != "OPTIONS" || !is_printable(headers)) return;
+  response.set_header("Access-Control-Allow-Methods", "GET, POST");
+  response.set_header("Access-Control-Allow-Headers", headers);
+}
+
+}  // namespace
+
+void check_access(const ServerOptions& options, const httplib::Request& request,
+                  httplib::Response& response) {
+  if (request.has_header("Origin")) check_origin(options, request, response);
+  if (options.api_key.empty() || request.method == "OPTIONS" || request.path == "/health") return;
+  if (!is_secret(request.get_header_value("Authorization"), "Bearer " + options.api_key)) {
+    response.set_header("WWW-Authenticate", "Bearer");
+    throw ApiError(401, "the API key is missing or wrong", nullptr, "invalid_api_key");
+  }
+}
+
+}  // namespace lacuna

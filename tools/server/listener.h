@@ -1,0 +1,40 @@
+// cpp-httplib's parser and router, on connections that are bounded in number, size and time.
+#pragma once
+
+#include <httplib.h>
+
+#include <atomic>
+#include <future>
+#include <list>
+#include <thread>
+
+namespace lacuna {
+
+constexpr size_t kMaxBodyBytes = size_t{4} << 20;
+
+/// Each connection has a thread and carries one request.
+class Listener : public httplib::Server {
+ public:
+  static constexpr size_t kMaxConnections = 128;
+
+  Listener();
+  ~Listener() override;
+
+  /// Returns the port.
+  int start(const std::string& host, int port);
+  void shut_down();
+
+  [[nodiscard]] bool is_shutting_down() const { return is_shutting_down_; }
+  /// For the request that the calling thread handles.
+  static bool has_client_left();
+
+ private:
+  bool process_and_close_socket(socket_t socket) override;
+  void converse(socket_t socket) noexcept;
+
+  std::atomic<bool> is_shutting_down_ = false;
+  std::future<void> acceptor_;
+  std::list<std::future<void>> connections_;
+};
+
+}  // namespace lacuna

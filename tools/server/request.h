@@ -1,0 +1,26 @@
+#pragma once
+
+#include <lacuna/lacuna.hpp>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace lacuna {
+
+enum class Endpoint { chat, completions };
+
+/// A checked request, ready to generate.
+struct CompletionRequest {
+  Endpoint endpoint;
+  std::vector<lacuna_token> prompt = {};
+  GenerateOptions options = {};
+  bool is_streamed = false;
+  bool streams_usage = false;
+  std::optional<size_t> top_logprobs = std::nullopt;  ///< Set if log-probabilities are wanted.
+};
+
+/// Throws ApiError.
+CompletionRequest read_request(Endpoint endpoint, std::string_view body, const Model& model,
+                               size_t context);
+
+}  // namespace lacuna

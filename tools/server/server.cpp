@@ -1,0 +1,196 @@
+#include "tools/server/server.h"
+
+#include <ctime>
+
+#include "formats/error.h"
+#include "tools/server/access.h"
+#include "tools/server/listener.h"
+#include "tools/server/queue.h"
+#include "tools/server/reply.h"
+
+namespace lacuna {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+using Handled = httplib::Server::HandlerResponse;
+
+constexpr const char* kJsonType = "application/json";
+
+ApiError as_api_error(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const ApiError& error) {
+    return error;
+  } catch (const Exception& error) {
+    return {error.status() == LACUNA_INVALID_ARGUMENT ? 400 : 500, error.what()};
+  } catch (const std::exception& error) {
+    return {500, error.what()};
+  }
+}
+
+void send_error(Response& response, const ApiError& error) {
+  response.status = error.status();
+  response.set_content(error.body(), kJsonType);
+}
+
+std::string read_body(const Request& request, const httplib::ContentReader& reader) {
+  const ApiError too_large(413, concat("the body is over the limit of ", kMaxBodyBytes, " bytes"));
+  const std::string length = request.get_header_value("Content-Length");
+  if (std::strtoull(length.c_str(), nullptr, 10) > kMaxBodyBytes) throw ApiError(too_large);
+  if (length.empty() && !request.has_header("Transfer-Encoding")) return {};
+  std::string body;
+  const bool is_whole = reader([&body](const char* data, size_t size) {
+    return body.append(data, size).size() <= kMaxBodyBytes;
+  });
+  if (body.size() > kMaxBodyBytes) throw ApiError(too_large);
+  if (!is_whole) throw ApiError(400, "the body is incomplete");
+  return body;
+}
+
+}  // namespace
+
+class Server::Routes {
+ public:
+  Routes(const Model& model, Session& session, const ServerOptions& options)
+      : model_(model),
+        session_(session),
+        options_(options),
+        context_(session.info().context),
+        queue_(options.max_queue) {
+    add_routes();
+    add_error_handling();
+    port_ = listener_.start(options.host, options.port);
+  }
+
+  [[nodiscard]] int port() const { return port_; }
+
+ private:
+  struct Job {
+    Job(CompletionRequest checked, Queue& queue) : request(std::move(checked)), place(queue) {}
+    CompletionRequest request;
+    Queue::Place place;
+  };
+
+  void add_routes() {
+    const Json model = Json::Object{{"id", options_.model_name},
+                                    {"object", "model"},
+                                    {"created", std::time(nullptr)},
+                                    {"owned_by", "lacuna"}};
+    const auto get = [this](const char* pattern, const Json& json) {
+      listener_.Get(pattern, [body = json.dump()](const Request&, Response& response) {
+        response.set_content(body, kJsonType);
+      });
+    };
+    get("/health", Json::Object{{"status", "ok"}});
+    get("/v1/models", Json::Object{{"object", "list"}, {"data", Json::Array{model}}});
+    get("/v1/models/.{1,256}", model);
+    const auto post = [this](const char* pattern, Endpoint endpoint) {
+      listener_.Post(pattern, [this, endpoint](const Request& request, Response& response,
+                                               const httplib::ContentReader& reader) {
+        complete(read_request(endpoint, read_body(request, reader), model_, context_), response);
+      });
+    };
+    post("/v1/chat/completions", Endpoint::chat);
+    post("/v1/completions", Endpoint::completions);
+  }
+
+  void add_error_handling() {
+    listener_.set_pre_routing_handler([this](const Request& request, Response& response) {
+      check_access(options_, request, response);
+      if (request.method == "OPTIONS") {
+        response.status = 204;
+        return Handled::Handled;
+      }
+      // Decided here, so that no body is read for a route that does not exist.
+      const bool takes_post =
+          request.path == "/v1/chat/completions" || request.path == "/v1/completions";
+      if (takes_post ? request.method == "POST" : request.method == "GET" || request.method == "HEAD") {
+        return Handled::Unhandled;
+      }
+      throw takes_post ? ApiError(405, "this route takes POST") : no_such_route(request);
+    });
+    listener_.set_exception_handler(
+        [](const Request&, Response& response, const std::exception_ptr& failure) {
+          send_error(response, as_api_error(failure));
+        });
+    listener_.set_error_handler([](const Request& request, Response& response) {
+      if (!response.body.empty()) return;
+      send_error(response, response.status == 404 ? no_such_route(request)
+                                                  : ApiError(response.status, "malformed request"));
+    });
+  }
+
+  static ApiError no_such_route(const Request& request) {
+    return {404, concat("no such route: ", quote(request.method + ' ' + request.path))};
+  }
+
+  void complete(CompletionRequest request, Response& response) {
+    const auto job = std::make_shared<Job>(std::move(request), queue_);
+    if (!job->request.is_streamed) {
+      Reply reply(job->request, model_, options_.model_name);
+      const Answer answer = generate(*job, [&](const lacuna_piece& piece) { reply.add(piece); });
+      return response.set_content(reply.take(&answer).dump(), kJsonType);
+    }
+    response.set_header("Cache-Control", "no-cache");
+    response.set_header("X-Accel-Buffering", "no");
+    response.set_chunked_content_provider("text/event-stream",
+                                          [this, job](size_t, httplib::DataSink& sink) {
+                                            stream(*job, sink);
+                                            sink.done();
+                                            return true;
+                                          });
+  }
+
+  void stream(Job& job, httplib::DataSink& sink) {
+    const auto send = [&sink](const std::string& data) {
+      const std::string event = concat("data: ", data, "\n\n");
+      return sink.write(event.data(), event.size());
+    };
+    try {
+      Reply reply(job.request, model_, options_.model_name);
+      const Answer answer = generate(job, [&](const lacuna_piece& piece) {
+        reply.add(piece);
+        if (reply.has_news() && !send(reply.take(nullptr).dump())) {
+          throw ApiError(408, "the client does not read");
+        }
+      });
+      send(reply.take(&answer).dump());
+      if (job.request.streams_usage) send(reply.usage_chunk(answer).dump());
+      send("[DONE]");
+    } catch (const std::exception&) {
+      send(as_api_error(std::current_exception()).body());
+    }
+  }
+
+  Answer generate(Job& job, std::function<void(const lacuna_piece&)> receive) {
+    GenerateOptions& options = job.request.options;
+    options.receive = std::move(receive);
+    options.is_cancelled = [this] {
+      return listener_.is_shutting_down() || Listener::has_client_left();
+    };
+    if (job.place.await_turn(options.is_cancelled)) {
+      Answer answer = session_.generate(job.request.prompt, options);
+      if (answer.finish != LACUNA_FINISH_CANCELLED) return answer;
+    }
+    throw ApiError(503, listener_.is_shutting_down() ? "the server is shutting down"
+                                                     : "the client closed its connection");
+  }
+
+  const Model& model_;
+  Session& session_;
+  ServerOptions options_;
+  size_t context_;
+  Queue queue_;
+  int port_ = 0;
+  Listener listener_;  ///< Last, so that its threads end before what they use.
+};
+
+Server::Server(const Model& model, Session& session, const ServerOptions& options)
+    : routes_(std::make_unique<Routes>(model, session, options)) {}
+
+Server::~Server() = default;
+
+int Server::port() const { return routes_->port(); }
+
+}  // namespace lacuna

@@ -1,0 +1,33 @@
+// OpenAI's HTTP API over one model. It uses the public API alone. docs/server.md is the guide.
+#pragma once
+
+#include <lacuna/lacuna.hpp>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lacuna {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;  ///< 0: any free one.
+  std::string api_key = {};
+  std::vector<std::string> allowed_origins = {};
+  size_t max_queue = 32;  ///< Requests that wait for their turn.
+  std::string model_name = {};
+};
+
+/// Serves from its construction on. Its destruction cancels the answers and closes all connections.
+class Server {
+ public:
+  Server(const Model& model, Session& session, const ServerOptions& options);
+  ~Server();
+
+  [[nodiscard]] int port() const;
+
+ private:
+  class Routes;
+  std::unique_ptr<Routes> routes_;
+};
+
+}  // namespace lacuna
