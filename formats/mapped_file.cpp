@@ -32,7 +32,7 @@ Pages read_whole(const Descriptor& file, size_t size) {
        ", or convert the model to a smaller type");
 }
 
-Pages map(const std::filesystem::path& path) {
+Pages map(const std::filesystem::path& path, bool& is_mapped) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
@@ -46,7 +46,8 @@ Pages map(const std::filesystem::path& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED && errno == ENOMEM) fail_for_address_space(status.st_size);
-  if (address == MAP_FAILED) return read_whole(file, size);
+  is_mapped = address != MAP_FAILED;
+  if (!is_mapped) return read_whole(file, size);
   ::posix_madvise(address, size, POSIX_MADV_RANDOM);
   return {address, size};
 }
@@ -54,7 +55,11 @@ Pages map(const std::filesystem::path& path) {
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path)
-    : pages_(about(path.string(), [&] { return map(path); })) {}
+    : pages_(about(path.string(), [&] { return map(path, is_mapped_); })) {}
+
+void MappedFile::release() const {
+  if (is_mapped_ && pages_.size() != 0) ::madvise(pages_.data(), pages_.size(), MADV_DONTNEED);
+}
 
 void MappedFile::expect_full_read() const {
   // Not SEQUENTIAL: that drops pages behind the reader, and every token reads them again.

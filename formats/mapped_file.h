@@ -18,7 +18,11 @@ class MappedFile {
   /// are fetched, so that reading the headers of a large model does not read its weights.
   void expect_full_read() const;
 
+  /// Takes the pages out of this process until they are next read.
+  void release() const;
+
  private:
+  bool is_mapped_ = true;
   Pages pages_;
 };
 

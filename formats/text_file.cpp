@@ -78,6 +78,15 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   });
 }
 
+std::string with_plain_line_ends(std::string text) {
+  size_t size = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[size++] = text[i];
+  }
+  text.resize(size);
+  return text;
+}
+
 bool is_file(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(path, ignored);

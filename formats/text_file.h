@@ -16,6 +16,9 @@ std::string read_text(int descriptor, size_t max_bytes = kMaxTextFileBytes);
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes = kMaxTextFileBytes);
 
+/// LF for each CRLF.
+std::string with_plain_line_ends(std::string text);
+
 /// Like std::filesystem's, but false where those throw.
 bool is_file(const std::filesystem::path& path);
 bool is_folder(const std::filesystem::path& path);

@@ -83,13 +83,4 @@ std::string read_exact_text(const TextArguments& arguments) {
   return about("standard input", [] { return read_text(STDIN_FILENO); });
 }
 
-std::string with_plain_line_ends(std::string text) {
-  size_t size = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\r' || text[i + 1] != '\n') text[size++] = text[i];
-  }
-  text.resize(size);
-  return text;
-}
-
 }  // namespace lacuna

@@ -24,7 +24,5 @@ TextFiles text_files_of(const Source& source, const ModelArguments& arguments);
 
 /// With its line ends as they are.
 std::string read_exact_text(const TextArguments& arguments);
-/// LF for each CRLF.
-std::string with_plain_line_ends(std::string text);
 
 }  // namespace lacuna

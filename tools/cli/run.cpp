@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "formats/text_file.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
 #include "tools/convert/random_model.h"

@@ -35,18 +35,6 @@ bool has_redundant_head(const Weights& weights) {
   return head.encoding.dtype != Dtype::fp64;
 }
 
-/// A damaged blob must not come out with a fresh checksum.
-void expect_checksums(const Source& source) {
-  const auto expect = [&source](const std::string& what, const Payload& payload) {
-    if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
-      fail(ErrorKind::malformed, source.name, ": ", what, " fails its checksum: it is damaged");
-    }
-  };
-  for (const MappedFile& file : source.archive.files) file.expect_full_read();
-  for (const auto& stored : source.archive.tensors) expect(quote(stored.name), stored.payload);
-  if (source.archive.tokenizer) expect("the tokenizer", *source.archive.tokenizer);
-}
-
 Json describe(const Recipe& recipe, const Archive& source) {
   Json json = Json::Object{{"program", "lacuna " LACUNA_VERSION}};
   if (recipe.dtype) json.set("dtype", info(*recipe.dtype).name);
@@ -100,6 +88,17 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
     fail(ErrorKind::invalid_argument, output.string(),
          " exists, and may be a part of the input; choose a name that ends in .tbm");
   }
+}
+
+void expect_checksums(const Source& source) {
+  const auto expect = [&source](const std::string& what, const Payload& payload) {
+    if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
+      fail(ErrorKind::malformed, source.name, ": ", what, " fails its checksum: it is damaged");
+    }
+  };
+  for (const MappedFile& file : source.archive.files) file.expect_full_read();
+  for (const auto& stored : source.archive.tensors) expect(quote(stored.name), stored.payload);
+  if (source.archive.tokenizer) expect("the tokenizer", *source.archive.tokenizer);
 }
 
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,

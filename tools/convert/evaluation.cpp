@@ -4,38 +4,11 @@
 #include <cmath>
 
 #include "formats/error.h"
+#include "tools/convert/distribution.h"
 #include "tools/terminal/terminal.h"
 
 namespace lacuna {
 namespace {
-
-/// The softmax of one row of logits.
-class Distribution {
- public:
-  explicit Distribution(std::span<const float> logits)
-      : logits_(logits), top_(std::ranges::max_element(logits) - logits.begin()) {
-    double sum = 0;
-    for (const float logit : logits) sum += std::exp(logit - logits[top_]);
-    log_sum_ = logits[top_] + std::log(sum);
-  }
-
-  [[nodiscard]] size_t top() const { return top_; }
-  [[nodiscard]] double log_probability(size_t token) const { return logits_[token] - log_sum_; }
-
-  [[nodiscard]] double divergence_of(const Distribution& other) const {
-    double sum = 0;
-    for (size_t token = 0; token < logits_.size(); ++token) {
-      const double own = log_probability(token);
-      sum += std::exp(static_cast<float>(own)) * (own - other.log_probability(token));
-    }
-    return sum;
-  }
-
- private:
-  std::span<const float> logits_;
-  size_t top_;
-  double log_sum_;
-};
 
 struct Sums {
   size_t tokens = 0;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "formats/tbm_writer.h"
+#include "tools/convert/calibration/parts.h"
+#include "tools/convert/calibration/stream.h"
+#include "tools/convert/plan.h"
+
+namespace lacuna {
+
+struct LayerTask {
+  const ModelConfig& config;
+  const Recipe& recipe;
+  size_t layer;
+  const LayerWeights& original;
+  PrunedParts pruned;
+  Stream& dense;       ///< The text, as the original model brings it to this layer.
+  Stream& compressed;  ///< As the layers that are already fitted bring it.
+  Processor processor;
+};
+
+/// Fits each projection in turn, from the compressed model's inputs to the dense model's outputs,
+/// so that it also mends the errors of all before it. Writes the tensors that have changed.
+void fit_layer(const LayerTask& task, TbmWriter& writer);
+
+}  // namespace lacuna

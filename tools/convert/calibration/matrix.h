@@ -1,0 +1,36 @@
+// Dense algebra for calibration. Products run on the dispatched kernels, so that they are fast and
+// the same to the bit on any number of threads.
+#pragma once
+
+#include <Eigen/Core>
+#include <optional>
+#include <span>
+
+#include "engine/runtime/multiplier.h"
+
+namespace lacuna {
+
+using Index = Eigen::Index;
+using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Vector = Eigen::VectorXf;
+
+inline std::span<float> row_of(Matrix& matrix, size_t row) {
+  return {&matrix(static_cast<Index>(row), 0), static_cast<size_t>(matrix.cols())};
+}
+
+Matrix decode_matrix(const Tensor& tensor);
+/// Valid while the matrix keeps its memory.
+Tensor view_of(const Matrix& matrix);
+Matrix transposed(const Matrix& matrix);
+
+/// a x transpose(b)
+Matrix row_products(const Matrix& a, const Matrix& b, Processor processor);
+/// a x transpose(a), in half the time.
+Matrix gram(const Matrix& a, Processor processor);
+
+/// The lower triangular M with transpose(M) x M = inverse(symmetric + ridge x I). Raises the ridge
+/// if rounding has made the matrix indefinite.
+Matrix inverse_factor(const Matrix& symmetric, float ridge, Processor processor);
+Matrix inverse(const Matrix& symmetric, float ridge, Processor processor);
+
+}  // namespace lacuna

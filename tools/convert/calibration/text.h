@@ -1,0 +1,17 @@
+#pragma once
+
+#include "tools/convert/evaluation.h"
+#include "tools/convert/plan.h"
+
+namespace lacuna {
+
+/// The last chunks of a calibration text only judge the result.
+constexpr size_t kHeldBackChunks = 4;
+
+/// Chunks as long as the sequence's context: from `given` if there is one, and written by the model
+/// where that is too short. `language` is null for a model without a tokenizer.
+Chunks make_calibration_text(Sequence& sequence, const Language* language,
+                             const std::optional<std::string>& given,
+                             const CalibrationOptions& options);
+
+}  // namespace lacuna
