@@ -156,7 +156,7 @@ const Kernels kKernels{.quantize = quantize,
                        .rotate = rotate,
                        .swiglu = swiglu,
                        .add = add,
- .are_finite = are_finite,
+                       .are_finite = are_finite,
                        .read_memory = read_memory};
 
 }  // namespace lacuna::portable

@@ -58,7 +58,8 @@ std::vector<ChatMessage> read_messages(const lacuna_message* messages, size_t co
   std::vector<ChatMessage> result;
   for (const lacuna_message& message : required(messages, count, "messages")) {
     const auto content = required(message.content, message.content_size, "a message's content");
-    result.push_back({&required(message.role, "a message's role"), {content.begin(), content.end()}});
+    result.push_back(
+        {&required(message.role, "a message's role"), {content.begin(), content.end()}});
   }
   return result;
 }
@@ -91,9 +92,9 @@ const char* lacuna_version() { return LACUNA_VERSION; }
 const char* lacuna_last_error() { return lacuna::api::last_error.data(); }
 
 const char* lacuna_status_name(lacuna_status status) {
-  constexpr std::array kNames{"ok",           "invalid argument", "i/o error",     "malformed",
-                              "unsupported",  "context full",     "out of memory", "numeric error",
-                              "internal error"};
+  constexpr std::array kNames{
+      "ok",           "invalid argument", "i/o error",     "malformed",     "unsupported",
+      "context full", "out of memory",    "numeric error", "internal error"};
   return static_cast<size_t>(status) < kNames.size() ? kNames[status] : "unknown status";
 }
 

@@ -17,10 +17,11 @@ lacuna_status open_model(const lacuna_model_options* given, lacuna_model** model
   return guarded([&] {
     required(model, "model") = nullptr;
     const auto options = read_options<lacuna_model_options>(given, LACUNA_MODEL_OPTIONS_INIT);
-    const LoadOptions load_options{
-        .config = optional_path(options.config_path), .warn = [options](const std::string& text) {
-          if (options.log != nullptr) options.log(options.log_data, text.c_str());
-        }};
+    const LoadOptions load_options{.config = optional_path(options.config_path),
+                                   .warn = [options](const std::string& text) {
+                                     if (options.log != nullptr)
+                                       options.log(options.log_data, text.c_str());
+                                   }};
     auto loaded = std::make_shared<const LoadedModel>(open(), load_options,
                                                       optional_path(options.tokenizer_path));
     *model = new lacuna_model{std::move(loaded)};
@@ -63,9 +64,9 @@ lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_
     }
     const Tokenizer::Options options{.is_bare = (flags & LACUNA_TOKENIZE_BARE) != 0,
                                      .is_from_user = (flags & LACUNA_TOKENIZE_PLAIN) != 0};
-    hand_over(language_of(model).tokenizer().encode({required(text, size, "text").data(), size},
-                                                    options),
-              tokens, &required(count, "count"));
+    hand_over(
+        language_of(model).tokenizer().encode({required(text, size, "text").data(), size}, options),
+        tokens, &required(count, "count"));
   });
 }
 

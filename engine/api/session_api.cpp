@@ -146,7 +146,8 @@ lacuna_status lacuna_session_save(lacuna_session* session, void** state, size_t*
 
 lacuna_status lacuna_session_restore(lacuna_session* session, const void* state, size_t size) {
   return guarded([&] {
-    restore_state(sequence_of(session), required(static_cast<const uint8_t*>(state), size, "state"));
+    restore_state(sequence_of(session),
+                  required(static_cast<const uint8_t*>(state), size, "state"));
   });
 }
 

@@ -53,7 +53,8 @@ class Generation {
     // The last token is always run, for its logits.
     report_.reused_tokens = std::min(static_cast<size_t>(common), history_.size() - 1);
     sequence_.rewind(report_.reused_tokens);
-    return sequence_.extend(Tokens(history_).subspan(report_.reused_tokens), 1, request_.keep_going);
+    return sequence_.extend(Tokens(history_).subspan(report_.reused_tokens), 1,
+                            request_.keep_going);
   }
 
   Ending write_answer() {

@@ -32,7 +32,8 @@ Language::Language(const TextFiles& files)
   add_stop_token(settings_.eos_token);
   if (!stop_tokens_.empty()) return;
   // A version-1 file often comes with nothing but its tokenizer.json.
-  for (const char* usual : {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>"}) {
+  for (const char* usual :
+       {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>"}) {
     if (tokenizer_.bytes_of(tokenizer_.find(usual)).empty()) add_stop_token(usual);
   }
 }

@@ -72,7 +72,8 @@ std::span<const float> Sampler::penalize(std::span<const float> logits) {
     float logit = logits[token];
     const int32_t count = answer_counts_[token];
     if (count >= 0) {
-      logit = logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty;
+      logit =
+          logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty;
     }
     if (count > 0) {
       logit -= settings_.presence_penalty + settings_.frequency_penalty * static_cast<float>(count);

@@ -33,10 +33,9 @@ size_t fit_context(const ModelConfig& config, uint64_t weight_bytes, const Seque
   while (context > kSegmentPositions && needed(context) > budget) {
     context = (context - 1) / kSegmentPositions * kSegmentPositions;
   }
-  const std::string shortage =
-      concat("a context of ", wanted, " tokens needs ",
-             size_text(static_cast<double>(needed(wanted))), " of memory beside the weights, and ",
-             size_text(static_cast<double>(memory)), " are free");
+  const std::string shortage = concat(
+      "a context of ", wanted, " tokens needs ", size_text(static_cast<double>(needed(wanted))),
+      " of memory beside the weights, and ", size_text(static_cast<double>(memory)), " are free");
   if (needed(context) > memory) {
     fail(ErrorKind::memory, shortage, "; not even ", context, " tokens fit: use a smaller model");
   }

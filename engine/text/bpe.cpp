@@ -15,7 +15,8 @@ uint64_t pack(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; 
 void refuse_other_models(const JsonField& model) {
   const std::string type = model["type"].string(model["merges"].present() ? "BPE" : "unnamed");
   if (type != "BPE") {
-    fail(ErrorKind::unsupported, "the model type ", quote(type), " is not implemented; only BPE is");
+    fail(ErrorKind::unsupported, "the model type ", quote(type),
+         " is not implemented; only BPE is");
   }
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!model[key].string("").empty()) {

@@ -20,7 +20,7 @@ class Normalizer {
 
  private:
   struct Step {
-    int unicode_form = 0;                          ///< utf8proc's options, or 0.
+    int unicode_form = 0;                         ///< utf8proc's options, or 0.
     std::optional<Regex> pattern = std::nullopt;  ///< With neither, `text` is prepended.
     std::string text = {};
   };

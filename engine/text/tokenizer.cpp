@@ -21,7 +21,8 @@ Tokenizer::Tokenizer(const JsonField& json)
       pre_tokenizer_(json["pre_tokenizer"]),
       decoder_(json["decoder"]) {
   bytes_.reserve(model_.spellings().size());
-  for (const std::string& spelling : model_.spellings()) bytes_.push_back(decoder_.decode(spelling));
+  for (const std::string& spelling : model_.spellings())
+    bytes_.push_back(decoder_.decode(spelling));
   read_added_tokens(json["added_tokens"]);
   read_post_processor(json["post_processor"]);
 }
@@ -86,7 +87,9 @@ std::vector<Token> Tokenizer::encode(std::string_view text, Options options) con
 std::vector<Token> Tokenizer::encode_bare(const MarkedText& text) const {
   check_size(text.size());
   std::vector<Token> tokens;
-  const PreTokenizer::Emit encode_word = [&](std::string_view word) { model_.encode(word, tokens); };
+  const PreTokenizer::Emit encode_word = [&](std::string_view word) {
+    model_.encode(word, tokens);
+  };
   for (const AddedTokens::Piece& raw : raw_tokens_.split(text)) {
     if (raw.token != kNoToken) {
       tokens.push_back(raw.token);

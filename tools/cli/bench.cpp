@@ -93,9 +93,11 @@ void bench(const BenchArguments& arguments, bool as_json) {
 void describe_cpu(const ModelArguments& model, bool as_json) {
   Json::Array names;
   for (const Tier& tier : available_tiers()) names.emplace_back(tier.name);
-  const size_t threads = model.threads != 0 ? static_cast<size_t>(model.threads) : os::useful_threads();
+  const size_t threads =
+      model.threads != 0 ? static_cast<size_t>(model.threads) : os::useful_threads();
   print_figures(
-      Json::Object{{"isa", choose_tier(model.isa).name}, {"available", names}, {"threads", threads}},
+      Json::Object{
+          {"isa", choose_tier(model.isa).name}, {"available", names}, {"threads", threads}},
       as_json);
 }
 

@@ -75,7 +75,8 @@ class Chat {
     Conversation next = conversation_;
     next.messages.push_back({"user", question});
     const size_t context = session_.info().context;
-    const size_t for_answer = std::min<size_t>(context / 4, static_cast<size_t>(options_.max_tokens));
+    const size_t for_answer =
+        std::min<size_t>(context / 4, static_cast<size_t>(options_.max_tokens));
     size_t dropped = 0;
     if (model_.tokenize_chat(next.messages).size() > context - for_answer) {
       // Each cut makes the session read the rest again, so cut deep.

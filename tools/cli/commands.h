@@ -1,10 +1,11 @@
 // The commands, and what the command line tells them. Each throws if it fails.
 #pragma once
 
-#include <lacuna/lacuna.hpp>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include <lacuna/lacuna.hpp>
 
 #include "tools/convert/plan.h"
 #include "tools/server/server.h"

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <lacuna/lacuna.hpp>
 #include <string>
 #include <vector>
+
+#include <lacuna/lacuna.hpp>
 
 namespace lacuna {
 

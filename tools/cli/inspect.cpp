@@ -19,14 +19,14 @@ double sparsity_of(Pattern pattern) {
 
 Json describe_tensor(const std::string& name, const Tensor& tensor) {
   const uint64_t bytes = stored_bytes(tensor);
-  return Json::Object{
-      {"name", name},
-      {"shape", tensor.rows == 1 ? Json::Array{tensor.cols} : Json::Array{tensor.rows, tensor.cols}},
-      {"dtype", info(tensor.encoding.dtype).name},
-      {"pattern", pattern_name(tensor.encoding.pattern)},
-      {"layout", layout_name(tensor.encoding.layout)},
-      {"bytes", bytes},
-      {"bits_per_weight", 8 * static_cast<double>(bytes) / weights_in(tensor)}};
+  return Json::Object{{"name", name},
+                      {"shape", tensor.rows == 1 ? Json::Array{tensor.cols}
+                                                 : Json::Array{tensor.rows, tensor.cols}},
+                      {"dtype", info(tensor.encoding.dtype).name},
+                      {"pattern", pattern_name(tensor.encoding.pattern)},
+                      {"layout", layout_name(tensor.encoding.layout)},
+                      {"bytes", bytes},
+                      {"bits_per_weight", 8 * static_cast<double>(bytes) / weights_in(tensor)}};
 }
 
 /// Shows what it can of a file that is no whole model.
@@ -74,7 +74,8 @@ Json describe(const Source& source, const ModelArguments& arguments) {
 
 /// A name from a file must not steer the terminal.
 std::string cell(std::string text, size_t width) {
-  std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, '?');
+  std::ranges::replace_if(
+      text, [](char c) { return c < ' ' || c > '~'; }, '?');
   text.resize(std::max(text.size() + 1, width), ' ');
   return text;
 }

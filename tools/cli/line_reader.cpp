@@ -47,7 +47,8 @@ class Editor {
     history(history_.get(), &event, H_SETSIZE, 1000);
     el_set(editor_.get(), EL_EDITOR, "emacs");
     el_set(editor_.get(), EL_HIST, history, history_.get());
-    el_set(editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return kPrompt; });
+    el_set(
+        editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return kPrompt; });
     el_set(editor_.get(), EL_SIGNAL, 1);
   }
 

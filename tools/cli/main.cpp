@@ -1,5 +1,6 @@
 // The command line. CLI11 is slow to compile, so all of it is in this file.
 #include <CLI/CLI.hpp>
+
 #include <charconv>
 #include <csignal>
 
@@ -23,8 +24,8 @@ T parse_number(const std::string& name, const std::string& text, T lowest, T hig
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error != std::errc() || stop != end || !(value >= lowest && value <= highest)) {
-    throw CLI::ValidationError(name, concat("expected a number from ", lowest, " to ", highest,
-                                            ", found ", quote(text)));
+    throw CLI::ValidationError(
+        name, concat("expected a number from ", lowest, " to ", highest, ", found ", quote(text)));
   }
   return value;
 }
@@ -60,14 +61,16 @@ class Command {
   }
 
   CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
-    return app_.add_flag_callback(name, [&target] { target = true; }, help);
+    return app_.add_flag_callback(
+        name, [&target] { target = true; }, help);
   }
 
   void machine_options(ModelArguments& model) const {
     number("-t,--threads", model.threads, 0, 256, "Threads [the big cores that may be used]");
     text("--isa", "TIER", model.isa, "The kernels; `lacuna cpu` lists them [the fastest]")
-        ->check(CLI::IsMember({"auto", "portable", "ssse3", "avx2", "avx512", "neon", "neon-dotprod"})
-                    .description(""));
+        ->check(
+            CLI::IsMember({"auto", "portable", "ssse3", "avx2", "avx512", "neon", "neon-dotprod"})
+                .description(""));
   }
 
   void model_options(ModelArguments& model) const {
@@ -101,8 +104,9 @@ class Command {
     number("--seed", options.seed, 0, UINT64_MAX - 1, "Makes the answer repeatable [random]");
     app_.add_option("--stop", options.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
-    app_.add_flag_callback("--no-speculation", [&options] { options.speculate = 0; },
-                           "Do not guess tokens from the prompt (the answer is the same)");
+    app_.add_flag_callback(
+        "--no-speculation", [&options] { options.speculate = 0; },
+        "Do not guess tokens from the prompt (the answer is the same)");
   }
 
  private:
@@ -114,8 +118,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", concat("lacuna ", lacuna_version()));
     app_.require_subcommand(0, 1);
-    app_.footer("Start with: lacuna chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
-                "`lacuna COMMAND --help` lists a command's options.");
+    app_.footer(
+        "Start with: lacuna chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
+        "`lacuna COMMAND --help` lists a command's options.");
   }
 
   void add_commands() {
@@ -168,7 +173,8 @@ class CommandLine {
 
   [[nodiscard]] std::string command_names() const {
     std::string names;
-    for (const CLI::App* command : app_.get_subcommands(nullptr)) names += ' ' + command->get_name();
+    for (const CLI::App* command : app_.get_subcommands(nullptr))
+      names += ' ' + command->get_name();
     return names + ' ';
   }
 
@@ -178,7 +184,8 @@ class CommandLine {
   }
 
   void add_talking() {
-    const Command once = add("run", "Continue a text, or answer one question", [this] { run(run_); });
+    const Command once =
+        add("run", "Continue a text, or answer one question", [this] { run(run_); });
     once.model(run_.model);
     once.prompt(run_.text);
     once.text("--system", "TEXT", run_.system, "The system prompt")
@@ -190,7 +197,8 @@ class CommandLine {
     talk.text("--system", "TEXT", run_.system, "The system prompt");
     talk.sampling(run_.generation);
 
-    const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(model_, server_); });
+    const Command http =
+        add("serve", "Serve OpenAI's HTTP API", [this] { serve(model_, server_); });
     http.model(model_);
     http.text("--host", "ADDRESS", server_.host, "Where to listen [127.0.0.1]");
     http.number("--port", server_.port, 0, 65535, "0 is any free one [8080]");
@@ -200,23 +208,26 @@ class CommandLine {
         .add_option("--allow-origin", server_.allowed_origins, "Let this web origin in, or *")
         ->allow_extra_args(false);
 
-    add("pull", "Download a model from the Hugging Face hub", [this] {
-      print(pull(model_.name, HubSettings::from_environment()).string() + '\n');
-    }).text("NAME", "", model_.name, "Such as HuggingFaceTB/SmolLM2-135M-Instruct")->required();
+    add("pull", "Download a model from the Hugging Face hub",
+        [this] { print(pull(model_.name, HubSettings::from_environment()).string() + '\n'); })
+        .text("NAME", "", model_.name, "Such as HuggingFaceTB/SmolLM2-135M-Instruct")
+        ->required();
   }
 
   void add_convert() {
-    const Command command = add("convert", "Write a .tbm file: lossless, quantized or pruned", [this] {
-      settle_recipe();
-      convert(convert_);
-    });
+    const Command command =
+        add("convert", "Write a .tbm file: lossless, quantized or pruned", [this] {
+          settle_recipe();
+          convert(convert_);
+        });
     Recipe& recipe = convert_.recipe;
     command.app()
         .add_option("SOURCE", convert_.sources, concat(kModelHelp, "; or several shards"))
         ->required();
     command.text("-o,--output", "FILE", convert_.output, "The file to write")->required();
     const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
-      command.value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
+      command
+          .value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
           ->check(CLI::IsMember({"fp32", "fp16", "bf16", "int8", "int4"}));
     };
     dtype("--dtype", recipe.dtype, "The weights' type [unchanged]");
@@ -266,11 +277,13 @@ class CommandLine {
     show.model(model_);
     show.flag("--json", as_json_, "Print JSON");
 
-    add("verify", "Read every byte of a model and report damage", [this] { verify(model_); })
-        .model(model_);
+    add("verify", "Read every byte of a model and report damage", [this] {
+      verify(model_);
+    }).model(model_);
 
     const Command split = add("tokenize", "Print the token ids of a text", [this] {
-      if (model_.name.empty() && !model_.tokenizer) throw CLI::RequiredError("MODEL or --tokenizer");
+      if (model_.name.empty() && !model_.tokenizer)
+        throw CLI::RequiredError("MODEL or --tokenizer");
       tokenize(model_, text_);
     });
     split.model(model_)->required(false);
@@ -279,11 +292,14 @@ class CommandLine {
     const Command dump = add("logits", "Write the logits of some tokens as a .npy file",
                              [this] { write_logits(logits_); });
     dump.model(logits_.model);
-    dump.value("--tokens", "1,2,3", "The token ids", [this](const std::string& list) {
-          for (const std::string& id : CLI::detail::split(list, ',')) {
-            logits_.tokens.push_back(parse_number("--tokens", CLI::detail::trim_copy(id), 0, INT32_MAX));
-          }
-        })->required();
+    dump.value("--tokens", "1,2,3", "The token ids",
+               [this](const std::string& list) {
+                 for (const std::string& id : CLI::detail::split(list, ',')) {
+                   logits_.tokens.push_back(
+                       parse_number("--tokens", CLI::detail::trim_copy(id), 0, INT32_MAX));
+                 }
+               })
+        ->required();
     dump.text("-o,--output", "FILE", logits_.output, "float32 [tokens, vocabulary]")->required();
     dump.flag("--step", logits_.is_stepwise, "Feed one token at a time");
   }

@@ -11,9 +11,9 @@ namespace lacuna {
 namespace {
 
 std::string npy_header(size_t rows, size_t cols) {
-  std::string header = concat(std::string_view("\x93NUMPY\x01\x00\x76\x00", 10),
-                              "{'descr': '<f4', 'fortran_order': False, 'shape': (", rows, ", ",
-                              cols, "), }");
+  std::string header =
+      concat(std::string_view("\x93NUMPY\x01\x00\x76\x00", 10),
+             "{'descr': '<f4', 'fortran_order': False, 'shape': (", rows, ", ", cols, "), }");
   header.resize(127, ' ');
   return header + '\n';
 }
@@ -70,7 +70,8 @@ void eval(const EvalArguments& arguments, bool as_json) {
     options.cache_type = CacheType::fp16;
     reference_sequence.emplace(*reference, options);
   }
-  const Scores scores = evaluate(sequence, reference_sequence ? &*reference_sequence : nullptr, chunks);
+  const Scores scores =
+      evaluate(sequence, reference_sequence ? &*reference_sequence : nullptr, chunks);
 
   Json json = Json::Object{{"perplexity", scores.perplexity}};
   if (reference) {

@@ -21,8 +21,8 @@ void serve(const ModelArguments& arguments, ServerOptions options) {
 
   Session session = open_session(model, arguments);
   const std::filesystem::path path = arguments.name;
-  options.model_name = repair_utf8(
-      (path.has_filename() ? path : path.parent_path()).filename().string());
+  options.model_name =
+      repair_utf8((path.has_filename() ? path : path.parent_path()).filename().string());
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
   const Server server(model, session, options);
   const bool is_ipv6 = options.host.find(':') != std::string::npos;

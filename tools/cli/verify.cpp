@@ -104,8 +104,8 @@ void verify(const ModelArguments& model) {
   }
   if (archive.tokenizer) check("the tokenizer: ", [&] { check_checksum(*archive.tokenizer); });
   if (faults != 0) {
-    fail(ErrorKind::malformed, source.name, " has ", faults, faults == 1 ? " fault:" : " faults:",
-         report, faults > kMostShown ? "\n  and more" : "");
+    fail(ErrorKind::malformed, source.name, " has ", faults,
+         faults == 1 ? " fault:" : " faults:", report, faults > kMostShown ? "\n  and more" : "");
   }
   if (std::ranges::any_of(archive.tensors, &StoredTensor::mask_set_aside)) {
     warn("some masks have the wrong size and are set aside; the zeros in the weights count");

@@ -36,7 +36,8 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, size_t
   const std::vector<Token> tokens = tokenizer.encode(text, {});
   const std::vector<Token> start = tokenizer.encode("", {});
   Chunks chunks;
-  for (size_t first = 0; first + length <= tokens.size() && chunks.size() < limit; first += length) {
+  for (size_t first = 0; first + length <= tokens.size() && chunks.size() < limit;
+       first += length) {
     chunks.emplace_back(&tokens[first], &tokens[first] + length);
     if (!start.empty() && start[0] == tokens[0]) chunks.back()[0] = start[0];
   }

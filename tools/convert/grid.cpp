@@ -13,7 +13,8 @@ Grid::Grid(Encoding encoding, size_t cols)
       highest(-lowest - 1),
       block_cols(encoding.layout == Layout::tiled ? tiled::kBlockCols
                                                   : std::gcd(cols, tiled::kBlockCols)) {
-  if (encoding.layout == Layout::tiled && encoding.dtype == Dtype::int4 && encoding.pattern.m != 0) {
+  if (encoding.layout == Layout::tiled && encoding.dtype == Dtype::int4 &&
+      encoding.pattern.m != 0) {
     levels.assign(std::begin(tiled::kSparseInt4Levels), std::end(tiled::kSparseInt4Levels));
     std::ranges::sort(levels);
     lowest = levels.front();

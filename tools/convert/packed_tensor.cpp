@@ -97,9 +97,7 @@ void PackedTensor::write_values(size_t row, const float* values) {
 
 void PackedTensor::write_mask(size_t row, size_t group, uint32_t mask) {
   const uint32_t m = view_.encoding.pattern.m;
-  const size_t first_bit = view_.encoding.layout == Layout::flat
-                               ? 0
-                               : group * m;
+  const size_t first_bit = view_.encoding.layout == Layout::flat ? 0 : group * m;
   const size_t offset = view_.encoding.layout == Layout::flat
                             ? (row * (view_.cols / m) + group) * mask_word_bytes(m)
                             : row * divide_up(view_.cols, 8) + first_bit / 8;

@@ -2,10 +2,11 @@
  *
  *   cc -std=c11 generate.c $(pkg-config --static --cflags --libs lacuna) -o generate
  */
-#include <lacuna/lacuna.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include <lacuna/lacuna.h>
 
 static int print_piece(void* stream, const lacuna_piece* piece) {
   /* A result other than 0 cancels. */

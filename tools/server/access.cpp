@@ -31,8 +31,9 @@ void check_origin(const ServerOptions& options, const httplib::Request& request,
                   httplib::Response& response) {
   const std::string origin = request.get_header_value("Origin");
   if (is_own_origin(origin, request.get_header_value("Host"))) return;
-  const auto allowed = std::ranges::find_if(
-      options.allowed_origins, [&](const auto& listed) { return listed == origin || listed == "*"; });
+  const auto allowed = std::ranges::find_if(options.allowed_origins, [&](const auto& listed) {
+    return listed == origin || listed == "*";
+  });
   if (allowed == options.allowed_origins.end()) {
     throw ApiError(403, "requests from other web origins are refused; see --allow-origin");
   }

@@ -38,7 +38,8 @@ void Reply::add(const lacuna_piece& piece) {
   const std::string_view text(piece.text, piece.text_size);
   text_ += text;
   const size_t offset = characters_;
-  characters_ += text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation_byte));
+  characters_ +=
+      text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation_byte));
   if (!request_.top_logprobs || piece.logits == nullptr) return;
 
   const std::span logits(piece.logits, model_.info().vocabulary);
@@ -51,8 +52,9 @@ void Reply::add(const lacuna_piece& piece) {
   std::vector<lacuna_token> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   const auto count = static_cast<ptrdiff_t>(std::min(*request_.top_logprobs, order.size()));
-  std::partial_sort(order.begin(), order.begin() + count, order.end(),
-                    [&](auto a, auto b) { return std::pair(logits[a], b) > std::pair(logits[b], a); });
+  std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](auto a, auto b) {
+    return std::pair(logits[a], b) > std::pair(logits[b], a);
+  });
   Step& step = logprobs_.emplace_back(Step{logprob(piece.token), {}, offset});
   std::transform(order.begin(), order.begin() + count, std::back_inserter(step.top), logprob);
 }
@@ -71,8 +73,8 @@ Json Reply::take(const lacuna_result* end) {
   choice.set("logprobs", !request_.top_logprobs ? Json()
                          : is_chat              ? chat_logprobs()
                                                 : completion_logprobs());
-  choice.set("finish_reason", end == nullptr ? Json()
-                                             : Json(end->finish == LACUNA_FINISH_STOP ? "stop" : "length"));
+  choice.set("finish_reason",
+             end == nullptr ? Json() : Json(end->finish == LACUNA_FINISH_STOP ? "stop" : "length"));
   is_first_ = false;
   text_.clear();
   logprobs_.clear();

@@ -166,7 +166,8 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body, const M
 
   const char* key = is_chat ? "messages" : "prompt";
   with(json, key, [&](const JsonField& field) {
-    request.prompt = is_chat ? model.tokenize_chat(read_messages(field)) : read_prompt(field, model);
+    request.prompt =
+        is_chat ? model.tokenize_chat(read_messages(field)) : read_prompt(field, model);
   });
   if (request.prompt.empty()) throw ApiError(400, concat('`', key, "` is missing or empty"), key);
   if (request.prompt.size() > context) {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <lacuna/lacuna.hpp>
 #include <optional>
 #include <string_view>
 #include <vector>
+
+#include <lacuna/lacuna.hpp>
 
 namespace lacuna {
 

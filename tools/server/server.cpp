@@ -105,7 +105,8 @@ class Server::Routes {
       // Decided here, so that no body is read for a route that does not exist.
       const bool takes_post =
           request.path == "/v1/chat/completions" || request.path == "/v1/completions";
-      if (takes_post ? request.method == "POST" : request.method == "GET" || request.method == "HEAD") {
+      if (takes_post ? request.method == "POST"
+                     : request.method == "GET" || request.method == "HEAD") {
         return Handled::Unhandled;
       }
       throw takes_post ? ApiError(405, "this route takes POST") : no_such_route(request);

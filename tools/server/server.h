@@ -1,10 +1,11 @@
 // OpenAI's HTTP API over one model. It uses the public API alone. docs/server.md is the guide.
 #pragma once
 
-#include <lacuna/lacuna.hpp>
 #include <memory>
 #include <string>
 #include <vector>
+
+#include <lacuna/lacuna.hpp>
 
 namespace lacuna {
 

@@ -63,17 +63,19 @@ typedef struct lacuna_model_options {
   void (*log)(void* log_data, const char* message);
   void* log_data;
 } lacuna_model_options;
-#define LACUNA_MODEL_OPTIONS_INIT {sizeof(lacuna_model_options), NULL, NULL, NULL, NULL}
+#define LACUNA_MODEL_OPTIONS_INIT \
+  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL }
 
 typedef struct lacuna_model_info {
   size_t struct_size;
-  const char* family;     /* transformers' model_type. */
-  size_t vocabulary;      /* The length of a row of logits. */
+  const char* family; /* transformers' model_type. */
+  size_t vocabulary;  /* The length of a row of logits. */
   size_t layers;
   size_t trained_context;
   uint64_t bytes_per_token; /* The weights that are read for each token. */
 } lacuna_model_info;
-#define LACUNA_MODEL_INFO_INIT {sizeof(lacuna_model_info), NULL, 0, 0, 0, 0}
+#define LACUNA_MODEL_INFO_INIT \
+  { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0 }
 
 /* Maps a .tbm file, a folder with manifest.json, or a Hugging Face folder. No weight is copied,
  * so the files must not change while the model is open. */
@@ -134,12 +136,13 @@ enum { LACUNA_CACHE_FP16 = 0, LACUNA_CACHE_INT8 = 1 };
 
 typedef struct lacuna_session_options {
   size_t struct_size;
-  int32_t context;    /* 0: the model's, at most 4096, and less if memory is short. */
-  int32_t threads;    /* 0: the big physical cores that the process may use. */
-  const char* isa;    /* One of lacuna_isa(). Null: the first. */
+  int32_t context;   /* 0: the model's, at most 4096, and less if memory is short. */
+  int32_t threads;   /* 0: the big physical cores that the process may use. */
+  const char* isa;   /* One of lacuna_isa(). Null: the first. */
   size_t cache_type; /* LACUNA_CACHE_... */
 } lacuna_session_options;
-#define LACUNA_SESSION_OPTIONS_INIT {sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16}
+#define LACUNA_SESSION_OPTIONS_INIT \
+  { sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16 }
 
 typedef struct lacuna_session_info {
   size_t struct_size;
@@ -149,7 +152,8 @@ typedef struct lacuna_session_info {
   const lacuna_token* tokens; /* What the session holds. Valid until it changes. */
   size_t token_count;
 } lacuna_session_info;
-#define LACUNA_SESSION_INFO_INIT {sizeof(lacuna_session_info), 0, 0, NULL, NULL, 0}
+#define LACUNA_SESSION_INFO_INIT \
+  { sizeof(lacuna_session_info), 0, 0, NULL, NULL, 0 }
 
 LACUNA_API lacuna_status lacuna_session_open(const lacuna_model* model,
                                              const lacuna_session_options* options,
@@ -212,9 +216,11 @@ typedef struct lacuna_generate_options {
   int (*should_cancel)(void* user_data); /* Asked often, also while the prompt is read. */
   void* user_data;
 } lacuna_generate_options;
-#define LACUNA_GENERATE_OPTIONS_INIT                                                              \
-  {sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, 0, \
-   NULL, 0, NULL, NULL, NULL}
+#define LACUNA_GENERATE_OPTIONS_INIT                                                             \
+  {                                                                                              \
+    sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
+        0, NULL, 0, NULL, NULL, NULL                                                             \
+  }
 
 typedef enum lacuna_finish {
   LACUNA_FINISH_STOP = 0, /* A stop token or a stop string. */
@@ -233,7 +239,8 @@ typedef struct lacuna_result {
   double prompt_seconds;
   double generation_seconds;
 } lacuna_result;
-#define LACUNA_RESULT_INIT {sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0}
+#define LACUNA_RESULT_INIT \
+  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0 }
 
 /* Continues a whole prompt. What the session holds is replaced, but a common start is not computed
  * again; the answer is the same either way. Cancelling is no failure. `result` may be null. */

@@ -165,7 +165,8 @@ class Model {
 
   [[nodiscard]] std::string render_chat(const std::vector<Message>& messages) const {
     return detail::collect<std::string>([&](char** text, size_t* size) {
-      return lacuna_chat_render(handle(), detail::view(messages).data(), messages.size(), text, size);
+      return lacuna_chat_render(handle(), detail::view(messages).data(), messages.size(), text,
+                                size);
     });
   }
 

@@ -129,8 +129,8 @@ Value apply_filter(std::string_view name, const Value& subject, const Arguments&
   if (name == "tojson") return json_of(subject, arguments);
   if (name == "map") return map(subject, arguments);
   if (name == "default" || name == "d") {
-    const bool is_missing = arguments.get(1, "boolean").is_true() ? !subject.is_true()
-                                                                  : subject.is<Value::Undefined>();
+    const bool is_missing =
+        arguments.get(1, "boolean").is_true() ? !subject.is_true() : subject.is<Value::Undefined>();
     return is_missing ? arguments.get(0, "default_value") : subject;
   }
   if (is_one_of(name, {"trim", "upper", "lower", "capitalize", "title", "replace"})) {

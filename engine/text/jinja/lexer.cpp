@@ -44,7 +44,9 @@ class Lexer {
   }
 
  private:
-  void add(Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
+  void add(Kind kind, std::string_view text) {
+    lexemes_.push_back({kind, std::string(text), line_});
+  }
 
   std::string_view take(size_t count) {
     const std::string_view taken = rest_.substr(0, count);
@@ -53,7 +55,9 @@ class Lexer {
     return taken;
   }
 
-  bool accept(std::string_view text) { return rest_.starts_with(text) && !take(text.size()).empty(); }
+  bool accept(std::string_view text) {
+    return rest_.starts_with(text) && !take(text.size()).empty();
+  }
 
   [[noreturn]] void complain(std::string_view problem) const {
     reject("line ", line_, ": ", problem);

@@ -183,7 +183,8 @@ class Parser {
     while (accept("if")) {
       Node condition = either();
       Node otherwise = accept("else") ? expression() : literal({});
-      result = make(NodeKind::choice, std::move(condition), std::move(result), std::move(otherwise));
+      result =
+          make(NodeKind::choice, std::move(condition), std::move(result), std::move(otherwise));
     }
     return result;
   }
@@ -248,8 +249,8 @@ class Parser {
   Node test(Node subject) {
     const bool is_negated = accept("not");
     Node result = make_named(NodeKind::test, name(), std::move(subject));
-    const bool sees_value = peek().kind == Kind::symbol ? sees({"[", "{"})
-                                                        : !sees({"else", "or", "and", "if", "is"});
+    const bool sees_value =
+        peek().kind == Kind::symbol ? sees({"[", "{"}) : !sees({"else", "or", "and", "if", "is"});
     if (accept("(")) {
       read_arguments(result);
     } else if (sees_value) {

@@ -47,9 +47,9 @@ bool Value::is_true() const {
 }
 
 const char* Value::type_name() const {
-  constexpr std::array kNames{"an undefined value", "none",       "a boolean", "an integer",
-                              "a float",            "a namespace", "a function", "a string",
-                              "a list",             "a mapping"};
+  constexpr std::array kNames{
+      "an undefined value", "none",       "a boolean", "an integer", "a float",
+      "a namespace",        "a function", "a string",  "a list",     "a mapping"};
   return kNames[data_.index()];
 }
 

@@ -51,7 +51,8 @@ struct Groundwork {
     if (work.chunks.size() <= kHeldBackChunks) root["chunks"].reject("more chunks");
     for (size_t i = 0; i < work.pruned.size() * kParts.size(); ++i) {
       const JsonField layer = root["pruned"].items().at(i / kParts.size());
-      work.pruned[i / kParts.size()][i % kParts.size()] = layer.items().at(i % kParts.size()).boolean(false);
+      work.pruned[i / kParts.size()][i % kParts.size()] =
+          layer.items().at(i % kParts.size()).boolean(false);
     }
     return work;
   }
@@ -81,7 +82,8 @@ class Calibration {
         options_(options),
         pool_(options.threads),
         processor_{*choose_tier(options.isa).kernels, pool_},
-        given_(settings_.text ? std::optional(with_plain_line_ends(read_text_file(*settings_.text))) : std::nullopt),
+        given_(settings_.text ? std::optional(with_plain_line_ends(read_text_file(*settings_.text)))
+                              : std::nullopt),
         workplace_(output, key()) {}
 
   void run(const TextFiles& text, const fs::path& output) {
@@ -96,11 +98,11 @@ class Calibration {
 
  private:
   [[nodiscard]] std::string key() const {
-    return concat(LACUNA_VERSION, ' ', model_.fingerprint(), ' ', choose_tier(options_.isa).name, ' ',
-                  options_.context, ' ', recipe_.dtype ? info(*recipe_.dtype).name : "", ' ',
-                  recipe_.format_version, ' ', pattern_name(recipe_.sparsity), ' ', settings_.tokens,
-                  ' ', settings_.seed, ' ', settings_.sparse_fraction, ' ', settings_.tuning_epochs,
-                  ' ', given_.value_or(""));
+    return concat(LACUNA_VERSION, ' ', model_.fingerprint(), ' ', choose_tier(options_.isa).name,
+                  ' ', options_.context, ' ', recipe_.dtype ? info(*recipe_.dtype).name : "", ' ',
+                  recipe_.format_version, ' ', pattern_name(recipe_.sparsity), ' ',
+                  settings_.tokens, ' ', settings_.seed, ' ', settings_.sparse_fraction, ' ',
+                  settings_.tuning_epochs, ' ', given_.value_or(""));
   }
 
   Groundwork lay_groundwork(bool has_tokenizer) {
@@ -111,8 +113,9 @@ class Calibration {
       Groundwork work;
       work.chunks = make_calibration_text(sequence, has_tokenizer ? &model_.language() : nullptr,
                                           given_, settings_);
-      work.pruned = choose_pruned_parts(model_, {work.chunks.begin(), work.chunks.end() - kHeldBackChunks},
-                                        recipe_.sparsity, settings_.sparse_fraction, processor_);
+      work.pruned =
+          choose_pruned_parts(model_, {work.chunks.begin(), work.chunks.end() - kHeldBackChunks},
+                              recipe_.sparsity, settings_.sparse_fraction, processor_);
       work.save(path);
       return work;
     } catch (const Error&) {
@@ -134,7 +137,9 @@ class Calibration {
       if (!was_done) {
         TbmWriter writer(path, kNewestFormatVersion);
         about(concat("layer ", layer), [&] {
-          fit_layer({config, recipe_, layer, original, work.pruned[layer], dense, compressed, processor_}, writer);
+          fit_layer(
+              {config, recipe_, layer, original, work.pruned[layer], dense, compressed, processor_},
+              writer);
         });
         writer.finish(Json::Object{});
       }
@@ -156,8 +161,9 @@ class Calibration {
     Sequence reference(model_, options_);
     const Scores scores = evaluate(sequence, &reference, held_back);
     note(concat(output.string(), ": ", size_text(static_cast<double>(fs::file_size(output))),
-                "; on ", scores.tokens, " held-back tokens, KL divergence ", fixed(scores.mean_kl, 4),
-                " and top-1 agreement ", fixed(100 * scores.top1_agreement, 1), '%'));
+                "; on ", scores.tokens, " held-back tokens, KL divergence ",
+                fixed(scores.mean_kl, 4), " and top-1 agreement ",
+                fixed(100 * scores.top1_agreement, 1), '%'));
     if (scores.mean_kl < kBadDivergence) return;
     warn(recipe_.sparsity.m == 0
              ? "the model is badly hurt; use --dtype int8"
@@ -183,7 +189,8 @@ void write_calibrated_model(const LoadedModel& model, const TextFiles& text, con
   // What would stop the writing should not wait until after an hour of fitting.
   if (recipe.format_version == 1) write_version_1_config(model.config());
   expect_checksums(model.checkpoint().source);
-  if (options.context == 0) options.context = std::min(kChunkLength, model.config().trained_context);
+  if (options.context == 0)
+    options.context = std::min(kChunkLength, model.config().trained_context);
   options.context = std::max<size_t>(options.context, 8);
   Calibration(model, recipe, options, output).run(text, output);
 }

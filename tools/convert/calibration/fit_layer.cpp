@@ -39,7 +39,8 @@ class LayerFit {
     fit_readers(Stage::gate_up);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
     const bool is_pruned = task_.pruned[kGate] || task_.pruned[kUp] || task_.pruned[kDown];
-    if (!is_pruned) for (const size_t part : {kGate, kUp}) pack(part);
+    if (!is_pruned)
+      for (const size_t part : {kGate, kUp}) pack(part);
     fit_writer(kDown);
     if (is_pruned) {
       tune();
@@ -97,7 +98,8 @@ class LayerFit {
       if (!bias.empty()) outputs.rowwise() -= Eigen::RowVectorXf::Map(bias.data(), outputs.cols());
       const Matrix inputs = transposed(emphasis.asDiagonal() * now.input);
       accumulate(products, gram(inputs, processor_));
-      accumulate(wanted, row_products(transposed(emphasis.asDiagonal() * outputs), inputs, processor_));
+      accumulate(wanted,
+                 row_products(transposed(emphasis.asDiagonal() * outputs), inputs, processor_));
     }
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
@@ -127,12 +129,14 @@ class LayerFit {
   void fit(size_t part, const Matrix& original, const Matrix& ideal,
            std::shared_ptr<const InputStatistics> inputs) {
     Tensor& tensor = current(part).weights;
-    const Dtype dtype = choose_dtype(task_.recipe, task_.config, Role::projection, tensor.encoding.dtype);
+    const Dtype dtype =
+        choose_dtype(task_.recipe, task_.config, Role::projection, tensor.encoding.dtype);
     Fitted& fitted = fitted_[part];
     const Pattern pattern = task_.recipe.sparsity;
-    fitted.encoding = task_.pruned[part]
-                          ? choose_encoding(dtype, pattern, tensor.cols, kNewestFormatVersion)
-                          : choose_encoding(dtype, occupancy_of(original), tensor.cols, kNewestFormatVersion);
+    fitted.encoding =
+        task_.pruned[part]
+            ? choose_encoding(dtype, pattern, tensor.cols, kNewestFormatVersion)
+            : choose_encoding(dtype, occupancy_of(original), tensor.cols, kNewestFormatVersion);
     fitted.has_zeros = task_.pruned[part] || fitted.encoding.pattern.m != 0;
     if (task_.pruned[part] && !obeys_pattern(original)) {
       fitted.weights = prune(ideal, pattern, *inputs, processor_);
@@ -169,11 +173,13 @@ class LayerFit {
     const Index length = residual.rows();
     if (chunk == 0) {
       const Index tokens = length * static_cast<Index>(task_.dense.chunks());
-      examples_ = {Matrix(tokens, residual.cols()), Matrix(tokens, residual.cols()), Vector(tokens)};
+      examples_ = {Matrix(tokens, residual.cols()), Matrix(tokens, residual.cols()),
+                   Vector(tokens)};
     }
     for (Index token = 0; token < length; ++token) {
       processor_.kernels.rms_norm(&residual(token, 0), current_.feed_forward_norm.data(),
-                                  task_.config.norm_epsilon, task_.config.hidden_size, &residual(token, 0));
+                                  task_.config.norm_epsilon, task_.config.hidden_size,
+                                  &residual(token, 0));
     }
     const Index first = length * static_cast<Index>(chunk);
     examples_.inputs.middleRows(first, length) = residual;
@@ -184,7 +190,8 @@ class LayerFit {
   void tune() {
     if (!is_tuned()) return;
     const auto tuned = [this](size_t part) {
-      return TunedProjection{fitted_[part].weights, current(part).bias, fitted_[part].inputs->spread};
+      return TunedProjection{fitted_[part].weights, current(part).bias,
+                             fitted_[part].inputs->spread};
     };
     tune_feed_forward(tuned(kGate), tuned(kUp), tuned(kDown), examples_, options().tuning_epochs,
                       options().seed + task_.layer, processor_);
@@ -193,7 +200,8 @@ class LayerFit {
 
   void pack(size_t part) {
     Fitted& fitted = fitted_[part];
-    fitted.packed = quantize(fitted.weights, fitted.encoding, fitted.has_zeros, *fitted.inputs, processor_);
+    fitted.packed =
+        quantize(fitted.weights, fitted.encoding, fitted.has_zeros, *fitted.inputs, processor_);
     current(part).weights = fitted.packed->view();
     fitted.weights = {};
     fitted.inputs.reset();
@@ -205,8 +213,9 @@ class LayerFit {
       writer.add_tensor(kParts[part].tensor_name(task_.layer), tensor.encoding, tensor.rows,
                         tensor.cols, {tensor.values, static_cast<size_t>(stored_bytes(tensor))});
       if (bias.empty()) continue;
-      writer.add_tensor(kParts[part].tensor_name(task_.layer, ".bias"), {}, 1, bias.size(),
-                        {reinterpret_cast<const uint8_t*>(bias.data()), bias.size() * sizeof(float)});
+      writer.add_tensor(
+          kParts[part].tensor_name(task_.layer, ".bias"), {}, 1, bias.size(),
+          {reinterpret_cast<const uint8_t*>(bias.data()), bias.size() * sizeof(float)});
     }
   }
 

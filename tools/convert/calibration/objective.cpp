@@ -15,16 +15,19 @@ const float kDamping = knob("DAMP", 0.01F);
 
 InputStatistics::InputStatistics(Matrix products) : correlation(std::move(products)) {
   if (!correlation.allFinite()) {
-    fail(ErrorKind::numeric, "the activations are NaN or infinite; `lacuna verify` checks the file");
+    fail(ErrorKind::numeric,
+         "the activations are NaN or infinite; `lacuna verify` checks the file");
   }
   const Vector energy = correlation.diagonal();
   std::vector<float> sorted(energy.begin(), energy.end());
   std::ranges::sort(sorted);
   // An input that is silent in this text may still speak in another.
-  const float floor = std::max(knob("FLOOR", 0.01F) * sorted[sorted.size() / 2], 1e-10F * sorted.back()) + 1e-20F;
+  const float floor =
+      std::max(knob("FLOOR", 0.01F) * sorted[sorted.size() / 2], 1e-10F * sorted.back()) + 1e-20F;
   spread = (energy.array() + floor).sqrt();
   correlation.diagonal() = spread.cwiseAbs2();
-  correlation = spread.cwiseInverse().asDiagonal() * correlation * spread.cwiseInverse().asDiagonal();
+  correlation =
+      spread.cwiseInverse().asDiagonal() * correlation * spread.cwiseInverse().asDiagonal();
   pull = Vector::Constant(energy.size(), 1 + kDamping) - energy.cwiseQuotient(spread.cwiseAbs2());
   correlation.diagonal().array() += kDamping;
 }
@@ -33,7 +36,8 @@ Matrix InputStatistics::ideal_weights(const Matrix& wanted, const Matrix& origin
                                       Processor processor) const {
   const Matrix scaled = original * spread.asDiagonal();
   // Solving for the change keeps the rounding errors as small as the change.
-  const Matrix shortfall = wanted * spread.cwiseInverse().asDiagonal() + scaled * pull.asDiagonal() -
+  const Matrix shortfall = wanted * spread.cwiseInverse().asDiagonal() +
+                           scaled * pull.asDiagonal() -
                            row_products(scaled, correlation, processor);
   const Matrix change = row_products(shortfall, inverse(correlation, 0, processor), processor);
   return original + change * spread.cwiseInverse().asDiagonal();

@@ -50,7 +50,9 @@ class Admm {
     });
   }
 
-  [[nodiscard]] Matrix result() const { return sparse_ * inputs_.spread.cwiseInverse().asDiagonal(); }
+  [[nodiscard]] Matrix result() const {
+    return sparse_ * inputs_.spread.cwiseInverse().asDiagonal();
+  }
 
  private:
   const InputStatistics& inputs_;
@@ -69,8 +71,10 @@ Matrix prune(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs
   // A weak penalty lets the mask move, and a strong one makes it stay.
   const float rounds = knob("ROUNDS", 12);
   for (float round = 0; round < rounds; ++round) {
-    admm.run(knob("RHO", 0.05F) * std::pow(knob("RHOEND", 4) / knob("RHO", 0.05F), round / (rounds - 1)), int(knob("STEPS", 10)),
-             [pattern](Index /*row*/, std::span<float> weights) { keep_largest(weights, pattern); });
+    admm.run(
+        knob("RHO", 0.05F) * std::pow(knob("RHOEND", 4) / knob("RHO", 0.05F), round / (rounds - 1)),
+        int(knob("STEPS", 10)),
+        [pattern](Index /*row*/, std::span<float> weights) { keep_largest(weights, pattern); });
   }
   admm.settle(admm.result());
   return admm.result();
@@ -80,7 +84,9 @@ Matrix prune_roughly(const Matrix& ideal, Pattern pattern, const InputStatistics
                      Processor processor) {
   Admm admm(ideal, ideal, inputs, processor);
   for (const float penalty : {0.2F, 0.6F, 2.0F}) {
-    admm.run(penalty, 8, [pattern](Index /*row*/, std::span<float> weights) { keep_largest(weights, pattern); });
+    admm.run(penalty, 8, [pattern](Index /*row*/, std::span<float> weights) {
+      keep_largest(weights, pattern);
+    });
   }
   return admm.result();
 }
@@ -92,7 +98,8 @@ Matrix refit(const Matrix& ideal, const Matrix& sparse, const InputStatistics& i
   return admm.result();
 }
 
-std::vector<Index> balanced_order(const Matrix& weights, uint32_t m, const InputStatistics& inputs) {
+std::vector<Index> balanced_order(const Matrix& weights, uint32_t m,
+                                  const InputStatistics& inputs) {
   const Vector strength = weights.colwise().norm().transpose().cwiseProduct(inputs.spread);
   std::vector<Index> ranking(static_cast<size_t>(weights.cols()));
   std::iota(ranking.begin(), ranking.end(), 0);

@@ -10,7 +10,7 @@ Matrix prune(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs
 
 /// A sixth of the work, for comparing tensors.
 Matrix prune_roughly(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs,
- Processor processor);
+                     Processor processor);
 
 /// The same for the zeros that `sparse` already has.
 Matrix refit(const Matrix& ideal, const Matrix& sparse, const InputStatistics& inputs,

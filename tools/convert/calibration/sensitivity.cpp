@@ -21,7 +21,8 @@ class Probe {
       : weights(model.weights()),
         width_(model.config().vocabulary),
         length_(std::min(kProbeLength, chunks[0].size())),
-        chunks_(chunks.end() - static_cast<Index>(std::min(kProbeChunks, chunks.size())), chunks.end()),
+        chunks_(chunks.end() - static_cast<Index>(std::min(kProbeChunks, chunks.size())),
+                chunks.end()),
         decoder_(model.config(), weights, processor, length_, CacheType::fp16),
         original_(predict()) {}
 
@@ -29,7 +30,8 @@ class Probe {
     const std::vector<float> logits = predict();
     double sum = 0;
     for (size_t first = 0; first < logits.size(); first += width_) {
-      sum += Distribution({&original_[first], width_}).divergence_of(Distribution({&logits[first], width_}));
+      sum += Distribution({&original_[first], width_})
+                 .divergence_of(Distribution({&logits[first], width_}));
     }
     return sum;
   }
@@ -89,7 +91,8 @@ std::vector<Candidate> rank(const LoadedModel& model, const Chunks& chunks, Patt
       const Tensor original = std::exchange(tensor, view_of(pruned));
       const auto size = static_cast<double>(pruned.size());
       const double divergence = probe.divergence();
-      candidates.push_back({layer, part, size, std::isfinite(divergence) ? divergence / size : 1e30});
+      candidates.push_back(
+          {layer, part, size, std::isfinite(divergence) ? divergence / size : 1e30});
       tensor = original;
       progress.advance(1);
     }
@@ -102,7 +105,8 @@ std::vector<Candidate> rank(const LoadedModel& model, const Chunks& chunks, Patt
 }  // namespace
 
 std::vector<PrunedParts> choose_pruned_parts(const LoadedModel& model, const Chunks& chunks,
-                                             Pattern pattern, double fraction, Processor processor) {
+                                             Pattern pattern, double fraction,
+                                             Processor processor) {
   std::vector<PrunedParts> chosen(model.config().layers.size());
   if (pattern.m == 0 || fraction == 0) return chosen;
   if (fraction == 1) {

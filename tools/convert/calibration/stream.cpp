@@ -12,12 +12,14 @@ Stream::Stream(const ModelConfig& config, const Tensor& embedding, const Chunks&
   for (const std::vector<Token>& chunk : chunks) {
     Matrix& residual = residuals_.emplace_back(chunk.size(), config.hidden_size);
     for (size_t i = 0; i < chunk.size(); ++i) {
-      decode(embedding, static_cast<size_t>(chunk[i]), 0, embedding.cols, row_of(residual, i).data());
+      decode(embedding, static_cast<size_t>(chunk[i]), 0, embedding.cols,
+             row_of(residual, i).data());
     }
   }
 }
 
-Stream::Snapshot Stream::look(const LayerWeights& weights, size_t chunk, std::optional<Stage> stage) {
+Stream::Snapshot Stream::look(const LayerWeights& weights, size_t chunk,
+                              std::optional<Stage> stage) {
   Snapshot snapshot{.input = {}, .residual = residuals_[chunk]};
   const Index tokens = snapshot.residual.rows();
   const size_t width = stage == Stage::output ? config_.query_size()

@@ -60,7 +60,8 @@ class Author {
   [[nodiscard]] std::vector<Token> open_user_turn(std::vector<ChatMessage> messages) const {
     messages.push_back({"user", "\x01"});
     const MarkedText text = language_->chat_template().render(messages, false);
-    std::vector<Token> tokens = language_->tokenizer().encode_bare(text.part(0, text.text().rfind('\x01')));
+    std::vector<Token> tokens =
+        language_->tokenizer().encode_bare(text.part(0, text.text().rfind('\x01')));
     if (tokens.empty()) fail(ErrorKind::unsupported, "the chat template marks no user's turn");
     return tokens;
   }
@@ -98,7 +99,8 @@ Chunks make_calibration_text(Sequence& sequence, const Language* language,
     const Tokenizer& tokenizer = sequence.model().language().tokenizer();
     const std::vector<Token> tokens = tokenizer.encode(*given, {});
     if (given->find_first_not_of(" \t\n") == std::string::npos) {
-      fail(ErrorKind::invalid_argument, "the calibration text is empty; give some, or leave out --calibration");
+      fail(ErrorKind::invalid_argument,
+           "the calibration text is empty; give some, or leave out --calibration");
     }
     chunks = tokens.size() < length ? Chunks{author.continue_text(tokens)}
                                     : cut_into_chunks(tokenizer, *given, length, SIZE_MAX);

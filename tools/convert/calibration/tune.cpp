@@ -89,7 +89,8 @@ class Network {
       gate.row(row) = up.row(row).array() * (sigmoid + silu * (1 - sigmoid));
       up.row(row) = silu;
     });
-    Matrix error = emphasis.asDiagonal() * (down_.apply(hidden) - examples_.outputs(tokens, Eigen::all));
+    Matrix error =
+        emphasis.asDiagonal() * (down_.apply(hidden) - examples_.outputs(tokens, Eigen::all));
     const double loss = error.squaredNorm();
     if (rate == 0) return loss;
 
