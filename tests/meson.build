@@ -1,0 +1,62 @@
+if not is_variable('tools')
+  subdir_done()
+endif
+
+if get_option('fuzzers')
+  foreach name : ['safetensors', 'tbm', 'template', 'tokenizer']
+    executable(
+      'fuzz-' + name,
+      'fuzz' / name + '.cpp',
+      dependencies: engine,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endforeach
+endif
+
+gtest = [
+  dependency('gtest_main', include_type: 'system', required: get_option('tests'), disabler: true),
+  dependency('gmock', include_type: 'system', required: get_option('tests'), disabler: true),
+]
+unit_tests = executable(
+  'unit-tests',
+  'engine/api_test.cpp',
+  'engine/reference_test.cpp',
+  'engine/sampling_test.cpp',
+  'engine/template_test.cpp',
+  'engine/thread_pool_test.cpp',
+  'engine/tokenizer_test.cpp',
+  'formats/half_test.cpp',
+  'formats/json_test.cpp',
+  'formats/system_test.cpp',
+  'kernels/attention_test.cpp',
+  'kernels/elementwise_test.cpp',
+  'kernels/product_test.cpp',
+  'support/support.cpp',
+  'tools/calibration_test.cpp',
+  'tools/convert_test.cpp',
+  cpp_args: [
+    '-DLACUNA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    use_linux ? '-DLACUNA_ASKS_LINUX' : [],
+  ],
+  dependencies: [tools, eigen, gtest],
+  override_options: ['optimization=0'],
+  build_by_default: false,
+)
+reports = meson.project_build_root() / 'meson-logs'
+test('unit', unit_tests, args: '--gtest_output=xml:' + reports / 'unit.xml', timeout: 3600)
+
+python = import('python').find_installation(
+  'python3',
+  modules: ['numpy', 'pytest'],
+  required: false,
+)
+if python.found() and not meson.is_cross_build()
+  test(
+    'command-line',
+    python,
+    args: ['-m', 'pytest', '--junitxml', reports / 'command-line.xml', meson.current_source_dir() / 'cli'],
+    env: {'LACUNA': program.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    depends: program,
+    timeout: 3600,
+  )
+endif

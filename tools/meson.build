@@ -2,10 +2,11 @@ if not get_option('program') or meson.is_subproject()
   subdir_done()
 endif
 
-header_only = [
-  dependency('eigen3', include_type: 'system'),
-  dependency('CLI11', include_type: 'system'),
-]
+eigen = declare_dependency(
+  dependencies: dependency('eigen3', include_type: 'system'),
+  compile_args: ['-DEIGEN_NO_DEBUG', '-DEIGEN_MPL2_ONLY'],
+)
+cli11 = dependency('CLI11', include_type: 'system')
 compiler.has_header('xsimd/xsimd.hpp', required: true)
 curl = dependency('libcurl', version: '>=7.85', required: get_option('hub'))
 httplib = dependency('cpp-httplib', include_type: 'system', required: get_option('server'))
@@ -50,8 +51,8 @@ tools = declare_dependency(
     'lacuna-tools',
     tool_sources,
     # So that the scale search rounds alike with and without vectors.
-    cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-DEIGEN_NO_DEBUG', '-DEIGEN_MPL2_ONLY'],
-    dependencies: [engine, header_only, curl, httplib],
+    cpp_args: ['-ffp-contract=off', '-fno-math-errno'],
+    dependencies: [engine, eigen, curl, httplib],
     override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   ),
   dependencies: engine,
@@ -75,7 +76,7 @@ program = executable(
     httplib.found() ? '-DLACUNA_HAS_SERVER' : [],
     libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
   ],
-  dependencies: [tools, header_only, libedit],
+  dependencies: [tools, cli11, libedit],
   override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
   install: true,
 )

@@ -1,0 +1,57 @@
+#include "tests/kernels/tier_test.h"
+
+namespace lacuna {
+namespace {
+
+class Attending : public TierTest {
+ protected:
+  /// For each query, its normalized result and the logarithm of its total weight.
+  static std::vector<float> attend(const Kernels& tier, SegmentShape shape,
+                                   const std::vector<float>& numbers, size_t at_once) {
+    const std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},  {5, 6},
+                                                        {17, 99}, {0, 16},  {127, 128}};
+    const size_t dim = shape.head_dim;
+    const GuardedBytes segment(segment_bytes(shape));
+    for (size_t at = 0; at < kSegmentPositions; ++at) {
+      tier.remember(shape, segment.data(), at, &numbers[2 * at * dim], &numbers[(2 * at + 1) * dim]);
+    }
+    const GuardedBytes weighted(ranges.size() * padded_dim(shape) * sizeof(float));
+    std::vector<Query> queries;
+    for (const auto& [first, end] : ranges) {
+      queries.push_back({&numbers[queries.size() * 3], first, end,
+                         weighted.floats() + queries.size() * padded_dim(shape), 0, 0});
+    }
+    for (size_t i = 0; i < queries.size(); i += at_once) {
+      tier.attend(shape, segment.data(), &queries[i], std::min(at_once, queries.size() - i));
+    }
+    std::vector<float> results;
+    for (const Query& query : queries) {
+      for (size_t i = 0; i < dim; ++i) results.push_back(query.weighted[i] / query.weight_sum);
+      results.push_back(query.top_score + std::log(query.weight_sum));
+    }
+    return results;
+  }
+};
+
+TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
+  for (const CacheType type : {CacheType::fp16, CacheType::int8}) {
+    for (const size_t dim : {2U, 20U, 64U, 136U}) {
+      const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
+      const std::vector<float> together = attend(kernels(), {type, dim}, numbers, 7);
+      EXPECT_LT(relative_error(together, attend(reference(), {type, dim}, numbers, 7)), 1e-4) << dim;
+      EXPECT_EQ(together, attend(kernels(), {type, dim}, numbers, 1)) << dim;
+    }
+  }
+}
+
+TEST_P(Attending, SurvivesNumbersBeyondFp16) {
+  const SegmentShape shape{CacheType::fp16, 16};
+  const std::vector<float> results =
+      attend(kernels(), shape, std::vector<float>(2 * kSegmentPositions * 16, 1e6F), 7);
+  EXPECT_EQ(results[0], 65504);
+}
+
+LACUNA_FOR_EACH_TIER(Attending);
+
+}  // namespace
+}  // namespace lacuna

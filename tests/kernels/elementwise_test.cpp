@@ -1,0 +1,74 @@
+#include "tests/kernels/tier_test.h"
+
+namespace lacuna {
+namespace {
+
+class Elementwise : public TierTest {
+ protected:
+  /// `apply(kernels, x, other, size)` changes x.
+  template <class Apply>
+  void expect_like_reference(float scale, const Apply& apply) {
+    for (const size_t size : {2U, 6U, 80U, 172U, 576U}) {
+      std::vector<float> want = random_floats(size, random_);
+      for (float& number : want) number *= scale;
+      const std::vector<float> other = random_floats(size, random_);
+      const GuardedBytes got(size * sizeof(float));
+      std::ranges::copy(want, got.floats());
+      apply(kernels(), got.floats(), other.data(), size);
+      apply(reference(), want.data(), other.data(), size);
+      EXPECT_LT(relative_error({got.floats(), size}, want), 1e-5) << size;
+    }
+  }
+};
+
+TEST_P(Elementwise, RmsNorm) {
+  expect_like_reference(0.01F, [](const Kernels& tier, float* x, const float* other, size_t size) {
+    tier.rms_norm(x, other, 1e-4F, size, x);
+  });
+}
+
+TEST_P(Elementwise, Rotate) {
+  expect_like_reference(1, [](const Kernels& tier, float* x, const float* other, size_t size) {
+    tier.rotate(x, other, other + size / 2, size / 2);
+  });
+}
+
+TEST_P(Elementwise, SwigluOverAWideRange) {
+  for (const float scale : {1.0F, 300.0F}) {
+    expect_like_reference(scale, [](const Kernels& tier, float* x, const float* other, size_t size) {
+      x[0] = 1;
+      tier.swiglu(x, other, size);
+    });
+  }
+}
+
+TEST_P(Elementwise, Add) {
+  expect_like_reference(1, [](const Kernels& tier, float* x, const float* other, size_t size) {
+    tier.add(x, other, size);
+  });
+}
+
+TEST_P(Elementwise, FindsANumberThatIsNotFinite) {
+  std::vector<float> numbers(37, 3e38F);
+  EXPECT_TRUE(kernels().are_finite(numbers.data(), numbers.size()));
+  for (float& number : numbers) {
+    for (const float bad : {NAN, -INFINITY}) {
+      number = bad;
+      EXPECT_FALSE(kernels().are_finite(numbers.data(), numbers.size()));
+    }
+    number = 0;
+  }
+}
+
+TEST_P(Elementwise, TheMemoryBenchmarkReadsEveryWord) {
+  const std::vector<float> numbers = random_floats(8192, random_);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(numbers.data());
+  for (const size_t streams : {1U, 2U, 4U, 8U}) {
+    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams), reference().read_memory(bytes, 32768, 1));
+  }
+}
+
+LACUNA_FOR_EACH_TIER(Elementwise);
+
+}  // namespace
+}  // namespace lacuna

@@ -1,0 +1,182 @@
+#include <cmath>
+
+#include "formats/codec.h"
+#include "formats/encoding.h"
+#include "formats/tiled.h"
+#include "tests/kernels/tier_test.h"
+#include "tools/convert/packed_tensor.h"
+#include "tools/convert/pattern.h"
+
+namespace lacuna {
+namespace {
+
+std::vector<Encoding> tiled_encodings() {
+  std::vector<Encoding> encodings;
+  for (const Dtype dtype : {Dtype::int8, Dtype::int4}) {
+    for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
+      encodings.push_back({dtype, Layout::tiled, pattern});
+    }
+  }
+  return encodings;
+}
+
+std::vector<Encoding> row_encodings() {
+  std::vector<Encoding> encodings;
+  for (const DtypeInfo& type : kDtypes) {
+    for (const Layout layout : {Layout::flat, Layout::compact}) {
+      for (const Pattern pattern :
+           std::vector<Pattern>{{}, {2, 4}, {1, 2}, {3, 8}, {8, 16}, {9, 32}, {2, 5}, {7, 12}}) {
+        encodings.push_back({type.dtype, layout, pattern});
+        if (!type.is_integer) continue;
+        for (const size_t group : {6U, 32U}) encodings.push_back({type.dtype, layout, pattern, group});
+      }
+    }
+  }
+  return encodings;
+}
+
+class Products : public TierTest {
+ protected:
+  /// Every buffer ends at a guard page.
+  static std::vector<float> multiply(const Kernels& tier, const Tensor& weights,
+                                     std::span<const float> input, size_t rows_at_once = 1 << 20) {
+    const size_t tokens = input.size() / weights.cols;
+    const GuardedBytes numbers({reinterpret_cast<const uint8_t*>(input.data()), input.size_bytes()});
+    const GuardedBytes quantized(quantized_bytes(tokens, weights.cols));
+    const GuardedBytes output(tokens * weights.rows * sizeof(float));
+    const bool is_tiled = weights.encoding.layout == Layout::tiled;
+    for (size_t token = 0; is_tiled && token < tokens; ++token) {
+      tier.quantize(numbers.floats() + token * weights.cols, weights.cols, token, tokens,
+                    weights.encoding.pattern.m != 0, quantized.data());
+    }
+    for (size_t row = 0; row < weights.rows; row += rows_at_once) {
+      (is_tiled ? tier.multiply_tiles : tier.multiply_rows)(
+          {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows}, row,
+          std::min(row + rows_at_once, weights.rows));
+    }
+    return {output.floats(), output.floats() + tokens * weights.rows};
+  }
+
+  static void expect_right(const Tensor& weights, std::span<const float> input, double tolerance) {
+    SCOPED_TRACE(encoding_name(weights.encoding) + " group " + std::to_string(weights.encoding.group_size) +
+                 " width " + std::to_string(weights.cols));
+    const std::vector<float> batch = multiply(kernels(), weights, input);
+    EXPECT_LT(relative_error(batch, multiply(reference(), weights, input)), tolerance);
+    EXPECT_EQ(batch, multiply(kernels(), weights, input, kRowGrain));
+    const std::vector<float> last = multiply(kernels(), weights, input.last(weights.cols));
+    EXPECT_TRUE(std::ranges::equal(last, std::span(batch).last(weights.rows)));
+  }
+
+  /// Random values, also under cleared mask bits.
+  GuardedBytes random_rows(Encoding encoding, size_t rows, size_t cols) {
+    const Sections sizes = section_sizes(encoding, rows, cols);
+    GuardedBytes bytes(static_cast<size_t>(sizes.total()));
+    std::generate_n(bytes.data(), sizes.total(), [&] { return static_cast<uint8_t>(random_()); });
+    const bool is_integer = info(encoding.dtype).is_integer;
+    const auto count = static_cast<size_t>(is_integer ? sizes.scales / 4 : sizes.values * 8 / info(encoding.dtype).bits);
+    const std::vector<float> numbers = random_floats(count, random_);
+    for (size_t i = 0; i < count; ++i) {
+      encode_float(is_integer ? Dtype::fp32 : encoding.dtype, numbers[i],
+                   bytes.data() + (is_integer ? sizes.values : 0), i);
+    }
+    if (encoding.layout == Layout::compact) {
+      const PackedTensor masks = random_packed({Dtype::fp32, Layout::compact, encoding.pattern}, rows, cols);
+      std::copy_n(masks.view().masks, sizes.masks, bytes.data() + sizes.values + sizes.scales);
+    }
+    return bytes;
+  }
+
+  PackedTensor random_packed(Encoding encoding, size_t rows, size_t cols) {
+    PackedTensor packed(encoding, rows, cols);
+    packed.write_all(
+        [&](size_t /*row*/, std::span<float> weights) {
+          std::ranges::copy(random_floats(cols, random_), weights.begin());
+          if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
+        },
+        one_thread_);
+    return packed;
+  }
+
+  /// Whole numbers with a 127 in each block, which 8-bit activations hold exactly.
+  std::vector<float> exact_input(size_t tokens, size_t cols) {
+    std::vector<float> input(tokens * cols);
+    for (size_t i = 0; i < input.size(); ++i) {
+      input[i] = i % cols % 32 == 0 ? 127 : static_cast<float>(random_() % 255) - 127;
+    }
+    return input;
+  }
+
+  ThreadPool one_thread_{1};
+};
+
+TEST_P(Products, FlatAndCompactRowsMatchTheReference) {
+  for (const Encoding encoding : row_encodings()) {
+    for (const size_t cols : {6U, 80U, 172U, 1120U}) {
+      if (!can_encode(encoding, cols)) continue;
+      const size_t rows = cols > 1000 ? 9 : 39;
+      const GuardedBytes bytes = random_rows(encoding, rows, cols);
+      expect_right(view_tensor(encoding, rows, cols, bytes.data()), random_floats(7 * cols, random_), 1e-5);
+    }
+  }
+}
+
+TEST_P(Products, TilesMatchTheReference) {
+  for (const Encoding encoding : tiled_encodings()) {
+    for (const auto& [cols, tokens] : {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}}) {
+      const GuardedBytes bytes(random_packed(encoding, 71, cols).bytes());
+      const Tensor weights = view_tensor(encoding, 71, cols, bytes.data());
+      expect_right(weights, exact_input(tokens, cols), 1e-5);
+      expect_right(weights, random_floats(size_t{2} * cols, random_), 0.02);
+    }
+  }
+}
+
+TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
+  for (const Encoding encoding : tiled_encodings()) {
+    const Grid grid(encoding, 64);
+    PackedTensor packed(encoding, 4, 64);
+    for (size_t row = 0; row < 4; ++row) {
+      const int8_t multiple = row < 2 ? 127 : -128;
+      std::vector<float> weights(64, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
+      if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
+      packed.write_scaled(row, weights.data(), grid, {1, {multiple, multiple}});
+    }
+    std::vector<float> input(128, 127);
+    std::fill_n(input.begin(), 64, -127);
+    expect_right(packed.view(), input, 1e-6);
+  }
+}
+
+TEST_P(Products, SumsAreNeverFp16) {
+  const std::vector<float> numbers(64, 200);
+  PackedTensor packed({Dtype::fp16}, 1, 64);
+  packed.write_values(0, numbers.data());
+  EXPECT_THAT(multiply(kernels(), packed.view(), numbers), ElementsAre(2'560'000));
+}
+
+TEST_P(Products, OneHugeActivationLeavesASmallError) {
+  std::vector<float> input(576, 1);
+  input[100] = 2000;
+  for (const Encoding encoding : tiled_encodings()) {
+    expect_right(random_packed(encoding, 64, 576).view(), input, 0.01);
+  }
+}
+
+TEST_P(Products, ANanInTheInputReachesTheOutput) {
+  std::vector<float> input(96, 1);
+  input[5] = NAN;
+  for (const Encoding encoding : tiled_encodings()) {
+    EXPECT_TRUE(std::isnan(multiply(kernels(), random_packed(encoding, 3, 96).view(), input)[0]));
+  }
+}
+
+LACUNA_FOR_EACH_TIER(Products);
+
+TEST(Tiers, TheChosenOneIsTheOneThatThisCpuShouldGet) {
+  const char* expected = std::getenv("LACUNA_EXPECTED_ISA");
+  EXPECT_STREQ(choose_tier().name, expected != nullptr ? expected : available_tiers().back().name);
+  EXPECT_THAT(error_of([] { choose_tier("mmx"); }), HasSubstr("choose from portable"));
+}
+
+}  // namespace
+}  // namespace lacuna

@@ -1,0 +1,134 @@
+#include "tests/support/support.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "formats/json_field.h"
+
+namespace lacuna {
+
+fs::path source_path(const std::string& relative) { return fs::path(LACUNA_SOURCE_DIR) / relative; }
+fs::path demo_path() { return source_path("tools/demo/demo.tbm"); }
+
+fs::path shared_path(const std::string& relative) {
+  const char* root = std::getenv("LACUNA_TEST_DATA");
+  return root == nullptr || *root == '\0' ? fs::path() : fs::path(root) / relative;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = fs::temp_directory_path() / "lacuna-test-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path TemporaryFolder::write(const std::string& name, std::string_view bytes) const {
+  fs::create_directories((path_ / name).parent_path());
+  std::ofstream(path_ / name, std::ios::binary) << bytes;
+  return path_ / name;
+}
+
+GuardedBytes::GuardedBytes(size_t size) {
+  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  pages_ = Pages::allocate(round_up(size, page) + page, "a test");
+  uint8_t* guard = pages_.data() + pages_.size() - page;
+  ::mprotect(guard, page, PROT_NONE);
+  data_ = guard - size;
+}
+
+GuardedBytes::GuardedBytes(Bytes contents) : GuardedBytes(contents.size()) {
+  std::ranges::copy(contents, data_);
+}
+
+std::string read_bytes(const fs::path& path) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(path, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+std::vector<float> read_npy(const fs::path& path) {
+  const std::string bytes = read_bytes(path);
+  const size_t start = bytes.find('\n', 10) + 1;
+  std::vector<float> numbers((bytes.size() - start) / sizeof(float));
+  std::memcpy(numbers.data(), &bytes[start], bytes.size() - start);
+  return numbers;
+}
+
+std::vector<Token> read_tokens(const fs::path& path) {
+  const Json json = Json::parse_file(path);
+  std::vector<Token> tokens;
+  for (const JsonField& item : JsonField(json).items()) {
+    tokens.push_back(static_cast<Token>(item.count(0, INT32_MAX)));
+  }
+  return tokens;
+}
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+double relative_error(std::span<const float> got, std::span<const float> want) {
+  if (got.size() != want.size()) return INFINITY;
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    error += std::pow(double{got[i]} - want[i], 2);
+    size += std::pow(double{want[i]}, 2);
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
+}
+
+std::vector<float> random_floats(size_t count, std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  std::vector<float> numbers(count);
+  for (float& number : numbers) number = normal(random);
+  return numbers;
+}
+
+std::mt19937 seeded(uint32_t seed) { return std::mt19937(seed); }
+
+std::vector<float> logits_of(const LoadedModel& model, Tokens tokens,
+                             const SequenceOptions& options, size_t batch) {
+  Sequence sequence(model, options);
+  const size_t width = model.config().vocabulary;
+  std::vector<float> logits(tokens.size() * width);
+  for (size_t done = 0; done < tokens.size(); done = sequence.tokens().size()) {
+    sequence.extend_with_logits(tokens.subspan(done, std::min(batch, tokens.size() - done)),
+                                &logits[done * width]);
+  }
+  return logits;
+}
+
+std::vector<float> logits_of(const fs::path& model, Tokens tokens, const SequenceOptions& options,
+                             size_t batch) {
+  return logits_of(LoadedModel(open_source(model), {}, std::nullopt), tokens, options, batch);
+}
+
+ModelConfig small_config() {
+  return {.hidden_size = 80,
+          .feed_forward_size = 172,
+          .heads = 6,
+          .kv_heads = 2,
+          .head_dim = 20,
+          .vocabulary = 100,
+          .trained_context = 512,
+          .norm_epsilon = 1e-5F,
+          .rope = {},
+          .layers = std::vector<LayerSettings>(2)};
+}
+
+}  // namespace lacuna
