@@ -1,0 +1,20 @@
+if not is_variable('tools')
+  subdir_done()
+endif
+
+google_benchmark = dependency(
+  'benchmark',
+  include_type: 'system',
+  required: get_option('benchmarks'),
+  disabler: true,
+)
+benchmark(
+  'kernels',
+  executable(
+    'kernel-bench',
+    'kernels.cpp',
+    dependencies: [tools, google_benchmark],
+    build_by_default: false,
+  ),
+  timeout: 0,
+)

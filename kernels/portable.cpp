@@ -91,7 +91,8 @@ void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
     for (size_t i = 0; i < shape.head_dim; ++i) {
       weights[position] += query.vector[i] * read(shape, segment, key_place(shape, position), i);
     }
-    weights[position] /= std::sqrt(static_cast<double>(shape.head_dim));
+    // Rounded like the top score, so that none lies above it.
+    weights[position] = static_cast<float>(weights[position] / std::sqrt(shape.head_dim));
     query.top_score = std::max(query.top_score, static_cast<float>(weights[position]));
   }
   double weight_sum = 0;

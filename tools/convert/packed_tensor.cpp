@@ -38,7 +38,7 @@ PackedTensor::PackedTensor(Encoding encoding, size_t rows, size_t cols)
 
 PackedTensor PackedTensor::copy_of(const Tensor& tensor) {
   Encoding encoding = tensor.encoding;
-  if (tensor.masks == nullptr) encoding.pattern = {};
+  if (encoding.layout == Layout::flat && tensor.masks == nullptr) encoding.pattern = {};
   PackedTensor copy(encoding, tensor.rows, tensor.cols);
   const Sections sizes = section_sizes(encoding, tensor.rows, tensor.cols);
   uint8_t* end = std::copy_n(tensor.values, sizes.values, copy.bytes_.data());

@@ -1,0 +1,163 @@
+// Each kernel, type and tier on one thread. `bytes_per_second` is of stored data, to set beside
+// the case `memory`; `weights` counts them as if dense.
+#include <benchmark/benchmark.h>
+
+#include <cstring>
+#include <random>
+
+#include "formats/encoding.h"
+#include "formats/error.h"
+#include "formats/os.h"
+#include "formats/pages.h"
+#include "kernels/tiers.h"
+#include "tools/convert/packed_tensor.h"
+#include "tools/convert/pattern.h"
+#include "tools/convert/scale_search.h"
+
+namespace lacuna {
+namespace {
+
+/// Far more than a cache holds, as a model is.
+constexpr size_t kStreamBytes = size_t{512} << 20;
+constexpr size_t kCols = 2048;
+
+uint8_t* stream() {
+  static const Pages pages = [] {
+    Pages memory = Pages::allocate(kStreamBytes, "the benchmark");
+    os::prefer_huge_pages(memory.data(), memory.size());
+    std::memset(memory.data(), 1, memory.size());
+    return memory;
+  }();
+  return pages.data();
+}
+
+std::vector<float> random_floats(size_t count) {
+  static std::mt19937 random(1);  // NOLINT(cert-msc*)
+  std::vector<float> numbers(count);
+  for (float& number : numbers) number = std::normal_distribution<float>()(random);
+  return numbers;
+}
+
+template <class Step>
+void measure(benchmark::State& state, uint64_t bytes, const Step& step) {
+  while (state.KeepRunning()) {
+    step();
+    benchmark::ClobberMemory();
+  }
+  state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(bytes));
+}
+
+void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding, size_t tokens) {
+  constexpr size_t kRows = 512;
+  PackedTensor packed(encoding, kRows, kCols);
+  ThreadPool pool(1);
+  packed.write_all(
+      [&](size_t /*row*/, std::span<float> weights) {
+        std::ranges::copy(random_floats(kCols), weights.begin());
+        if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
+      },
+      pool);
+  const size_t size = packed.bytes().size();
+  const size_t copies = kStreamBytes / size;
+  for (size_t copy = 0; copy < copies; ++copy) std::ranges::copy(packed.bytes(), stream() + copy * size);
+
+  const bool is_tiled = encoding.layout == Layout::tiled;
+  const std::vector<float> input = random_floats(tokens * kCols);
+  const Pages quantized = Pages::allocate(quantized_bytes(tokens, kCols), "the benchmark");
+  const Pages output = Pages::allocate(tokens * kRows * sizeof(float), "the benchmark");
+  for (size_t token = 0; token < tokens; ++token) {
+    kernels->quantize(&input[token * kCols], kCols, token, tokens, encoding.pattern.m != 0, quantized.data());
+  }
+  size_t copy = 0;
+  measure(state, size, [&] {
+    const Tensor weights = view_tensor(encoding, kRows, kCols, stream() + copy++ % copies * size);
+    (is_tiled ? kernels->multiply_tiles : kernels->multiply_rows)(
+        {&weights, input.data(), quantized.data(), tokens, output.as<float>(), kRows}, 0, kRows);
+  });
+  state.counters["weights"] = {static_cast<double>(kRows * kCols * tokens),
+                               benchmark::Counter::kIsIterationInvariantRate};
+}
+
+void attend(benchmark::State& state, const Kernels* kernels, CacheType type, size_t heads) {
+  const SegmentShape shape{type, 64};
+  const std::vector<float> numbers = random_floats(64 * kSegmentPositions + 1);
+  const size_t size = segment_bytes(shape);
+  for (size_t at = 0; at < kSegmentPositions; ++at) {
+    kernels->remember(shape, stream(), at, &numbers[64 * at], &numbers[64 * at + 1]);
+  }
+  const size_t copies = kStreamBytes / size;
+  for (size_t copy = 1; copy < copies; ++copy) std::memcpy(stream() + copy * size, stream(), size);
+  std::vector<float> weighted(heads * 64);
+  std::vector<Query> queries;
+  for (size_t head = 0; head < heads; ++head) {
+    queries.push_back({&numbers[head], 0, kSegmentPositions, &weighted[64 * head], 0, 0});
+  }
+  size_t copy = 0;
+  measure(state, size, [&] { kernels->attend(shape, stream() + copy++ % copies * size, queries.data(), heads); });
+}
+
+template <class Step>
+void add_row_case(const std::string& name, Step step) {
+  benchmark::RegisterBenchmark(name.c_str(), [step](benchmark::State& state) {
+    const std::vector<float> given = random_floats(kCols);
+    std::vector<float> row(kCols);
+    measure(state, kCols * sizeof(float), [&] {
+      row = given;
+      step(row.data(), given.data());
+    });
+  });
+}
+
+void add_tier(const Tier& tier) {
+  const Kernels* kernels = tier.kernels;
+  const auto name = [&tier](const auto&... parts) { return concat(tier.name, '/', parts...); };
+  for (const size_t streams : {1U, 4U}) {
+    benchmark::RegisterBenchmark(name("memory/streams:", streams).c_str(), [=](benchmark::State& state) {
+      const uint8_t* bytes = stream();
+      measure(state, kStreamBytes, [&] { kernels->read_memory(bytes, kStreamBytes, streams); });
+    });
+  }
+  for (const DtypeInfo& type : kDtypes) {
+    for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
+      for (const Layout layout : {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact}) {
+        const Encoding encoding{type.dtype, layout, pattern};
+        if (!can_encode(encoding, kCols) || (type.is_integer && layout == Layout::flat)) continue;
+        for (const size_t tokens : {1U, 4U, 64U}) {
+          benchmark::RegisterBenchmark(name(encoding_name(encoding), "/tokens:", tokens).c_str(),
+                                       multiply, kernels, encoding, tokens);
+        }
+      }
+    }
+  }
+  for (const size_t heads : {3U, 8U, 64U}) {
+    benchmark::RegisterBenchmark(name("attend fp16/queries:", heads).c_str(), attend, kernels, CacheType::fp16, heads);
+    benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels, CacheType::int8, heads);
+  }
+  add_row_case(name("quantize"), [=](float* row, const float*) { kernels->quantize(row, kCols, 0, 1, false, stream()); });
+  add_row_case(name("remember"), [=](float* row, const float* other) { kernels->remember({CacheType::fp16, kCols}, stream(), 0, row, other); });
+  add_row_case(name("rms_norm"), [=](float* row, const float* other) { kernels->rms_norm(row, other, 1e-5F, kCols, row); });
+  add_row_case(name("rotate"), [=](float* row, const float* other) { kernels->rotate(row, other, other, kCols / 2); });
+  add_row_case(name("swiglu"), [=](float* row, const float* other) { kernels->swiglu(row, other, kCols); });
+  add_row_case(name("add"), [=](float* row, const float* other) { kernels->add(row, other, kCols); });
+}
+
+void add_scale_searches() {
+  for (const Encoding encoding : {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
+                                  Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
+    for (const auto search : {search_scales_scalar, search_scales}) {
+      add_row_case(concat("scale search/", encoding_name(encoding), search == search_scales ? "/xsimd" : "/scalar"),
+                   [search, grid = Grid(encoding, kCols)](float* row, const float*) { search(grid, {row, kCols}, {}); });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lacuna
+
+int main(int argc, char** argv) {
+  for (const lacuna::Tier& tier : lacuna::available_tiers()) lacuna::add_tier(tier);
+  lacuna::add_scale_searches();
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::RunSpecifiedBenchmarks();
+}
