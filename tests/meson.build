@@ -6,12 +6,15 @@ if get_option('fuzzers')
   foreach name : ['safetensors', 'tbm', 'template', 'tokenizer']
     executable(
       'fuzz-' + name,
+      'fuzz/entry.cpp',
       'fuzz' / name + '.cpp',
       dependencies: engine,
       link_args: '-fsanitize=fuzzer',
     )
   endforeach
 endif
+
+executable('text-probe', 'outside/text_probe.cpp', dependencies: tools, build_by_default: false)
 
 gtest = [
   dependency('gtest_main', include_type: 'system', required: get_option('tests'), disabler: true),

@@ -1,0 +1,44 @@
+import http.client
+import json
+import re
+import socket
+import subprocess
+
+from harness import PROGRAM
+
+
+class Server:
+    """`lacuna serve` on a free port of loopback. It must end cleanly on SIGTERM."""
+
+    def __init__(self, model, *options):
+        command = [PROGRAM, "serve", model, "--port", "0", *map(str, options)]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        line = next(line for line in self.process.stderr if line.startswith("Listening"))
+        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", line)[1])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        errors = self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == 0, errors
+
+    def send(self, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        data = json.dumps(body) if isinstance(body, dict) else body
+        connection.request("GET" if body is None else "POST", path, data, headers or {})
+        return connection
+
+    def ask(self, path, body=None, headers=None):
+        response = self.send(path, body, headers).getresponse()
+        return response.status, json.load(response)
+
+    def stream(self, path, body):
+        response = self.send(path, body | {"stream": True}).getresponse()
+        *events, done = [line[6:] for line in response.read().decode().split("\n\n") if line]
+        assert done == "[DONE]"
+        return [json.loads(event) for event in events]
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=120)

@@ -1,0 +1,172 @@
+import json
+import resource
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import (
+    DEMO,
+    FAMILIES,
+    PROGRAM,
+    Tbm,
+    character_tokenizer,
+    distance,
+    edit_json,
+    lacuna,
+    logits,
+    read_safetensors,
+    refusal,
+    shared,
+    write_safetensors,
+)
+
+QUICK = ("--calibration-tokens", 2048, "--context", 64)
+
+
+def test_the_index_decides_among_shards_behind_links(folder):
+    expected = logits(folder)
+    tensors = read_safetensors(folder / "model.safetensors")
+    shards = {name: f"part{number % 2}.safetensors" for number, name in enumerate(tensors)}
+    for shard in set(shards.values()):
+        write_safetensors(Path(shard), {n: t for n, t in tensors.items() if shards[n] == shard})
+        (folder / shard).symlink_to(Path("..") / shard)
+    (folder / "model.safetensors").unlink()
+    (folder / "consolidated.safetensors").write_bytes(b"junk")
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    lacuna("convert", folder, "-o", "out.tbm")
+    assert np.array_equal(logits("out.tbm"), expected)
+
+
+def test_no_head_needs_the_tie_flag(folder):
+    tensors = read_safetensors(folder / "model.safetensors")
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
+    write_safetensors(folder / "model.safetensors", tensors)
+    expected = logits(folder)
+    del tensors["lm_head.weight"]
+    write_safetensors(folder / "model.safetensors", tensors)
+    assert "tie_word_embeddings" in refusal("convert", folder, "-o", "out.tbm")
+    edit_json(folder / "config.json", tie_word_embeddings=True)
+    lacuna("convert", folder, "-o", "out.tbm", "--format-version", 1)
+    assert np.array_equal(logits("out.tbm"), expected)
+
+
+def test_rows_and_tokens_may_differ_in_number(folder):
+    edit_json(folder / "config.json", eos_token_id=None)
+    (folder / "tokenizer.json").write_text(character_tokenizer(10))
+    text = lacuna("run", folder, "-p", "A", "-n", 100, "--temperature", 5).stdout
+    assert len(text) == 101
+    (folder / "tokenizer.json").write_text(character_tokenizer(60))
+    assert "48 tokens" in refusal("run", folder, "-p", "z")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model_type": "gemma2"}, "gemma2"),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 2}}, "yarn"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"hidden_size": "8"}, "hidden_size"),
+        ({"intermediate_size": 44}, "expected 44x32, found 40x32"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
+    ],
+)
+def test_a_config_that_cannot_be_honoured(folder, change, cause):
+    if "quantization_config" in change:
+        write_safetensors(folder / "model.safetensors", {"qweight": ("I32", [1], bytes(4))})
+    edit_json(folder / "config.json", **change)
+    assert cause in refusal("convert", folder, "-o", "out.tbm")
+
+
+def test_overflow_is_reported(folder):
+    tensors = read_safetensors(folder / "model.safetensors")
+    dtype, shape, data = tensors["lm_head.weight"]
+    tensors["lm_head.weight"] = (dtype, shape, struct.pack("<f", 131072)[2:] + data[2:])
+    write_safetensors(folder / "model.safetensors", tensors)
+    message = refusal("convert", folder, "-o", "out.tbm", "--dtype", "fp16")
+    assert "lm_head" in message
+    assert "overflows fp16" in message
+    assert not Path("out.tbm").exists()
+
+
+def test_the_input_is_never_the_output(folder):
+    lacuna("convert", folder, "-o", "model.tbm")
+    Path("link.tbm").symlink_to("model.tbm")
+    assert "same file" in refusal("convert", "model.tbm", "-o", "link.tbm", "--dtype", "int4")
+    assert "input" in refusal("convert", folder, "-o", folder / "model.safetensors")
+    assert np.array_equal(logits("model.tbm"), logits(folder))
+
+
+def test_a_full_disk_leaves_the_older_output():
+    Path("out.tbm").write_text("older")
+    message = refusal("convert", DEMO, "-o", "out.tbm", limits={resource.RLIMIT_FSIZE: 100_000})
+    assert "out.tbm" in message
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.tbm", "older")]
+
+
+def test_a_kill_at_any_time_leaves_a_whole_file():
+    lacuna("convert", DEMO, "-o", "new.tbm", "--dtype", "int4")
+    for delay in np.linspace(0, 0.04, 20):
+        Path("out.tbm").write_text("older")
+        with subprocess.Popen([PROGRAM, "convert", DEMO, "-o", "out.tbm", "--dtype", "int4"]) as job:
+            time.sleep(delay)
+            job.kill()
+        assert Path("out.tbm").read_bytes() in (b"older", Path("new.tbm").read_bytes())
+
+
+def test_magnitude_pruning_warns(folder):
+    options = ("--sparsity", "2:4", "--method", "magnitude")
+    assert "damages" in lacuna("convert", folder, "-o", "out.tbm", *options).stderr
+
+
+@pytest.mark.parametrize("family", ["llama-biases", "qwen3", "mistral"])
+@pytest.mark.parametrize(
+    "recipe",
+    [("--sparsity", "2:4"), ("--sparsity", "5:8", "--dtype", "int8"), ("--sparsity", "3:5")],
+)
+def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
+    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK)
+    lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
+    exact = logits(FAMILIES / family)
+    assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
+    assert "OK" in lacuna("verify", "fitted.tbm").stdout
+
+
+def test_calibration_continues_to_the_same_file_on_any_threads():
+    words = ["convert", DEMO, "--sparsity", "1:4", "--dtype", "int4", *QUICK]
+    report = lacuna(*words, "-o", "whole.tbm", "--threads", 1).stderr
+    assert all(part in report for part in ("KL divergence", "top-1", "badly hurt"))
+    with subprocess.Popen([PROGRAM, *map(str, words), "-o", "out.tbm"]) as job:
+        while job.poll() is None and not list(Path().glob("out.tbm.work/*layer-0.lacuna-step")):
+            time.sleep(0.002)
+        job.kill()
+    assert "Continuing" in lacuna(*words, "-o", "out.tbm").stderr
+    assert Path("out.tbm").read_bytes() == Path("whole.tbm").read_bytes()
+    assert sorted(path.name for path in Path().iterdir()) == ["out.tbm", "whole.tbm"]
+
+
+def test_too_little_calibration_text():
+    words = ("convert", DEMO, "-o", "out.tbm", "--dtype", "int4", "--calibration", "text", *QUICK)
+    Path("text").write_text("\r\n")
+    assert "empty" in refusal(*words)
+    Path("text").write_text("In the beginning")
+    assert "the model writes the rest" in lacuna(*words).stderr
+    assert distance(logits("out.tbm"), logits(DEMO)) < 0.1
+    assert Tbm("out.tbm").entry("model.layers.0.mlp.up_proj.weight")["nm_m"] == 4
+
+
+def test_a_fraction_prunes_that_part(folder):
+    lacuna("convert", folder, "-o", "out.tbm", "--sparsity", "2:4", "--sparse-fraction", 0.4, *QUICK)
+    tensors = [entry for entry in Tbm("out.tbm").index["tensors"] if "_proj" in entry["name"]]
+    sparse = sum(entry["num_weights"] for entry in tensors if entry["nm_m"])
+    assert sparse / sum(entry["num_weights"] for entry in tensors) == pytest.approx(0.4, abs=0.05)
+
+
+def test_the_stories_model_survives_pruning():
+    source = shared("stories260K")
+    lacuna("convert", source, "-o", "out.tbm", "--sparsity", "2:4")
+    options = ("--text", source / "stories.txt", "--context", 256, "--reference", source, "--json")
+    scores = json.loads(lacuna("eval", "out.tbm", *options).stdout)
+    assert scores["perplexity"] <= 4 * scores["reference_perplexity"]

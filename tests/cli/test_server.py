@@ -1,0 +1,169 @@
+import contextlib
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import DEMO, PROGRAM, Tbm, lacuna, logits, refusal
+from serving import Server
+
+pytestmark = pytest.mark.skipif(
+    b"without the server" in Path(PROGRAM).read_bytes(), reason="built without the server"
+)
+CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
+QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "temperature": 0}
+# Hours of work on the scalar tier, so a test ends only if the server gives it up.
+ENDLESS = {"prompt": [9] * 200_000, "max_tokens": 1}
+SLOW = ("--isa", "portable", "--context", 200_001, "--threads", 1)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server(DEMO) as running:
+        yield running
+
+
+def content(reply):
+    return reply["choices"][0]["message"]["content"]
+
+
+def test_models_and_health(server):
+    assert server.ask("/health") == (200, {"status": "ok"})
+    assert server.ask("/v1/models")[1]["data"][0]["id"] == "demo"
+    assert server.ask("/v2")[0] == 404
+    assert server.ask(CHAT)[0] == 405
+
+
+def test_an_answer_is_the_same_whole_streamed_and_on_the_command_line(server):
+    expected = lacuna("run", DEMO, "--chat", "-p", "Who?", "--temperature", 0, "-n", 20).stdout
+    request = QUESTION | {"max_tokens": 20}
+    chunks = server.stream(CHAT, request)
+    assert content(server.ask(CHAT, request)[1]) + "\n" == expected
+    assert "".join(c["choices"][0]["delta"].get("content", "") for c in chunks) + "\n" == expected
+    assert chunks[0]["choices"][0]["delta"]["role"] == "assistant"
+
+
+def test_parts_nulls_and_idle_defaults_are_accepted(server):
+    parts = [{"type": "text", "text": "Wh"}, {"type": "text", "text": "o?"}]
+    idle = {"top_p": None, "n": 1, "tools": [], "response_format": {"type": "text"}, "user": "a"}
+    request = QUESTION | idle | {"messages": [{"role": "user", "content": parts}]}
+    assert content(server.ask(CHAT, request)[1]) == content(server.ask(CHAT, QUESTION)[1])
+
+
+def test_a_limit_and_a_usage_chunk(server):
+    extras = {"max_completion_tokens": 3, "stream_options": {"include_usage": True}}
+    *_, last, usage = server.stream(CHAT, QUESTION | extras)
+    assert last["choices"][0]["finish_reason"] == "length"
+    assert (usage["choices"], usage["usage"]["completion_tokens"]) == ([], 3)
+
+
+def test_the_prefix_is_reused_and_changes_nothing(server):
+    seeded = {"prompt": "And he said unto them", "seed": 4, "temperature": 1}
+    first = server.ask(TEXT, seeded)[1]
+    server.ask(TEXT, {"prompt": "And he said to me"})
+    again = server.ask(TEXT, seeded)[1]
+    assert again["choices"] == first["choices"]
+    assert again["usage"]["prompt_tokens_details"]["cached_tokens"] == 4
+
+
+def test_stop_and_logprobs(server):
+    request = {"prompt": "And the LORD said unto", "temperature": 0, "logprobs": 2, "stop": ","}
+    choice = server.ask(TEXT, request)[1]["choices"][0]
+    assert (choice["text"], choice["finish_reason"]) == (" Moses", "stop")
+    tokens = json.loads(lacuna("tokenize", DEMO, "-p", request["prompt"]).stdout)
+    row = logits(DEMO, tokens=tokens)[-1]
+    best = np.sort(row - np.logaddexp.reduce(row))[:-3:-1]
+    assert list(choice["logprobs"]["top_logprobs"][0].values()) == pytest.approx(best, abs=1e-4)
+
+
+def test_a_users_control_token_is_text(server):
+    request = {"messages": [{"role": "user", "content": "</s>"}], "max_tokens": 1}
+    assert server.ask(CHAT, request)[1]["usage"]["prompt_tokens"] == 4 + len("</s>")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tools": [{"type": "function"}]},
+        {"response_format": {"type": "json_object"}},
+        {"n": 2},
+        {"temperature": "hot"},
+        {"top_p": 7},
+        {"max_tokens": -3},
+        {"stop": [1]},
+        {"messages": []},
+        {"messages": [{"role": "<|system|>", "content": "a"}]},
+        {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
+        {"messages": [{"role": "user", "content": "a " * 300}]},
+    ],
+)
+def test_a_field_that_cannot_be_honoured_is_named(server, change):
+    status, reply = server.ask(CHAT, QUESTION | change | {"stream": True})
+    assert (status, reply["error"]["param"]) == (400, *change)
+    assert reply["error"]["type"] == "invalid_request_error"
+
+
+def test_bodies_and_headers_are_bounded(server):
+    assert server.ask(CHAT, "[" * 200_000)[0] == 400
+    assert server.ask(CHAT, b"\xff{")[0] == 400
+    assert server.ask(CHAT, " " * (5 << 20))[0] == 413
+    assert server.ask(CHAT, iter([b" " * (1 << 20)] * 5))[0] == 413
+    with server.connect() as client, contextlib.suppress(ConnectionError):
+        client.sendall(b"GET /health HTTP/1.1\r\n" + b"A: b\r\n" * 100_000)
+        assert b" 200 " not in client.recv(100)
+    assert server.ask("/health")[0] == 200
+
+
+def test_idle_connections_block_no_one_and_are_closed(server):
+    idle = [server.connect() for _ in range(40)]
+    assert server.ask(CHAT, QUESTION)[0] == 200
+    assert all(client.recv(1) == b"" for client in idle)
+
+
+def test_answers_do_not_cross(server):
+    requests = [{"prompt": f"And {n} men", "seed": n, "max_tokens": 30} for n in range(16)]
+    expected = [server.ask(TEXT, request)[1]["choices"] for request in requests]
+    with ThreadPoolExecutor(16) as clients:
+        assert list(clients.map(lambda r: server.ask(TEXT, r)[1]["choices"], requests)) == expected
+
+
+def test_origins_and_keys():
+    key = {"Authorization": "Bearer k3y"}
+    with Server(DEMO, "--api-key", "k3y", "--allow-origin", "https://app.example") as server:
+        assert server.ask("/health")[0] == 200
+        assert server.ask(CHAT, QUESTION)[0] == 401
+        assert server.ask("/v1/models", None, {"Authorization": "Bearer k3"})[0] == 401
+        assert server.ask(CHAT, QUESTION, key | {"Origin": "https://other.example"})[0] == 403
+        reply = server.send(CHAT, QUESTION, key | {"Origin": "https://app.example"}).getresponse()
+        assert reply.status == 200
+        assert reply.headers["Access-Control-Allow-Origin"] == "https://app.example"
+        assert "in use" in refusal("serve", DEMO, "--port", server.port)
+
+
+def test_the_queue_is_bounded_and_clients_that_leave_free_it():
+    with Server(DEMO, *SLOW, "--max-queue", 1) as server:
+        # The headers of a stream come once it has its place.
+        clients = [server.send(TEXT, ENDLESS | {"stream": True}).getresponse() for _ in range(2)]
+        assert server.ask(TEXT, {"prompt": "a"})[0] == 429
+        for client in clients:
+            client.close()
+        while (status := server.ask(TEXT, {"prompt": "a"})[0]) == 429:
+            time.sleep(0.05)
+        assert status == 200
+
+
+def test_sigterm_ends_an_answer_with_an_error():
+    with Server(DEMO, *SLOW) as server, server.connect():
+        client = server.send(TEXT, ENDLESS | {"stream": True}).getresponse()
+        server.process.terminate()
+        assert b"shutting down" in client.read()
+
+
+def test_a_model_without_a_template_still_completes():
+    tbm = Tbm(DEMO)
+    del tbm.index["text"]["chat_template"]
+    with Server(tbm.save("base.tbm")) as server:
+        assert "no chat template" in server.ask(CHAT, QUESTION)[1]["error"]["message"]
+        assert server.ask(TEXT, {"prompt": "a"})[0] == 200

@@ -1,0 +1,61 @@
+"""Against transformers' apply_chat_template."""
+
+import json
+import subprocess
+
+import pytest
+from harness import PROGRAM, shared
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
+
+TEMPLATES = ["llama3.2", "mistral-nemo", "qwen2.5", "qwen3", "smollm2", "tinyllama"]
+SYSTEM = [("system", " Be brief.\n")]
+ONE_TURN = [("user", ' Hé "{{ x }}" \\n ')]
+TURNS = [
+    *ONE_TURN,
+    ("assistant", "<think>\nhm\n</think>\n\nYes. "),
+    ("user", "<tool_response>a</tool_response>"),
+    ("assistant", "No"),
+    ("user", "Why?"),
+]
+CONSTRUCTS = [
+    "{{ 7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 1 + 2 * 3 }} {{ 'a' ~ 1 }} {{ 'ab' * 2 }}",
+    "{{ none }} {{ true }} {{ [1, 'a', none] }} {{ {'a': 1.5} }} [{{ missing }}]",
+    "{{ 1 < 2 }} {{ 'a' in 'cat' }} {{ 3 not in [1] }} {{ not '' or 0 }} {{ 'x' if 0 else 'y' }}",
+    "{{ 'héllo'[1] }} {{ 'héllo'[::-1] }} {{ [1, 2, 3][-2:] }} {{ 'héllo' | length }}",
+    "{% for a in [1, 2, 3] if a > 1 %}{{ loop.index }}/{{ loop.length }}{% else %}-{% endfor %}",
+    "{% for k, v in {'a': 1}.items() %}{{ k }}{{ v }}{{ loop.last }}{% endfor %}",
+    "{% set x = 1 %}{% for i in range(2) %}{% set x = 5 %}{% endfor %}{{ x }}",
+    "{% for i in range(5) %}{% if i == 1 %}{% continue %}{% elif i == 3 %}{% break %}{% endif %}"
+    "{{ i }}{% endfor %}",
+    "{% macro f(a, b='z') %}<{{ a }}{{ b }}>{% endmacro %}{{ f(1) }}{{ f(1, b=2) }}",
+    "{% set s %} a {% endset %}[{{ s | trim | upper }}] {{ missing | default('d') }}",
+    "  {% if true %}\n  a\n  {% endif %}\n{#- c -#} b {{- ' c' }}\r\n",
+    "{{ messages | tojson }} {{ {'a': [1, true]} | tojson(indent=2) }}",
+    "{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='role') | join(',') }}",
+    "{{ ' a b '.split() }} {{ 'a,b'.split(',', 1) }} {{ 'xxa'.lstrip('x') }} {{ 'ab'.title() }}",
+    "{{ 1 is number }} {{ 'a' is string }} {{ {} is mapping }} {{ x is not defined }}",
+]
+
+
+def assert_same_rendering(template, turns):
+    messages = [{"role": role, "content": content} for role, content in turns]
+    reference = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>"
+    ).apply_chat_template(
+        messages, chat_template=template, tokenize=False, add_generation_prompt=True
+    )
+    helper = PROGRAM.replace("tools/lacuna", "tests/text-probe")
+    output = subprocess.check_output([helper, "render", template], input=json.dumps(turns).encode())
+    assert output.decode() == reference
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+@pytest.mark.parametrize("turns", [ONE_TURN, TURNS, SYSTEM + ONE_TURN, SYSTEM + TURNS])
+def test_a_real_template(name, turns):
+    assert_same_rendering(shared(f"chat-templates/{name}.jinja").read_text(), turns)
+
+
+@pytest.mark.parametrize("template", CONSTRUCTS)
+def test_a_construct(template):
+    assert_same_rendering(template, ONE_TURN)

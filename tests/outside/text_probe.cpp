@@ -1,0 +1,42 @@
+// Many texts in one process, for the comparisons in this folder. The input is a JSON list on stdin.
+//   text-probe encode TOKENIZER.json   for each text, its ids and their decoding
+//   text-probe render TEMPLATE         the conversation of [role, content] pairs
+#include <unistd.h>
+
+#include "engine/generate/language.h"
+#include "formats/text_file.h"
+#include "tools/terminal/terminal.h"
+
+namespace lacuna {
+namespace {
+
+void encode(const char* path, const JsonField& texts) {
+  const Language language(read_text_files({.tokenizer = path}));
+  Json::Array results;
+  for (const JsonField& text : texts.items()) {
+    const std::vector<Token> tokens = language.tokenizer().encode(text.string(), {});
+    results.emplace_back(Json::Array{Json::array_of(tokens), language.tokenizer().decode(tokens)});
+  }
+  print(Json(std::move(results)).dump());
+}
+
+void render(const char* source, const JsonField& turns) {
+  std::vector<ChatMessage> messages;
+  for (const JsonField& turn : turns.items()) {
+    messages.push_back({turn.items().at(0).string(), turn.items().at(1).string()});
+  }
+  print(ChatTemplate({source, "<s>", "</s>"}).render(messages, true).text());
+}
+
+}  // namespace
+}  // namespace lacuna
+
+int main(int argc, char** argv) try {
+  using namespace lacuna;
+  if (argc != 3) return 2;
+  const Json input = Json::parse(read_text(STDIN_FILENO));
+  (std::string_view(argv[1]) == "encode" ? encode : render)(argv[2], JsonField(input));
+} catch (const std::exception& error) {
+  lacuna::note(error.what());
+  return 1;
+}
