@@ -14,6 +14,8 @@ benchmark(
     'kernel-bench',
     'kernels.cpp',
     dependencies: [tools, google_benchmark],
+    # The script named compare would hide the standard header.
+    implicit_include_directories: false,
     build_by_default: false,
   ),
   timeout: 0,

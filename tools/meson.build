@@ -81,3 +81,11 @@ program = executable(
   install: true,
 )
 example = executable('generate', 'examples/generate.c', dependencies: lacuna_dep)
+
+install_man('install/lacuna.1')
+install_data(
+  'install/lacuna.bash',
+  rename: 'lacuna',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+  install_tag: 'runtime',
+)

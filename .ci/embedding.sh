@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# embedding.sh BUILD: builds the example outside the checkout, in each way that the docs give.
+set -euo pipefail
+checkout=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+expect_text() {
+  "$1" "$checkout/tools/demo/demo.tbm" "And the LORD said unto" 2 | grep "^ Moses,"
+}
+
+meson install -C "$1" --destdir "$work/root" --no-rebuild --quiet
+cd "$work"
+cp "$checkout"/tools/examples/* .
+pc_file=$(find "$work/root" -name lacuna.pc)
+sed -i "s|^prefix=|prefix=$work/root|" "$pc_file"
+export PKG_CONFIG_PATH=${pc_file%/*}
+read -ra flags < <(pkg-config --static --cflags --libs lacuna)
+
+cc -std=c11 -Wall -Wextra -pedantic -Werror generate.c "${flags[@]}" -o generate
+expect_text ./generate
+
+# A C++17 host with a RapidJSON of its own.
+cat >host.cpp <<'END'
+#include <rapidjson/document.h>
+#include <iostream>
+#include <lacuna/lacuna.hpp>
+int main(int, char** argv) {
+  lacuna::GenerateOptions options;
+  options.temperature = 0;
+  options.max_tokens = rapidjson::Document().Parse(argv[3]).GetInt();
+  std::cout << lacuna::Session(lacuna::Model(argv[1])).generate_text(argv[2], options).text << '\n';
+}
+END
+c++ -std=c++17 -Wall -Wextra -pedantic -Werror host.cpp "${flags[@]}" -o host
+expect_text ./host
+
+cmake -S . -B by-cmake -G Ninja >/dev/null
+ninja -C by-cmake
+expect_text by-cmake/generate
+
+unset PKG_CONFIG_PATH
+mkdir subprojects
+printf '[wrap-git]\nurl = file://%s\nrevision = head\n[provide]\ndependency_names = lacuna\n' \
+  "$checkout" >subprojects/lacuna.wrap
+cat >meson.build <<'END'
+project('app', 'c')
+executable('generate', 'generate.c', dependencies: dependency('lacuna'))
+END
+meson setup by-meson --force-fallback-for=lacuna >/dev/null
+ninja -C by-meson | tail -n 1
+expect_text by-meson/generate

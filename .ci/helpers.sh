@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# What .ci/run and .ci/slow share.
+
+export PYTHONDONTWRITEBYTECODE=1
+if [[ -z ${LACUNA_TEST_DATA-} && -d ../shared/data ]]; then
+  LACUNA_TEST_DATA=$(realpath ../shared/data)
+  export LACUNA_TEST_DATA
+fi
+
+run_steps() {
+  local step start
+  for step; do
+    echo "==== $step"
+    start=$SECONDS
+    "step_$step"
+    echo "==== $step took $((SECONDS - start)) s"
+  done
+}
+
+use_python() {
+  install_missing python3-venv
+  if [[ ! -x build-python/bin/pip ]]; then /usr/bin/python3 -m venv build-python; fi
+  build-python/bin/pip install --quiet --requirement .ci/requirements.txt
+  PATH=$PWD/build-python/bin:$PATH
+}
+
+build_cross() {
+  install_cross "$1" libgtest-dev libgmock-dev
+  configure "build-$1" --cross-file "tools/cross/$1-linux-gnu.ini" -Dwerror=true \
+    -Dauto_features=disabled -Dtests=enabled
+  build "build-$1" all tests/unit-tests
+}
+
+# emulate QEMU BUILD CORE:TIER...: each core must choose that tier, and compute right with it.
+emulate() {
+  local qemu=$1 folder=$2 pair tier
+  shift 2
+  for pair; do
+    tier=${pair#*:}
+    echo "== ${pair%:*} should choose $tier"
+    QEMU_CPU=${pair%:*} LACUNA_EXPECTED_ISA=$tier "$qemu" "$folder/tests/unit-tests" --gtest_brief=1 \
+      --gtest_filter="Tiers.*:Tiers/*/${tier/-/}:MappedFile.*:Releases.*:-*NeitherBatches*" 2>&1 |
+      grep -v "TCG doesn't support"
+    build/tools/lacuna convert tools/demo/demo.tbm -o "$folder/int4.tbm" --dtype int4
+    QEMU_CPU=${pair%:*} "$qemu" "$folder/tools/lacuna" run "$folder/int4.tbm" \
+      -p "And the LORD said unto" -n 2 --temperature 0 2>/dev/null | grep "^ Moses,"
+  done
+}
+
+build_sanitized() {
+  install_missing clang libclang-rt-dev llvm
+  local checks=-fsanitize=address,undefined
+  CC=clang CXX=clang++ configure build-sanitized -Dwerror=true -Dfuzzers=true -Doptimization=1 \
+    -Db_lundef=false -Dcpp_link_args=$checks -Dc_link_args=$checks \
+    -Dcpp_args="$checks -fno-sanitize-recover=all -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS"
+  build build-sanitized all tests/unit-tests
+}
+
+# fuzz_all SECONDS
+fuzz_all() {
+  /usr/bin/python3 tests/fuzz/make_seeds.py build-sanitized/corpus
+  local name
+  for name in tbm safetensors tokenizer template; do
+    build-sanitized/tests/fuzz-$name build-sanitized/corpus/$name -max_total_time="$1" -timeout=20 \
+      -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 -print_final_stats=1
+  done
+}

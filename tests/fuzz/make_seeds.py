@@ -1,0 +1,67 @@
+"""make_seeds.py FOLDER: writes inputs for each fuzzer to start from."""
+
+import json
+import os
+import struct
+import sys
+from pathlib import Path
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+TEMPLATE = """{%- set n = namespace(a=[1, 2.5, 'x']) %}{% macro f(x, y=1) %}{{ x * y }}{% endmacro %}
+{%- for m in messages[::-1] if m.role is defined and loop is not none %}
+{{ loop.index0 % 2 ~ m['content'].split(' ')[-1].strip() | trim | tojson(indent=2) }}{{ f(3) }}
+{% else %}{{ raise_exception('a') }}{% endfor %}{{ {'k': n.a}.items() | list | length }}"""
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": True}
+METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}
+REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+SPLIT = {"type": "Split", "pattern": {"Regex": r"\p{L}+|\s+"}, "behavior": "Isolated"}
+
+
+def tokenizers():
+    vocabulary = ["a", "b", "ab", "▁", "Ġ", "<0xC3>", "<unk>", "<s>"]
+    model = {
+        "type": "BPE",
+        "vocab": {piece: token for token, piece in enumerate(vocabulary)},
+        "merges": ["a b"],
+        "unk_token": "<unk>",
+        "byte_fallback": True,
+    }
+    added = [{"id": 7, "content": "<s>", "special": True, "lstrip": True, "normalized": False}]
+    for stages in [
+        {"pre_tokenizer": BYTE_LEVEL, "decoder": BYTE_LEVEL, "normalizer": {"type": "NFC"}},
+        {"pre_tokenizer": METASPACE, "decoder": METASPACE},
+        {"pre_tokenizer": SPLIT, "normalizer": REPLACE, "decoder": {"type": "ByteFallback"}},
+    ]:
+        text = json.dumps({"model": model, "added_tokens": added, **stages})
+        yield (text + "\0ab <s> é 12\n").encode()
+
+
+def safetensors():
+    header = {
+        "w.compressed": {"dtype": "F16", "shape": [2, 4], "data_offsets": [0, 16]},
+        "w.bitmask": {"dtype": "U8", "shape": [2, 1], "data_offsets": [16, 18]},
+        "w.shape": {"dtype": "I64", "shape": [2, 1], "data_offsets": [18, 34]},
+        "v": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]},
+    }
+    text = json.dumps(header).encode()
+    yield struct.pack("<Q", len(text)) + text + bytes(16) + b"33" + struct.pack("<2q", 2, 8)
+
+
+def templates():
+    yield TEMPLATE.encode()
+    if data := os.environ.get("LACUNA_TEST_DATA"):
+        yield from (path.read_bytes() for path in Path(data).glob("chat-templates/*"))
+
+
+if __name__ == "__main__":
+    models = (path.read_bytes() for path in FIXTURES.glob("releases/*.tbm"))
+    seeds = zip(
+        ("tbm", "safetensors", "tokenizer", "template"),
+        (models, safetensors(), tokenizers(), templates()),
+        strict=True,
+    )
+    for name, inputs in seeds:
+        folder = Path(sys.argv[1]) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(inputs):
+            (folder / f"seed-{number}").write_bytes(seed)
