@@ -47,7 +47,9 @@ def check_symbols(build: Path, prefix: str) -> Iterator[str]:
             if f"6lacuna{len(tier)}{tier}" not in name:
                 yield f"the tier {tier} shares {name} with other code"
     for kind, name in exported(build / "engine/liblacuna.a", prefix):
-        is_standard = kind in "WVu" and re.search(r"St|NKSt|NS[ast]|__gnu|^DW\.ref|^_Z[nd][wl]", name)
+        is_standard = kind in "WVu" and re.search(
+            r"St|NKSt|NS[ast]|__gnu|^DW\.ref|^_Z[nd][wl]", name
+        )
         if "lacuna" not in name and not is_standard:
             yield f"the library's {name} could clash with a host's"
 

@@ -59,14 +59,16 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
       pool);
   const size_t size = packed.bytes().size();
   const size_t copies = kStreamBytes / size;
-  for (size_t copy = 0; copy < copies; ++copy) std::ranges::copy(packed.bytes(), stream() + copy * size);
+  for (size_t copy = 0; copy < copies; ++copy)
+    std::ranges::copy(packed.bytes(), stream() + copy * size);
 
   const bool is_tiled = encoding.layout == Layout::tiled;
   const std::vector<float> input = random_floats(tokens * kCols);
   const Pages quantized = Pages::allocate(quantized_bytes(tokens, kCols), "the benchmark");
   const Pages output = Pages::allocate(tokens * kRows * sizeof(float), "the benchmark");
   for (size_t token = 0; token < tokens; ++token) {
-    kernels->quantize(&input[token * kCols], kCols, token, tokens, encoding.pattern.m != 0, quantized.data());
+    kernels->quantize(&input[token * kCols], kCols, token, tokens, encoding.pattern.m != 0,
+                      quantized.data());
   }
   size_t copy = 0;
   measure(state, size, [&] {
@@ -93,7 +95,9 @@ void attend(benchmark::State& state, const Kernels* kernels, CacheType type, siz
     queries.push_back({&numbers[head], 0, kSegmentPositions, &weighted[64 * head], 0, 0});
   }
   size_t copy = 0;
-  measure(state, size, [&] { kernels->attend(shape, stream() + copy++ % copies * size, queries.data(), heads); });
+  measure(state, size, [&] {
+    kernels->attend(shape, stream() + copy++ % copies * size, queries.data(), heads);
+  });
 }
 
 template <class Step>
@@ -112,14 +116,16 @@ void add_tier(const Tier& tier) {
   const Kernels* kernels = tier.kernels;
   const auto name = [&tier](const auto&... parts) { return concat(tier.name, '/', parts...); };
   for (const size_t streams : {1U, 4U}) {
-    benchmark::RegisterBenchmark(name("memory/streams:", streams).c_str(), [=](benchmark::State& state) {
-      const uint8_t* bytes = stream();
-      measure(state, kStreamBytes, [&] { kernels->read_memory(bytes, kStreamBytes, streams); });
-    });
+    benchmark::RegisterBenchmark(
+        name("memory/streams:", streams).c_str(), [=](benchmark::State& state) {
+          const uint8_t* bytes = stream();
+          measure(state, kStreamBytes, [&] { kernels->read_memory(bytes, kStreamBytes, streams); });
+        });
   }
   for (const DtypeInfo& type : kDtypes) {
     for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
-      for (const Layout layout : {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact}) {
+      for (const Layout layout :
+           {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact}) {
         const Encoding encoding{type.dtype, layout, pattern};
         if (!can_encode(encoding, kCols) || (type.is_integer && layout == Layout::flat)) continue;
         for (const size_t tokens : {1U, 4U, 64U}) {
@@ -130,23 +136,39 @@ void add_tier(const Tier& tier) {
     }
   }
   for (const size_t heads : {3U, 8U, 64U}) {
-    benchmark::RegisterBenchmark(name("attend fp16/queries:", heads).c_str(), attend, kernels, CacheType::fp16, heads);
-    benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels, CacheType::int8, heads);
+    benchmark::RegisterBenchmark(name("attend fp16/queries:", heads).c_str(), attend, kernels,
+                                 CacheType::fp16, heads);
+    benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels,
+                                 CacheType::int8, heads);
   }
-  add_row_case(name("quantize"), [=](float* row, const float*) { kernels->quantize(row, kCols, 0, 1, false, stream()); });
-  add_row_case(name("remember"), [=](float* row, const float* other) { kernels->remember({CacheType::fp16, kCols}, stream(), 0, row, other); });
-  add_row_case(name("rms_norm"), [=](float* row, const float* other) { kernels->rms_norm(row, other, 1e-5F, kCols, row); });
-  add_row_case(name("rotate"), [=](float* row, const float* other) { kernels->rotate(row, other, other, kCols / 2); });
-  add_row_case(name("swiglu"), [=](float* row, const float* other) { kernels->swiglu(row, other, kCols); });
-  add_row_case(name("add"), [=](float* row, const float* other) { kernels->add(row, other, kCols); });
+  add_row_case(name("quantize"), [=](float* row, const float*) {
+    kernels->quantize(row, kCols, 0, 1, false, stream());
+  });
+  add_row_case(name("remember"), [=](float* row, const float* other) {
+    kernels->remember({CacheType::fp16, kCols}, stream(), 0, row, other);
+  });
+  add_row_case(name("rms_norm"), [=](float* row, const float* other) {
+    kernels->rms_norm(row, other, 1e-5F, kCols, row);
+  });
+  add_row_case(name("rotate"), [=](float* row, const float* other) {
+    kernels->rotate(row, other, other, kCols / 2);
+  });
+  add_row_case(name("swiglu"),
+               [=](float* row, const float* other) { kernels->swiglu(row, other, kCols); });
+  add_row_case(name("add"),
+               [=](float* row, const float* other) { kernels->add(row, other, kCols); });
 }
 
 void add_scale_searches() {
-  for (const Encoding encoding : {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
-                                  Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
+  for (const Encoding encoding :
+       {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
+        Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
     for (const auto search : {search_scales_scalar, search_scales}) {
-      add_row_case(concat("scale search/", encoding_name(encoding), search == search_scales ? "/xsimd" : "/scalar"),
-                   [search, grid = Grid(encoding, kCols)](float* row, const float*) { search(grid, {row, kCols}, {}); });
+      add_row_case(concat("scale search/", encoding_name(encoding),
+                          search == search_scales ? "/xsimd" : "/scalar"),
+                   [search, grid = Grid(encoding, kCols)](float* row, const float*) {
+                     search(grid, {row, kCols}, {});
+                   });
     }
   }
 }

@@ -24,6 +24,7 @@ unit_tests = executable(
   'unit-tests',
   'engine/api_test.cpp',
   'engine/reference_test.cpp',
+  'engine/release_test.cpp',
   'engine/sampling_test.cpp',
   'engine/template_test.cpp',
   'engine/thread_pool_test.cpp',

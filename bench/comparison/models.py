@@ -1,6 +1,10 @@
-"""The same random weights as a Hugging Face folder and as GGUF."""
+"""The same random weights as a Hugging Face folder and as GGUF.
+
+As a script, it writes one folder, which is named after its shape.
+"""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,7 +98,7 @@ def write_gguf(shape: Shape, weights: dict[str, NDArray[np.floating]], path: Pat
     writer.close()
 
 
-def write_models(shape: Shape, folder: Path, gguf_path: Path) -> None:
+def random_weights(shape: Shape) -> dict[str, NDArray[np.floating]]:
     random = np.random.default_rng(0)
     weights: dict[str, NDArray[np.floating]] = {}
     for name, _, size in list_tensors(shape):
@@ -103,5 +107,15 @@ def write_models(shape: Shape, folder: Path, gguf_path: Path) -> None:
             if len(size) == 1
             else (0.02 * random.standard_normal(size, np.float32)).astype(np.float16)
         )
+    return weights
+
+
+def write_models(shape: Shape, folder: Path, gguf_path: Path) -> None:
+    weights = random_weights(shape)
     write_folder(shape, weights, folder)
     write_gguf(shape, weights, gguf_path)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1])
+    write_folder(SHAPES[target.name], random_weights(SHAPES[target.name]), target)

@@ -58,10 +58,14 @@ HWY_FLATTEN HWY_NOINLINE void combine(const float* const* factors, StoredRows ro
 HWY_FLATTEN void weigh(float* scores, size_t first, size_t end, float unit, const uint8_t* scales,
                        Query& query) {
   const Floats d;
+  using Positions = hn::RebindToSigned<Floats>;
+  const FloatVector first_visible = hn::Set(d, static_cast<float>(query.first));
+  const FloatVector end_visible = hn::Set(d, static_cast<float>(query.end));
   const auto visible = [&](size_t position) {
-    const FloatVector positions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<float>(position)));
-    return hn::And(hn::Ge(positions, hn::Set(d, static_cast<float>(query.first))),
-                   hn::Lt(positions, hn::Set(d, static_cast<float>(query.end))));
+    const FloatVector positions = hn::ConvertTo(
+        d,
+        hn::Add(lane_numbers(Positions()), hn::Set(Positions(), static_cast<int32_t>(position))));
+    return hn::And(hn::Ge(positions, first_visible), hn::Lt(positions, end_visible));
   };
   const auto scaled = [&](FloatVector numbers, size_t index) {
     return scales == nullptr ? numbers : hn::Mul(numbers, widen<Dtype::fp32>(d, scales, index));

@@ -10,6 +10,7 @@ namespace lacuna::LACUNA_TIER {
 namespace {
 
 constexpr size_t kChunkCols = 1024;
+constexpr size_t kStepCols = kLanes == 4 ? 16 : 32;
 constexpr size_t kRowsAtOnce = 4;
 constexpr size_t kTokensAtOnce = kRegisters == 32 ? 6 : 3;
 
@@ -33,8 +34,18 @@ struct RowCode {
   size_t safe_rows = 0;  ///< Later rows would be read past their end.
 };
 
-HWY_INLINE void add_chunk(RowVector lanes, size_t col, float& output) {
-  const float sum = hn::GetLane(hn::SumOfLanes(RowFloats(), lanes));
+/// A vector of AVX-512 is two of a reader's.
+template <class Reader, class D = Floats>
+HWY_INLINE FloatVector read_vector(const Reader& reader, size_t start, size_t offset = 0) {
+  if constexpr (hn::MaxLanes(D()) == kRowLanes) {
+    return reader.read(start, offset);
+  } else {
+    return hn::Combine(D(), reader.read(start, offset + kRowLanes), reader.read(start, offset));
+  }
+}
+
+HWY_INLINE void add_chunk(FloatVector lanes, size_t col, float& output) {
+  const float sum = hn::GetLane(hn::SumOfLanes(Floats(), lanes));
   output = col == 0 ? sum : output + sum;
 }
 
@@ -43,28 +54,32 @@ HWY_FLATTEN void fill(const Tensor& weights, Patch patch, Panel& panel) {
   const Reader reader(weights);
   for (size_t row = 0; row < patch.rows; ++row) {
     const size_t first = (patch.row + row) * weights.cols + patch.col;
-    for (size_t col = 0; col < patch.cols; col += kRowLanes) {
-      hn::Store(reader.read(first + col), RowFloats(), panel.rows[row] + col);
+    for (size_t col = 0; col < patch.cols; col += kLanes) {
+      hn::Store(read_vector(reader, first + col), Floats(), panel.rows[row] + col);
     }
   }
 }
 
-/// One token by the rows `row + i * stride`, each a multiple of the vector long. Rows that lie
+/// One token by the rows `row + i * stride`, each a whole number of steps long. Rows that lie
 /// far apart make long streams, which the memory serves best.
 template <class Reader>
 HWY_FLATTEN void multiply_one(const Product& product, size_t row, size_t stride) {
-  const RowFloats d;
+  const Floats d;
   const Reader reader(*product.weights);
   const size_t cols = product.weights->cols;
   for (size_t chunk = 0; chunk < cols; chunk += kChunkCols) {
-    RowVector sums[kRowsAtOnce];
+    FloatVector sums[kRowsAtOnce];
     unroll<kRowsAtOnce>([&]<size_t kRow>() { sums[kRow] = hn::Zero(d); });
-    for (size_t col = chunk; col < smaller(chunk + kChunkCols, cols); col += kRowLanes) {
-      const RowVector input = hn::LoadU(d, product.input + col);
+    const size_t end = smaller(chunk + kChunkCols, cols);
+    for (size_t col = chunk; col < end; col += kStepCols) {
       unroll<kRowsAtOnce>([&]<size_t kRow>() {
         const size_t index = (row + kRow * stride) * cols + col;
-        if (col % 16 == 0) reader.fetch_ahead(index);
-        sums[kRow] = hn::MulAdd(reader.read(index), input, sums[kRow]);
+        reader.fetch_ahead(index);
+        if (kStepCols * Reader::kBitsPerColumn > 8 * kCacheLine) reader.fetch_ahead(index + 16);
+        unroll<kStepCols / kLanes>([&]<size_t kVector>() {
+          const FloatVector input = hn::LoadU(d, product.input + col + kVector * kLanes);
+          sums[kRow] = hn::MulAdd(read_vector(reader, index, kVector * kLanes), input, sums[kRow]);
+        });
       });
     }
     unroll<kRowsAtOnce>(
@@ -75,26 +90,26 @@ HWY_FLATTEN void multiply_one(const Product& product, size_t row, size_t stride)
 template <size_t kTokens>
 HWY_FLATTEN void multiply_panel(const Product& product, Patch patch, const Panel& panel,
                                 size_t token) {
-  const RowFloats d;
+  const Floats d;
   const size_t stride = product.weights->cols;
   const float* input = product.input + token * stride + patch.col;
-  RowVector sums[kTokens][kRowsAtOnce];
+  FloatVector sums[kTokens][kRowsAtOnce];
   unroll<kTokens * kRowsAtOnce>(
       [&]<size_t kSum>() { sums[kSum / kRowsAtOnce][kSum % kRowsAtOnce] = hn::Zero(d); });
   const auto step = [&](size_t col, size_t lanes) {
-    RowVector inputs[kTokens];
+    FloatVector inputs[kTokens];
     unroll<kTokens>([&]<size_t kToken>() {
       inputs[kToken] = load_first(d, input + kToken * stride + col, lanes);
     });
     unroll<kRowsAtOnce>([&]<size_t kRow>() {
-      const RowVector weights = hn::Load(d, panel.rows[kRow] + col);
+      const FloatVector weights = hn::Load(d, panel.rows[kRow] + col);
       unroll<kTokens>([&]<size_t kToken>() {
         sums[kToken][kRow] = hn::MulAdd(weights, inputs[kToken], sums[kToken][kRow]);
       });
     });
   };
   size_t col = 0;
-  for (; col + kRowLanes <= patch.cols; col += kRowLanes) step(col, kRowLanes);
+  for (; col + kLanes <= patch.cols; col += kLanes) step(col, kLanes);
   if (col < patch.cols) step(col, patch.cols - col);
 
   unroll<kTokens>([&]<size_t kToken>() {
@@ -108,15 +123,14 @@ HWY_FLATTEN void multiply_panel(const Product& product, Patch patch, const Panel
 /// Decodes a patch, with zeros up to the size that `multiply_panel` reads.
 void fill_panel(const Tensor& weights, const RowCode& code, Patch patch, Panel& panel) {
   const bool is_safe = patch.row + patch.rows <= code.safe_rows;
-  const size_t whole = is_safe ? patch.cols / kRowLanes * kRowLanes : 0;
+  const size_t whole = is_safe ? patch.cols / kLanes * kLanes : 0;
   if (whole != 0) code.fill(weights, {patch.row, patch.rows, patch.col, whole}, panel);
   for (size_t row = 0; row < kRowsAtOnce; ++row) {
     const size_t filled = row < patch.rows ? patch.cols : 0;
     if (whole < filled) {
       decode(weights, patch.row + row, patch.col + whole, filled - whole, panel.rows[row] + whole);
     }
-    for (size_t col = filled; col < round_up(patch.cols, kRowLanes); ++col)
-      panel.rows[row][col] = 0;
+    for (size_t col = filled; col < round_up(patch.cols, kLanes); ++col) panel.rows[row][col] = 0;
   }
 }
 
@@ -159,7 +173,7 @@ void multiply_rows(const Product& product, size_t first_row, size_t end_row) {
     if (weights.encoding.dtype == kDtype) code = choose_code<kDtype>(weights);
   });
 
-  if (product.tokens == 1 && weights.cols % kRowLanes == 0 && first_row < code.safe_rows) {
+  if (product.tokens == 1 && weights.cols % kStepCols == 0 && first_row < code.safe_rows) {
     const size_t stride = (smaller(end_row, code.safe_rows) - first_row) / kRowsAtOnce;
     for (size_t row = 0; row < stride; ++row) code.multiply_one(product, first_row + row, stride);
     first_row += stride * kRowsAtOnce;

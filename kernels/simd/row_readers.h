@@ -1,5 +1,6 @@
 // Readers turn the flat and compact layouts into vectors of floats, with zeros for pruned weights.
-// `read(index)` takes row * cols + col, where col is a multiple of the vector's length.
+// `read(start, offset)` takes row * cols + col in two parts, so that reads at constant offsets
+// share their arithmetic. Both col and offset are multiples of the vector's length.
 #pragma once
 
 #include "kernels/simd/widen.h"
@@ -13,6 +14,7 @@ constexpr size_t kRowLanes = hn::MaxLanes(RowFloats());
 
 /// How far a row is fetched ahead of its reader, in bytes.
 constexpr size_t kRowPrefetchBytes = 1024;
+constexpr size_t kMaskPrefetchBytes = 256;
 
 /// The scales of integers, where a whole vector has just one.
 class GroupScales {
@@ -59,14 +61,17 @@ enum class MaskForm {
 template <Dtype kDtype, MaskForm kMaskForm>
 class FlatReader {
  public:
+  static constexpr size_t kBitsPerColumn = bits_of(kDtype);
+
   explicit FlatReader(const Tensor& tensor)
       : values_(tensor.values),
         masks_(tensor.masks),
         m_(tensor.encoding.pattern.m),
         scales_(tensor) {}
 
-  [[nodiscard]] HWY_INLINE RowVector read(size_t index) const {
+  [[nodiscard]] HWY_INLINE RowVector read(size_t start, size_t offset) const {
     const RowFloats d;
+    const size_t index = start + offset;
     const RowVector weights = scales_.apply<kDtype>(widen<kDtype>(d, values_, index), index);
     if constexpr (kMaskForm == MaskForm::none) return weights;
     static constexpr uint32_t kBits[] = {1, 2, 4, 8, 0x10, 0x20, 0x40, 0x80};
@@ -79,6 +84,8 @@ class FlatReader {
 
   HWY_INLINE void fetch_ahead(size_t index) const {
     prefetch(values_, index / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+    if constexpr (kMaskForm == MaskForm::nibbles) prefetch(masks_, index / 4 + kMaskPrefetchBytes);
+    if constexpr (kMaskForm == MaskForm::bits) prefetch(masks_, index / 8 + kMaskPrefetchBytes);
   }
 
  private:
@@ -122,21 +129,23 @@ class FlatReader {
   GroupScales scales_;
 };
 
-/// For each mask of 4 columns, the byte shuffle that moves kept floats to their columns.
+/// For each mask of some columns, the byte shuffle that moves four kept floats to their columns.
+template <unsigned kCols>
 struct Spreads {
   constexpr Spreads() {
-    for (unsigned mask = 0; mask < 16; ++mask) {
-      for (unsigned byte = 0; byte < 16; ++byte) {
+    for (unsigned mask = 0; mask < 1U << kCols; ++mask) {
+      for (unsigned byte = 0; byte < 4 * kCols; ++byte) {
         const unsigned bit = 1U << byte / 4;
         const auto before = static_cast<unsigned>(__builtin_popcount(mask & (bit - 1)));
         shuffles[mask][byte] =
-            static_cast<uint8_t>((mask & bit) == 0 ? 0x80 : 4 * before + byte % 4);
+            static_cast<uint8_t>((mask & bit) == 0 ? 0x80 : 4 * (before % 4) + byte % 4);
       }
     }
   }
-  alignas(16) uint8_t shuffles[16][16] = {};
+  alignas(4 * kCols) uint8_t shuffles[1U << kCols][4 * kCols] = {};
 };
-constexpr Spreads kSpreads;
+template <unsigned kCols>
+static constexpr Spreads<kCols> kSpreads;
 
 /// A compact reader may look this many values past a row's last, more so under a damaged mask.
 constexpr size_t kCompactOverread = 40;
@@ -145,6 +154,8 @@ constexpr size_t kCompactOverread = 40;
 template <Dtype kDtype, bool kTwoOfFour>
 class CompactReader {
  public:
+  static constexpr size_t kBitsPerColumn = bits_of(kDtype) / 2;  ///< For most patterns.
+
   explicit CompactReader(const Tensor& tensor)
       : values_(tensor.values),
         masks_(tensor.masks),
@@ -153,24 +164,32 @@ class CompactReader {
         scales_(tensor) {}
 
   template <class D = RowFloats>
-  [[nodiscard]] HWY_INLINE RowVector read(size_t index) const {
+  [[nodiscard]] HWY_INLINE RowVector read(size_t start, size_t offset) const {
+    const size_t index = start + offset;
     const hn::Repartition<uint8_t, D> bytes;
     const hn::Full128<uint8_t> quad;
-    const unsigned mask = kRowLanes == 8 ? masks_[index / 8] : masks_[index / 8] >> index % 8;
-    const size_t first = values_before(index);
-    const auto spread = hn::Load(quad, kSpreads.shuffles[mask & 0xF]);
+    const unsigned mask =
+        kRowLanes == 8 ? masks_[start / 8 + offset / 8] : masks_[index / 8] >> index % 8;
+    const size_t first = kTwoOfFour ? start / 2 + offset / 2 : values_before(index);
+    const auto spread = [&](unsigned bits) { return hn::Load(quad, kSpreads<4>.shuffles[bits]); };
     if constexpr (hn::MaxLanes(D()) == 4) {
-      return finish<D>(hn::TableLookupBytesOr0(four_values(first), spread), index);
+      return finish<D>(hn::TableLookupBytesOr0(four_values(first), spread(mask & 0xF)), index);
+    } else if constexpr (kTwoOfFour) {
+      const auto values = four_values_twice(bytes, first);
+      return finish<D>(hn::TableLookupBytesOr0(values, hn::Load(bytes, kSpreads<8>.shuffles[mask])),
+                       index);
     } else {
-      const size_t second = first + (kTwoOfFour ? 2 : count_bits(mask & 0xF));
-      const auto values = hn::Combine(bytes, four_values(second), four_values(first));
-      const auto spreads = hn::Combine(bytes, hn::Load(quad, kSpreads.shuffles[mask >> 4]), spread);
+      const auto values =
+          hn::Combine(bytes, four_values(first + count_bits(mask & 0xF)), four_values(first));
+      const auto spreads = hn::Combine(bytes, spread(mask >> 4), spread(mask & 0xF));
       return finish<D>(hn::TableLookupBytesOr0(values, spreads), index);
     }
   }
 
   HWY_INLINE void fetch_ahead(size_t index) const {
-    prefetch(values_, (index >> m_shift_) * n_ / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+    const size_t value = kTwoOfFour ? index / 2 : (index >> m_shift_) * n_;
+    prefetch(values_, value / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+    prefetch(masks_, index / 8 + kMaskPrefetchBytes);
   }
 
  private:
@@ -179,7 +198,6 @@ class CompactReader {
   }
 
   [[nodiscard]] HWY_INLINE size_t values_before(size_t index) const {
-    if constexpr (kTwoOfFour) return index / 2;
     const size_t group = index >> m_shift_;
     size_t count = group * n_;
     for (size_t col = group << m_shift_; col < index; col += kRowLanes) {
@@ -190,6 +208,29 @@ class CompactReader {
 
   [[nodiscard]] HWY_INLINE auto four_values(size_t first) const {
     return hn::BitCast(hn::Full128<uint8_t>(), widen<kDtype>(hn::Full128<float>(), values_, first));
+  }
+
+  /// A shuffle stays within its half of the vector, so each half needs all four.
+  template <class Bytes>
+  [[nodiscard]] HWY_INLINE auto four_values_twice(Bytes bytes, size_t first) const {
+    const hn::Repartition<uint64_t, Bytes> quads;
+    if constexpr (kDtype == Dtype::fp32) {
+      return hn::LoadDup128(bytes, values_ + 4 * first);
+    } else if constexpr (kDtype == Dtype::bf16) {
+      const hn::Repartition<uint16_t, Bytes> halves;
+      const auto four =
+          hn::BitCast(halves, hn::Set(quads, load_scalar<uint64_t>(values_ + 2 * first)));
+      return hn::BitCast(bytes, hn::InterleaveLower(halves, hn::Zero(halves), four));
+    } else if constexpr (kDtype == Dtype::fp16) {
+      const hn::Repartition<float, Bytes> floats;
+      const auto four =
+          hn::Set(hn::Half<decltype(quads)>(), load_scalar<uint64_t>(values_ + 2 * first));
+      return hn::BitCast(
+          bytes,
+          hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(floats)>(), four)));
+    } else {
+      return hn::Combine(bytes, four_values(first), four_values(first));
+    }
   }
 
   template <class D, class Spread>

@@ -59,6 +59,13 @@ HWY_INLINE hn::Vec<D> load_bytes(D d, const void* source) {
   return hn::BitCast(d, hn::LoadU(bytes, static_cast<const uint8_t*>(source)));
 }
 
+/// Highway 1.0.3's Iota is a scalar loop.
+template <class D>
+HWY_INLINE hn::Vec<D> lane_numbers(D d) {
+  static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return hn::LoadU(d, kNumbers);
+}
+
 /// The first `count` lanes; the others are zero, and their memory is not touched.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const float* source, size_t count) {

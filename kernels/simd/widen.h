@@ -41,7 +41,7 @@ HWY_INLINE hn::Vec<D> widen_int4(D d, const uint8_t* values, size_t index) {
 
   // Each lane moves its nibble to the top; the way back extends the sign.
   const hn::RebindToSigned<D> words;
-  const auto shifts = hn::Sub(hn::Set(words, 28), hn::ShiftLeft<2>(hn::Iota(words, 0)));
+  const auto shifts = hn::Sub(hn::Set(words, 28), hn::ShiftLeft<2>(lane_numbers(words)));
   const auto top = hn::Shl(hn::Set(words, static_cast<int32_t>(bits)), shifts);
   return hn::ConvertTo(d, hn::ShiftRight<28>(top));
 }

@@ -110,7 +110,9 @@ def test_a_kill_at_any_time_leaves_a_whole_file():
     lacuna("convert", DEMO, "-o", "new.tbm", "--dtype", "int4")
     for delay in np.linspace(0, 0.04, 20):
         Path("out.tbm").write_text("older")
-        with subprocess.Popen([PROGRAM, "convert", DEMO, "-o", "out.tbm", "--dtype", "int4"]) as job:
+        with subprocess.Popen(
+            [PROGRAM, "convert", DEMO, "-o", "out.tbm", "--dtype", "int4"]
+        ) as job:
             time.sleep(delay)
             job.kill()
         assert Path("out.tbm").read_bytes() in (b"older", Path("new.tbm").read_bytes())
@@ -158,7 +160,9 @@ def test_too_little_calibration_text():
 
 
 def test_a_fraction_prunes_that_part(folder):
-    lacuna("convert", folder, "-o", "out.tbm", "--sparsity", "2:4", "--sparse-fraction", 0.4, *QUICK)
+    lacuna(
+        "convert", folder, "-o", "out.tbm", "--sparsity", "2:4", "--sparse-fraction", 0.4, *QUICK
+    )
     tensors = [entry for entry in Tbm("out.tbm").index["tensors"] if "_proj" in entry["name"]]
     sparse = sum(entry["num_weights"] for entry in tensors if entry["nm_m"])
     assert sparse / sum(entry["num_weights"] for entry in tensors) == pytest.approx(0.4, abs=0.05)

@@ -1,5 +1,6 @@
-#include <lacuna/lacuna.hpp>
 #include <thread>
+
+#include <lacuna/lacuna.hpp>
 
 #include "tests/support/support.h"
 
@@ -49,7 +50,8 @@ TEST_F(Api, AnAnswerDoesNotDependOnWhatCameBefore) {
 
 TEST_F(Api, SpeculationLeavesTheTextUnchanged) {
   std::string prompt;
-  for (int i = 0; i < 4; ++i) prompt += "And the LORD spake unto Moses, saying, Speak unto the children of Israel, ";
+  for (int i = 0; i < 4; ++i)
+    prompt += "And the LORD spake unto Moses, saying, Speak unto the children of Israel, ";
   for (const float temperature : {0.0F, 0.5F}) {
     GenerateOptions options = greedy(120);
     options.temperature = temperature;
@@ -86,7 +88,8 @@ TEST_F(Api, CancellingInThePromptLeavesASoundSession) {
 TEST_F(Api, ACallbackMayThrowButNotUseItsSession) {
   GenerateOptions options = greedy(10);
   options.receive = [&](const lacuna_piece&) { session_.rewind(0); };
-  EXPECT_THAT(error_of([&] { session_.generate_text("And", options); }), HasSubstr("while it is generating"));
+  EXPECT_THAT(error_of([&] { session_.generate_text("And", options); }),
+              HasSubstr("while it is generating"));
   EXPECT_EQ(session_.generate_text("And", greedy(2)).generated_tokens, 2U);
 }
 
@@ -163,12 +166,15 @@ TEST_F(Api, RewindingAndRestoringGiveTheSameLogits) {
 }
 
 TEST_F(Api, SessionsShareAModelAcrossThreads) {
-  const std::string expected = Session(Model(demo_path())).chat({{"user", "Who?"}}, greedy(20)).text;
+  const std::string expected =
+      Session(Model(demo_path())).chat({{"user", "Who?"}}, greedy(20)).text;
   std::vector<std::string> answers(4);
   std::vector<std::thread> threads;
   threads.reserve(answers.size());
   for (std::string& answer : answers) {
-    threads.emplace_back([&] { answer = Session(model_).chat({{"user", "Who?"}}, greedy(20)).text; });
+    threads.emplace_back([&] {
+      answer = Session(model_).chat({{"user", "Who?"}}, greedy(20)).text;
+    });
   }
   for (std::thread& thread : threads) thread.join();
   EXPECT_THAT(answers, testing::Each(expected));
@@ -185,7 +191,9 @@ TEST(ApiCycles, LeakNoMappingThreadOrDescriptor) {
     ASSERT_EQ(Session(Model(demo_path()), with_context(64)).generate_text("And", options).finish,
               LACUNA_FINISH_CANCELLED);
   };
-  const auto count = [](const char* folder) { return std::distance(fs::directory_iterator(folder), {}); };
+  const auto count = [](const char* folder) {
+    return std::distance(fs::directory_iterator(folder), {});
+  };
   const auto mappings = [] { return std::ranges::count(read_bytes("/proc/self/maps"), '\n'); };
   cycle();
   const auto descriptors = count("/proc/self/fd");
@@ -212,8 +220,9 @@ TEST(Context, TheDefaultFitsTheMemoryAndIsStated) {
   const size_t context = fit_context(config, 0, {.threads = 1}, 1U << 30, keep);
   EXPECT_LE(Sequence::memory_needed(config, 1, context, CacheType::fp16), 1U << 30);
   EXPECT_THAT(warning, HasSubstr("using a context of " + std::to_string(context)));
-  EXPECT_THAT(error_of([&] { fit_context(config, 0, {.context = 8192, .threads = 1}, 1U << 30, keep); }),
-              HasSubstr("would fit"));
+  EXPECT_THAT(
+      error_of([&] { fit_context(config, 0, {.context = 8192, .threads = 1}, 1U << 30, keep); }),
+      HasSubstr("would fit"));
   EXPECT_THAT(error_of([&] { fit_context(config, 0, {.threads = 1}, 1000, keep); }),
               HasSubstr("smaller model"));
 }

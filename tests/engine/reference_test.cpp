@@ -10,7 +10,9 @@ namespace {
 
 class Reference : public TierTest {
  protected:
-  static SequenceOptions options(size_t threads = 2) { return {.threads = threads, .isa = GetParam().name}; }
+  static SequenceOptions options(size_t threads = 2) {
+    return {.threads = threads, .isa = GetParam().name};
+  }
 
   /// As it stands, and after a lossless conversion.
   static void expect_logits(const fs::path& folder) {
@@ -67,8 +69,9 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
   ModelConfig config = small_config();
   config.family = &find_family("qwen2");
   config.layers[1].window = 131;
-  for (const auto& [dtype, pattern, cache] : {std::tuple(Dtype::int4, Pattern{2, 4}, CacheType::fp16),
-                                              {Dtype::int8, Pattern{}, CacheType::int8}}) {
+  for (const auto& [dtype, pattern, cache] :
+       {std::tuple(Dtype::int4, Pattern{2, 4}, CacheType::fp16),
+        {Dtype::int8, Pattern{}, CacheType::int8}}) {
     write_random_model({config, dtype, pattern}, folder / "model.tbm");
     const auto logits = [&, type = cache](size_t threads, size_t batch) {
       SequenceOptions settings = options(threads);

@@ -9,7 +9,8 @@ namespace lacuna {
 namespace {
 
 void expect_shares(const SamplerSettings& settings, const std::vector<float>& expected) {
-  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F), 50};
+  const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F),
+                                  50};
   Sampler sampler(settings, 4, {});
   std::vector<float> shares(logits.size());
   for (int i = 0; i < 20000; ++i) shares[sampler.pick(logits)] += 1 / 20000.0F;

@@ -6,7 +6,8 @@ namespace lacuna {
 namespace {
 
 MarkedText render(const std::string& source, const std::string& content = "hi") {
-  return ChatTemplate({source, "<s>", "</s>"}).render(std::vector<ChatMessage>{{"user", content}}, true);
+  return ChatTemplate({source, "<s>", "</s>"})
+      .render(std::vector<ChatMessage>{{"user", content}}, true);
 }
 
 std::string refusal(const std::string& source) {

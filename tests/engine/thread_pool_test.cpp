@@ -13,7 +13,8 @@ TEST(ThreadPool, VisitsEachIndexOnceFromAlignedStarts) {
     for (size_t count = 0; count < 600; ++count) {
       std::vector<int> visits(count);
       pool.for_ranges(count, 8, [&](size_t begin, size_t end, size_t thread) {
-        for (size_t i = begin; i < end; ++i) visits[i] += begin % 8 == 0 && thread < threads ? 1 : 9;
+        for (size_t i = begin; i < end; ++i)
+          visits[i] += begin % 8 == 0 && thread < threads ? 1 : 9;
       });
       ASSERT_EQ(visits, std::vector<int>(count, 1));
     }

@@ -12,7 +12,8 @@ Tokenizer tokenizer_of(const std::string& text) {
 
 std::string with_merges(const std::string& merges, const std::string& more = "") {
   return R"({"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "c": 2, "bc": 3, "ab": 4},
-             "merges": )" + merges + "}" + more + "}";
+             "merges": )" +
+         merges + "}" + more + "}";
 }
 
 Language demo_language() {
@@ -67,7 +68,8 @@ TEST(TextFiles, FindATemplateAndEveryStopTokenWhereverTheyAre) {
   folder.write("config.json", R"({"eos_token_id": [2, 4]})");
   folder.write("generation_config.json", R"({"eos_token_id": 1})");
   const Language language(read_text_files({.folder = folder / ""}));
-  EXPECT_THAT(language.encode_chat(std::vector<ChatMessage>{{"user", "a"}}, true), ElementsAre(0, 2));
+  EXPECT_THAT(language.encode_chat(std::vector<ChatMessage>{{"user", "a"}}, true),
+              ElementsAre(0, 2));
   for (const Token token : {0, 1, 2, 3, 4}) {
     EXPECT_EQ(language.is_stop_token(token), token != 0 && token != 3);
   }

@@ -3,7 +3,8 @@
 
 void lacuna::fuzz(Bytes input) {
   using jinja::Value;
-  const Value message = Value::Dict{{"role", Value::of("user")}, {"content", MarkedText("Hé <s>", true)}};
+  const Value message =
+      Value::Dict{{"role", Value::of("user")}, {"content", MarkedText("Hé <s>", true)}};
   jinja::render(jinja::parse_template(as_text(input)),
                 {{"messages", Value::List{message, message}}, {"eos_token", Value::of("</s>")}},
                 20'000);

@@ -10,7 +10,8 @@ void lacuna::fuzz(Bytes input) {
   const Json json = Json::parse(all.substr(0, split));
   const Tokenizer tokenizer{JsonField(json)};
   for (const bool is_from_user : {false, true}) {
-    const std::string text = tokenizer.decode(tokenizer.encode(all.substr(split), {false, is_from_user}));
+    const std::string text =
+        tokenizer.decode(tokenizer.encode(all.substr(split), {false, is_from_user}));
     if (valid_utf8_prefix(text) != text.size()) std::abort();
   }
 }

@@ -8,12 +8,13 @@ class Attending : public TierTest {
   /// For each query, its normalized result and the logarithm of its total weight.
   static std::vector<float> attend(const Kernels& tier, SegmentShape shape,
                                    const std::vector<float>& numbers, size_t at_once) {
-    const std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},  {5, 6},
+    const std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},   {5, 6},
                                                         {17, 99}, {0, 16},  {127, 128}};
     const size_t dim = shape.head_dim;
     const GuardedBytes segment(segment_bytes(shape));
     for (size_t at = 0; at < kSegmentPositions; ++at) {
-      tier.remember(shape, segment.data(), at, &numbers[2 * at * dim], &numbers[(2 * at + 1) * dim]);
+      tier.remember(shape, segment.data(), at, &numbers[2 * at * dim],
+                    &numbers[(2 * at + 1) * dim]);
     }
     const GuardedBytes weighted(ranges.size() * padded_dim(shape) * sizeof(float));
     std::vector<Query> queries;
@@ -38,7 +39,8 @@ TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
     for (const size_t dim : {2U, 20U, 64U, 136U}) {
       const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
       const std::vector<float> together = attend(kernels(), {type, dim}, numbers, 7);
-      EXPECT_LT(relative_error(together, attend(reference(), {type, dim}, numbers, 7)), 1e-4) << dim;
+      EXPECT_LT(relative_error(together, attend(reference(), {type, dim}, numbers, 7)), 1e-4)
+          << dim;
       EXPECT_EQ(together, attend(kernels(), {type, dim}, numbers, 1)) << dim;
     }
   }

@@ -35,10 +35,11 @@ TEST_P(Elementwise, Rotate) {
 
 TEST_P(Elementwise, SwigluOverAWideRange) {
   for (const float scale : {1.0F, 300.0F}) {
-    expect_like_reference(scale, [](const Kernels& tier, float* x, const float* other, size_t size) {
-      x[0] = 1;
-      tier.swiglu(x, other, size);
-    });
+    expect_like_reference(scale,
+                          [](const Kernels& tier, float* x, const float* other, size_t size) {
+                            x[0] = 1;
+                            tier.swiglu(x, other, size);
+                          });
   }
 }
 
@@ -64,7 +65,8 @@ TEST_P(Elementwise, TheMemoryBenchmarkReadsEveryWord) {
   const std::vector<float> numbers = random_floats(8192, random_);
   const auto* bytes = reinterpret_cast<const uint8_t*>(numbers.data());
   for (const size_t streams : {1U, 2U, 4U, 8U}) {
-    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams), reference().read_memory(bytes, 32768, 1));
+    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams),
+              reference().read_memory(bytes, 32768, 1));
   }
 }
 

@@ -28,7 +28,8 @@ std::vector<Encoding> row_encodings() {
            std::vector<Pattern>{{}, {2, 4}, {1, 2}, {3, 8}, {8, 16}, {9, 32}, {2, 5}, {7, 12}}) {
         encodings.push_back({type.dtype, layout, pattern});
         if (!type.is_integer) continue;
-        for (const size_t group : {6U, 32U}) encodings.push_back({type.dtype, layout, pattern, group});
+        for (const size_t group : {6U, 32U})
+          encodings.push_back({type.dtype, layout, pattern, group});
       }
     }
   }
@@ -41,7 +42,8 @@ class Products : public TierTest {
   static std::vector<float> multiply(const Kernels& tier, const Tensor& weights,
                                      std::span<const float> input, size_t rows_at_once = 1 << 20) {
     const size_t tokens = input.size() / weights.cols;
-    const GuardedBytes numbers({reinterpret_cast<const uint8_t*>(input.data()), input.size_bytes()});
+    const GuardedBytes numbers(
+        {reinterpret_cast<const uint8_t*>(input.data()), input.size_bytes()});
     const GuardedBytes quantized(quantized_bytes(tokens, weights.cols));
     const GuardedBytes output(tokens * weights.rows * sizeof(float));
     const bool is_tiled = weights.encoding.layout == Layout::tiled;
@@ -51,15 +53,16 @@ class Products : public TierTest {
     }
     for (size_t row = 0; row < weights.rows; row += rows_at_once) {
       (is_tiled ? tier.multiply_tiles : tier.multiply_rows)(
-          {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows}, row,
-          std::min(row + rows_at_once, weights.rows));
+          {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows},
+          row, std::min(row + rows_at_once, weights.rows));
     }
     return {output.floats(), output.floats() + tokens * weights.rows};
   }
 
   static void expect_right(const Tensor& weights, std::span<const float> input, double tolerance) {
-    SCOPED_TRACE(encoding_name(weights.encoding) + " group " + std::to_string(weights.encoding.group_size) +
-                 " width " + std::to_string(weights.cols));
+    SCOPED_TRACE(encoding_name(weights.encoding) + " group " +
+                 std::to_string(weights.encoding.group_size) + " width " +
+                 std::to_string(weights.cols));
     const std::vector<float> batch = multiply(kernels(), weights, input);
     EXPECT_LT(relative_error(batch, multiply(reference(), weights, input)), tolerance);
     EXPECT_EQ(batch, multiply(kernels(), weights, input, kRowGrain));
@@ -73,14 +76,16 @@ class Products : public TierTest {
     GuardedBytes bytes(static_cast<size_t>(sizes.total()));
     std::generate_n(bytes.data(), sizes.total(), [&] { return static_cast<uint8_t>(random_()); });
     const bool is_integer = info(encoding.dtype).is_integer;
-    const auto count = static_cast<size_t>(is_integer ? sizes.scales / 4 : sizes.values * 8 / info(encoding.dtype).bits);
+    const auto count = static_cast<size_t>(
+        is_integer ? sizes.scales / 4 : sizes.values * 8 / info(encoding.dtype).bits);
     const std::vector<float> numbers = random_floats(count, random_);
     for (size_t i = 0; i < count; ++i) {
       encode_float(is_integer ? Dtype::fp32 : encoding.dtype, numbers[i],
                    bytes.data() + (is_integer ? sizes.values : 0), i);
     }
     if (encoding.layout == Layout::compact) {
-      const PackedTensor masks = random_packed({Dtype::fp32, Layout::compact, encoding.pattern}, rows, cols);
+      const PackedTensor masks =
+          random_packed({Dtype::fp32, Layout::compact, encoding.pattern}, rows, cols);
       std::copy_n(masks.view().masks, sizes.masks, bytes.data() + sizes.values + sizes.scales);
     }
     return bytes;
@@ -115,14 +120,16 @@ TEST_P(Products, FlatAndCompactRowsMatchTheReference) {
       if (!can_encode(encoding, cols)) continue;
       const size_t rows = cols > 1000 ? 9 : 39;
       const GuardedBytes bytes = random_rows(encoding, rows, cols);
-      expect_right(view_tensor(encoding, rows, cols, bytes.data()), random_floats(7 * cols, random_), 1e-5);
+      expect_right(view_tensor(encoding, rows, cols, bytes.data()),
+                   random_floats(7 * cols, random_), 1e-5);
     }
   }
 }
 
 TEST_P(Products, TilesMatchTheReference) {
   for (const Encoding encoding : tiled_encodings()) {
-    for (const auto& [cols, tokens] : {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}}) {
+    for (const auto& [cols, tokens] :
+         {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}}) {
       const GuardedBytes bytes(random_packed(encoding, 71, cols).bytes());
       const Tensor weights = view_tensor(encoding, 71, cols, bytes.data());
       expect_right(weights, exact_input(tokens, cols), 1e-5);
@@ -137,7 +144,8 @@ TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
     PackedTensor packed(encoding, 4, 64);
     for (size_t row = 0; row < 4; ++row) {
       const int8_t multiple = row < 2 ? 127 : -128;
-      std::vector<float> weights(64, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
+      std::vector<float> weights(
+          64, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
       if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
       packed.write_scaled(row, weights.data(), grid, {1, {multiple, multiple}});
     }

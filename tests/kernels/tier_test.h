@@ -16,7 +16,9 @@ class TierTest : public testing::TestWithParam<Tier> {
   std::mt19937 random_ = seeded(7);
 };
 
-inline std::ostream& operator<<(std::ostream& stream, const Tier& tier) { return stream << tier.name; }
+inline std::ostream& operator<<(std::ostream& stream, const Tier& tier) {
+  return stream << tier.name;
+}
 
 inline std::string tier_name(const testing::TestParamInfo<Tier>& tier) {
   std::string name = tier.param.name;

@@ -23,8 +23,8 @@ def test_chats_and_streams(client):
     whole = client.chat.completions.create(**QUESTION, max_tokens=9, logprobs=True, top_logprobs=2)
     choice = whole.choices[0]
     assert "".join(step.token for step in choice.logprobs.content) == choice.message.content
-    with client.chat.completions.stream(**QUESTION, max_tokens=9) as stream:
-        assert stream.get_final_completion().choices[0].message.content == choice.message.content
+    chunks = client.chat.completions.create(**QUESTION, max_tokens=9, stream=True)
+    assert "".join(c.choices[0].delta.content or "" for c in chunks) == choice.message.content
 
 
 def test_completes(client):

@@ -32,7 +32,9 @@ class Calibrating : public testing::Test {
 
 TEST_F(Calibrating, TheInverseIsOne) {
   const Matrix symmetric = gram(random_matrix(203, 500), processor_);
-  EXPECT_LT((times(inverse(symmetric, 0, processor_), symmetric) - Matrix::Identity(203, 203)).norm(), 1e-3);
+  EXPECT_LT(
+      (times(inverse(symmetric, 0, processor_), symmetric) - Matrix::Identity(203, 203)).norm(),
+      1e-3);
 }
 
 TEST_F(Calibrating, PruningBeatsMagnitudeAndObeysThePattern) {
@@ -40,7 +42,8 @@ TEST_F(Calibrating, PruningBeatsMagnitudeAndObeysThePattern) {
   const Matrix weights = random_matrix(20, 96);
   const Matrix fitted = prune(weights, {2, 4}, statistics_of(inputs), processor_);
   EXPECT_TRUE(pruned(fitted) == fitted);
-  EXPECT_LT(times(inputs, fitted - weights).norm(), 0.5 * times(inputs, pruned(weights) - weights).norm());
+  EXPECT_LT(times(inputs, fitted - weights).norm(),
+            0.5 * times(inputs, pruned(weights) - weights).norm());
 }
 
 TEST_F(Calibrating, QuantizingBeatsRounding) {
@@ -48,7 +51,8 @@ TEST_F(Calibrating, QuantizingBeatsRounding) {
   for (const Matrix& weights : {random_matrix(20, 96), pruned(random_matrix(20, 96))}) {
     const PackedTensor rounded = recode(view_of(weights), {Dtype::int4}, pool_);
     const Encoding encoding = rounded.view().encoding;
-    const PackedTensor fitted = quantize(weights, encoding, encoding.pattern.m != 0, statistics_of(inputs), processor_);
+    const PackedTensor fitted =
+        quantize(weights, encoding, encoding.pattern.m != 0, statistics_of(inputs), processor_);
     EXPECT_LT(times(inputs, decode_matrix(fitted.view()) - weights).norm(),
               0.7 * times(inputs, decode_matrix(rounded.view()) - weights).norm());
   }
@@ -70,7 +74,8 @@ TEST_F(Calibrating, SingularStatisticsGiveFiniteWeights) {
     const Matrix weights = random_matrix(20, 96);
     const InputStatistics statistics = statistics_of(inputs);
     const Matrix fitted = prune(weights, {2, 4}, statistics, processor_);
-    const PackedTensor packed = quantize(fitted, {Dtype::int8, Layout::tiled, {2, 4}}, true, statistics, processor_);
+    const PackedTensor packed =
+        quantize(fitted, {Dtype::int8, Layout::tiled, {2, 4}}, true, statistics, processor_);
     EXPECT_LT((decode_matrix(packed.view()) - weights).norm(), weights.norm());
   }
   EXPECT_THAT(error_of([&] { statistics_of(Matrix::Constant(2, 4, NAN)); }), HasSubstr("NaN"));
@@ -78,10 +83,12 @@ TEST_F(Calibrating, SingularStatisticsGiveFiniteWeights) {
 
 TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
   const Matrix inputs = random_matrix(4096, 16) / 4;
-  std::array<Matrix, 3> weights{random_matrix(32, 16), random_matrix(32, 16), random_matrix(16, 32)};
+  std::array<Matrix, 3> weights{random_matrix(32, 16), random_matrix(32, 16),
+                                random_matrix(16, 32)};
   const auto outputs = [&] {
     Matrix gate = times(inputs, weights[0]);
-    processor_.kernels.swiglu(gate.data(), times(inputs, weights[1]).data(), static_cast<size_t>(gate.size()));
+    processor_.kernels.swiglu(gate.data(), times(inputs, weights[1]).data(),
+                              static_cast<size_t>(gate.size()));
     return times(gate, weights[2]);
   };
   const FeedForwardExamples examples{inputs, outputs(), Vector::Ones(4096)};
@@ -90,8 +97,8 @@ TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
   const Vector narrow = Vector::Ones(16);
   const Vector wide = Vector::Ones(32);
   const std::vector<float> none;
-  tune_feed_forward({weights[0], none, narrow}, {weights[1], none, narrow}, {weights[2], none, wide},
-                    examples, 8, 0, processor_);
+  tune_feed_forward({weights[0], none, narrow}, {weights[1], none, narrow},
+                    {weights[2], none, wide}, examples, 8, 0, processor_);
   EXPECT_LT((outputs() - examples.outputs).norm(), 0.95 * before);
   for (const Matrix& matrix : weights) EXPECT_TRUE(pruned(matrix) == matrix);
 }

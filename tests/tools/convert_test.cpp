@@ -21,18 +21,24 @@ std::vector<float> weights_of(const Tensor& tensor) {
 }
 
 Tensor view_floats(const std::vector<float>& weights, size_t cols) {
-  return view_tensor({}, weights.size() / cols, cols, reinterpret_cast<const uint8_t*>(weights.data()));
+  return view_tensor({}, weights.size() / cols, cols,
+                     reinterpret_cast<const uint8_t*>(weights.data()));
 }
 
 TEST(RoundTrip, RandomShapesTypesAndPatternsSurviveEveryFormat) {
-  const std::map<Dtype, double> rounding{{Dtype::fp32, 0}, {Dtype::fp16, 1e-3}, {Dtype::bf16, 8e-3},
-                                         {Dtype::int8, 0.01}, {Dtype::int4, 0.12}};
+  const std::map<Dtype, double> rounding{{Dtype::fp32, 0},
+                                         {Dtype::fp16, 1e-3},
+                                         {Dtype::bf16, 8e-3},
+                                         {Dtype::int8, 0.01},
+                                         {Dtype::int4, 0.12}};
   std::mt19937 random = seeded(3);
   const TemporaryFolder folder;
   ThreadPool pool(2);
   for (int round = 0; round < 300; ++round) {
     const auto& [dtype, tolerance] = *std::next(rounding.begin(), round % 5);
-    const uint32_t m = round % 7 == 0 ? 0 : round % 2 == 0 ? 2U << random() % 5 : 2 + static_cast<uint32_t>(random() % 31);
+    const uint32_t m = round % 7 == 0   ? 0
+                       : round % 2 == 0 ? 2U << random() % 5
+                                        : 2 + static_cast<uint32_t>(random() % 31);
     const Pattern pattern{m == 0 ? 0 : 1 + static_cast<uint32_t>(random() % (m - 1)), m};
     const size_t cols = (2 + random() % 40) * (round % 3 == 0 ? 1 : std::max(m, 1U));
     std::vector<float> weights = random_floats((2 + random() % 40) * cols, random);
@@ -68,7 +74,9 @@ TEST(Recode, FindsThePatternInMereZeros) {
 TEST(Recode, RealWidthsGetTheFullCompression) {
   for (const size_t cols : {576U, 960U}) {
     const Encoding encoding = choose_encoding(Dtype::int4, Pattern{2, 4}, cols, 2);
-    EXPECT_LT(8.0 * static_cast<double>(section_sizes(encoding, 576, cols).total()) / 576 / static_cast<double>(cols), 3.31);
+    EXPECT_LT(8.0 * static_cast<double>(section_sizes(encoding, 576, cols).total()) / 576 /
+                  static_cast<double>(cols),
+              3.31);
   }
 }
 
@@ -85,16 +93,20 @@ TEST(Recode, ReportsOverflowAndNan) {
 TEST(ScaleSearch, BeatsTheLargestWeightsScaleAndAgreesWithItsScalarForm) {
   std::mt19937 random = seeded(5);
   const std::vector<float> weights = random_floats(4100, random);
-  for (const Encoding encoding : {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
-                                  Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
+  for (const Encoding encoding :
+       {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
+        Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
     const Grid grid(encoding, weights.size());
     const RowScales scales = search_scales(grid, weights, {});
     EXPECT_EQ(scales.multiples, search_scales_scalar(grid, weights, {}).multiples);
     std::vector<float> searched;
     std::vector<float> plain;
     for (size_t i = 0; i < weights.size(); ++i) {
-      const auto block = std::span(weights).subspan(i / 32 * 32).first(std::min<size_t>(32, weights.size() - i / 32 * 32));
-      const float step = std::ranges::max(block, {}, [](float x) { return std::abs(x); }) / grid.lowest;
+      const auto block = std::span(weights)
+                             .subspan(i / 32 * 32)
+                             .first(std::min<size_t>(32, weights.size() - i / 32 * 32));
+      const float step =
+          std::ranges::max(block, {}, [](float x) { return std::abs(x); }) / grid.lowest;
       plain.push_back(step * grid.nearest(weights[i] / step));
       searched.push_back(scales.step(i / 32) * grid.nearest(weights[i] / scales.step(i / 32)));
     }

@@ -104,7 +104,8 @@ class LayerFit {
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
     Matrix ideal = inputs->ideal_weights(wanted, weights, processor_);
-    if (part == kDown && task_.pruned[kDown] && !obeys_pattern(weights) && knob("REORDER", 1)) {
+    if (part == kDown && task_.pruned[kDown] && !obeys_pattern(weights) &&
+        knob("REORDER", 1) != 0) {
       reorder_channels(ideal, *inputs);
     }
     fit(part, weights, ideal, inputs);

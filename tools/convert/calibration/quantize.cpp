@@ -47,7 +47,7 @@ class Rounder {
     for_rows([&](Index first, Index count) {
       Vector weights(weights_.cols());
       for (Index row = first; row < first + count; ++row) {
-        for (int sweep = 0; sweep < knob("SWEEPS", 4) && descend(row, gradient); ++sweep) {
+        for (int sweep = 0; sweep < int(knob("SWEEPS", 4)) && descend(row, gradient); ++sweep) {
         }
         weights(order_) = rounded_.row(row).transpose().cwiseQuotient(sorted_.spread);
         packed.write_scaled(static_cast<size_t>(row), weights.data(), grid_, scales_[row]);

@@ -137,7 +137,7 @@ void tune_feed_forward(TunedProjection gate, TunedProjection up, TunedProjection
     const float warmth = std::min(static_cast<float>(step + 1) / 16, 1.0F);
     network.visit({batch, batch + kBatch}, kPeakRate * warmth * left);
   }
-  if (knob("V", 0)) std::fprintf(stderr, "tune %g\n", network.visit(held_back, 0) / before);
+  if (knob("V", 0) != 0) std::fprintf(stderr, "tune %g\n", network.visit(held_back, 0) / before);
   if (network.visit(held_back, 0) < before) network.commit();
 }
 

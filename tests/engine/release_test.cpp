@@ -1,0 +1,47 @@
+// What a release wrote must open in every later one. Never regenerate these fixtures; add to them.
+#include "engine/generate/saved_state.h"
+#include "tests/support/support.h"
+
+namespace lacuna {
+namespace {
+
+fs::path fixture(const std::string& name) { return source_path("tests/fixtures/releases/" + name); }
+
+TEST(Releases, EveryFileStillGivesItsLogits) {
+  const std::vector<Token> tokens{1, 5, 9, 30, 2, 17};
+  size_t count = 0;
+  for (const auto& entry : fs::directory_iterator(fixture(""))) {
+    if (entry.path().extension() != ".tbm") continue;
+    const bool is_integer = entry.path().filename().string().find("int") != std::string::npos;
+    const std::vector<float> expected = read_npy(fs::path(entry.path()).replace_extension(".npy"));
+    EXPECT_LT(relative_error(logits_of(entry.path(), tokens, {.isa = "portable"}), expected),
+              0.003);
+    EXPECT_LT(relative_error(logits_of(entry.path(), tokens), expected), is_integer ? 0.06 : 0.003)
+        << entry.path();
+    ++count;
+  }
+  EXPECT_GE(count, 9U);
+}
+
+TEST(Releases, AVersion2FileStillHasItsLanguage) {
+  const LoadedModel model(open_source(fixture("v2-bf16-2of4.tbm")), {}, std::nullopt);
+  EXPECT_THAT(model.language().encode_chat(std::vector<ChatMessage>{{"user", "B"}}, true),
+              ElementsAre(0, 1));
+  EXPECT_TRUE(model.language().is_stop_token(2));
+}
+
+TEST(Releases, ASavedSessionStillRestores) {
+  const LoadedModel model(open_source(fixture("v1.tbm")), {}, std::nullopt);
+  Sequence sequence(model, {});
+  restore_state(sequence, as_bytes(read_bytes(fixture("v1.session"))));
+  EXPECT_THAT(std::vector(sequence.tokens().begin(), sequence.tokens().end()),
+              ElementsAre(1, 5, 9, 30, 2));
+  sequence.extend(std::vector<Token>{17}, 1);
+  const std::vector<float> expected = read_npy(fixture("v1.npy"));
+  EXPECT_LT(
+      relative_error(sequence.logits_at(5), std::span(expected).last(model.config().vocabulary)),
+      0.003);
+}
+
+}  // namespace
+}  // namespace lacuna
