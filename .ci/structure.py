@@ -48,7 +48,7 @@ def check_symbols(build: Path, prefix: str) -> Iterator[str]:
                 yield f"the tier {tier} shares {name} with other code"
     for kind, name in exported(build / "engine/liblacuna.a", prefix):
         is_standard = kind in "WVu" and re.search(
-            r"St|NKSt|NS[ast]|__gnu|^DW\.ref|^_Z[nd][wl]", name
+            r"St|NKSt|NS[ast]|__gnu|^DW\.ref|^_Z[nd][wl]|^_ZT[IS]P", name
         )
         if "lacuna" not in name and not is_standard:
             yield f"the library's {name} could clash with a host's"

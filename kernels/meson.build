@@ -34,6 +34,10 @@ tier_args = [
   '-fno-exceptions',
   '-DNDEBUG',
 ]
+if compiler.get_id() == 'gcc'
+  # On ARM, scheduling before register allocation hoists loads until the hot loops spill.
+  tier_args += '-fno-schedule-insns'
+endif
 
 foreach name, flags : tiers
   library_parts += static_library(

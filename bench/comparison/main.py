@@ -102,8 +102,8 @@ def draw_chart(rows: list[Row], path: Path) -> None:
         axes.set_xticks(range(len(PEER_TYPES)), PEER_TYPES)
         axes.set_title(shape)
         axes.margins(y=0.25)
-    panels[0].set_ylabel("speed, against the faster peer")
-    panels[0].legend(ncols=2, loc="upper left", frameon=False)
+    figure.axes[0].set_ylabel("speed, against the faster peer")
+    figure.axes[0].legend(ncols=2, loc="upper left", frameon=False)
     figure.savefig(path, dpi=110)
 
 

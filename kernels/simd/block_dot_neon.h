@@ -5,6 +5,24 @@
 
 namespace lacuna::LACUNA_TIER {
 
+/// The products of the low or the high 8 bytes start `sums`, or are added to it.
+template <size_t kHalf, bool kStarts>
+HWY_INLINE void multiply_half(int8x16_t a, int8x16_t b, int16x8_t& sums) {
+#if defined(__aarch64__)
+  // Given vget_low or vget_high, GCC copies each half of the weights to a register, and runs out.
+  if constexpr (kHalf == 1) {
+    sums = kStarts ? vmull_high_s8(a, b) : vmlal_high_s8(sums, a, b);
+  } else if constexpr (kStarts) {
+    asm("smull %0.8h, %1.8b, %2.8b" : "=w"(sums) : "w"(a), "w"(b));
+  } else {
+    asm("smlal %0.8h, %1.8b, %2.8b" : "+w"(sums) : "w"(a), "w"(b));
+  }
+#else
+  const auto half = [](int8x16_t x) { return kHalf == 0 ? vget_low_s8(x) : vget_high_s8(x); };
+  sums = kStarts ? vmull_s8(half(a), half(b)) : vmlal_s8(sums, half(a), half(b));
+#endif
+}
+
 template <class Format>
 class WeightBlock {
  public:
@@ -19,8 +37,7 @@ class WeightBlock {
         weights_[kStep] =
             hn::TableLookupBytes(sparse_int4_levels(), Format::template nibbles<kStep>(block, row));
       } else {
-        weights_[kStep] = hn::Sub(Format::template nibbles<kStep>(block, row),
-                                  hn::Set(Levels(), tiled::kDenseInt4Offset));
+        weights_[kStep] = Format::template nibbles<kStep>(block, row);
       }
       if constexpr (Format::kIsSparse) {
         positions_[kStep] = Format::template positions<kStep>(block, row);
@@ -29,8 +46,9 @@ class WeightBlock {
   }
 
   /// For each row, its block scale times the sum of level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t /*offset_share*/) const {
-    return hn::Mul(hn::ConvertTo(Floats(), WordVector(sum(input))), scales_);
+  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
+    const int32x4_t start = vdupq_n_s32(Format::kIsInt4 && !Format::kIsSparse ? offset_share : 0);
+    return hn::Mul(hn::ConvertTo(Floats(), WordVector(sum(input, start))), scales_);
   }
 
  private:
@@ -53,8 +71,7 @@ class WeightBlock {
   }
 
 #if defined(__ARM_FEATURE_DOTPROD)
-  [[nodiscard]] HWY_INLINE int32x4_t sum(const uint8_t* input) const {
-    int32x4_t sums = vdupq_n_s32(0);
+  [[nodiscard]] HWY_INLINE int32x4_t sum(const uint8_t* input, int32x4_t sums) const {
     unroll<Format::kSteps>([&]<size_t kStep>() {
       if constexpr (Format::kIsSparse) {
         sums = vdotq_s32(sums, weights_[kStep].raw, pick<kStep>(input));
@@ -66,7 +83,7 @@ class WeightBlock {
     return sums;
   }
 #else
-  [[nodiscard]] HWY_INLINE int32x4_t sum(const uint8_t* input) const {
+  [[nodiscard]] HWY_INLINE int32x4_t sum(const uint8_t* input, int32x4_t start) const {
     // The products that a 16-bit lane holds: 2 of 128 x 127, or all 4 or 8 of a 4-bit type.
     constexpr size_t kDepth = Format::kIsInt4 ? Format::kSteps : 2;
     int32x4_t sums[2];  // Two lanes to a row.
@@ -74,14 +91,7 @@ class WeightBlock {
     unroll<Format::kSteps>([&]<size_t kStep>() {
       const int8x16_t picked = pick<kStep>(input);
       unroll<2>([&]<size_t kHalf>() {
-        const int8x8_t a = kHalf == 0 ? vget_low_s8(picked) : vget_high_s8(picked);
-        const int8x16_t weights = weights_[kStep].raw;
-        const int8x8_t w = kHalf == 0 ? vget_low_s8(weights) : vget_high_s8(weights);
-        if constexpr (kStep % kDepth == 0) {
-          products[kHalf] = vmull_s8(w, a);
-        } else {
-          products[kHalf] = vmlal_s8(products[kHalf], w, a);
-        }
+        multiply_half<kHalf, kStep % kDepth == 0>(weights_[kStep].raw, picked, products[kHalf]);
         if constexpr (kStep + 1 == kDepth) {
           sums[kHalf] = vpaddlq_s16(products[kHalf]);
         } else if constexpr ((kStep + 1) % kDepth == 0) {
@@ -90,10 +100,10 @@ class WeightBlock {
       });
     });
 #if defined(__aarch64__)
-    return vpaddq_s32(sums[0], sums[1]);
+    return start + vpaddq_s32(sums[0], sums[1]);
 #else
-    return vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
-                        vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
+    return start + vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
+                                vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
 #endif
   }
 #endif

@@ -16,7 +16,7 @@ constexpr int kWeightOffset = 128;
 constexpr bool kSumsInPairs = false;
 #else
 constexpr int kWeightOffset = tiled::kDenseInt4Offset;
-constexpr bool kSumsInPairs = true;
+constexpr bool kSumsInPairs = HWY_ARCH_X86;
 #endif
 
 struct BlockHead {

@@ -3,6 +3,14 @@
 // included: the linker keeps one copy, and it may be the one with AVX-512 in it.
 #pragma once
 
+#include <hwy/base.h>
+
+// Highway 1.0.3 ignores HWY_DISABLE_ATTR, and would switch on the crypto extension.
+#undef HWY_PUSH_ATTRIBUTES
+#undef HWY_POP_ATTRIBUTES
+#define HWY_PUSH_ATTRIBUTES(targets)
+#define HWY_POP_ATTRIBUTES
+
 #include <hwy/highway.h>
 
 #include "kernels/kernels.h"

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-TEMPLATE = """{%- set n = namespace(a=[1, 2.5, 'x']) %}{% macro f(x, y=1) %}{{ x * y }}{% endmacro %}
+TEMPLATE = """{%- set n = namespace(a=[1, 2.5, 'x']) %}{% macro f(x, y=1) %}{{ x * y }}
+{% endmacro %}
 {%- for m in messages[::-1] if m.role is defined and loop is not none %}
 {{ loop.index0 % 2 ~ m['content'].split(' ')[-1].strip() | trim | tojson(indent=2) }}{{ f(3) }}
 {% else %}{{ raise_exception('a') }}{% endfor %}{{ {'k': n.a}.items() | list | length }}"""
