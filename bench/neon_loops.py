@@ -10,8 +10,9 @@ from pathlib import Path
 
 # LLVM models the Cortex-A76 of the Raspberry Pi 5 as its sibling, the Neoverse N1.
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
+PREFILL_VECTORS = {"neon": 1, "neon_dotprod": 2}
 MCA = "llvm-mca-19"
-KERNEL = r"multiply_(one|run)<.*TileFormat<\(lacuna::Dtype\)(\d), (\d)u>(, 2ul)? ?>\("
+KERNEL = r"multiply_(one|run)<.*TileFormat<\(lacuna::Dtype\)(\d), (\d)u>(?:, (\d)ul)? ?>\("
 BLOCK_COLUMNS = 32
 
 
@@ -43,13 +44,15 @@ def main(build: Path) -> None:
         rows = []
         for body in subprocess.check_output(command, text=True).split("\n\n"):
             match = re.search(KERNEL, body.split("\n")[0])
-            if not match:
+            if not match or (match[4] and int(match[4]) != PREFILL_VECTORS[tier]):
                 continue
             loop = inner_loop(body)
             kind = {"4": "int8", "5": "int4"}[match[2]] + {"0": "", "4": " 2:4", "8": " 4:8"}[
                 match[3]
             ]
-            name, weight_rows = ("decode", 16) if match[1] == "one" else ("prefill", 8)
+            name, weight_rows = (
+                ("decode", 16) if match[1] == "one" else ("prefill", 4 * int(match[4]))
+            )
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)
             cost = cycles(loop, core) / weight_rows / BLOCK_COLUMNS
             rows.append(

@@ -9,18 +9,14 @@ namespace lacuna::LACUNA_TIER {
 template <size_t kHalf, bool kStarts>
 HWY_INLINE void multiply_half(int8x16_t a, int8x16_t b, int16x8_t& sums) {
 #if defined(__aarch64__)
-  // Given vget_low or vget_high, GCC copies each half of the weights to a register, and runs out.
+  // Given vget_high, GCC moves the half to a register of its own.
   if constexpr (kHalf == 1) {
     sums = kStarts ? vmull_high_s8(a, b) : vmlal_high_s8(sums, a, b);
-  } else if constexpr (kStarts) {
-    asm("smull %0.8h, %1.8b, %2.8b" : "=w"(sums) : "w"(a), "w"(b));
-  } else {
-    asm("smlal %0.8h, %1.8b, %2.8b" : "+w"(sums) : "w"(a), "w"(b));
+    return;
   }
-#else
+#endif
   const auto half = [](int8x16_t x) { return kHalf == 0 ? vget_low_s8(x) : vget_high_s8(x); };
   sums = kStarts ? vmull_s8(half(a), half(b)) : vmlal_s8(sums, half(a), half(b));
-#endif
 }
 
 template <class Format>

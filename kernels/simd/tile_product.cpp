@@ -17,6 +17,13 @@ using tiled::kTileRows;
 /// How far the weights are fetched ahead of one token, in bytes.
 constexpr size_t kPrefetchBytes = 2048;
 
+// A vector's block takes 9 registers. For widening products, GCC gives its halves as many again.
+#if defined(__aarch64__) && !defined(__ARM_FEATURE_DOTPROD)
+constexpr size_t kRegistersPerVector = 32;
+#else
+constexpr size_t kRegistersPerVector = 16;
+#endif
+
 template <class Format>
 HWY_INLINE const uint8_t* tile_of(const Product& product, size_t blocks, size_t row) {
   return product.weights->values +
@@ -119,8 +126,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
 template <class Format>
 void multiply(const Product& product, size_t first_row, size_t end_row) {
   if (product.tokens == 1) return multiply_one<Format>(product, first_row, end_row);
-  // A vector's block takes 9 registers.
-  constexpr size_t kVectors = kRegisters / 16;
+  constexpr size_t kVectors = kRegisters / kRegistersPerVector;
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
     const TokenRun run(token, product.tokens, product.weights->cols, Format::kIsSparse);
     for (size_t row = first_row; row < end_row; row += kVectors * kLanes) {

@@ -174,3 +174,26 @@ def test_the_stories_model_survives_pruning():
     options = ("--text", source / "stories.txt", "--context", 256, "--reference", source, "--json")
     scores = json.loads(lacuna("eval", "out.tbm", *options).stdout)
     assert scores["perplexity"] <= 4 * scores["reference_perplexity"]
+
+
+def test_the_bitmask_form_of_compressed_tensors(folder):
+    name = "model.layers.0.mlp.down_proj"
+    tensors = read_safetensors(folder / "model.safetensors")
+    _, shape, data = tensors.pop(f"{name}.weight")
+    kept = np.random.default_rng(0).random((320, 4)).argsort().reshape(shape) < 2
+    values = np.frombuffer(data, "<u2").reshape(shape) * kept
+    zeros = {f"{name}.weight": ("BF16", shape, values.tobytes())}
+    write_safetensors(folder / "model.safetensors", tensors | zeros)
+    expected = logits(folder)
+
+    tensors[f"{name}.compressed"] = ("BF16", [32, 20], values[kept].tobytes())
+    tensors[f"{name}.bitmask"] = ("U8", [32, 5], np.packbits(kept, 1, "little").tobytes())
+    tensors[f"{name}.shape"] = ("I64", [2, 1], struct.pack("<2q", *shape))
+    write_safetensors(folder / "model.safetensors", tensors)
+    form = {
+        "quant_method": "compressed-tensors",
+        "sparsity_config": {"format": "sparse-24-bitmask"},
+    }
+    edit_json(folder / "config.json", quantization_config=form)
+    lacuna("convert", folder, "-o", "out.tbm")
+    assert distance(logits("out.tbm"), expected) < 1e-6
