@@ -13,10 +13,11 @@ tier_sources = files(
 # tiers.cpp checks the CPU for these same features.
 avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
 avx512_flags = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512cd', '-mavx512vnni']
+ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
 tiers = {
   'x86_64': {'ssse3': ['-mssse3'], 'avx2': avx2_flags, 'avx512': avx2_flags + avx512_flags},
   'aarch64': {'neon': [], 'neon_dotprod': ['-march=armv8.2-a+dotprod']},
-  'arm': {'neon': ['-march=armv7-a', '-mfpu=neon-vfpv4']},
+  'arm': {'neon': ['-march=armv7-a', '-mfpu=neon-vfpv4'] + ieee_halves},
 }.get(host_machine.cpu_family(), {})
 
 highway_headers = dependency('libhwy', version: '>=1.0.3', include_type: 'system').partial_dependency(

@@ -5,7 +5,7 @@
 
 namespace lacuna::LACUNA_TIER {
 
-#if defined(__F16C__) || defined(__aarch64__)
+#if defined(__F16C__) || defined(__ARM_FP16_FORMAT_IEEE)
 constexpr bool kHasFp16 = true;
 #else
 constexpr bool kHasFp16 = false;
