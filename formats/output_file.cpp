@@ -1,6 +1,7 @@
 #include "formats/output_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -42,6 +43,9 @@ OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
     file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     check(file_.is_open());
   }
+  // A private file stays private. Some file systems have no permissions to set.
+  if (std::filesystem::exists(status))
+    ::fchmod(file_.number(), static_cast<mode_t>(status.permissions()) & 0777);
 }
 
 OutputFile::~OutputFile() {

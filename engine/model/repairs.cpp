@@ -52,15 +52,23 @@ Json settings_of_index(const Archive& archive, const Inventory& inventory) {
   return settings;
 }
 
-/// A file with a head count stands alone; a smaller one amends the index.
+bool states_constants(const JsonField& config) {
+  return config["rope_theta"].or_else(config["rope_parameters"]).present() &&
+         config["norm_eps"].or_else(config["rms_norm_eps"]).present();
+}
+
+/// A config file without a head count only amends the index.
+bool stands_alone(const JsonField& file) {
+  return file["num_attention_heads"].or_else(file["num_heads"]).present();
+}
+
 Json settings_of_file(const std::filesystem::path& path, const Archive& archive,
                       const Inventory& inventory) {
   const Json json = Json::parse_file(path);
   return about(path.string(), [&] {
     const JsonField file(json);
-    const bool stands_alone = file["num_attention_heads"].or_else(file["num_heads"]).present();
-    Json settings = stands_alone ? unspoken_settings(archive, inventory)
-                                 : settings_of_index(archive, inventory);
+    Json settings = stands_alone(file) ? unspoken_settings(archive, inventory)
+                                       : settings_of_index(archive, inventory);
     overlay(settings, file);
     return settings;
   });
@@ -133,22 +141,24 @@ ModelConfig repair_config(const Source& source, const Inventory& inventory,
   }
   find_family(index["architecture"].string("llama"));
   const auto beside = source.find_beside("config.json");
-  const bool is_producers = is_from_producer(source.archive);
-  if (beside && is_producers) {
-    if (auto config = chooser.try_file(*beside)) return *config;
-  }
-  if (auto config = chooser.try_index()) {
-    if (is_producers ||
-        !index["config"]["rope_theta"].or_else(index["config"]["rope_parameters"]).present() ||
-        !index["config"]["norm_eps"].or_else(index["config"]["rms_norm_eps"]).present()) {
-      options.warn(concat(chooser.objections(), "rope_theta (", config->rope.theta,
-                          ") and norm_eps (", config->norm_epsilon,
-                          ") are guesses in this file, and wrong ones give wrong answers: put the "
-                          "model's config.json beside it, or pass --config"));
+  // A producer's index states both, but they are constants.
+  const bool index_guesses = is_from_producer(source.archive) || !states_constants(index["config"]);
+  const auto with_warning = [&](const ModelConfig& config) {
+    options.warn(concat(chooser.objections(), "rope_theta (", config.rope.theta, ") and norm_eps (",
+                        config.norm_epsilon,
+                        ") are guesses in this file, and wrong ones give wrong answers: put the "
+                        "model's config.json beside it, or pass --config"));
+    return config;
+  };
+  if (beside && index_guesses) {
+    if (auto config = chooser.try_file(*beside)) {
+      const Json file = Json::parse_file(*beside);
+      const bool is_enough = stands_alone(JsonField(file)) || states_constants(JsonField(file));
+      return is_enough ? *config : with_warning(*config);
     }
-    return *config;
   }
-  if (beside && !is_producers) {
+  if (auto config = chooser.try_index()) return index_guesses ? with_warning(*config) : *config;
+  if (beside && !index_guesses) {
     if (auto config = chooser.try_file(*beside)) return *config;
   }
   chooser.give_up();

@@ -46,6 +46,7 @@ def test_tokenize_keeps_line_ends():
         (["run", DEMO, "--top-p", "nan"], 2, "--top-p"),
         (["run", DEMO, "--context", -1], 2, "--context"),
         (["run"], 2, "MODEL"),
+        (["tokenize", DEMO, "--prompt=", "extra"], 2, "extra"),
         (["walk"], 2, "unknown command"),
         (["tokenize", "-p", "a"], 2, "--tokenizer"),
         (["logits", DEMO, "--tokens", "1,x", "-o", "o"], 2, "--tokens"),

@@ -95,6 +95,10 @@ def test_the_input_is_never_the_output(folder):
     lacuna("convert", folder, "-o", "model.tbm")
     Path("link.tbm").symlink_to("model.tbm")
     assert "same file" in refusal("convert", "model.tbm", "-o", "link.tbm", "--dtype", "int4")
+    Path("text").write_text("mine")
+    assert "same file" in refusal(
+        "convert", DEMO, "-o", "text", "--calibration", "text", "--dtype", "int8"
+    )
     assert "input" in refusal("convert", folder, "-o", folder / "model.safetensors")
     assert np.array_equal(logits("model.tbm"), logits(folder))
 

@@ -25,6 +25,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(fault or 404)
             return
         data = (hub.folder / name).read_bytes()
+        if fault == "page":
+            data = b"<html>Sign in</html>"
         if fault == "changed":
             hub.version = '"2"'
         resumes = "Range" in self.headers and self.headers["If-Range"] == hub.version
@@ -100,6 +102,12 @@ def test_a_failed_download_is_continued_by_the_next_command(hub, folder):
     assert "HTTP status 500" in refusal("pull", "owner/model")
     assert pulled_weights() == (folder / WEIGHTS).read_bytes()
     assert hub.requests[-1][1]["Range"] == "bytes=5000-"
+
+
+def test_an_error_page_is_not_cached(hub, folder):
+    hub.faults = ["page"]
+    assert "HTML" in refusal("pull", "owner/model")
+    assert pulled_weights() == (folder / WEIGHTS).read_bytes()
 
 
 def test_the_token_goes_to_the_hub_alone(hub, start_hub, monkeypatch):

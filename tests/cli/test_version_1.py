@@ -32,6 +32,14 @@ def test_a_file_with_no_usable_config_can_still_be_inspected(name):
     assert json.loads(lacuna("inspect", "model.tbm", "--json").stdout)["config"] is None
 
 
+def test_a_config_beside_the_file_supplies_what_its_index_lacks():
+    lacuna("convert", FAMILIES / "smollm2", "-o", "old.tbm", "--format-version", 1)
+    tbm = Tbm("old.tbm")
+    del tbm.index["config"]["rope_theta"]
+    shutil.copy(FAMILIES / "smollm2/config.json", "config.json")
+    assert error_of(FAMILIES / "smollm2", tbm.save("old.tbm")) < 0.003
+
+
 def test_shard_folders_convert_without_a_merge_script():
     case = shared("reference/producer/with-flags")
     tbm = Tbm(case / "model.tbm")

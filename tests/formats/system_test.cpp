@@ -14,11 +14,13 @@ TEST(OutputFile, ChangesNothingBeforeItsCommit) {
     abandoned.write_zeros(3 << 20);
   }
   EXPECT_EQ(read_bytes(path), "old");
+  fs::permissions(path, fs::perms::owner_all);
   OutputFile file(path);
   file.write(as_bytes("new"));
   EXPECT_EQ(read_bytes(path), "old");
   file.commit();
   EXPECT_EQ(read_bytes(path), "new");
+  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_all);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder / ""), {}), 1);
 }
 

@@ -34,6 +34,20 @@ std::optional<std::string> read_message(const LineReader& read_line) {
   return is_interrupted ? "" : message;
 }
 
+std::string trimmed(const std::string& text) {
+  const size_t start = std::min(text.find_first_not_of(" \t\n"), text.size());
+  return text.substr(start, text.find_last_not_of(" \t\n") + 1 - start);
+}
+
+/// As a shell would read it: in quotes, or under ~.
+std::string file_name(std::string text) {
+  if (text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) {
+    text = text.substr(1, text.size() - 2);
+  }
+  const char* home = std::getenv("HOME");
+  return home != nullptr && text.starts_with("~/") ? home + text.substr(1) : text;
+}
+
 class Chat {
  public:
   explicit Chat(const RunArguments& arguments)
@@ -49,9 +63,10 @@ class Chat {
 
   /// False if the user wants to leave.
   bool respond(const std::string& line) {
-    const std::string word = line.substr(0, line.find(' '));
-    const size_t start = std::min(line.find_first_not_of(' ', word.size()), line.size());
-    const std::string file = line.substr(start, line.find_last_not_of(' ') + 1 - start);
+    const std::string command = trimmed(line);
+    const std::string word = command.substr(0, command.find(' '));
+    const std::string file = file_name(trimmed(command.substr(word.size())));
+    if (command.empty()) return true;
     if (word == "/exit" || word == "/quit" || word == "/bye") return false;
     if (word == "/reset") {
       conversation_.reset();
@@ -62,7 +77,7 @@ class Chat {
     } else if (word == "/load" && !file.empty()) {
       conversation_ = Conversation::load(file);
       note(concat("Loaded ", conversation_.messages.size(), " messages."));
-    } else if (word.starts_with('/') && word.rfind('/') == 0) {
+    } else if (word.rfind('/') == 0 && file.empty()) {
       note(kHelp);
     } else {
       answer(line);
@@ -110,7 +125,7 @@ void chat(const RunArguments& arguments) {
   note(kHelp);
   while (const std::optional<std::string> line = read_message(read_line)) {
     try {
-      if (!line->empty() && !chat.respond(*line)) return;
+      if (!chat.respond(*line)) return;
     } catch (const std::runtime_error& error) {
       if (std::ferror(stdout) != 0) throw;
       note(concat("lacuna: ", error.what()));

@@ -6,12 +6,28 @@
 #include "tools/terminal/terminal.h"
 
 namespace lacuna {
+namespace {
+
+void warn_of_ragged_rows(const ModelConfig& config, Pattern pattern) {
+  for (const size_t width : {config.hidden_size, config.query_size(), config.feed_forward_size}) {
+    if (pattern.m == 0 || width % pattern.m == 0) continue;
+    return warn(concat("groups of ", pattern.m, " do not divide the model's rows of ", width,
+                       ", so those tensors may be stored with their zeros, and gain no speed"));
+  }
+}
+
+}  // namespace
 
 void convert(const ConvertArguments& arguments) {
   const Recipe& recipe = arguments.recipe;
   std::vector<std::filesystem::path> paths;
   for (const std::string& source : arguments.sources) paths.push_back(find_source(source));
-  protect_sources(paths, arguments.output);
+  std::vector<std::filesystem::path> inputs = paths;
+  for (const OptionalText& path : {arguments.model.tokenizer, arguments.model.config}) {
+    if (path) inputs.emplace_back(*path);
+  }
+  if (recipe.calibration && recipe.calibration->text) inputs.push_back(*recipe.calibration->text);
+  protect_sources(inputs, arguments.output);
   const LoadedModel model(open_shards(paths), load_options(arguments.model),
                           arguments.model.tokenizer);
   const TextFiles text = text_files_of(model.checkpoint().source, arguments.model);
@@ -22,6 +38,7 @@ void convert(const ConvertArguments& arguments) {
     if (!text.tokenizer.empty() && error.kind() != ErrorKind::unsupported) throw;
     warn(concat("the result will not run on text: ", error.what()));
   }
+  warn_of_ragged_rows(model.config(), recipe.sparsity);
   if (recipe.calibration) {
     return write_calibrated_model(model, text, recipe, sequence_options(arguments.model),
                                   arguments.output);

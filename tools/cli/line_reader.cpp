@@ -40,6 +40,18 @@ std::optional<std::string> read_plain_line(bool is_terminal) {
 }
 
 #ifdef LACUNA_HAS_LIBEDIT
+unsigned char insert_paste(EditLine* editor, int /*key*/) {
+  constexpr std::wstring_view kEnd = L"\033[201~";
+  std::wstring text;
+  for (wchar_t character = 0; !text.ends_with(kEnd);) {
+    if (el_wgetc(editor, &character) != 1) return CC_ERROR;
+    text += character == L'\r' ? L'\n' : character;
+  }
+  text.resize(text.size() - kEnd.size());
+  el_winsertstr(editor, text.c_str());
+  return CC_REFRESH;
+}
+
 class Editor {
  public:
   Editor() {
@@ -50,13 +62,27 @@ class Editor {
     el_set(
         editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return kPrompt; });
     el_set(editor_.get(), EL_SIGNAL, 1);
+    el_set(editor_.get(), EL_ADDFN, "paste", "Insert pasted text", insert_paste);
+    for (const auto& [keys, action] : {std::pair("\033[200~", "paste"),
+                                       {"\033[1;5D", "ed-prev-word"},
+                                       {"\033[1;3D", "ed-prev-word"},
+                                       {"\033[1;5C", "em-next-word"},
+                                       {"\033[1;3C", "em-next-word"},
+                                       {"\033[3~", "ed-delete-next-char"},
+                                       {"\033[1~", "ed-move-to-beg"},
+                                       {"\033[4~", "ed-move-to-end"}}) {
+      el_set(editor_.get(), EL_BIND, keys, action, nullptr);
+    }
   }
 
   std::optional<std::string> read() {
     int count = 0;
+    // Asks the terminal to mark what is pasted, so that its line ends send nothing.
+    std::ignore = std::fputs("\033[?2004h", stderr);
     const char* text = el_gets(editor_.get(), &count);
+    const bool is_interrupted = count < 0 && errno == EINTR;
+    std::ignore = std::fputs("\033[?2004l", stderr);
     if (text == nullptr) {
-      const bool is_interrupted = count < 0 && errno == EINTR;
       std::ignore = std::fputs("\n", stderr);
       return is_interrupted ? std::optional<std::string>("") : std::nullopt;
     }

@@ -30,6 +30,20 @@ T parse_number(const std::string& name, const std::string& text, T lowest, T hig
   return value;
 }
 
+/// As CLI11 takes them. It would give `--prompt=` the next word as its value.
+std::vector<std::string> words_in_reverse(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string word = argv[i];
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      word.pop_back();
+      words.emplace_back();
+    }
+    words.push_back(word);
+  }
+  return words;
+}
+
 class Command {
  public:
   explicit Command(CLI::App& app) : app_(app) {}
@@ -96,7 +110,7 @@ class Command {
 
   void sampling(GenerateOptions& options) const {
     number("-n,--max-tokens", options.max_tokens, -1, INT32_MAX, "The most tokens to write [all]");
-    number("--temperature", options.temperature, -1e6F, 1e6F, "0 is greedy [0.8]");
+    number("--temperature", options.temperature, -1000, 1000, "0 is greedy [0.8]");
     number("--top-k", options.top_k, 0, INT32_MAX, "Pick among the best N; 0 is off [40]");
     number("--top-p", options.top_p, 0, 1, "Pick within this much probability; 1 is off [0.95]");
     number("--min-p", options.min_p, 0, 1, "Skip tokens below this part of the best [0.05]");
@@ -135,10 +149,13 @@ class CommandLine {
     run_.text.prompt = "hello";
     run_.generation.max_tokens = 50;
     flags.text("--model", "FILE", run_.model.name, "A .tbm file");
-    flags.text("--model-dir", "DIR", run_.model.name, "A folder with manifest.json");
+    flags.value("--model-dir", "DIR", "A folder with manifest.json",
+                [this](const std::string& path) {
+                  run_.model.name = path + '/';  // So that it cannot be taken for a hub name.
+                });
     flags.text("--prompt", "TEXT", run_.text.prompt, "[hello]");
     flags.number("--max-tokens", run_.generation.max_tokens, 0, INT32_MAX, "[50]");
-    flags.number("--temperature", run_.generation.temperature, -1e6F, 1e6F, "0 is greedy [0.8]");
+    flags.number("--temperature", run_.generation.temperature, -1000, 1000, "0 is greedy [0.8]");
     flags.number("--seed", run_.generation.seed, 0, UINT64_MAX - 1, "[random]");
     flags.flag("--mock", is_mock_, "Run a random 2:4 model");
     flags.number("--mock-hidden", mock_.hidden, 2, 16384, "[256]");
@@ -160,7 +177,7 @@ class CommandLine {
 
   int execute(int argc, char** argv, int status_for_wrong_usage) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(words_in_reverse(argc, argv));
       if (action_) action_();
       return 0;
     } catch (const CLI::Success& request) {

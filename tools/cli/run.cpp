@@ -60,6 +60,7 @@ void run_mock(RunArguments arguments, const MockArguments& mock) {
     const std::unique_ptr<const char, int (*)(const char*)> remover(path.c_str(), ::unlink);
     return open_model(arguments.model);
   }();
+  if (model.tokenize(arguments.text.prompt.value_or("")).empty()) arguments.text.prompt = "a";
   answer_with(model, arguments);
 }
 

@@ -6,6 +6,7 @@
 #include "formats/codec.h"
 #include "formats/encoding.h"
 #include "formats/error.h"
+#include "formats/safetensors.h"
 #include "formats/tbm_writer.h"
 #include "formats/text_file.h"
 #include "tools/convert/recode.h"
@@ -77,8 +78,13 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
   }
   if (!is_file(output)) return;
   for (const fs::path& source : sources) {
-    if (is_same_file(source, output) || is_same_file(source / "model.tbm", output) ||
-        (output.filename() == "model.tbm" && is_same_file(source, output.parent_path() / ".."))) {
+    const bool reads_tbm = !is_file(source / "manifest.json") &&
+                           !is_file(source / kSafetensorsFile) &&
+                           !is_file(source / kSafetensorsIndexFile);
+    const bool is_in_source =
+        is_same_file(source / "model.tbm", output) ||
+        (output.filename() == "model.tbm" && is_same_file(source, output.parent_path() / ".."));
+    if (is_same_file(source, output) || (reads_tbm && is_in_source)) {
       fail(ErrorKind::invalid_argument, output.string(),
            ": the output is the same file as the input; choose another name");
     }

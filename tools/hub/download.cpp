@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxFailuresInARow = 4;
+constexpr std::chrono::milliseconds kFirstPause{500};
 
 /// One request, which appends to the partial file if the server still has the same version of it.
 class Transfer {
@@ -178,7 +179,7 @@ long download(const Download& request) {
       fail(ErrorKind::io, "cannot download ", request.url, ": ", transfer.problem(),
            "; check the connection and run the command again, and it will resume");
     }
-    std::this_thread::sleep_for(request.first_pause * (1 << (failures - 1)));
+    std::this_thread::sleep_for(kFirstPause * (1 << (failures - 1)));
   }
 }
 

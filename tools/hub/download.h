@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <string>
 
@@ -10,7 +9,6 @@ struct Download {
   std::string url;
   std::filesystem::path target;
   std::string token = {};  ///< Sent to the first host only, never after a redirect.
-  std::chrono::milliseconds first_pause{500};  ///< It doubles with each failure in a row.
 };
 
 /// Fetches a file through `target`.part, which a later call continues. Returns the HTTP status if

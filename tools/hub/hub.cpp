@@ -53,6 +53,11 @@ std::optional<fs::path> find_in_shared_cache(std::string name, const fs::path& c
   const std::string revision = first_word(read_text_file(model / "refs/main"));
   const fs::path snapshot = model / "snapshots" / revision;
   if (!is_plain_name(revision) || !has_whole_model(snapshot)) return std::nullopt;
+  if (!is_file(snapshot / "tokenizer_config.json")) {
+    warn(concat(snapshot.string(),
+                " has no tokenizer_config.json, and so no chat template; to "
+                "download the model instead, set HF_HUB_CACHE to an empty folder"));
+  }
   return snapshot;
 }
 
@@ -64,42 +69,55 @@ class Puller {
   void run() const {
     require("config.json");
     // Before gigabytes of weights that would not run.
-    about(name_, [&] {
-      try {
-        const Json config = Json::parse_file(folder_ / "config.json");
-        read_config(JsonField(config));
-      } catch (const Error&) {
-        fs::remove(folder_ / "config.json");
-        throw;
-      }
+    keep_if_sound("config.json", [&](const fs::path& path) {
+      const Json config = Json::parse_file(path);
+      about(name_, [&] { read_config(JsonField(config)); });
     });
     for (const char* file : {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
                              "generation_config.json", "chat_template.jinja"}) {
       std::ignore = fetch(file);
     }
-    if (fetch(kSafetensorsIndexFile) != 200) return require(kSafetensorsFile);
+    if (!fetch(kSafetensorsIndexFile)) return require(kSafetensorsFile);
     for (const std::string& shard : shard_names(folder_ / kSafetensorsIndexFile)) require(shard);
   }
 
  private:
-  [[nodiscard]] long fetch(const std::string& file) const {
+  /// False if the model has no such file.
+  [[nodiscard]] bool fetch(const std::string& file) const {
     if (!is_plain_name(file)) fail(ErrorKind::malformed, name_, " lists the file ", quote(file));
-    if (is_file(folder_ / file)) return 200;
-    return download({.url = concat(settings_.endpoint, '/', name_, "/resolve/main/", file),
-                     .target = folder_ / file,
-                     .token = settings_.token,
-                     .first_pause = settings_.first_pause});
+    const long status =
+        is_file(folder_ / file)
+            ? 200
+            : download({.url = concat(settings_.endpoint, '/', name_, "/resolve/main/", file),
+                        .target = folder_ / file,
+                        .token = settings_.token});
+    if (status == 404) return false;
+    if (status != 200) {
+      fail(ErrorKind::io, name_, ": cannot download ", file, " from ", settings_.endpoint,
+           " (HTTP ", status, "); check the name, or for a gated or private model set HF_TOKEN");
+    }
+    keep_if_sound(file, [](const fs::path& path) {
+      if (path.extension() == ".json") Json::parse_file(path);
+      if (path.extension() == ".safetensors") read_safetensors_file(path);
+    });
+    return true;
   }
 
   void require(const std::string& file) const {
-    const long status = fetch(file);
-    if (status == 200) return;
-    fail(ErrorKind::io, name_, ": cannot download ", file, " from ", settings_.endpoint, " (HTTP ",
-         status, "): ",
-         status == 404 && file != "config.json"
-             ? "Lacuna needs the weights as safetensors"
-             : "no such model, and no such file here; check the name, or for a gated or private "
-               "model set HF_TOKEN");
+    if (fetch(file)) return;
+    fail(ErrorKind::io, name_, ": ", settings_.endpoint, " has no ", file, " for it (HTTP 404); ",
+         file == "config.json" ? "check the name" : "Lacuna needs the weights as safetensors");
+  }
+
+  /// A proxy's error page must not stay in the cache.
+  template <class Check>
+  void keep_if_sound(const std::string& file, const Check& check) const {
+    try {
+      check(folder_ / file);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::memory) fs::remove(folder_ / file);
+      throw;
+    }
   }
 
   std::string name_;

@@ -1,7 +1,6 @@
 // Models by their name on the Hugging Face hub.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <string>
 
@@ -13,7 +12,6 @@ struct HubSettings {
   std::filesystem::path cache;         ///< Lacuna's own.
   std::filesystem::path shared_cache;  ///< Hugging Face's, which is only read.
   bool is_offline = false;
-  std::chrono::milliseconds first_pause{500};
 
   static HubSettings from_environment();
 };

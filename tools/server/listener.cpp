@@ -68,6 +68,9 @@ class BoundedStream : public httplib::Stream {
   // Which of these are virtual depends on the version of cpp-httplib.
   // NOLINTBEGIN(modernize-use-override)
   [[nodiscard]] bool is_readable() const override { return begin_ != end_ || wait_readable(); }
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Winconsistent-missing-override"
+#endif
   [[nodiscard]] bool is_writable() const { return wait_writable(); }
   [[nodiscard]] bool wait_readable() const {
     const Clock::time_point deadline = start_ + kRequestLimit;

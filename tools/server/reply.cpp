@@ -35,12 +35,12 @@ Reply::Reply(const CompletionRequest& request, const Model& model, std::string m
 }
 
 void Reply::add(const lacuna_piece& piece) {
-  const std::string_view text(piece.text, piece.text_size);
-  text_ += text;
-  const size_t offset = characters_;
-  characters_ +=
-      text.size() - static_cast<size_t>(std::ranges::count_if(text, is_continuation_byte));
+  text_.append(piece.text, piece.text_size);
   if (!request_.top_logprobs || piece.logits == nullptr) return;
+  // By the token's own bytes, since the text may be held back.
+  const size_t offset = characters_;
+  for (const char byte : model_.token_bytes(piece.token))
+    characters_ += is_continuation_byte(byte) ? 0U : 1U;
 
   const std::span logits(piece.logits, model_.info().vocabulary);
   const float top = *std::ranges::max_element(logits);

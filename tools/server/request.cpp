@@ -62,7 +62,9 @@ std::vector<Message> read_messages(const JsonField& list) {
   for (const JsonField& message : list.items(kMaxMessages)) {
     if (!message["tool_calls"].items().empty()) message["tool_calls"].reject("none");
     const std::string& role = message["role"].string();
-    messages.push_back({role == "developer" ? "system" : role, read_content(message["content"])});
+    const bool is_silent = role == "assistant" && !message["content"].present();
+    messages.push_back(
+        {role == "developer" ? "system" : role, is_silent ? "" : read_content(message["content"])});
   }
   return messages;
 }
@@ -100,6 +102,8 @@ void read_sampling(const JsonField& json, GenerateOptions& options) {
     options.top_k = field.number() < 0 ? 0 : static_cast<int32_t>(field.count(0, INT32_MAX));
   });
   with(json, "seed", [&](const JsonField& field) {
+    // Clients of other servers send -1 for a random one.
+    if (field.number() == -1) return;
     options.seed = field.number() < 0 ? static_cast<uint64_t>(std::min(-field.number(), 9e18))
                                       : field.integer(0, INT64_MAX);
   });
