@@ -61,7 +61,7 @@ fuzz_all() {
   /usr/bin/python3 tests/fuzz/make_seeds.py build-sanitized/corpus
   local name
   for name in tbm safetensors tokenizer template; do
-    build-sanitized/tests/fuzz-$name build-sanitized/corpus/$name -max_total_time="$1" -timeout=20 \
-      -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 -print_final_stats=1
+    setarch -R build-sanitized/tests/fuzz-$name build-sanitized/corpus/$name -timeout=20 \
+      -max_total_time="$1" -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 -print_final_stats=1
   done
 }

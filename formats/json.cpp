@@ -3,10 +3,17 @@
 // The only file that sees RapidJSON. The namespace keeps it apart from a host program's copy.
 // Its document.h is left out: that of 1.1.0 does not compile with GCC 14 or Clang 19.
 #define RAPIDJSON_NAMESPACE lacuna_rapidjson
+#ifdef __clang__
+// RapidJSON 1.1.0 adds to the null pointer of its empty stack, only to compare the sum.
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/reader.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,6 @@
 #include "tools/convert/calibration/fit_layer.h"
 
 #include "formats/encoding.h"
-#include "tools/convert/calibration/knob.h"
 #include "tools/convert/calibration/prune.h"
 #include "tools/convert/calibration/quantize.h"
 #include "tools/convert/calibration/tune.h"
@@ -17,7 +16,6 @@ constexpr size_t kDown = 6;
 
 /// The next norm divides a token's error by its size, and a few tokens are huge.
 Vector emphasis_of(const Matrix& residual) {
-  if (knob("EMPH", 1) == 0) return Vector::Ones(residual.rows());
   return (residual.rowwise().norm().array() + 1e-6F).inverse();
 }
 
@@ -104,8 +102,7 @@ class LayerFit {
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
     Matrix ideal = inputs->ideal_weights(wanted, weights, processor_);
-    if (part == kDown && task_.pruned[kDown] && !obeys_pattern(weights) &&
-        knob("REORDER", 1) != 0) {
+    if (part == kDown && task_.pruned[kDown] && !obeys_pattern(weights)) {
       reorder_channels(ideal, *inputs);
     }
     fit(part, weights, ideal, inputs);

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "formats/error.h"
-#include "tools/convert/calibration/knob.h"
 
 namespace lacuna {
 namespace {
 
 /// Of each input's own energy, since a few inputs are thousands of times the rest.
-const float kDamping = knob("DAMP", 0.01F);
+constexpr float kDamping = 0.01F;
 
 }  // namespace
 
@@ -22,8 +21,7 @@ InputStatistics::InputStatistics(Matrix products) : correlation(std::move(produc
   std::vector<float> sorted(energy.begin(), energy.end());
   std::ranges::sort(sorted);
   // An input that is silent in this text may still speak in another.
-  const float floor =
-      std::max(knob("FLOOR", 0.01F) * sorted[sorted.size() / 2], 1e-10F * sorted.back()) + 1e-20F;
+  const float floor = std::max(0.01F * sorted[sorted.size() / 2], 1e-10F * sorted.back()) + 1e-20F;
   spread = (energy.array() + floor).sqrt();
   correlation.diagonal() = spread.cwiseAbs2();
   correlation =

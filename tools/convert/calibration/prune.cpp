@@ -5,11 +5,17 @@
 #include <numeric>
 #include <utility>
 
-#include "tools/convert/calibration/knob.h"
 #include "tools/convert/pattern.h"
 
 namespace lacuna {
 namespace {
+
+// A weak penalty lets the mask move, and a strong one makes it stay.
+constexpr float kFirstPenalty = 0.05F;
+constexpr float kLastPenalty = 4;
+constexpr float kSettlingPenalty = 0.3F;
+constexpr int kRounds = 12;
+constexpr int kStepsPerRound = 10;
 
 /// Alternates a ridge solve toward `ideal` with a projection. The penalty that ties the two
 /// together is constant within a round, since each value costs an inverse.
@@ -43,7 +49,7 @@ class Admm {
 
   /// Converges on the best weights for the zeros of `mask`.
   void settle(const Matrix& mask) {
-    run(knob("SETTLE", 0.3F), 20, [&mask](Index row, std::span<float> weights) {
+    run(kSettlingPenalty, 20, [&mask](Index row, std::span<float> weights) {
       for (Index col = 0; col < mask.cols(); ++col) {
         weights[col] = mask(row, col) != 0 ? weights[col] : 0.0F;
       }
@@ -68,12 +74,10 @@ class Admm {
 Matrix prune(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs,
              Processor processor) {
   Admm admm(ideal, ideal, inputs, processor);
-  // A weak penalty lets the mask move, and a strong one makes it stay.
-  const float rounds = knob("ROUNDS", 12);
-  for (float round = 0; round < rounds; ++round) {
+  for (int round = 0; round < kRounds; ++round) {
+    const float part = static_cast<float>(round) / (kRounds - 1);
     admm.run(
-        knob("RHO", 0.05F) * std::pow(knob("RHOEND", 4) / knob("RHO", 0.05F), round / (rounds - 1)),
-        int(knob("STEPS", 10)),
+        kFirstPenalty * std::pow(kLastPenalty / kFirstPenalty, part), kStepsPerRound,
         [pattern](Index /*row*/, std::span<float> weights) { keep_largest(weights, pattern); });
   }
   admm.settle(admm.result());

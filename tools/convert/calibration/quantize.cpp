@@ -5,11 +5,12 @@
 
 #include "formats/encoding.h"
 #include "formats/error.h"
-#include "tools/convert/calibration/knob.h"
 #include "tools/convert/scale_search.h"
 
 namespace lacuna {
 namespace {
+
+constexpr int kMostSweeps = 4;
 
 /// Works on columns from the weakest input to the strongest, each scaled by its spread.
 class Rounder {
@@ -47,7 +48,7 @@ class Rounder {
     for_rows([&](Index first, Index count) {
       Vector weights(weights_.cols());
       for (Index row = first; row < first + count; ++row) {
-        for (int sweep = 0; sweep < int(knob("SWEEPS", 4)) && descend(row, gradient); ++sweep) {
+        for (int sweep = 0; sweep < kMostSweeps && descend(row, gradient); ++sweep) {
         }
         weights(order_) = rounded_.row(row).transpose().cwiseQuotient(sorted_.spread);
         packed.write_scaled(static_cast<size_t>(row), weights.data(), grid_, scales_[row]);

@@ -3,14 +3,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "tools/convert/calibration/knob.h"
 #include "tools/convert/calibration/shuffle.h"
 
 namespace lacuna {
 namespace {
 
-const size_t kBatch = size_t(knob("BATCH", 256));
-const float kPeakRate = knob("LR", 0.02F);
+constexpr size_t kBatch = 256;
+constexpr float kPeakRate = 0.02F;
 constexpr float kMomentum = 0.9F;
 constexpr float kEnergyMemory = 0.99F;
 
@@ -137,7 +136,6 @@ void tune_feed_forward(TunedProjection gate, TunedProjection up, TunedProjection
     const float warmth = std::min(static_cast<float>(step + 1) / 16, 1.0F);
     network.visit({batch, batch + kBatch}, kPeakRate * warmth * left);
   }
-  if (knob("V", 0) != 0) std::fprintf(stderr, "tune %g\n", network.visit(held_back, 0) / before);
   if (network.visit(held_back, 0) < before) network.commit();
 }
 
