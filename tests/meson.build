@@ -49,11 +49,13 @@ unit_tests = executable(
 reports = meson.project_build_root() / 'meson-logs'
 test('unit', unit_tests, args: '--gtest_output=xml:' + reports / 'unit.xml', timeout: 3600)
 
-python = import('python').find_installation(
-  'python3',
-  modules: ['numpy', 'pytest'],
-  required: false,
-)
+# The Python on the PATH may not be the one that the system's packages serve.
+foreach name : ['python3', '/usr/bin/python3']
+  python = import('python').find_installation(name, modules: ['numpy', 'pytest'], required: false)
+  if python.found()
+    break
+  endif
+endforeach
 if python.found() and not meson.is_cross_build()
   test(
     'command-line',
