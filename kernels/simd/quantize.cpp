@@ -58,7 +58,9 @@ HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t to
     const float* numbers = row + block * kBlockCols;
     float padded[kBlockCols];
     if (const size_t left = cols - block * kBlockCols; left < kBlockCols) {
-      for (size_t i = 0; i < kBlockCols; ++i) padded[i] = i < left ? numbers[i] : 0;
+      // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
+      __builtin_memset(padded, 0, sizeof padded);
+      __builtin_memcpy(padded, numbers, left * sizeof(float));
       numbers = padded;
     }
     const size_t slot = block * run.tokens + token - run.first;
