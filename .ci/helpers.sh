@@ -7,6 +7,9 @@ if [[ -z ${LACUNA_TEST_DATA-} && -d ../shared/data ]]; then
   export LACUNA_TEST_DATA
 fi
 
+# Reading the standard headers once for many files saves most of a build.
+unity=(-Dunity=on -Dunity_size=32)
+
 run_steps() {
   local step start
   for step; do
@@ -20,14 +23,14 @@ run_steps() {
 use_python() {
   install_missing python3-venv
   if [[ ! -x build-python/bin/pip ]]; then /usr/bin/python3 -m venv build-python; fi
-  build-python/bin/pip install --quiet --requirement .ci/requirements.txt
+  build-python/bin/pip install --quiet --no-compile --requirement .ci/requirements.txt
   PATH=$PWD/build-python/bin:$PATH
 }
 
 build_cross() {
   install_cross "$1" libgtest-dev libgmock-dev
   configure "build-$1" --cross-file "tools/cross/$1-linux-gnu.ini" -Dwerror=true \
-    -Dauto_features=disabled -Dtests=enabled
+    -Dauto_features=disabled -Dtests=enabled "${unity[@]}"
   build "build-$1" all tests/unit-tests
 }
 
@@ -52,7 +55,7 @@ build_sanitized() {
   local checks=-fsanitize=address,undefined
   CC=clang CXX=clang++ configure build-sanitized -Dwerror=true -Dfuzzers=true -Doptimization=1 \
     -Db_lundef=false -Dcpp_link_args=$checks -Dc_link_args=$checks \
-    -Dcpp_args="$checks -fno-sanitize-recover=all -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS"
+    -Dcpp_args="$checks -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" "${unity[@]}"
   build build-sanitized all tests/unit-tests
 }
 

@@ -58,6 +58,8 @@ is_installed = not meson.is_subproject()
 library = static_library(
   'lacuna',
   library_sources,
+  # Counting branches in the vector kernels and the tools would only slow them.
+  cpp_args: get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link'] : [],
   include_directories: root,
   dependencies: [linked, header_only],
   link_whole: library_parts,

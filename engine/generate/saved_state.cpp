@@ -5,7 +5,7 @@
 namespace lacuna {
 namespace {
 
-constexpr std::array<char, 4> kMagic{'L', 'C', 'S', 'T'};
+constexpr std::array<char, 4> kStateMagic{'L', 'C', 'S', 'T'};
 constexpr uint32_t kVersion = 1;
 
 struct Header {
@@ -22,7 +22,7 @@ static_assert(sizeof(Header) == 24);
 void save_state(Sequence& sequence, const std::function<uint8_t*(size_t)>& allocate) {
   const Tokens tokens = sequence.tokens();
   const Bytes cache = sequence.cache_bytes();
-  const Header header{kMagic, kVersion, sequence.model().fingerprint(),
+  const Header header{kStateMagic, kVersion, sequence.model().fingerprint(),
                       static_cast<uint32_t>(sequence.cache_type()),
                       static_cast<uint32_t>(tokens.size())};
   const size_t size = sizeof header + tokens.size_bytes() + cache.size();
@@ -35,7 +35,7 @@ void save_state(Sequence& sequence, const std::function<uint8_t*(size_t)>& alloc
 
 void restore_state(Sequence& sequence, Bytes state) {
   if (state.size() < sizeof(Header) + sizeof(uint64_t) ||
-      load<Header>(state.data()).magic != kMagic) {
+      load<Header>(state.data()).magic != kStateMagic) {
     fail(ErrorKind::malformed, "these bytes are not a saved session");
   }
   const auto header = load<Header>(state.data());

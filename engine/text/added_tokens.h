@@ -30,7 +30,7 @@ class AddedTokens {
 
   void add(const std::string& text, AddedToken token);
   /// Takes the leftmost match, and of those the longest.
-  [[nodiscard]] std::vector<Piece> split(const MarkedText& text) const;
+  [[nodiscard]] std::vector<Piece> split(const MarkedText& marked) const;
 
  private:
   using Table = std::map<std::string, AddedToken, std::less<>>;

@@ -10,7 +10,7 @@
 namespace lacuna {
 namespace {
 
-uint64_t pack(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
+uint64_t pack(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
 
 void refuse_other_models(const JsonField& model) {
   const std::string type = model["type"].string(model["merges"].present() ? "BPE" : "unnamed");

@@ -53,10 +53,10 @@ std::string normalize_unicode(std::string_view text, int form) {
   std::string result;
   for (const auto* done = text.begin(); done != text.end();) {
     const auto* other = std::find_if_not(done, text.end(), is_ascii);
-    const auto* first = other == done || other == text.end() ? other : other - 1;
-    result.append(done, first);
+    const auto* run = other == done || other == text.end() ? other : other - 1;
+    result.append(done, run);
     done = std::find_if(other, text.end(), is_ascii);
-    result += normalize_run({first, done}, form);
+    result += normalize_run({run, done}, form);
   }
   return result;
 }

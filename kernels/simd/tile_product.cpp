@@ -44,8 +44,8 @@ HWY_INLINE void prefetch_block(const uint8_t* block, size_t distance) {
 
 /// Bound by memory: the weights pass once, in the order of the file.
 template <class Format>
-HWY_FLATTEN HWY_NOINLINE void multiply_one(const Product& product, size_t first_row,
-                                           size_t end_row) {
+HWY_FLATTEN HWY_NOINLINE void multiply_one_token(const Product& product, size_t first_row,
+                                                 size_t end_row) {
   constexpr size_t kVectors = kTileRows / kLanes;
   const Floats d;
   const TokenRun run(0, 1, product.weights->cols, Format::kIsSparse);
@@ -125,7 +125,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
 
 template <class Format>
 void multiply(const Product& product, size_t first_row, size_t end_row) {
-  if (product.tokens == 1) return multiply_one<Format>(product, first_row, end_row);
+  if (product.tokens == 1) return multiply_one_token<Format>(product, first_row, end_row);
   constexpr size_t kVectors = kRegisters / kRegistersPerVector;
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
     const TokenRun run(token, product.tokens, product.weights->cols, Format::kIsSparse);

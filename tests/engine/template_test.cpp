@@ -41,7 +41,7 @@ TEST(Template, RefusesWhatItLacksByName) {
 TEST(Template, LimitsStepsOutputAndDepth) {
   const std::string loop = "{% for i in range(9000) %}";
   for (const std::string& source :
-       {loop + loop + loop + "{% endfor %}{% endfor %}{% endfor %}",
+       {concat(loop, loop, loop, "{% endfor %}{% endfor %}{% endfor %}"),
         "{% set n = namespace(s='x') %}" + loop + "{% set n.s = n.s + n.s %}{% endfor %}",
         std::string("{{ 'x' * 2000000000 }}"),
         std::string("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}"),

@@ -18,6 +18,7 @@ class Attending : public TierTest {
     }
     const GuardedBytes weighted(ranges.size() * padded_dim(shape) * sizeof(float));
     std::vector<Query> queries;
+    queries.reserve(ranges.size());
     for (const auto& [first, end] : ranges) {
       queries.push_back({&numbers[queries.size() * 3], first, end,
                          weighted.floats() + queries.size() * padded_dim(shape), 0, 0});

@@ -40,7 +40,7 @@ struct RunArguments {
 void run(const RunArguments& arguments);
 void chat(const RunArguments& arguments);
 
-void serve(const ModelArguments& model, ServerOptions options);
+void serve(const ModelArguments& arguments, ServerOptions options);
 
 struct ConvertArguments {
   ModelArguments model;  ///< Its name is not used.

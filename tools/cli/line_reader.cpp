@@ -80,11 +80,11 @@ class Editor {
     // Asks the terminal to mark what is pasted, so that its line ends send nothing.
     std::ignore = std::fputs("\033[?2004h", stderr);
     const char* text = el_gets(editor_.get(), &count);
-    const bool is_interrupted = count < 0 && errno == EINTR;
+    const bool is_cut_short = count < 0 && errno == EINTR;
     std::ignore = std::fputs("\033[?2004l", stderr);
     if (text == nullptr) {
       std::ignore = std::fputs("\n", stderr);
-      return is_interrupted ? std::optional<std::string>("") : std::nullopt;
+      return is_cut_short ? std::optional<std::string>("") : std::nullopt;
     }
     std::string line = text;
     if (line.ends_with('\n')) line.pop_back();

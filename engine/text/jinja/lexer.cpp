@@ -64,7 +64,8 @@ class Lexer {
   }
 
   void read_text() {
-    const bool starts_line = rest_.data() == source_.data() || rest_.data()[-1] == '\n';
+    const auto offset = static_cast<size_t>(rest_.data() - source_.data());
+    const bool starts_line = offset == 0 || source_[offset - 1] == '\n';
     size_t tag = rest_.find('{');
     while (tag != kNone && rest_.substr(tag + 1, 1).find_first_of("{%#") == kNone) {
       tag = rest_.find('{', tag + 1);

@@ -12,12 +12,12 @@
 namespace lacuna::jinja {
 namespace {
 
-constexpr size_t kNone = std::string::npos;
+constexpr size_t kNotFound = std::string::npos;
 
 bool is_python_space(char32_t code) { return is_white_space(code) || (code >= 28 && code <= 31); }
 
 size_t limit_of(const Value& count) {
-  if (!count.is_integer() || count.integer() < 0) return kNone;
+  if (!count.is_integer() || count.integer() < 0) return kNotFound;
   return static_cast<size_t>(std::min<int64_t>(count.integer(), kMaxBytes));
 }
 
@@ -25,7 +25,7 @@ MarkedText strip(const MarkedText& text, const Value& characters, bool left, boo
   constexpr size_t kMaxSetBytes = 256;
   if (characters.weight() > kMaxSetBytes) reject("too many characters to strip");
   const auto is_stripped = [&](std::string_view character) {
-    return characters.is<MarkedText>() ? characters.text().text().find(character) != kNone
+    return characters.is<MarkedText>() ? characters.text().text().find(character) != kNotFound
                                        : is_python_space(first_character(character).code);
   };
   std::string_view rest = text.text();
@@ -45,7 +45,7 @@ Value::List split_at(const MarkedText& text, const std::string& separator, size_
   size_t done = 0;
   for (size_t at = 0; parts.size() < limit; done = at + separator.size()) {
     at = find_text(text.text(), separator, done);
-    if (at == kNone) break;
+    if (at == kNotFound) break;
     parts.emplace_back(text.part(done, at - done));
     check_size(parts.size() * sizeof(Value));
   }

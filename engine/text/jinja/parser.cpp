@@ -81,13 +81,13 @@ class Parser {
     parent.children.push_back(std::move(child));
   }
   template <class... Children>
-  Node make(NodeKind kind, Children... children) const {
+  [[nodiscard]] Node make(NodeKind kind, Children... children) const {
     Node node{kind, lexemes_[std::clamp<size_t>(position_, 1, lexemes_.size()) - 1].line};
     (adopt(node, std::move(children)), ...);
     return node;
   }
   template <class... Children>
-  Node make_named(NodeKind kind, std::string_view text, Children... children) const {
+  [[nodiscard]] Node make_named(NodeKind kind, std::string_view text, Children... children) const {
     Node node = make(kind, std::move(children)...);
     node.text = text;
     return node;

@@ -6,7 +6,8 @@ namespace lacuna::jinja {
 namespace {
 
 std::string python_literal(const std::string& text) {
-  const bool has_only_single = text.find('\'') != std::string::npos && text.find('"') == text.npos;
+  const bool has_only_single =
+      text.find('\'') != std::string::npos && text.find('"') == std::string::npos;
   const char mark = has_only_single ? '"' : '\'';
   std::string literal(1, mark);
   for (const char byte : text) {

@@ -97,11 +97,12 @@ Matrix gram(const Matrix& a, Processor processor) {
 }
 
 Matrix inverse_factor(const Matrix& symmetric, float ridge, Processor processor) {
-  for (int attempt = 0; attempt < 8; ++attempt, ridge = 10 * ridge + 1e-3F) {
+  for (int attempt = 0; attempt < 8; ++attempt) {
     Matrix matrix = symmetric;
     matrix.diagonal().array() += ridge;
     std::optional<Matrix> factor = try_inverse_factor(matrix, processor);
     if (factor && factor->allFinite()) return std::move(*factor);
+    ridge = 10 * ridge + 1e-3F;
   }
   fail(ErrorKind::numeric, "the statistics of its inputs are singular or not finite");
 }
