@@ -7,9 +7,6 @@ if [[ -z ${LACUNA_TEST_DATA-} && -d ../shared/data ]]; then
   export LACUNA_TEST_DATA
 fi
 
-# Reading the standard headers once for many files saves most of a build.
-unity=(-Dunity=on -Dunity_size=32)
-
 run_steps() {
   local step start
   for step; do

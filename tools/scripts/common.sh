@@ -7,6 +7,9 @@ build_packages=(g++ meson ninja-build pkg-config ca-certificates rapidjson-dev l
   libcli11-dev libeigen3-dev "${library_packages[@]}" "${feature_packages[@]}")
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-numpy)
 
+# Reading the standard headers once for many files saves most of a build.
+unity=(-Dunity=on -Dunity_size=32)
+
 as_root() {
   if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
 }
