@@ -62,6 +62,7 @@ fuzz_all() {
   local name
   for name in tbm safetensors tokenizer template; do
     setarch -R build-sanitized/tests/fuzz-$name build-sanitized/corpus/$name -timeout=20 \
-      -max_total_time="$1" -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 -print_final_stats=1
+      -max_total_time="$1" -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 \
+      -print_final_stats=1 2>&1 | grep -v "# Uses:"
   done
 }

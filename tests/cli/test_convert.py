@@ -10,6 +10,7 @@ import pytest
 from harness import (
     DEMO,
     FAMILIES,
+    IS_SANITIZED,
     PROGRAM,
     Tbm,
     character_tokenizer,
@@ -172,6 +173,7 @@ def test_a_fraction_prunes_that_part(folder):
     assert sparse / sum(entry["num_weights"] for entry in tensors) == pytest.approx(0.4, abs=0.05)
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="takes ten minutes, on code that the others reach")
 def test_the_stories_model_survives_pruning():
     source = shared("stories260K")
     lacuna("convert", source, "-o", "out.tbm", "--sparsity", "2:4")

@@ -24,10 +24,11 @@ void serve(const ModelArguments& arguments, ServerOptions options) {
   options.model_name =
       repair_utf8((path.has_filename() ? path : path.parent_path()).filename().string());
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
+  const auto context = session.info().context;  // From here on, the session is the server's.
   const Server server(model, session, options);
   const bool is_ipv6 = options.host.find(':') != std::string::npos;
   note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
-              server.port(), "/v1 with a context of ", session.info().context, " tokens"));
+              server.port(), "/v1 with a context of ", context, " tokens"));
   if (options.api_key.empty() && !options.host.starts_with("127.") && options.host != "localhost" &&
       options.host != "::1") {
     warn("anyone who can reach this address can use the model; see --api-key");
