@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# What .ci/run and .ci/slow share.
+# shellcheck shell=bash disable=SC2154
+# What .ci/run and .ci/slow share. They source tools/scripts/common.sh first.
 
 export PYTHONDONTWRITEBYTECODE=1
 if [[ -z ${LACUNA_TEST_DATA-} && -d ../shared/data ]]; then
