@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-ROUNDS = 5
+ROUNDS = 11
 
 
 def main(program: str, source: str, work: Path) -> None:

@@ -8,6 +8,7 @@
 
 #include "formats/descriptor.h"
 #include "formats/error.h"
+#include "formats/os.h"
 
 namespace lacuna {
 namespace {
@@ -62,8 +63,10 @@ void MappedFile::release() const {
 }
 
 void MappedFile::expect_full_read() const {
+  if (!is_mapped_ || pages_.size() == 0) return;
   // Not SEQUENTIAL: that drops pages behind the reader, and every token reads them again.
-  if (pages_.size() != 0) ::posix_madvise(pages_.data(), pages_.size(), POSIX_MADV_NORMAL);
+  ::posix_madvise(pages_.data(), pages_.size(), POSIX_MADV_NORMAL);
+  os::prefer_huge_pages(pages_.data(), pages_.size());
 }
 
 }  // namespace lacuna
