@@ -12,7 +12,7 @@ from pathlib import Path
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
 PREFILL_VECTORS = {"neon": 1, "neon_dotprod": 2}
 MCA = "llvm-mca-19"
-KERNEL = r"multiply_(one|run)<.*TileFormat<\(lacuna::Dtype\)(\d), (\d)u>(?:, (\d)ul)? ?>\("
+KERNEL = r"multiply_(one_token|run)<.*TileFormat<\(lacuna::Dtype\)(\d), (\d)u>(?:, (\d)ul)? ?>\("
 BLOCK_COLUMNS = 32
 
 
@@ -39,7 +39,7 @@ def main(build: Path) -> None:
         + "|"
     )
     for tier, core in CORES.items():
-        file = build / f"kernels/liblacuna-{tier}.a.p/simd_tile_product.cpp.o"
+        file = build / f"kernels/liblacuna-{tier}.a"
         command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", str(file)]
         rows = []
         for body in subprocess.check_output(command, text=True).split("\n\n"):
@@ -51,7 +51,7 @@ def main(build: Path) -> None:
                 match[3]
             ]
             name, weight_rows = (
-                ("decode", 16) if match[1] == "one" else ("prefill", 4 * int(match[4]))
+                ("decode", 16) if match[1] == "one_token" else ("prefill", 4 * int(match[4]))
             )
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)
             cost = cycles(loop, core) / weight_rows / BLOCK_COLUMNS
