@@ -9,6 +9,10 @@ size_t widest_input(const ModelConfig& config) {
   return std::max({config.hidden_size, config.query_size(), config.feed_forward_size});
 }
 
+bool stops_at(const Observer& observer, Stage stage, const Buffer& input) {
+  return observer && !observer(stage, input.row(0));
+}
+
 }  // namespace
 
 Block::Block(const ModelConfig& config, Processor processor, BlockLimits limits)
@@ -35,14 +39,10 @@ uint64_t Block::memory_needed(const ModelConfig& config, size_t threads, BlockLi
          Attention::memory_needed(config, threads, limits.context);
 }
 
-void Block::run(const LayerWeights& weights, LayerSettings settings, LayerCache cache, Batch batch,
-                const Observer& observer) {
-  const auto stops_at = [&observer](Stage stage, const Buffer& input) {
-    return observer && !observer(stage, input.row(0));
-  };
-
+void Block::run_attention(const LayerWeights& weights, LayerSettings settings, LayerCache cache,
+                          Batch batch, const Observer& observer) {
   normalize(batch.activations, batch.tokens, weights.attention_norm);
-  if (stops_at(Stage::query_key_value, normed_)) return;
+  if (stops_at(observer, Stage::query_key_value, normed_)) return;
   multiplier_.multiply(normed_.row(0), batch.tokens,
                        {{weights.query, queries_.row(0)},
                         {weights.key, keys_.row(0)},
@@ -59,15 +59,20 @@ void Block::run(const LayerWeights& weights, LayerSettings settings, LayerCache 
                   .tokens = tokens,
                   .queries = queries_.row(batch.first_wanted),
                   .output = attended_.row(0)});
-  if (stops_at(Stage::output, attended_)) return;
+  if (stops_at(observer, Stage::output, attended_)) return;
   multiplier_.multiply(attended_.row(0), tokens, {{weights.output, update_.row(0)}});
   add_update(activations, tokens);
+}
 
+void Block::run_feed_forward(const LayerWeights& weights, Batch batch, const Observer& observer) {
+  const size_t tokens = batch.tokens - batch.first_wanted;
+  if (tokens == 0) return;
+  float* activations = batch.activations + batch.first_wanted * config_.hidden_size;
   normalize(activations, tokens, weights.feed_forward_norm);
-  if (stops_at(Stage::gate_up, normed_)) return;
+  if (stops_at(observer, Stage::gate_up, normed_)) return;
   multiplier_.multiply_gated(normed_.row(0), tokens, {weights.gate, gate_.row(0)},
                              {weights.up, up_.row(0)});
-  if (stops_at(Stage::down, gate_)) return;
+  if (stops_at(observer, Stage::down, gate_)) return;
   multiplier_.multiply(gate_.row(0), tokens, {{weights.down, update_.row(0)}});
   add_update(activations, tokens);
 }

@@ -22,7 +22,7 @@ struct Batch {
 /// The four inputs of a layer's projections.
 enum class Stage { query_key_value, output, gate_up, down };
 
-/// Sees an input, [tokens][cols], before it is multiplied. Returns false to end the block there.
+/// Sees an input, [tokens][cols], before it is multiplied. Returns false to stop there.
 using Observer = std::function<bool(Stage stage, const float* input)>;
 
 /// One layer of the decoder, as a function of its weights; this holds only scratch memory.
@@ -31,8 +31,12 @@ class Block {
   Block(const ModelConfig& config, Processor processor, BlockLimits limits);
   static uint64_t memory_needed(const ModelConfig& config, size_t threads, BlockLimits limits);
 
-  void run(const LayerWeights& weights, LayerSettings settings, LayerCache cache, Batch batch,
-           const Observer& observer = nullptr);
+  /// The first half of a layer.
+  void run_attention(const LayerWeights& weights, LayerSettings settings, LayerCache cache,
+                     Batch batch, const Observer& observer = nullptr);
+  /// The second half.
+  void run_feed_forward(const LayerWeights& weights, Batch batch,
+                        const Observer& observer = nullptr);
 
   /// The last step of a model: `logits` gets [tokens][vocabulary].
   void run_head(const Weights& weights, const float* activations, size_t tokens, float* logits);

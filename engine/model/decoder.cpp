@@ -42,8 +42,10 @@ size_t Decoder::run(Tokens tokens, size_t position, size_t wanted, float* logits
     for (size_t layer = 0; layer < config_.layers.size(); ++layer) {
       if (keep_going && !keep_going()) return done;
       const bool is_last = layer + 1 == config_.layers.size();
-      block_.run(weights_.layers[layer], config_.layers[layer], cache_.layer(layer),
-                 {activations_.row(0), position + done, count, is_last ? first_wanted : 0});
+      const LayerWeights& weights = weights_.layers[layer];
+      const Batch batch{activations_.row(0), position + done, count, is_last ? first_wanted : 0};
+      block_.run_attention(weights, config_.layers[layer], cache_.layer(layer), batch);
+      block_.run_feed_forward(weights, batch);
     }
     if (first_wanted == count) continue;
     block_.run_head(weights_, activations_.row(first_wanted), count - first_wanted, logits);

@@ -134,7 +134,7 @@ def test_magnitude_pruning_warns(folder):
     [("--sparsity", "2:4"), ("--sparsity", "5:8", "--dtype", "int8"), ("--sparsity", "3:5")],
 )
 def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
-    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK)
+    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
     lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
     exact = logits(FAMILIES / family)
     assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
@@ -142,7 +142,7 @@ def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
 
 
 def test_calibration_continues_to_the_same_file_on_any_threads():
-    words = ["convert", DEMO, "--sparsity", "1:4", "--dtype", "int4", *QUICK]
+    words = ["convert", DEMO, "--sparsity", "1:4", "--dtype", "int4", "--tuning-epochs", 2, *QUICK]
     report = lacuna(*words, "-o", "whole.tbm", "--threads", 1).stderr
     assert all(part in report for part in ("KL divergence", "top-1", "badly hurt"))
     with subprocess.Popen([PROGRAM, *map(str, words), "-o", "out.tbm"]) as job:
@@ -152,6 +152,18 @@ def test_calibration_continues_to_the_same_file_on_any_threads():
     assert "Continuing" in lacuna(*words, "-o", "out.tbm").stderr
     assert Path("out.tbm").read_bytes() == Path("whole.tbm").read_bytes()
     assert sorted(path.name for path in Path().iterdir()) == ["out.tbm", "whole.tbm"]
+
+
+@pytest.mark.parametrize(("tokens", "epochs", "other_epochs"), [(2048, 0, 4), (4096, 4, 0)])
+def test_tuning_needs_enough_text_or_a_request(tokens, epochs, other_epochs):
+    def pruned(*options):
+        amount = ("--calibration-tokens", tokens, "--context", 64)
+        lacuna(
+            "convert", FAMILIES / "mistral", "-o", "out.tbm", "--sparsity", "2:4", *amount, *options
+        )
+        return Path("out.tbm").read_bytes()
+
+    assert pruned() == pruned("--tuning-epochs", epochs) != pruned("--tuning-epochs", other_epochs)
 
 
 def test_too_little_calibration_text():

@@ -58,13 +58,14 @@ TEST_F(Calibrating, QuantizingBeatsRounding) {
   }
 }
 
-TEST_F(Calibrating, TheIdealWeightsUndoAnEarlierError) {
+TEST_F(Calibrating, TheIdealWeightsUndoMostOfAnEarlierError) {
   const Matrix inputs = random_matrix(400, 16);
   const Matrix weights = random_matrix(8, 16);
   const Matrix halved = inputs / 2;
   const Matrix wanted = times(transposed(times(inputs, weights)), transposed(halved));
   const Matrix ideal = statistics_of(halved).ideal_weights(wanted, weights, processor_);
-  EXPECT_LT((ideal - 2 * weights).norm(), 0.03 * weights.norm());
+  // A full correction would double them. It is cut to 0.7, and divided by the ridges' 1.1.
+  EXPECT_LT((ideal - (1 + 0.7F / 1.1F) * weights).norm(), 0.03 * weights.norm());
 }
 
 TEST_F(Calibrating, SingularStatisticsGiveFiniteWeights) {

@@ -260,8 +260,11 @@ class CommandLine {
         command.number("--calibration-tokens", calibration_.tokens, 256, 1 << 22, "[32768]"),
         command.number("--sparse-fraction", calibration_.sparse_fraction, 0, 1,
                        "Prune only this part of the weights, the least sensitive [1]"),
-        command.number("--tuning-epochs", calibration_.tuning_epochs, 0, 100,
-                       "Passes of tuning after each block is fitted [4]")};
+        command.value("--tuning-epochs", "N", "Passes of tuning [4 if there is much text, else 0]",
+                      [this](const std::string& given) {
+                        calibration_.tuning_epochs =
+                            parse_number<size_t>("--tuning-epochs", given, 0, 100);
+                      })};
     command.number("--seed", calibration_.seed, 0, INT64_MAX, "For the calibration [0]");
     command.number("--format-version", recipe.format_version, 1, 2, "1 is for other tools [2]");
     command.model_options(convert_.model);

@@ -15,8 +15,8 @@ struct CalibrationOptions {
   std::optional<std::filesystem::path> text = std::nullopt;  ///< Else the model writes its own.
   size_t tokens = 32768;
   uint64_t seed = 0;
-  double sparse_fraction = 1;  ///< Of the projections' weights.
-  size_t tuning_epochs = 4;
+  double sparse_fraction = 1;                          ///< Of the projections' weights.
+  std::optional<size_t> tuning_epochs = std::nullopt;  ///< Else as the amount of text allows.
 };
 
 struct Recipe {

@@ -102,7 +102,7 @@ class Calibration {
                   ' ', options_.context, ' ', recipe_.dtype ? info(*recipe_.dtype).name : "", ' ',
                   recipe_.format_version, ' ', pattern_name(recipe_.sparsity), ' ',
                   settings_.tokens, ' ', settings_.seed, ' ', settings_.sparse_fraction, ' ',
-                  settings_.tuning_epochs, ' ', given_.value_or(""));
+                  settings_.tuning_epochs.value_or(SIZE_MAX), ' ', given_.value_or(""));
   }
 
   Groundwork lay_groundwork(bool has_tokenizer) {
@@ -137,21 +137,22 @@ class Calibration {
       if (!was_done) {
         TbmWriter writer(path, kNewestFormatVersion);
         about(concat("layer ", layer), [&] {
-          fit_layer(
-              {config, recipe_, layer, original, work.pruned[layer], dense, compressed, processor_},
-              writer);
+          fit_layer({config, recipe_, layer, original, work.pruned[layer], dense, compressed,
+                     processor_, progress},
+                    writer);
         });
         writer.finish(Json::Object{});
       }
-      // Always from the file, so that an interruption changes nothing.
       const Source& saved = saved_.emplace_back(Source{path.string(), read_tbm_file(path)});
       expect_checksums(saved);
       for (const StoredTensor& stored : saved.archive.tensors) fitted_[stored.name] = stored.tensor;
-      dense.advance(original);
-      compressed.advance(with_replacements(original, layer, fitted_));
+      if (was_done) {
+        dense.pass_layer(original);
+        compressed.pass_layer(with_replacements(original, layer, fitted_));
+        progress.skip(1);
+      }
       for (const MappedFile& file : saved.archive.files) file.release();
       for (const MappedFile& file : model_.checkpoint().source.archive.files) file.release();
-      was_done ? progress.skip(1) : progress.advance(1);
     }
   }
 

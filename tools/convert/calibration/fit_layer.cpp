@@ -14,6 +14,9 @@ constexpr size_t kGate = 4;
 constexpr size_t kUp = 5;
 constexpr size_t kDown = 6;
 
+/// With less text, tuning learns it by heart: it helps at 190, and not at 21.
+constexpr size_t kTuningTokensPerChannel = 64;
+
 /// The next norm divides a token's error by its size, and a few tokens are huge.
 Vector emphasis_of(const Matrix& residual) {
   return (residual.rowwise().norm().array() + 1e-6F).inverse();
@@ -34,6 +37,7 @@ class LayerFit {
     for (size_t part = 0; part < kOutput; ++part) pack(part);
     fit_writer(kOutput);
     pack(kOutput);
+    task_.compressed.pass_half(current_);
     fit_readers(Stage::gate_up);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
     const bool is_pruned = task_.pruned[kGate] || task_.pruned[kUp] || task_.pruned[kDown];
@@ -45,6 +49,7 @@ class LayerFit {
       for (const size_t part : {kGate, kUp}) pack(part);
     }
     pack(kDown);
+    task_.compressed.pass_half(current_);
     write(writer);
   }
 
@@ -67,8 +72,8 @@ class LayerFit {
     Matrix products;
     Matrix cross;
     for (size_t chunk = 0; chunk < task_.dense.chunks(); ++chunk) {
-      const Matrix inputs = transposed(task_.compressed.look(current_, chunk, stage).input);
-      const Matrix dense = transposed(task_.dense.look(task_.original, chunk, stage).input);
+      const Matrix inputs = transposed(task_.compressed.input(current_, chunk, stage));
+      const Matrix dense = transposed(task_.dense.input(task_.original, chunk, stage));
       accumulate(products, gram(inputs, processor_));
       accumulate(cross, row_products(inputs, dense, processor_));
     }
@@ -83,18 +88,18 @@ class LayerFit {
 
   /// A projection that adds to the residual. Its target is the dense model's residual.
   void fit_writer(size_t part) {
-    const auto next_stage = part == kOutput ? std::optional(Stage::gate_up) : std::nullopt;
+    task_.dense.pass_half(task_.original);
     const std::vector<float>& bias = current(part).bias;
     Matrix products;
     Matrix wanted;
     for (size_t chunk = 0; chunk < task_.dense.chunks(); ++chunk) {
-      const Stream::Snapshot now = task_.compressed.look(current_, chunk, kParts[part].stage);
-      const Matrix goal = task_.dense.look(task_.original, chunk, next_stage).residual;
+      const Matrix& goal = task_.dense.residual(chunk);
       const Vector emphasis = emphasis_of(goal);
-      Matrix outputs = goal - now.residual;
-      if (part == kDown && is_tuned()) keep_example(chunk, now.residual, outputs, emphasis);
+      Matrix outputs = goal - task_.compressed.residual(chunk);
+      if (part == kDown && is_tuned()) keep_example(chunk, outputs, emphasis);
       if (!bias.empty()) outputs.rowwise() -= Eigen::RowVectorXf::Map(bias.data(), outputs.cols());
-      const Matrix inputs = transposed(emphasis.asDiagonal() * now.input);
+      const Matrix inputs = transposed(emphasis.asDiagonal() *
+                                       task_.compressed.input(current_, chunk, kParts[part].stage));
       accumulate(products, gram(inputs, processor_));
       accumulate(wanted,
                  row_products(transposed(emphasis.asDiagonal() * outputs), inputs, processor_));
@@ -144,6 +149,16 @@ class LayerFit {
     }
     fitted.inputs = std::move(inputs);
     tensor = view_of(fitted.weights);
+    task_.progress.advance(static_cast<double>(original.size()) / layer_size());
+  }
+
+  [[nodiscard]] double layer_size() const {
+    double size = 0;
+    for (const Part& part : kParts) {
+      const Tensor& tensor = (task_.original.*part.member).weights;
+      size += static_cast<double>(tensor.rows * tensor.cols);
+    }
+    return size;
   }
 
   /// The feed-forward channels may come in any order, at no cost at run time.
@@ -163,24 +178,23 @@ class LayerFit {
     return task_.recipe.calibration.value_or(CalibrationOptions{});
   }
 
-  [[nodiscard]] bool is_tuned() const {
-    return options().tuning_epochs != 0 && !fitted_[kGate].packed;
+  [[nodiscard]] size_t tuning_epochs() const {
+    const bool has_enough_text =
+        task_.dense.tokens() >= kTuningTokensPerChannel * task_.config.feed_forward_size;
+    return options().tuning_epochs.value_or(has_enough_text ? 4 : 0);
   }
 
-  void keep_example(size_t chunk, Matrix residual, const Matrix& outputs, const Vector& emphasis) {
-    const Index length = residual.rows();
+  [[nodiscard]] bool is_tuned() const { return tuning_epochs() != 0 && !fitted_[kGate].packed; }
+
+  void keep_example(size_t chunk, const Matrix& outputs, const Vector& emphasis) {
+    const Index length = outputs.rows();
     if (chunk == 0) {
-      const Index tokens = length * static_cast<Index>(task_.dense.chunks());
-      examples_ = {Matrix(tokens, residual.cols()), Matrix(tokens, residual.cols()),
-                   Vector(tokens)};
-    }
-    for (Index token = 0; token < length; ++token) {
-      processor_.kernels.rms_norm(&residual(token, 0), current_.feed_forward_norm.data(),
-                                  task_.config.norm_epsilon, task_.config.hidden_size,
-                                  &residual(token, 0));
+      const auto tokens = static_cast<Index>(task_.dense.tokens());
+      examples_ = {Matrix(tokens, outputs.cols()), Matrix(tokens, outputs.cols()), Vector(tokens)};
     }
     const Index first = length * static_cast<Index>(chunk);
-    examples_.inputs.middleRows(first, length) = residual;
+    examples_.inputs.middleRows(first, length) =
+        task_.compressed.input(current_, chunk, Stage::gate_up);
     examples_.outputs.middleRows(first, length) = outputs;
     examples_.emphasis.segment(first, length) = emphasis;
   }
@@ -191,7 +205,7 @@ class LayerFit {
       return TunedProjection{fitted_[part].weights, current(part).bias,
                              fitted_[part].inputs->spread};
     };
-    tune_feed_forward(tuned(kGate), tuned(kUp), tuned(kDown), examples_, options().tuning_epochs,
+    tune_feed_forward(tuned(kGate), tuned(kUp), tuned(kDown), examples_, tuning_epochs(),
                       options().seed + task_.layer, processor_);
     examples_ = {};
   }

@@ -4,6 +4,7 @@
 #include "tools/convert/calibration/parts.h"
 #include "tools/convert/calibration/stream.h"
 #include "tools/convert/plan.h"
+#include "tools/terminal/terminal.h"
 
 namespace lacuna {
 
@@ -16,10 +17,12 @@ struct LayerTask {
   Stream& dense;       ///< The text, as the original model brings it to this layer.
   Stream& compressed;  ///< As the layers that are already fitted bring it.
   Processor processor;
+  Progress& progress;  ///< Advances by 1.
 };
 
 /// Fits each projection in turn, from the compressed model's inputs to the dense model's outputs,
-/// so that it also mends the errors of all before it. Writes the tensors that have changed.
+/// so that it also mends the errors of all before it. Writes the tensors that have changed, and
+/// passes both streams through the layer.
 void fit_layer(const LayerTask& task, TbmWriter& writer);
 
 }  // namespace lacuna

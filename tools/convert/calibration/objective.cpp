@@ -8,7 +8,11 @@ namespace lacuna {
 namespace {
 
 /// Of each input's own energy, since a few inputs are thousands of times the rest.
-constexpr float kDamping = 0.01F;
+constexpr float kDamping = 0.03F;
+
+// A full correction fits the calibration text better, and other text worse.
+constexpr float kCorrectionRidge = 0.07F;
+constexpr float kCorrectionShare = 0.7F;
 
 }  // namespace
 
@@ -37,8 +41,9 @@ Matrix InputStatistics::ideal_weights(const Matrix& wanted, const Matrix& origin
   const Matrix shortfall = wanted * spread.cwiseInverse().asDiagonal() +
                            scaled * pull.asDiagonal() -
                            row_products(scaled, correlation, processor);
-  const Matrix change = row_products(shortfall, inverse(correlation, 0, processor), processor);
-  return original + change * spread.cwiseInverse().asDiagonal();
+  const Matrix change =
+      row_products(shortfall, inverse(correlation, kCorrectionRidge, processor), processor);
+  return original + kCorrectionShare * change * spread.cwiseInverse().asDiagonal();
 }
 
 void InputStatistics::reorder(const std::vector<Index>& order) {

@@ -16,8 +16,8 @@ struct InputStatistics {
   /// `products` is transpose(X) x X.
   explicit InputStatistics(Matrix products);
 
-  /// The weights that best give some outputs Y, where `wanted` is transpose(Y) x X. In directions
-  /// that the inputs never take, they stay the original ones.
+  /// Weights most of the way to those that best give some outputs Y, where `wanted` is
+  /// transpose(Y) x X. In directions that the inputs never take, they stay the original ones.
   [[nodiscard]] Matrix ideal_weights(const Matrix& wanted, const Matrix& original,
                                      Processor processor) const;
 

@@ -64,9 +64,9 @@ struct Candidate {
 
 InputStatistics measure_inputs(Stream& stream, const LayerWeights& weights, Stage stage,
                                Processor processor) {
-  Matrix products = gram(transposed(stream.look(weights, 0, stage).input), processor);
+  Matrix products = gram(transposed(stream.input(weights, 0, stage)), processor);
   for (size_t chunk = 1; chunk < stream.chunks(); ++chunk) {
-    products += gram(transposed(stream.look(weights, chunk, stage).input), processor);
+    products += gram(transposed(stream.input(weights, chunk, stage)), processor);
   }
   return InputStatistics(std::move(products));
 }
@@ -84,6 +84,7 @@ std::vector<Candidate> rank(const LoadedModel& model, const Chunks& chunks, Patt
     std::optional<InputStatistics> inputs;
     for (size_t part = 0; part < kParts.size(); ++part) {
       if (!inputs || kParts[part].stage != kParts[part - 1].stage) {
+        if (kParts[part].stage == Stage::gate_up) stream.pass_half(layers[layer]);
         inputs = measure_inputs(stream, layers[layer], kParts[part].stage, processor);
       }
       Tensor& tensor = (probe.weights.layers[layer].*kParts[part].member).weights;
@@ -96,7 +97,7 @@ std::vector<Candidate> rank(const LoadedModel& model, const Chunks& chunks, Patt
       tensor = original;
       progress.advance(1);
     }
-    stream.advance(layers[layer]);
+    stream.pass_half(layers[layer]);
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::cost);
   return candidates;

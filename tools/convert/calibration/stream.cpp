@@ -18,28 +18,34 @@ Stream::Stream(const ModelConfig& config, const Tensor& embedding, const Chunks&
   }
 }
 
-Stream::Snapshot Stream::look(const LayerWeights& weights, size_t chunk,
-                              std::optional<Stage> stage) {
-  Snapshot snapshot{.input = {}, .residual = residuals_[chunk]};
-  const Index tokens = snapshot.residual.rows();
+Matrix Stream::input(const LayerWeights& weights, size_t chunk, Stage stage) {
   const size_t width = stage == Stage::output ? config_.query_size()
                        : stage == Stage::down ? config_.feed_forward_size
                                               : config_.hidden_size;
-  block_.run(weights, config_.layers[layer_], cache_.layer(0),
-             {snapshot.residual.data(), 0, static_cast<size_t>(tokens)},
-             [&](Stage reached, const float* input) {
-               if (reached != stage) return true;
-               snapshot.input = Matrix::Map(input, tokens, static_cast<Index>(width));
-               return false;
-             });
-  return snapshot;
+  Matrix residual = residuals_[chunk];
+  Matrix seen;
+  run_half(weights, residual, [&](Stage reached, const float* input) {
+    if (reached == stage) seen = Matrix::Map(input, residual.rows(), static_cast<Index>(width));
+    return reached != stage;
+  });
+  return seen;
 }
 
-void Stream::advance(const LayerWeights& weights) {
-  for (size_t chunk = 0; chunk < chunks(); ++chunk) {
-    residuals_[chunk] = look(weights, chunk, std::nullopt).residual;
-  }
-  ++layer_;
+void Stream::pass_half(const LayerWeights& weights) {
+  for (Matrix& residual : residuals_) run_half(weights, residual, nullptr);
+  ++halves_passed_;
+}
+
+void Stream::pass_layer(const LayerWeights& weights) {
+  pass_half(weights);
+  pass_half(weights);
+}
+
+void Stream::run_half(const LayerWeights& weights, Matrix& residual, const Observer& observer) {
+  const Batch batch{residual.data(), 0, static_cast<size_t>(residual.rows())};
+  if (halves_passed_ % 2 == 1) return block_.run_feed_forward(weights, batch, observer);
+  block_.run_attention(weights, config_.layers[halves_passed_ / 2], cache_.layer(0), batch,
+                       observer);
 }
 
 }  // namespace lacuna
