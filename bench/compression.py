@@ -15,7 +15,6 @@ PRUNINGS = {
     "4:8": ["--sparsity", "4:8"],
     "2:4": ["--sparsity", "2:4"],
 }
-TYPES = ("bf16", "int8", "int4")
 
 
 @dataclass
@@ -49,12 +48,13 @@ class Study:
         return Row(weights, dtype, file)
 
     def make_rows(self, prunings: list[str]) -> list[Row]:
-        rows = [self.convert(self.source, "dense", dtype) for dtype in TYPES]
+        rows = [self.convert(self.source, "dense", dtype) for dtype in ("bf16", "int8", "int4")]
         rows.append(self.convert(self.source, "dense calibrated", "int4", "--method", "calibrated"))
         for name in prunings:
-            # Pruning takes the time, so the integer types are rounded from one result.
-            pruned = self.convert(self.source, name, TYPES[0], *PRUNINGS[name])
-            rows += [pruned, *(self.convert(pruned.file, name, dtype) for dtype in TYPES[1:])]
+            pruned = self.convert(self.source, name, "bf16", *PRUNINGS[name])
+            # Plain rounding to int8 costs little, and saves a calibration.
+            rows += [pruned, self.convert(pruned.file, name, "int8")]
+            rows.append(self.convert(self.source, name, "int4", *PRUNINGS[name]))
         return rows
 
     def score(self, row: Row, text: Path) -> None:
