@@ -1,9 +1,11 @@
 #include "formats/codec.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "formats/bytes.h"
 #include "formats/encoding.h"
+#include "formats/error.h"
 #include "formats/half.h"
 #include "formats/rounding.h"
 #include "formats/tiled.h"
@@ -111,6 +113,16 @@ uint32_t compact_mask(const Tensor& tensor, size_t row, size_t group) {
   const uint8_t* bits = tensor.masks + row * divide_up(tensor.cols, 8) + group * m / 8;
   if (m > 8) return m == 16 ? load<uint16_t>(bits) : load<uint32_t>(bits);
   return (*bits >> (group * m % 8)) & ((1U << m) - 1);
+}
+
+void check_compact_masks(const Tensor& tensor) {
+  const auto [n, m] = tensor.encoding.pattern;
+  for (size_t row = 0; row < tensor.rows; ++row) {
+    for (size_t group = 0; group < tensor.cols / m; ++group) {
+      if (static_cast<uint32_t>(std::popcount(compact_mask(tensor, row, group))) == n) continue;
+      fail(ErrorKind::malformed, "a mask in row ", row, " does not have ", n, " bits");
+    }
+  }
 }
 
 void encode_float(Dtype dtype, float value, uint8_t* values, size_t index) {

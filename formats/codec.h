@@ -17,6 +17,9 @@ uint32_t flat_mask(const Tensor& tensor, size_t group);
 /// The mask of a group within one row of a compact tensor.
 uint32_t compact_mask(const Tensor& tensor, size_t row, size_t group);
 
+/// Throws unless each mask of a compact tensor has N bits.
+void check_compact_masks(const Tensor& tensor);
+
 /// Stores value number `index` of a float type.
 void encode_float(Dtype dtype, float value, uint8_t* values, size_t index);
 

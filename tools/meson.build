@@ -28,6 +28,7 @@ tool_sources = files(
   'convert/calibration/objective.cpp',
   'convert/calibration/prune.cpp',
   'convert/calibration/quantize.cpp',
+  'convert/calibration/saved_steps.cpp',
   'convert/calibration/sensitivity.cpp',
   'convert/calibration/stream.cpp',
   'convert/calibration/text.cpp',

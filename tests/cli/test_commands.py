@@ -54,6 +54,7 @@ def test_tokenize_keeps_line_ends():
         (["convert", DEMO, "-o", "o", "--sparsity", "4:2"], 2, "N:M"),
         (["convert", DEMO, "-o", "o", "--dtype", "int4", "--format-version", 1], 2, "version 1"),
         (["convert", DEMO, "-o", "o", "--method", "calibrated"], 2, "needs --sparsity"),
+        (["convert", DEMO, "-o", "o", "--dtype", "int4", "--tuning-epochs", 1], 2, "--sparsity"),
         (["--model", "missing.tbm"], 1, "missing.tbm"),
         (["--bogus"], 1, "--bogus"),
         ([], 1, "--model"),

@@ -154,6 +154,48 @@ def test_calibration_continues_to_the_same_file_on_any_threads():
     assert sorted(path.name for path in Path().iterdir()) == ["out.tbm", "whole.tbm"]
 
 
+def fail_at_the_last_write(*words):
+    """Leaves every step in out.tbm.work, since those are smaller than the whole file."""
+    lacuna(*words, "-o", "whole.tbm")
+    limits = {resource.RLIMIT_FSIZE: Path("whole.tbm").stat().st_size - 1}
+    refusal(*words, "-o", "out.tbm", limits=limits)
+
+
+@pytest.mark.parametrize("step", ["text", "parts", "layer-0"])
+def test_a_damaged_step_is_done_again(folder, step):
+    words = ("convert", folder, "--sparsity", "2:4", "--sparse-fraction", 0.5, *QUICK)
+    fail_at_the_last_write(*words)
+    (file,) = Path("out.tbm.work").glob(f"*-{step}.lacuna-step")
+    file.write_bytes(file.read_bytes()[:-9])
+    assert lacuna(*words, "-o", "out.tbm").stderr.count("done again") == 1
+    assert Path("out.tbm").read_bytes() == Path("whole.tbm").read_bytes()
+
+
+def test_the_steps_of_a_changed_model_are_not_used(folder):
+    words = ("convert", folder, "--sparsity", "2:4", *QUICK)
+    fail_at_the_last_write(*words)
+    tensors = read_safetensors(folder / "model.safetensors")
+    dtype, shape, data = tensors["model.layers.0.mlp.down_proj.weight"]
+    tensors["model.layers.0.mlp.down_proj.weight"] = (dtype, shape, bytes(8) + data[8:])
+    write_safetensors(folder / "model.safetensors", tensors)
+    assert "Continuing" not in lacuna(*words, "-o", "out.tbm").stderr
+
+
+def test_a_pattern_that_keeps_most_weights(folder):
+    words = ("convert", folder, "-o", "out.tbm", "--sparsity", "7:8", *QUICK)
+    lacuna(*words)
+    assert Tbm("out.tbm").entry("model.layers.0.mlp.up_proj.weight")["nm_n"] == 7
+    assert "saves no room" in lacuna(*words, "--dtype", "int8").stderr
+
+
+def test_a_repetitive_calibration_text_is_not_trusted():
+    words = ("convert", DEMO, "-o", "out.tbm", "--sparsity", "1:4", "--calibration", "text", *QUICK)
+    Path("text").write_text("And it came to pass. " * 2000)
+    report = lacuna(*words).stderr
+    assert "the model writes the rest" in report
+    assert "badly hurt" in report
+
+
 @pytest.mark.parametrize(("tokens", "epochs", "other_epochs"), [(2048, 0, 4), (4096, 4, 0)])
 def test_tuning_needs_enough_text_or_a_request(tokens, epochs, other_epochs):
     def pruned(*options):
@@ -170,6 +212,8 @@ def test_too_little_calibration_text():
     words = ("convert", DEMO, "-o", "out.tbm", "--dtype", "int4", "--calibration", "text", *QUICK)
     Path("text").write_text("\r\n")
     assert "empty" in refusal(*words)
+    Path("text").write_text("In the beginning", encoding="utf-16-le")
+    assert "NUL" in refusal(*words)
     Path("text").write_text("In the beginning")
     assert "the model writes the rest" in lacuna(*words).stderr
     assert distance(logits("out.tbm"), logits(DEMO)) < 0.1
@@ -215,3 +259,7 @@ def test_the_bitmask_form_of_compressed_tensors(folder):
     edit_json(folder / "config.json", quantization_config=form)
     lacuna("convert", folder, "-o", "out.tbm")
     assert distance(logits("out.tbm"), expected) < 1e-6
+
+    tensors[f"{name}.bitmask"] = ("U8", [32, 5], b"\x37" * 160)
+    write_safetensors(folder / "model.safetensors", tensors)
+    assert "does not have 2 bits" in refusal("convert", folder, "-o", "out.tbm")

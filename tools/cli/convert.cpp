@@ -1,5 +1,6 @@
 #include "tools/convert/convert.h"
 
+#include "formats/encoding.h"
 #include "formats/error.h"
 #include "tools/cli/inputs.h"
 #include "tools/convert/calibration/calibrate.h"
@@ -8,11 +9,19 @@
 namespace lacuna {
 namespace {
 
-void warn_of_ragged_rows(const ModelConfig& config, Pattern pattern) {
+void warn_of_stored_zeros(const ModelConfig& config, const Recipe& recipe) {
+  const Pattern pattern = recipe.sparsity;
+  if (pattern.m == 0) return;
   for (const size_t width : {config.hidden_size, config.query_size(), config.feed_forward_size}) {
-    if (pattern.m == 0 || width % pattern.m == 0) continue;
-    return warn(concat("groups of ", pattern.m, " do not divide the model's rows of ", width,
-                       ", so those tensors may be stored with their zeros, and gain no speed"));
+    if (width % pattern.m != 0) {
+      return warn(concat("groups of ", pattern.m, " do not divide the model's rows of ", width,
+                         ", so those tensors may be stored with their zeros, and gain no speed"));
+    }
+    if (recipe.dtype &&
+        choose_encoding(*recipe.dtype, pattern, width, recipe.format_version).pattern.m == 0) {
+      return warn(concat(pattern_name(pattern), " saves no room in ", info(*recipe.dtype).name,
+                         ", so tensors are stored with their zeros, and gain no speed"));
+    }
   }
 }
 
@@ -38,7 +47,7 @@ void convert(const ConvertArguments& arguments) {
     if (!text.tokenizer.empty() && error.kind() != ErrorKind::unsupported) throw;
     warn(concat("the result will not run on text: ", error.what()));
   }
-  warn_of_ragged_rows(model.config(), recipe.sparsity);
+  warn_of_stored_zeros(model.config(), recipe);
   if (recipe.calibration) {
     return write_calibrated_model(model, text, recipe, sequence_options(arguments.model),
                                   arguments.output);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "formats/codec.h"
@@ -54,16 +53,6 @@ void check_flat_masks(const Tensor& tensor) {
     if (kept > n) {
       fail(ErrorKind::malformed, "the mask of group ", group, " keeps ", kept,
            " weights, but the pattern is ", pattern_name(tensor.encoding.pattern));
-    }
-  }
-}
-
-void check_compact_masks(const Tensor& tensor) {
-  const auto [n, m] = tensor.encoding.pattern;
-  for (size_t row = 0; row < tensor.rows; ++row) {
-    for (size_t group = 0; group < tensor.cols / m; ++group) {
-      if (static_cast<uint32_t>(std::popcount(compact_mask(tensor, row, group))) == n) continue;
-      fail(ErrorKind::malformed, "a mask in row ", row, " does not have ", n, " bits");
     }
   }
 }

@@ -96,20 +96,25 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
   }
 }
 
-void expect_checksums(const Source& source) {
+void expect_undamaged(const Source& source) {
   const auto expect = [&source](const std::string& what, const Payload& payload) {
     if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
       fail(ErrorKind::malformed, source.name, ": ", what, " fails its checksum: it is damaged");
     }
   };
   for (const MappedFile& file : source.archive.files) file.expect_full_read();
-  for (const auto& stored : source.archive.tensors) expect(quote(stored.name), stored.payload);
+  for (const StoredTensor& stored : source.archive.tensors) {
+    expect(quote(stored.name), stored.payload);
+    if (stored.payload.checksum || stored.tensor.encoding.layout != Layout::compact) continue;
+    about(concat(source.name, ": ", quote(stored.name)),
+          [&] { check_compact_masks(stored.tensor); });
+  }
   if (source.archive.tokenizer) expect("the tokenizer", *source.archive.tokenizer);
 }
 
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
                  const fs::path& output, ThreadPool& pool, const Replacements& replacements) {
-  expect_checksums(checkpoint.source);
+  expect_undamaged(checkpoint.source);
   ModelConfig config = checkpoint.config;
   config.ties_embeddings = has_redundant_head(checkpoint.weights);
   const Json index = make_index(config, text, recipe, checkpoint.source.archive);
@@ -127,9 +132,13 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
     const auto replacement = replacements.find(spec.name);
     const bool is_replaced = replacement != replacements.end();
     const Tensor& tensor = is_replaced ? replacement->second : original;
+    // Pruning a fitted float tensor again changes no weight, and keeps its pattern's name.
+    const Pattern pattern = !is_replaced                             ? recipe.sparsity
+                            : info(tensor.encoding.dtype).is_integer ? Pattern{}
+                                                                     : tensor.encoding.pattern;
     const Recoding recoding{
         .dtype = choose_dtype(recipe, config, spec.role, original.encoding.dtype),
-        .prune_to = spec.role == Role::projection && !is_replaced ? recipe.sparsity : Pattern{},
+        .prune_to = spec.role == Role::projection ? pattern : Pattern{},
         .format_version = recipe.format_version};
     const PackedTensor packed =
         about("tensor " + quote(spec.name), [&] { return recode(tensor, recoding, pool); });

@@ -16,7 +16,7 @@ void protect_sources(const std::vector<std::filesystem::path>& sources,
                      const std::filesystem::path& output);
 
 /// Throws for a damaged blob, which must not come out with a fresh checksum.
-void expect_checksums(const Source& source);
+void expect_undamaged(const Source& source);
 
 /// Writes a .tbm file, holding one tensor in memory at a time. It appears whole or not at all.
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,

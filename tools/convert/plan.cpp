@@ -31,6 +31,9 @@ void check_recipe(const Recipe& recipe) {
     if (recipe.calibration->sparse_fraction != 1) {
       fail(ErrorKind::invalid_argument, "--sparse-fraction needs --sparsity");
     }
+    if (recipe.calibration->tuning_epochs.value_or(0) != 0) {
+      fail(ErrorKind::invalid_argument, "--tuning-epochs needs --sparsity");
+    }
   }
 }
 

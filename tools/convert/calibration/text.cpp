@@ -1,8 +1,10 @@
 #include "tools/convert/calibration/text.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "engine/generate/sampler.h"
+#include "formats/archive.h"
 #include "formats/error.h"
 #include "tools/convert/calibration/shuffle.h"
 #include "tools/terminal/terminal.h"
@@ -86,6 +88,34 @@ class Author {
   Sampler sampler_;
 };
 
+void check_given_text(const std::string& text) {
+  if (text.find_first_not_of(" \t\n") == std::string::npos) {
+    fail(ErrorKind::invalid_argument,
+         "the calibration text is empty; give some, or leave out --calibration");
+  }
+  if (text.find('\0') != std::string::npos) {
+    fail(ErrorKind::invalid_argument, "the calibration text has NUL bytes; save it as UTF-8 text");
+  }
+}
+
+/// The first `limit` chunks of which a quarter is new. The others would teach nothing.
+Chunks without_repetitions(const Chunks& chunks, size_t limit) {
+  constexpr size_t kPhrase = 8;
+  std::unordered_set<uint64_t> phrases;
+  Chunks kept;
+  for (const std::vector<Token>& chunk : chunks) {
+    if (kept.size() == limit) break;
+    const size_t before = phrases.size();
+    const size_t count = std::max(chunk.size() + 1, kPhrase) - kPhrase;
+    for (size_t first = 0; first < count; ++first) {
+      phrases.insert(
+          checksum_of({reinterpret_cast<const uint8_t*>(&chunk[first]), kPhrase * sizeof(Token)}));
+    }
+    if (4 * (phrases.size() - before) >= count) kept.push_back(chunk);
+  }
+  return kept;
+}
+
 }  // namespace
 
 Chunks make_calibration_text(Sequence& sequence, const Language* language,
@@ -96,25 +126,22 @@ Chunks make_calibration_text(Sequence& sequence, const Language* language,
   Author author(sequence, language, options.seed);
   Chunks chunks;
   if (given) {
+    check_given_text(*given);
     const Tokenizer& tokenizer = sequence.model().language().tokenizer();
     const std::vector<Token> tokens = tokenizer.encode(*given, {});
-    if (given->find_first_not_of(" \t\n") == std::string::npos) {
-      fail(ErrorKind::invalid_argument,
-           "the calibration text is empty; give some, or leave out --calibration");
-    }
     chunks = tokens.size() < length ? Chunks{author.continue_text(tokens)}
                                     : cut_into_chunks(tokenizer, *given, length, SIZE_MAX);
     std::mt19937_64 random(options.seed);
     shuffle(chunks, random);
-    if (2 * tokens.size() < options.tokens) {
-      warn(concat("the calibration text has only ", tokens.size(),
-                  " tokens; the model writes the rest of ", options.tokens));
-    } else {
-      wanted = std::min(wanted, chunks.size());
+    chunks = without_repetitions(chunks, wanted);
+    if (const size_t usable = std::min(chunks.size() * length, tokens.size());
+        usable < options.tokens) {
+      warn(concat("the calibration text gives only ", usable,
+                  " tokens, not counting repetitions; the model writes the rest of ",
+                  options.tokens));
     }
   }
   wanted += kHeldBackChunks;
-  chunks.resize(std::min(wanted, chunks.size()));
   Progress progress("Writing calibration text", static_cast<double>(wanted - chunks.size()));
   const bool can_converse = author.can_converse();
   while (chunks.size() < wanted) {

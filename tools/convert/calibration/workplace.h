@@ -3,6 +3,10 @@
 #include <filesystem>
 #include <string>
 
+#include "formats/error.h"
+#include "formats/text_file.h"
+#include "tools/terminal/terminal.h"
+
 namespace lacuna {
 
 /// The folder beside an output in which finished steps wait. A step's file is whole if it exists.
@@ -11,13 +15,27 @@ class Workplace {
   /// `key` is all that the steps depend on. Those of another key are not seen.
   Workplace(const std::filesystem::path& output, const std::string& key);
 
-  [[nodiscard]] std::filesystem::path path_of(const std::string& step) const;
+  /// Gives `read(path)`, after `make(path)` unless an earlier run has left the step undamaged.
+  template <class Make, class Read>
+  [[nodiscard]] auto step(const std::string& name, const Make& make, const Read& read) const {
+    const std::filesystem::path path = path_of(name);
+    try {
+      if (is_file(path)) return read(path);
+    } catch (const Error&) {
+      warn(concat(path.string(), " cannot be read, so that step is done again"));
+    }
+    make(path);
+    return read(path);
+  }
+
   /// Removes the steps of every key, and the folder unless it has other files.
   void clear() const;
 
   void remove_if_empty() const;
 
  private:
+  [[nodiscard]] std::filesystem::path path_of(const std::string& step) const;
+
   std::filesystem::path folder_;
   std::string prefix_;
 };
