@@ -141,9 +141,13 @@ int Listener::start(const std::string& host, int port) {
 
 void Listener::shut_down() {
   if (is_shutting_down_.exchange(true) || !acceptor_.valid()) return;
+  {
+    // Before `stop`, after which cpp-httplib would end a stream with its headers and no word.
+    const std::lock_guard lock(connections_mutex_);
+    connections_.clear();
+  }
   stop();
   acceptor_.wait();
-  connections_.clear();
 }
 
 bool Listener::has_client_left() {
@@ -154,6 +158,11 @@ bool Listener::has_client_left() {
 }
 
 bool Listener::process_and_close_socket(socket_t socket) {
+  const std::lock_guard lock(connections_mutex_);
+  if (is_shutting_down_) {
+    const Descriptor owner(socket);
+    return false;
+  }
   connections_.remove_if([](auto& done) { return done.wait_for(0s) == std::future_status::ready; });
   try {
     if (connections_.size() < kMaxConnections) {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <future>
 #include <list>
+#include <mutex>
 #include <thread>
 
 namespace lacuna {
@@ -34,6 +35,7 @@ class Listener : public httplib::Server {
 
   std::atomic<bool> is_shutting_down_ = false;
   std::future<void> acceptor_;
+  std::mutex connections_mutex_;
   std::list<std::future<void>> connections_;
 };
 
