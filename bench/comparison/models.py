@@ -1,11 +1,12 @@
 """The same random weights as a Hugging Face folder and as GGUF.
 
-As a script, it writes one folder, which is named after its shape.
+As a script, it writes one folder, which is named after its shape. A second argument cuts the
+number of layers.
 """
 
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gguf
@@ -118,4 +119,7 @@ def write_models(shape: Shape, folder: Path, gguf_path: Path) -> None:
 
 if __name__ == "__main__":
     target = Path(sys.argv[1])
-    write_folder(SHAPES[target.name], random_weights(SHAPES[target.name]), target)
+    chosen = SHAPES[target.name]
+    if len(sys.argv) > 2:
+        chosen = replace(chosen, layers=int(sys.argv[2]))
+    write_folder(chosen, random_weights(chosen), target)
