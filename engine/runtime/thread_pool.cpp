@@ -13,9 +13,8 @@
 namespace lacuna {
 namespace {
 
-constexpr uint64_t kOpen = uint64_t{1} << 16;
-constexpr uint64_t kInsideMask = kOpen - 1;
-constexpr int kJobShift = 17;
+constexpr uint64_t kOpen = 1;
+constexpr int kJobShift = 1;
 
 /// The default of 8 MiB would count against a small board's `ulimit`.
 constexpr size_t kStackBytes = size_t{512} << 10;
@@ -43,7 +42,9 @@ size_t checked_count(size_t threads) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(checked_count(threads)) { start_workers(); }
+ThreadPool::ThreadPool(size_t threads) : shares_(checked_count(threads)), seats_(size()) {
+  start_workers();
+}
 
 ThreadPool::~ThreadPool() { stop_workers(); }
 
@@ -102,7 +103,9 @@ void ThreadPool::run(const Job& job) {
   }
   work(0);
   gate_ -= kOpen;
-  for (size_t attempt = 0; (gate_ & kInsideMask) != 0; ++attempt) wait_briefly(attempt);
+  for (size_t thread = 1; thread < size(); ++thread) {
+    for (size_t attempt = 0; seats_[thread].is_taken; ++attempt) wait_briefly(attempt);
+  }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -111,9 +114,11 @@ void ThreadPool::serve(size_t thread) {
     uint64_t gate = await_job(last_job);
     if (stopping_) return;
     if ((gate & kOpen) != 0) {
-      if (!gate_.compare_exchange_strong(gate, gate + 1)) continue;
-      work(thread);
-      --gate_;
+      // In this order, either `run` sees the seat taken, or this sees the gate closed.
+      seats_[thread].is_taken = true;
+      gate = gate_;
+      if ((gate & kOpen) != 0) work(thread);
+      seats_[thread].is_taken.store(false, std::memory_order_release);
     }
     last_job = gate >> kJobShift;
   }

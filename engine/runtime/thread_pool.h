@@ -60,6 +60,11 @@ class ThreadPool {
     size_t end = 0;
   };
 
+  /// Whether a worker is in a job. One counter for all would halve the speed of 16 threads.
+  struct alignas(128) Seat {
+    std::atomic<bool> is_taken = false;
+  };
+
   void start_workers();
   void stop_workers();
   void run(const Job& job);
@@ -67,10 +72,11 @@ class ThreadPool {
   uint64_t await_job(uint64_t last_job);
   void work(size_t thread);
 
-  /// The job's number, whether it may still be joined, and how many workers are in it.
+  /// The job's number, and whether it may still be joined.
   alignas(128) std::atomic<uint64_t> gate_ = 0;
   Job job_{};
   std::vector<Share> shares_;
+  std::vector<Seat> seats_;
 
   alignas(128) std::atomic<size_t> sleepers_ = 0;
   std::atomic<size_t> started_ = 0;
