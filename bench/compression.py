@@ -15,6 +15,7 @@ PRUNINGS = {
     "4:8": ["--sparsity", "4:8"],
     "2:4": ["--sparsity", "2:4"],
 }
+MARKERS = {"bf16": "s", "int8": "o", "int4": "^"}
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Study:
         return Row(weights, dtype, file)
 
     def make_rows(self, prunings: list[str]) -> list[Row]:
-        rows = [self.convert(self.source, "dense", dtype) for dtype in ("bf16", "int8", "int4")]
+        rows = [self.convert(self.source, "dense", dtype) for dtype in MARKERS]
         rows.append(self.convert(self.source, "dense calibrated", "int4", "--method", "calibrated"))
         for name in prunings:
             pruned = self.convert(self.source, name, "bf16", *PRUNINGS[name])
@@ -92,14 +93,17 @@ def draw_chart(rows: list[Row], path: Path) -> None:
         group = [row for row in rows if row.weights == weights]
         quality = [row.scores["perplexity"] for row in group]
         sizes = [row.megabytes() for row in group]
-        by_size.plot(sizes, quality, "o-", label=weights)
-        by_speed.plot([row.speed("decode") for row in group], quality, "o-")
-        for row, point in zip(group, zip(sizes, quality, strict=True), strict=True):
-            by_size.annotate(row.dtype, point, (4, 4), textcoords="offset points", fontsize=7)
+        speeds = [row.speed("decode") for row in group]
+        for axes, places in ((by_size, sizes), (by_speed, speeds)):
+            (line,) = axes.plot(places, quality, label=weights if axes is by_size else None)
+            for row, place, score in zip(group, places, quality, strict=True):
+                axes.plot(place, score, MARKERS[row.dtype], color=line.get_color())
+    for dtype, marker in MARKERS.items():
+        by_size.plot([], [], marker, color="gray", label=dtype)
     by_size.set(xlabel="MB", ylabel="perplexity (lower is better)")
     by_size.margins(0.08)
     by_speed.set(xlabel="decode, tokens/s")
-    figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", ncols=8, frameon=False, fontsize=8)
     figure.savefig(path, dpi=110)
 
 
