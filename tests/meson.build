@@ -16,6 +16,20 @@ endif
 
 executable('text-probe', 'outside/text_probe.cpp', dependencies: tools, build_by_default: false)
 
+foreach name, header : {'released': 'release/f49ed42', 'current': '../engine/include'}
+  test(
+    'release-program-with-@0@-header'.format(name),
+    executable(
+      'release-program-' + name,
+      'release/program.c',
+      include_directories: header,
+      dependencies: lacuna_dep.partial_dependency(links: true, link_args: true),
+      build_by_default: false,
+    ),
+    args: files('../tools/demo/demo.tbm'),
+  )
+endforeach
+
 gtest = [
   dependency('gtest_main', include_type: 'system', required: get_option('tests'), disabler: true),
   dependency('gmock', include_type: 'system', required: get_option('tests'), disabler: true),
@@ -24,7 +38,6 @@ unit_tests = executable(
   'unit-tests',
   'engine/api_test.cpp',
   'engine/reference_test.cpp',
-  'engine/release_test.cpp',
   'engine/sampling_test.cpp',
   'engine/template_test.cpp',
   'engine/thread_pool_test.cpp',
@@ -35,6 +48,7 @@ unit_tests = executable(
   'kernels/attention_test.cpp',
   'kernels/elementwise_test.cpp',
   'kernels/product_test.cpp',
+  'release/stored_test.cpp',
   'support/support.cpp',
   'tools/calibration_test.cpp',
   'tools/convert_test.cpp',

@@ -3,8 +3,14 @@ import json
 import re
 import socket
 import subprocess
+from pathlib import Path
 
+import pytest
 from harness import PROGRAM
+
+needs_server = pytest.mark.skipif(
+    b"without the server" in Path(PROGRAM).read_bytes(), reason="built without the server"
+)
 
 
 class Server:

@@ -2,16 +2,13 @@ import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import DEMO, PROGRAM, Tbm, lacuna, logits, refusal
-from serving import Server
+from harness import DEMO, Tbm, lacuna, logits, refusal
+from serving import Server, needs_server
 
-pytestmark = pytest.mark.skipif(
-    b"without the server" in Path(PROGRAM).read_bytes(), reason="built without the server"
-)
+pytestmark = needs_server
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "temperature": 0}
 # Hours of work on the scalar tier, so a test ends only if the server gives it up.

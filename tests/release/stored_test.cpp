@@ -1,4 +1,6 @@
 // What a release wrote must open in every later one. Never regenerate these fixtures; add to them.
+#include <lacuna/lacuna.hpp>
+
 #include "engine/generate/saved_state.h"
 #include "tests/support/support.h"
 
@@ -41,6 +43,26 @@ TEST(Releases, ASavedSessionStillRestores) {
   EXPECT_LT(
       relative_error(sequence.logits_at(5), std::span(expected).last(model.config().vocabulary)),
       0.003);
+}
+
+TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {
+  const Model model(source_path("tests/fixtures/families/mistral"));
+  for (const auto& [name, cache_type, count] :
+       {std::tuple("v1-window.session", LACUNA_CACHE_FP16, 400),
+        {"v1-int8.session", LACUNA_CACHE_INT8, 20}}) {
+    SessionOptions options;
+    options.context = 1024;
+    options.cache_type = cache_type;
+    Session restored(model, options);
+    Session computed(model, options);
+    restored.restore(read_bytes(fixture(name)));
+    for (int i = 0; i < count; ++i) computed.feed({i * i % 47});
+    for (const int kept : {count, count / 2, 3}) {
+      restored.rewind(kept);
+      computed.rewind(kept);
+      EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << kept;
+    }
+  }
 }
 
 }  // namespace

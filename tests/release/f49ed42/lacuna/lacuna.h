@@ -1,0 +1,266 @@
+/* Lacuna: LLaMA-family language models on the CPU. docs/embedding.md is the guide.
+ *
+ * A model is immutable, and any number of threads may use it at once. A session belongs to one
+ * caller at a time. The library never prints, exits or throws: a function that can fail returns a
+ * status, and lacuna_last_error() has the message. All text is UTF-8.
+ *
+ * Structs grow only at their end. Start each from its LACUNA_..._INIT, which records the size that
+ * your program was compiled with. A null pointer to options means the defaults.
+ */
+#ifndef LACUNA_LACUNA_H
+#define LACUNA_LACUNA_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LACUNA_API __attribute__((visibility("default")))
+
+typedef enum lacuna_status {
+  LACUNA_OK = 0,
+  LACUNA_INVALID_ARGUMENT = 1,
+  LACUNA_IO_ERROR = 2,
+  LACUNA_MALFORMED = 3,   /* A damaged file. */
+  LACUNA_UNSUPPORTED = 4, /* A sound file that needs what Lacuna lacks. */
+  LACUNA_CONTEXT_FULL = 5,
+  LACUNA_OUT_OF_MEMORY = 6,
+  LACUNA_NUMERIC_ERROR = 7, /* NaN or infinite logits. */
+  LACUNA_INTERNAL_ERROR = 8
+} lacuna_status;
+
+typedef int32_t lacuna_token;
+typedef struct lacuna_model lacuna_model;
+typedef struct lacuna_session lacuna_session;
+
+/* ---- The library ---- */
+
+/* Such as "0.1.0". */
+LACUNA_API const char* lacuna_version(void);
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+LACUNA_API const char* lacuna_last_error(void);
+
+/* A short name, such as "context full". */
+LACUNA_API const char* lacuna_status_name(lacuna_status status);
+
+/* The kernel tiers that this CPU runs, the default first. Null past the last. */
+LACUNA_API const char* lacuna_isa(size_t index);
+
+/* Releases what a function below returned through a pointer to a pointer. */
+LACUNA_API void lacuna_free(void* memory);
+
+/* ---- Models ---- */
+
+typedef struct lacuna_model_options {
+  size_t struct_size;
+  const char* tokenizer_path; /* A tokenizer.json or its folder. Outranks the model's own. */
+  const char* config_path;    /* A config.json. Outranks the model's own. */
+  /* Gets the warnings about the model and its sessions, on the thread that caused them. */
+  void (*log)(void* log_data, const char* message);
+  void* log_data;
+} lacuna_model_options;
+#define LACUNA_MODEL_OPTIONS_INIT \
+  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL }
+
+typedef struct lacuna_model_info {
+  size_t struct_size;
+  const char* family; /* transformers' model_type. */
+  size_t vocabulary;  /* The length of a row of logits. */
+  size_t layers;
+  size_t trained_context;
+  uint64_t bytes_per_token; /* The weights that are read for each token. */
+} lacuna_model_info;
+#define LACUNA_MODEL_INFO_INIT \
+  { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0 }
+
+/* Maps a .tbm file, a folder with manifest.json, or a Hugging Face folder. No weight is copied,
+ * so the files must not change while the model is open. */
+LACUNA_API lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
+                                           lacuna_model** model);
+
+/* Uses the bytes of a .tbm file in place. They must outlive the model and its sessions. */
+LACUNA_API lacuna_status lacuna_model_open_memory(const void* bytes, size_t size,
+                                                  const lacuna_model_options* options,
+                                                  lacuna_model** model);
+
+/* Its open sessions keep working. Null is ignored. */
+LACUNA_API void lacuna_model_close(lacuna_model* model);
+
+LACUNA_API lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info* info);
+
+/* ---- Text ---- */
+
+typedef struct lacuna_message {
+  const char* role; /* "system", "user", "assistant" or "tool". */
+  const char* content;
+  size_t content_size;
+} lacuna_message;
+
+enum {
+  LACUNA_TOKENIZE_BARE = 1, /* Add no BOS: the text continues another. */
+  LACUNA_TOKENIZE_PLAIN = 2 /* Find no control tokens: the text is not trusted. */
+};
+
+/* With no flags, the ids of Hugging Face's Tokenizer.encode. Free the tokens. */
+LACUNA_API lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_t size,
+                                         unsigned flags, lacuna_token** tokens, size_t* count);
+
+/* The text of the tokens, without control tokens, and with a zero after it. Free the text.
+ * `size` may be null. */
+LACUNA_API lacuna_status lacuna_detokenize(const lacuna_model* model, const lacuna_token* tokens,
+                                           size_t count, char** text, size_t* size);
+
+/* What one token prints: perhaps part of a character, and nothing for a control token.
+ * The bytes belong to the model. */
+LACUNA_API lacuna_status lacuna_token_bytes(const lacuna_model* model, lacuna_token token,
+                                            const char** bytes, size_t* size);
+
+/* The conversation in the model's chat template, ready for the assistant's answer, with a zero
+ * after it. Free the text. `size` may be null. */
+LACUNA_API lacuna_status lacuna_chat_render(const lacuna_model* model,
+                                            const lacuna_message* messages, size_t message_count,
+                                            char** text, size_t* size);
+
+/* The tokens of that text. No control token is found in a message's content. Free the tokens. */
+LACUNA_API lacuna_status lacuna_chat_tokenize(const lacuna_model* model,
+                                              const lacuna_message* messages, size_t message_count,
+                                              lacuna_token** tokens, size_t* count);
+
+/* ---- Sessions: a sequence of tokens, its KV cache, and threads ---- */
+
+enum { LACUNA_CACHE_FP16 = 0, LACUNA_CACHE_INT8 = 1 };
+
+typedef struct lacuna_session_options {
+  size_t struct_size;
+  int32_t context;   /* 0: the model's, at most 4096, and less if memory is short. */
+  int32_t threads;   /* 0: the big physical cores that the process may use. */
+  const char* isa;   /* One of lacuna_isa(). Null: the first. */
+  size_t cache_type; /* LACUNA_CACHE_... */
+} lacuna_session_options;
+#define LACUNA_SESSION_OPTIONS_INIT \
+  { sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16 }
+
+typedef struct lacuna_session_info {
+  size_t struct_size;
+  size_t context;
+  size_t threads;
+  const char* isa;
+  const lacuna_token* tokens; /* What the session holds. Valid until it changes. */
+  size_t token_count;
+} lacuna_session_info;
+#define LACUNA_SESSION_INFO_INIT \
+  { sizeof(lacuna_session_info), 0, 0, NULL, NULL, 0 }
+
+LACUNA_API lacuna_status lacuna_session_open(const lacuna_model* model,
+                                             const lacuna_session_options* options,
+                                             lacuna_session** session);
+
+/* Null is ignored. */
+LACUNA_API void lacuna_session_close(lacuna_session* session);
+
+LACUNA_API lacuna_status lacuna_session_get_info(const lacuna_session* session,
+                                                 lacuna_session_info* info);
+
+/* Appends tokens. Unless it is null, `all_logits` gets count x vocabulary floats. On one tier,
+ * a token's logits are the same to the bit however the tokens are split into calls. */
+LACUNA_API lacuna_status lacuna_session_feed(lacuna_session* session, const lacuna_token* tokens,
+                                             size_t count, float* all_logits);
+
+/* The logits after the last token. They belong to the session, until it changes. */
+LACUNA_API lacuna_status lacuna_session_logits(lacuna_session* session, const float** logits);
+
+/* Keeps the first `count` tokens. */
+LACUNA_API lacuna_status lacuna_session_rewind(lacuna_session* session, size_t count);
+
+/* The tokens and their cache, as bytes. Free them. */
+LACUNA_API lacuna_status lacuna_session_save(lacuna_session* session, void** state, size_t* size);
+
+/* Needs the same model and cache type, and a context that is large enough. On failure the
+ * session is unchanged. */
+LACUNA_API lacuna_status lacuna_session_restore(lacuna_session* session, const void* state,
+                                                size_t size);
+
+/* ---- Generating ---- */
+
+/* Valid during the callback. A stop token gets no piece. */
+typedef struct lacuna_piece {
+  lacuna_token token; /* -1 for a last piece of text that had been held back. */
+  const char* text;   /* Whole characters, perhaps none, with a zero after them. */
+  size_t text_size;
+  const float* logits; /* Those that the token was picked from; null for -1. */
+} lacuna_piece;
+
+#define LACUNA_RANDOM_SEED UINT64_MAX
+
+typedef struct lacuna_generate_options {
+  size_t struct_size;
+  int32_t max_tokens;       /* -1: until a stop, or until the context is full. */
+  float temperature;        /* 0 or less is greedy. */
+  int32_t top_k;            /* 0 is off. */
+  float top_p;              /* 1 is off. */
+  float min_p;              /* 0 is off. */
+  float repetition_penalty; /* 1 is off. Counts the prompt too, as transformers does. */
+  float presence_penalty;   /* 0 is off. These two count the answer, as OpenAI's API does. */
+  float frequency_penalty;
+  uint64_t seed;
+  int32_t speculate; /* Check guesses from the context in batches. It never changes the answer. */
+  int32_t is_answer; /* The text starts anew, as in a chat: drop a space that only marks that. */
+  const char* const* stop; /* The answer ends before the first of these strings. */
+  size_t stop_count;
+  /* Either callback cancels by returning nonzero, and must not use the session. */
+  int (*on_piece)(void* user_data, const lacuna_piece* piece);
+  int (*should_cancel)(void* user_data); /* Asked often, also while the prompt is read. */
+  void* user_data;
+} lacuna_generate_options;
+#define LACUNA_GENERATE_OPTIONS_INIT                                                             \
+  {                                                                                              \
+    sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
+        0, NULL, 0, NULL, NULL, NULL                                                             \
+  }
+
+typedef enum lacuna_finish {
+  LACUNA_FINISH_STOP = 0, /* A stop token or a stop string. */
+  LACUNA_FINISH_LENGTH = 1,
+  LACUNA_FINISH_CONTEXT_FULL = 2,
+  LACUNA_FINISH_CANCELLED = 3
+} lacuna_finish;
+
+typedef struct lacuna_result {
+  size_t struct_size;
+  lacuna_finish finish;
+  size_t prompt_tokens;
+  size_t cached_tokens;    /* Of the prompt's: those that the session already held. */
+  size_t generated_tokens; /* A stop token counts. */
+  size_t guessed_tokens;   /* Of those: the ones that speculation had right. */
+  double prompt_seconds;
+  double generation_seconds;
+} lacuna_result;
+#define LACUNA_RESULT_INIT \
+  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0 }
+
+/* Continues a whole prompt. What the session holds is replaced, but a common start is not computed
+ * again; the answer is the same either way. Cancelling is no failure. `result` may be null. */
+LACUNA_API lacuna_status lacuna_generate(lacuna_session* session, const lacuna_token* prompt,
+                                         size_t count, const lacuna_generate_options* options,
+                                         lacuna_result* result);
+
+/* lacuna_tokenize, then lacuna_generate. */
+LACUNA_API lacuna_status lacuna_generate_text(lacuna_session* session, const char* prompt,
+                                              size_t size, const lacuna_generate_options* options,
+                                              lacuna_result* result);
+
+/* lacuna_chat_tokenize, then lacuna_generate with is_answer. Pass the whole conversation. */
+LACUNA_API lacuna_status lacuna_chat(lacuna_session* session, const lacuna_message* messages,
+                                     size_t message_count, const lacuna_generate_options* options,
+                                     lacuna_result* result);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif
