@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["formats/", "kernels/", "engine/", "tools/"]
-ONLY_IN = {"hwy/": "kernels/", "rapidjson/": "formats/json.cpp", "Eigen/": "tools/"}
+ONLY_IN = {"hwy/": "kernels/", "rapidjson/": "formats/base/json.cpp", "Eigen/": "tools/"}
 STRANGERS = [("engine/text/", "engine/model/"), ("engine/model/", "engine/text/")]
 PUBLIC_API_ONLY = ("tools/server/", "tools/cli/run.cpp", "tools/cli/chat.cpp")
 CRYPTO = r"\t(aes[a-z]+|sha(1|256|512)\w+|sm[34]\w+|eor3|rax1|xar|bcax|pmull2?\tv\d+\.1q)\b"

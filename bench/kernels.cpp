@@ -5,14 +5,14 @@
 #include <cstring>
 #include <random>
 
-#include "formats/encoding.h"
-#include "formats/error.h"
-#include "formats/os.h"
-#include "formats/pages.h"
+#include "engine/compress/scale_search.h"
+#include "formats/base/error.h"
+#include "formats/base/os.h"
+#include "formats/base/pages.h"
+#include "formats/weights/encoding.h"
+#include "formats/weights/packed_tensor.h"
+#include "formats/weights/pattern.h"
 #include "kernels/tiers.h"
-#include "tools/convert/packed_tensor.h"
-#include "tools/convert/pattern.h"
-#include "tools/convert/scale_search.h"
 
 namespace lacuna {
 namespace {

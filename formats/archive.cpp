@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 namespace lacuna {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/json_field.h"
-#include "formats/mapped_file.h"
-#include "formats/tensor.h"
+#include "formats/base/json_field.h"
+#include "formats/base/mapped_file.h"
+#include "formats/weights/tensor.h"
 
 namespace lacuna {
 

@@ -5,8 +5,8 @@
 // fixed order, so on one tier it is the same to the bit whatever the range or the batch.
 #pragma once
 
-#include "formats/rounding.h"
-#include "formats/tensor.h"
+#include "formats/base/rounding.h"
+#include "formats/weights/tensor.h"
 
 namespace lacuna {
 

@@ -4,7 +4,7 @@ tier_sources = files(
   'simd/attention.cpp',
   'simd/elementwise.cpp',
   'simd/quantize.cpp',
-  'simd/remember.cpp',
+  'simd/store_kv.cpp',
   'simd/row_product.cpp',
   'simd/table.cpp',
   'simd/tile_product.cpp',

@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "formats/bytes.h"
-#include "formats/codec.h"
-#include "formats/half.h"
+#include "formats/base/bytes.h"
+#include "formats/weights/codec.h"
+#include "formats/weights/half.h"
 #include "kernels/tier_tables.h"
 
 namespace lacuna::portable {

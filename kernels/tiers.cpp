@@ -4,8 +4,8 @@
 #include <cpuid.h>
 #endif
 
-#include "formats/error.h"
-#include "formats/os.h"
+#include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "kernels/tier_tables.h"
 
 namespace lacuna {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna::api {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/generate/sequence.h"
+#include "engine/model/sequence.h"
 #include "lacuna/lacuna.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them

@@ -1,8 +1,8 @@
 // The functions of the C API that take a session.
 
 #include "engine/api/boundary.h"
-#include "engine/generate/generate.h"
-#include "engine/generate/saved_state.h"
+#include "engine/generate/generation.h"
+#include "engine/generate/saved_session.h"
 
 using namespace lacuna;
 using namespace lacuna::api;

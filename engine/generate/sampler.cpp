@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 namespace lacuna {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/error.h"
-#include "formats/utf8.h"
+#include "formats/base/error.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 

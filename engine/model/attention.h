@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/model/kv_cache.h"
-#include "engine/runtime/buffer.h"
+#include "engine/runtime/arena.h"
 #include "engine/runtime/multiplier.h"
 
 namespace lacuna {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/model/config.h"
-#include "formats/pages.h"
+#include "engine/families/config.h"
+#include "formats/base/pages.h"
 #include "kernels/kernels.h"
 
 namespace lacuna {

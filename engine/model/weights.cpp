@@ -1,7 +1,7 @@
 #include "engine/model/weights.h"
 
-#include "formats/codec.h"
-#include "formats/error.h"
+#include "formats/base/error.h"
+#include "formats/weights/codec.h"
 
 namespace lacuna {
 namespace {

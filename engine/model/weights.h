@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "engine/model/config.h"
+#include "engine/families/config.h"
 #include "engine/runtime/multiplier.h"
 
 namespace lacuna {

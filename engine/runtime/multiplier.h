@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/runtime/thread_pool.h"
-#include "formats/pages.h"
+#include "formats/base/pages.h"
 #include "kernels/kernels.h"
 
 namespace lacuna {

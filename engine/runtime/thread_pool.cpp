@@ -6,9 +6,9 @@
 #include <thread>
 #include <utility>
 
-#include "formats/error.h"
-#include "formats/os.h"
-#include "formats/rounding.h"
+#include "formats/base/error.h"
+#include "formats/base/os.h"
+#include "formats/base/rounding.h"
 
 namespace lacuna {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -4,8 +4,8 @@
 #include <queue>
 #include <utility>
 
-#include "formats/error.h"
-#include "formats/utf8.h"
+#include "formats/base/error.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/token.h"
-#include "formats/json_field.h"
+#include "formats/base/json_field.h"
 
 namespace lacuna {
 

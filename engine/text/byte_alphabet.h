@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 

@@ -1,7 +1,7 @@
 #include "engine/text/chat_template.h"
 
 #include "engine/text/jinja/interpreter.h"
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "engine/text/steps.h"
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 namespace lacuna {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/json_field.h"
+#include "formats/base/json_field.h"
 
 struct pcre2_real_code_8;
 

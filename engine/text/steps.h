@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "formats/error.h"
-#include "formats/json_field.h"
+#include "formats/base/error.h"
+#include "formats/base/json_field.h"
 
 namespace lacuna {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/text_file.h"
+#include "formats/base/text_file.h"
 
 namespace lacuna {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/json_field.h"
+#include "formats/base/json_field.h"
 
 namespace lacuna {
 

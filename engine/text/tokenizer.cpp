@@ -1,7 +1,7 @@
 #include "engine/text/tokenizer.h"
 
 #include "engine/text/steps.h"
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -1,7 +1,7 @@
 // Activations as the integer kernels read them: blocks of 32 levels within +-127, and a scale.
 #pragma once
 
-#include "formats/tiled.h"
+#include "formats/weights/tiled.h"
 #include "kernels/simd/tier.h"
 
 namespace lacuna::LACUNA_TIER {

@@ -3,7 +3,7 @@
 // Lanes run along a row. A row is cut into chunks; each chunk is summed lane by lane, then across
 // the lanes, and added to the output. One token reads the weights straight from the file; a batch
 // first decodes a panel. Both keep that order, and so give the same bits.
-#include "formats/codec.h"
+#include "formats/weights/codec.h"
 #include "kernels/simd/row_readers.h"
 
 namespace lacuna::LACUNA_TIER {

@@ -3,9 +3,9 @@
 // A lane is a row. A block's sum is exact; the blocks are added in floats, from left to right. So
 // one token and a batch give the same bits.
 #if defined(__x86_64__)
-#include "kernels/simd/block_dot_x86.h"
+#include "kernels/x86/dot_pairs.h"
 #else
-#include "kernels/simd/block_dot_neon.h"
+#include "kernels/arm/dot_neon.h"
 #endif
 
 namespace lacuna::LACUNA_TIER {

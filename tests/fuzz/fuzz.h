@@ -5,8 +5,8 @@
 #include <array>
 
 #include "formats/archive.h"
-#include "formats/codec.h"
-#include "formats/error.h"
+#include "formats/base/error.h"
+#include "formats/weights/codec.h"
 
 namespace lacuna {
 

@@ -1,6 +1,5 @@
-#include "formats/safetensors.h"
-
-#include "formats/bitmask_tensors.h"
+#include "formats/safetensors/bitmask_tensors.h"
+#include "formats/safetensors/reader.h"
 #include "tests/fuzz/fuzz.h"
 
 void lacuna::fuzz(Bytes input) {

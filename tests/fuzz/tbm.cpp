@@ -1,4 +1,4 @@
-#include "engine/generate/sequence.h"
+#include "engine/model/sequence.h"
 #include "tests/fuzz/fuzz.h"
 
 void lacuna::fuzz(Bytes input) {

@@ -1,6 +1,6 @@
 #include "engine/text/tokenizer.h"
 
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 #include "tests/fuzz/fuzz.h"
 
 /// A tokenizer.json, a zero byte, and a text.

@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include "formats/codec.h"
-#include "formats/encoding.h"
-#include "formats/tiled.h"
+#include "formats/weights/codec.h"
+#include "formats/weights/encoding.h"
+#include "formats/weights/packed_tensor.h"
+#include "formats/weights/pattern.h"
+#include "formats/weights/tiled.h"
 #include "tests/kernels/tier_test.h"
-#include "tools/convert/packed_tensor.h"
-#include "tools/convert/pattern.h"
 
 namespace lacuna {
 namespace {

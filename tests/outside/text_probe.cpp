@@ -3,9 +3,9 @@
 //   text-probe render TEMPLATE         the conversation of [role, content] pairs
 #include <unistd.h>
 
-#include "engine/generate/language.h"
-#include "formats/text_file.h"
-#include "tools/terminal/terminal.h"
+#include "engine/text/text_codec.h"
+#include "formats/base/text_file.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "formats/json_field.h"
+#include "formats/base/json_field.h"
 
 namespace lacuna {
 

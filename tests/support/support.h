@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/generate/sequence.h"
+#include "engine/model/sequence.h"
 
 namespace lacuna {
 

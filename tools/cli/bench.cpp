@@ -3,10 +3,10 @@
 #include <cstring>
 #include <random>
 
-#include "formats/error.h"
-#include "formats/os.h"
+#include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "tools/cli/inputs.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

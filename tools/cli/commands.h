@@ -7,7 +7,7 @@
 
 #include <lacuna/lacuna.hpp>
 
-#include "tools/convert/plan.h"
+#include "engine/compress/plan.h"
 #include "tools/server/server.h"
 
 namespace lacuna {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "formats/error.h"
-#include "formats/json_field.h"
-#include "formats/output_file.h"
-#include "formats/text_file.h"
-#include "formats/utf8.h"
+#include "formats/base/error.h"
+#include "formats/base/json_field.h"
+#include "formats/base/output_file.h"
+#include "formats/base/text_file.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

@@ -1,10 +1,10 @@
-#include "tools/convert/convert.h"
+#include "engine/compress/convert.h"
 
-#include "formats/encoding.h"
-#include "formats/error.h"
+#include "engine/compress/calibration/calibrate.h"
+#include "formats/base/error.h"
+#include "formats/weights/encoding.h"
 #include "tools/cli/inputs.h"
-#include "tools/convert/calibration/calibrate.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

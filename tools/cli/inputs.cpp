@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "formats/error.h"
-#include "formats/text_file.h"
-#include "tools/convert/convert.h"
+#include "engine/compress/convert.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "tools/cli/terminal.h"
 #include "tools/hub/hub.h"
-#include "tools/terminal/terminal.h"
 
 namespace lacuna {
 namespace {

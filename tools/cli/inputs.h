@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "engine/generate/sequence.h"
+#include "engine/model/sequence.h"
 #include "engine/text/text_files.h"
 #include "tools/cli/commands.h"
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "formats/encoding.h"
-#include "formats/error.h"
-#include "formats/json_field.h"
+#include "formats/base/error.h"
+#include "formats/base/json_field.h"
+#include "formats/weights/encoding.h"
 #include "tools/cli/inputs.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

@@ -12,8 +12,8 @@
 #include <cstdio>
 #include <memory>
 
-#include "formats/error.h"
-#include "formats/text_file.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
 
 namespace lacuna {
 namespace {

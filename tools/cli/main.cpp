@@ -4,11 +4,11 @@
 #include <charconv>
 #include <csignal>
 
-#include "formats/encoding.h"
-#include "formats/error.h"
+#include "formats/base/error.h"
+#include "formats/weights/encoding.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
 #include "tools/hub/hub.h"
-#include "tools/terminal/terminal.h"
 
 namespace lacuna {
 namespace {

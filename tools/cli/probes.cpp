@@ -1,11 +1,11 @@
 // The commands that show what the engine computes: tokenize, logits and eval.
-#include "formats/error.h"
-#include "formats/output_file.h"
-#include "formats/text_file.h"
+#include "engine/compress/convert.h"
+#include "engine/evaluate/evaluation.h"
+#include "formats/base/error.h"
+#include "formats/base/output_file.h"
+#include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
-#include "tools/convert/convert.h"
-#include "tools/convert/evaluation.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "formats/text_file.h"
+#include "engine/compress/random_model.h"
+#include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
-#include "tools/convert/random_model.h"
 
 namespace lacuna {
 namespace {

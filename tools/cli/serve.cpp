@@ -1,9 +1,9 @@
 #include <csignal>
 
-#include "formats/error.h"
-#include "formats/utf8.h"
+#include "formats/base/error.h"
+#include "formats/base/utf8.h"
 #include "tools/cli/inputs.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 

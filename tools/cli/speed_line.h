@@ -2,8 +2,8 @@
 
 #include <lacuna/lacuna.hpp>
 
-#include "formats/error.h"
-#include "tools/terminal/terminal.h"
+#include "formats/base/error.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 

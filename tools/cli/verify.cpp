@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/codec.h"
-#include "formats/encoding.h"
-#include "formats/error.h"
+#include "formats/base/error.h"
+#include "formats/weights/codec.h"
+#include "formats/weights/encoding.h"
 #include "tools/cli/inputs.h"
-#include "tools/terminal/terminal.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

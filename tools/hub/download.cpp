@@ -11,10 +11,10 @@
 #include <optional>
 #include <thread>
 
-#include "formats/descriptor.h"
-#include "formats/error.h"
-#include "formats/text_file.h"
-#include "tools/terminal/terminal.h"
+#include "formats/base/descriptor.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {

@@ -8,14 +8,14 @@
 #include <cstdlib>
 #include <optional>
 
-#include "engine/model/config.h"
-#include "formats/descriptor.h"
-#include "formats/error.h"
-#include "formats/output_file.h"
-#include "formats/safetensors.h"
-#include "formats/text_file.h"
+#include "engine/families/config.h"
+#include "formats/base/descriptor.h"
+#include "formats/base/error.h"
+#include "formats/base/output_file.h"
+#include "formats/base/text_file.h"
+#include "formats/safetensors/reader.h"
+#include "tools/cli/terminal.h"
 #include "tools/hub/download.h"
-#include "tools/terminal/terminal.h"
 
 namespace lacuna {
 namespace {

@@ -1,5 +1,5 @@
 // In place of download.cpp where the `hub` feature is off.
-#include "formats/error.h"
+#include "formats/base/error.h"
 #include "tools/hub/download.h"
 
 namespace lacuna {

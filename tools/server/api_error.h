@@ -3,8 +3,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "formats/json.h"
-#include "formats/utf8.h"
+#include "formats/base/json.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 

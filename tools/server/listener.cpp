@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "formats/descriptor.h"
-#include "formats/error.h"
+#include "formats/base/descriptor.h"
+#include "formats/base/error.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {

@@ -8,9 +8,9 @@
 #include <span>
 #include <utility>
 
-#include "formats/bytes.h"
-#include "formats/error.h"
-#include "formats/utf8.h"
+#include "formats/base/bytes.h"
+#include "formats/base/error.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {

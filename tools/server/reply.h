@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 #include "tools/server/request.h"
 
 namespace lacuna {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/error.h"
-#include "formats/json_field.h"
+#include "formats/base/error.h"
+#include "formats/base/json_field.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {

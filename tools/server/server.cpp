@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 #include "tools/server/access.h"
 #include "tools/server/listener.h"
 #include "tools/server/queue.h"

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "engine/text/jinja/value.h"
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna::jinja {
 namespace {

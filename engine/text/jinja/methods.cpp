@@ -7,7 +7,7 @@
 #include "engine/text/jinja/builtins.h"
 #include "engine/text/jinja/operators.h"
 #include "engine/text/jinja/printing.h"
-#include "formats/utf8.h"
+#include "formats/base/utf8.h"
 
 namespace lacuna::jinja {
 namespace {

@@ -4,7 +4,7 @@
 #include "engine/text/jinja/builtins.h"
 #include "engine/text/jinja/lexer.h"
 #include "engine/text/jinja/syntax.h"
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 namespace lacuna::jinja {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/text/jinja/printing.h"
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 namespace lacuna::jinja {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/text/marked_text.h"
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 namespace lacuna::jinja {
 

@@ -1,0 +1,68 @@
+#include "engine/compress/calibration/saved_steps.h"
+
+#include <algorithm>
+
+#include "engine/compress/calibration/text.h"
+#include "engine/compress/convert.h"
+#include "formats/base/json_field.h"
+#include "formats/tbm/reader.h"
+#include "formats/tbm/writer.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Rows>
+void save_rows(const fs::path& path, const char* name, const Rows& rows) {
+  Json::Array arrays;
+  for (const auto& row : rows) arrays.push_back(Json::array_of(row));
+  OutputFile file(path);
+  file.write(as_bytes(Json(Json::Object{{name, arrays}}).dump()));
+  file.commit();
+}
+
+}  // namespace
+
+void save_chunks(const fs::path& path, const Chunks& chunks) { save_rows(path, "chunks", chunks); }
+
+void save_pruned_parts(const fs::path& path, const std::vector<PrunedParts>& layers) {
+  save_rows(path, "pruned", layers);
+}
+
+Chunks read_chunks(const fs::path& path, const ModelConfig& config, size_t length) {
+  const Json json = Json::parse_file(path);
+  const JsonField root(json, path.string());
+  Chunks chunks;
+  for (const JsonField& chunk : root["chunks"].items()) {
+    std::vector<Token>& tokens = chunks.emplace_back();
+    for (const JsonField& token : chunk.items()) {
+      tokens.push_back(static_cast<Token>(token.count(0, config.vocabulary - 1)));
+    }
+    if (tokens.size() != length) chunk.reject(concat(length, " tokens"));
+  }
+  if (chunks.size() <= kHeldBackChunks) root["chunks"].reject("more chunks");
+  return chunks;
+}
+
+std::vector<PrunedParts> read_pruned_parts(const fs::path& path, const ModelConfig& config) {
+  const Json json = Json::parse_file(path);
+  const JsonField root(json, path.string());
+  std::vector<PrunedParts> layers;
+  for (const JsonField& layer : root["pruned"].items()) {
+    const std::vector<JsonField> flags = layer.items();
+    if (flags.size() != kParts.size()) layer.reject("a flag for each projection");
+    std::ranges::transform(flags, layers.emplace_back().begin(),
+                           [](const JsonField& flag) { return flag.boolean(false); });
+  }
+  if (layers.size() != config.layers.size()) root["pruned"].reject("a row for each layer");
+  return layers;
+}
+
+Source read_layer(const fs::path& path) {
+  Source saved{path.string(), read_tbm_file(path)};
+  expect_undamaged(saved);
+  return saved;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "engine/compress/calibration/parts.h"
+#include "engine/evaluate/evaluation.h"
+
+namespace lacuna {
+
+/// For each layer, the parts to prune so that about `fraction` of the projections' weights are
+/// sparse: those whose pruning alone moves the model's predictions least, for their size.
+std::vector<PrunedParts> choose_pruned_parts(const LoadedModel& model, const Chunks& chunks,
+                                             Pattern pattern, double fraction, Processor processor);
+
+}  // namespace lacuna

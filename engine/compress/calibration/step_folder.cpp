@@ -1,0 +1,37 @@
+#include "engine/compress/calibration/step_folder.h"
+
+#include "formats/archive.h"
+#include "formats/base/error.h"
+
+namespace lacuna {
+namespace {
+
+constexpr const char* kExtension = ".lacuna-step";
+
+}  // namespace
+
+Workplace::Workplace(const std::filesystem::path& output, const std::string& key)
+    : folder_(output.string() + ".work"), prefix_(concat(checksum_of(as_bytes(key)), '-')) {
+  std::error_code error;
+  std::filesystem::create_directory(folder_, error);
+  if (error) fail(ErrorKind::io, "cannot create ", folder_.string(), ": ", error.message());
+}
+
+std::filesystem::path Workplace::path_of(const std::string& step) const {
+  return folder_ / concat(prefix_, step, kExtension);
+}
+
+void Workplace::clear() const {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
+    if (entry.path().extension() == kExtension) std::filesystem::remove(entry.path(), ignored);
+  }
+  remove_if_empty();
+}
+
+void Workplace::remove_if_empty() const {
+  std::error_code not_empty;
+  std::filesystem::remove(folder_, not_empty);
+}
+
+}  // namespace lacuna

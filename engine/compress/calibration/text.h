@@ -1,0 +1,18 @@
+#pragma once
+
+#include "engine/compress/plan.h"
+#include "engine/evaluate/evaluation.h"
+
+namespace lacuna {
+
+/// The last chunks of a calibration text only judge the result. The model writes them, since a
+/// given text that is narrow would flatter it.
+constexpr size_t kHeldBackChunks = 4;
+
+/// Chunks as long as the sequence's context: from `given` if there is one, and written by the model
+/// where that is too short or repeats itself. `language` is null for a model without a tokenizer.
+Chunks make_calibration_text(Sequence& sequence, const Language* language,
+                             const std::optional<std::string>& given,
+                             const CalibrationOptions& options);
+
+}  // namespace lacuna

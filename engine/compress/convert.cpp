@@ -1,0 +1,152 @@
+#include "engine/compress/convert.h"
+
+#include <algorithm>
+
+#include "engine/compress/recode.h"
+#include "engine/load/repairs.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "formats/safetensors/reader.h"
+#include "formats/tbm/writer.h"
+#include "formats/weights/codec.h"
+#include "formats/weights/encoding.h"
+#include "tools/cli/terminal.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing);
+}
+
+/// Some tools save a tied head a second time.
+bool has_redundant_head(const Weights& weights) {
+  const Tensor& head = weights.head.weights;
+  if (head.values == weights.embedding.values) return true;
+  std::vector<float> head_row(head.cols);
+  std::vector<float> embedding_row(head.cols);
+  for (size_t row = 0; row < head.rows; ++row) {
+    decode(head, row, 0, head.cols, head_row.data());
+    decode(weights.embedding, row, 0, head.cols, embedding_row.data());
+    if (head_row != embedding_row) return false;
+  }
+  return head.encoding.dtype != Dtype::fp64;
+}
+
+Json describe(const Recipe& recipe, const Archive& source) {
+  Json json = Json::Object{{"program", "lacuna " LACUNA_VERSION}};
+  if (recipe.dtype) json.set("dtype", info(*recipe.dtype).name);
+  if (recipe.sparsity.m != 0) json.set("sparsity", pattern_name(recipe.sparsity));
+  json.set("method", recipe.calibration       ? "calibrated"
+                     : recipe.sparsity.m != 0 ? "magnitude"
+                     : recipe.dtype           ? "rounded"
+                                              : "lossless");
+  if (recipe.calibration) {
+    json.set("calibration", Json::Object{{"text", recipe.calibration->text ? "given" : "generated"},
+                                         {"tokens", recipe.calibration->tokens},
+                                         {"seed", recipe.calibration->seed},
+                                         {"sparse_fraction", recipe.calibration->sparse_fraction}});
+  }
+  if (const Json* earlier = source.index.find("made")) {
+    // One step back is enough to tell that the source was lossy, and the nesting stays bounded.
+    Json step = *earlier;
+    step.set("from", Json());
+    json.set("from", std::move(step));
+  }
+  return json;
+}
+
+Json make_index(const ModelConfig& config, const TextFiles& text, const Recipe& recipe,
+                const Archive& source) {
+  if (recipe.format_version == 1) {
+    return Json::Object{{"architecture", "llama"}, {"config", write_version_1_config(config)}};
+  }
+  return Json::Object{{"architecture", std::string(config.family->name)},
+                      {"config", write_config(config)},
+                      {"text", write_text_settings(text)},
+                      {"made", describe(recipe, source)}};
+}
+
+}  // namespace
+
+void protect_sources(const std::vector<fs::path>& sources, const fs::path& output) {
+  if (is_folder(output)) {
+    fail(ErrorKind::invalid_argument, output.string(), " is a folder; name the file to write");
+  }
+  if (!is_file(output)) return;
+  for (const fs::path& source : sources) {
+    const bool reads_tbm = !is_file(source / "manifest.json") &&
+                           !is_file(source / kSafetensorsFile) &&
+                           !is_file(source / kSafetensorsIndexFile);
+    const bool is_in_source =
+        is_same_file(source / "model.tbm", output) ||
+        (output.filename() == "model.tbm" && is_same_file(source, output.parent_path() / ".."));
+    if (is_same_file(source, output) || (reads_tbm && is_in_source)) {
+      fail(ErrorKind::invalid_argument, output.string(),
+           ": the output is the same file as the input; choose another name");
+    }
+  }
+  for (const char* extension : {".safetensors", ".json", ".jinja", ".tb"}) {
+    if (output.extension() != extension) continue;
+    fail(ErrorKind::invalid_argument, output.string(),
+         " exists, and may be a part of the input; choose a name that ends in .tbm");
+  }
+}
+
+void expect_undamaged(const Source& source) {
+  const auto expect = [&source](const std::string& what, const Payload& payload) {
+    if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
+      fail(ErrorKind::malformed, source.name, ": ", what, " fails its checksum: it is damaged");
+    }
+  };
+  for (const MappedFile& file : source.archive.files) file.expect_full_read();
+  for (const StoredTensor& stored : source.archive.tensors) {
+    expect(quote(stored.name), stored.payload);
+    if (stored.payload.checksum || stored.tensor.encoding.layout != Layout::compact) continue;
+    about(concat(source.name, ": ", quote(stored.name)),
+          [&] { check_compact_masks(stored.tensor); });
+  }
+  if (source.archive.tokenizer) expect("the tokenizer", *source.archive.tokenizer);
+}
+
+void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
+                 const fs::path& output, ThreadPool& pool, const Replacements& replacements) {
+  expect_undamaged(checkpoint.source);
+  ModelConfig config = checkpoint.config;
+  config.ties_embeddings = has_redundant_head(checkpoint.weights);
+  const Json index = make_index(config, text, recipe, checkpoint.source.archive);
+
+  double all_weights = 0;
+  const auto weights_in = [](const TensorSpec& spec) {
+    return static_cast<double>(spec.rows) * static_cast<double>(spec.cols);
+  };
+  for (const TensorSpec& spec : tensor_specs(config)) all_weights += weights_in(spec);
+  Progress progress("Converting", all_weights);
+
+  TbmWriter writer(output, recipe.format_version);
+  for (const auto& [spec, original] : checkpoint.tensors) {
+    if (spec.role == Role::head && config.ties_embeddings) continue;
+    const auto replacement = replacements.find(spec.name);
+    const bool is_replaced = replacement != replacements.end();
+    const Tensor& tensor = is_replaced ? replacement->second : original;
+    // Pruning a fitted float tensor again changes no weight, and keeps its pattern's name.
+    const Pattern pattern = !is_replaced                             ? recipe.sparsity
+                            : info(tensor.encoding.dtype).is_integer ? Pattern{}
+                                                                     : tensor.encoding.pattern;
+    const Recoding recoding{
+        .dtype = choose_dtype(recipe, config, spec.role, original.encoding.dtype),
+        .prune_to = spec.role == Role::projection ? pattern : Pattern{},
+        .format_version = recipe.format_version};
+    const PackedTensor packed =
+        about("tensor " + quote(spec.name), [&] { return recode(tensor, recoding, pool); });
+    writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
+    progress.advance(weights_in(spec));
+  }
+  if (recipe.format_version > 1 && !text.tokenizer.empty()) writer.add_tokenizer(text.tokenizer);
+  writer.finish(index);
+}
+
+}  // namespace lacuna

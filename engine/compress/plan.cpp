@@ -1,0 +1,77 @@
+#include "engine/compress/plan.h"
+
+#include <numeric>
+
+#include "formats/base/error.h"
+#include "formats/weights/encoding.h"
+#include "formats/weights/tiled.h"
+
+namespace lacuna {
+namespace {
+
+Encoding float_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_version) {
+  const Encoding compact{dtype, Layout::compact, pattern};
+  return format_version > 1 && can_encode(compact, cols) ? compact
+                                                         : Encoding{dtype, Layout::flat, pattern};
+}
+
+}  // namespace
+
+void check_recipe(const Recipe& recipe) {
+  for (const std::optional<Dtype> dtype : {recipe.dtype, recipe.head_dtype}) {
+    if (recipe.format_version == 1 && dtype && info(*dtype).is_integer) {
+      fail(ErrorKind::invalid_argument, "format version 1 has no ", info(*dtype).name,
+           "; use version 2, or a float type");
+    }
+  }
+  if (recipe.calibration && recipe.sparsity.m == 0) {
+    if (!recipe.dtype || !info(*recipe.dtype).is_integer) {
+      fail(ErrorKind::invalid_argument, "calibration needs --sparsity, or --dtype int8 or int4");
+    }
+    if (recipe.calibration->sparse_fraction != 1) {
+      fail(ErrorKind::invalid_argument, "--sparse-fraction needs --sparsity");
+    }
+    if (recipe.calibration->tuning_epochs.value_or(0) != 0) {
+      fail(ErrorKind::invalid_argument, "--tuning-epochs needs --sparsity");
+    }
+  }
+}
+
+Dtype choose_dtype(const Recipe& recipe, const ModelConfig& config, Role role, Dtype stored) {
+  const bool is_head = role == Role::head || (role == Role::embedding && config.ties_embeddings);
+  if (is_head && recipe.head_dtype) return *recipe.head_dtype;
+  const bool is_integer = recipe.dtype && info(*recipe.dtype).is_integer;
+  if (!recipe.dtype || (is_integer && (role == Role::norm || role == Role::bias))) {
+    const bool is_changed = role == Role::projection && recipe.sparsity.m != 0;
+    if (is_changed && stored == Dtype::fp64) return Dtype::fp32;
+    return recipe.format_version == 1 && info(stored).is_integer ? Dtype::fp32 : stored;
+  }
+  // Its errors reach the logits undamped.
+  return is_head && is_integer ? Dtype::int8 : *recipe.dtype;
+}
+
+Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, int format_version) {
+  const Pattern sparsest = occupancy.sparsest(cols);
+  if (!info(dtype).is_integer) return float_encoding(dtype, sparsest, cols, format_version);
+  for (const Pattern pattern : {Pattern{2, 4}, Pattern{4, 8}}) {
+    if (occupancy.obeys(pattern)) return {dtype, Layout::tiled, pattern};
+  }
+  const Encoding dense{dtype, Layout::tiled};
+  if (sparsest.m == 0) return dense;
+  const size_t kept_per_scale = std::gcd(cols, tiled::kBlockCols) / sparsest.m * sparsest.n;
+  const Encoding compact{dtype, Layout::compact, sparsest, kept_per_scale};
+  const auto size = [cols](Encoding encoding) {
+    return section_sizes(encoding, tiled::kTileRows, cols).total();
+  };
+  return size(compact) < size(dense) ? compact : dense;
+}
+
+Encoding choose_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_version) {
+  if (pattern.m != 0 && cols % pattern.m == 0 && !info(dtype).is_integer) {
+    return float_encoding(dtype, pattern, cols, format_version);
+  }
+  return choose_encoding(dtype, Occupancy(pattern.m == 0 ? Pattern{1, 1} : pattern), cols,
+                         format_version);
+}
+
+}  // namespace lacuna

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "engine/compress/plan.h"
+#include "formats/weights/packed_tensor.h"
+
+namespace lacuna {
+
+struct Recoding {
+  Dtype dtype;
+  Pattern prune_to = {};  ///< By magnitude.
+  int format_version = kNewestFormatVersion;
+  std::span<const float> importance = {};
+};
+
+/// One tensor in its best encoding. Lossless if it keeps its type and is not pruned.
+PackedTensor recode(const Tensor& tensor, const Recoding& recoding, ThreadPool& pool);
+
+}  // namespace lacuna

@@ -1,0 +1,148 @@
+#include "engine/compress/scale_search.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "formats/base/rounding.h"
+#include "formats/weights/tiled.h"
+
+// The baseline of 32-bit ARM has no vectors.
+#if defined(__SSE2__) || defined(__aarch64__)
+#define LACUNA_HAS_XSIMD
+#include <xsimd/xsimd.hpp>
+#endif
+
+namespace lacuna {
+namespace {
+
+// A lane is one candidate for the step, so both forms add in the same order, and agree to the bit.
+struct OneLane {
+  using Lanes = float;
+  static constexpr size_t kCount = 1;
+  static float load(const float* source) { return *source; }
+  static void store(float* target, float value) { *target = value; }
+  static float clamp(float x, float low, float high) { return std::min(std::max(x, low), high); }
+  static float if_above(float x, float bound, float value) { return x > bound ? value : 0; }
+};
+
+#ifdef LACUNA_HAS_XSIMD
+struct AllLanes {
+  using Lanes = xsimd::batch<float>;
+  static constexpr size_t kCount = Lanes::size;
+  static Lanes load(const float* source) { return Lanes::load_unaligned(source); }
+  static void store(float* target, Lanes value) { value.store_unaligned(target); }
+  static Lanes clamp(Lanes x, float low, float high) {
+    return xsimd::min(xsimd::max(x, Lanes(low)), Lanes(high));
+  }
+  static Lanes if_above(Lanes x, float bound, float value) {
+    return xsimd::select(x > Lanes(bound), Lanes(value), Lanes(0.0F));
+  }
+};
+#else
+using AllLanes = OneLane;
+#endif
+
+constexpr size_t kCandidates = 16;
+using Candidates = std::array<float, kCandidates>;
+
+/// The level that each candidate gives a block's largest weight, the smallest in size last.
+/// Beyond the grid's ends, that weight is clipped so that the others get a finer step.
+Candidates reaches(const Grid& grid) {
+  if (!grid.levels.empty()) {
+    return {-34.5F, -33, -32, -31, -30, -29, -28, -26.5F, 31, 30, 29, 28, 27, 26, -25, 24};
+  }
+  if (grid.highest > 7) {
+    return {-128.5F, -127.5F, -126.5F, -125.5F, -124.5F, -123.5F, -122.5F, -121.5F,
+            -120.5F, -119.5F, -118.5F, -117.5F, -116.5F, -115.5F, -114.5F, -113.5F};
+  }
+  return {-9.2F, -8.9F, -8.65F, -8.45F, -8.25F, -8.1F, -7.95F, -7.8F,
+          -7.6F, -7.4F, -7.2F,  -7,     7.6F,   7.3F,  7.05F,  6.8F};
+}
+
+/// Without the zeros, which every grid holds exactly.
+struct NonzeroWeights {
+  size_t count = 0;
+  float largest = 0;
+  std::array<float, tiled::kBlockCols> values{};
+  std::array<float, tiled::kBlockCols> importance{};
+};
+
+template <class Ops>
+typename Ops::Lanes nearest(const Grid& grid, typename Ops::Lanes x) {
+  using Lanes = typename Ops::Lanes;
+  // Floats of this size are whole numbers, so the sum rounds.
+  const Lanes rounder(0x1.8p23F);
+  if (grid.levels.empty()) return (Ops::clamp(x, grid.lowest, grid.highest) + rounder) - rounder;
+  Lanes level(grid.lowest);
+  for (size_t i = 1; i < grid.levels.size(); ++i) {
+    const float below = grid.levels[i - 1];
+    level += Ops::if_above(x, (below + grid.levels[i]) / 2, grid.levels[i] - below);
+  }
+  return level;
+}
+
+/// `block` is in the row's units.
+template <class Ops>
+int8_t best_multiple(const Grid& grid, const Candidates& reach, const NonzeroWeights& block) {
+  using Lanes = typename Ops::Lanes;
+  if (block.count == 0) return 0;
+  Candidates multiples{};
+  Candidates errors{};
+  for (size_t i = 0; i < kCandidates; ++i) {
+    // The last one rounds up, so that one candidate never clips.
+    const float exact = block.largest / reach[i];
+    const auto size = static_cast<int>(std::abs(exact) + (i + 1 == kCandidates ? 0.99F : 0.5F));
+    multiples[i] = std::copysign(static_cast<float>(std::clamp(size, 1, 127)), exact);
+  }
+  for (size_t first = 0; first < kCandidates; first += Ops::kCount) {
+    const Lanes step = Ops::load(&multiples[first]);
+    const Lanes inverse = Lanes(1.0F) / step;
+    Lanes sum(0.0F);
+    for (size_t i = 0; i < block.count; ++i) {
+      const Lanes weight(block.values[i]);
+      const Lanes error = weight - step * nearest<Ops>(grid, weight * inverse);
+      sum += error * error * Lanes(block.importance[i]);
+    }
+    Ops::store(&errors[first], sum);
+  }
+  return static_cast<int8_t>(multiples[std::ranges::min_element(errors) - errors.begin()]);
+}
+
+template <class Ops>
+RowScales search(const Grid& grid, std::span<const float> row, std::span<const float> importance) {
+  const Candidates reach = reaches(grid);
+  float largest = 0;
+  for (const float weight : row) largest = std::max(largest, std::abs(weight));
+  RowScales scales{.unit = largest / (127 * std::abs(reach.back())),
+                   .multiples = std::vector<int8_t>(divide_up(row.size(), grid.block_cols))};
+  if (!std::isnormal(scales.unit)) return scales;
+  const float inverse_unit = 1 / scales.unit;
+  for (size_t index = 0; index < scales.multiples.size(); ++index) {
+    NonzeroWeights block;
+    const size_t end = std::min(row.size(), (index + 1) * grid.block_cols);
+    for (size_t col = index * grid.block_cols; col < end; ++col) {
+      const float value = row[col] * inverse_unit;
+      block.largest = std::abs(value) > std::abs(block.largest) ? value : block.largest;
+      block.values[block.count] = value;
+      block.importance[block.count] = importance.empty() ? 1 : importance[col];
+      block.count += value != 0 ? 1U : 0U;
+    }
+    scales.multiples[index] = best_multiple<Ops>(grid, reach, block);
+  }
+  return scales;
+}
+
+}  // namespace
+
+RowScales search_scales(const Grid& grid, std::span<const float> row,
+                        std::span<const float> importance) {
+  return search<AllLanes>(grid, row, importance);
+}
+
+RowScales search_scales_scalar(const Grid& grid, std::span<const float> row,
+                               std::span<const float> importance) {
+  return search<OneLane>(grid, row, importance);
+}
+
+}  // namespace lacuna

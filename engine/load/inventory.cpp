@@ -1,0 +1,119 @@
+#include "engine/load/inventory.h"
+
+#include <charconv>
+#include <set>
+
+#include "formats/base/error.h"
+
+namespace lacuna {
+namespace {
+
+std::string shape_text(size_t rows, size_t cols) {
+  return rows == 1 ? concat(cols, " weights") : concat(rows, "x", cols);
+}
+
+bool has_shape(const Tensor& tensor, const TensorSpec& spec) {
+  // One row is also what the readers make of a matrix whose shape was lost.
+  if (tensor.rows == 1 && tensor.encoding.layout == Layout::flat) {
+    return tensor.cols == uint64_t{spec.rows} * spec.cols;
+  }
+  return tensor.rows == spec.rows && tensor.cols == spec.cols;
+}
+
+/// Old checkpoints hold these tables, which follow from the config.
+bool is_derived(std::string_view name) { return name.find("rotary_emb.") != std::string::npos; }
+
+}  // namespace
+
+Inventory::Inventory(const std::vector<StoredTensor>& tensors) {
+  for (const StoredTensor& stored : tensors) {
+    const std::string& name = stored.name;
+    if (!tensors_.emplace(name, &stored).second) {
+      fail(ErrorKind::malformed, "tensor ", quote(name), " appears twice (a duplicate)");
+    }
+    size_t layer = 0;
+    if (name.starts_with(kLayerPrefix) &&
+        std::from_chars(&name[kLayerPrefix.size()], name.data() + name.size(), layer).ec ==
+            std::errc()) {
+      if (layer >= kMaxLayers) {
+        fail(ErrorKind::unsupported, "tensor ", quote(name), " is past the limit of ", kMaxLayers,
+             " layers");
+      }
+      layer_count_ = std::max(layer_count_, layer + 1);
+    }
+  }
+}
+
+const StoredTensor* Inventory::find(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : found->second;
+}
+
+uint64_t Inventory::weight_count(std::string_view name) const {
+  const StoredTensor* stored = find(name);
+  return stored == nullptr ? 0 : uint64_t{stored->tensor.rows} * stored->tensor.cols;
+}
+
+void Inventory::complete(ModelConfig& config) const {
+  if (find(kHeadName) != nullptr) config.ties_embeddings = false;
+  if (config.head_dim != 0) return;
+  const auto head_dim_in = [&](const char* name, size_t heads) {
+    return weight_count(layer_tensor_name(0, name)) / config.hidden_size / heads;
+  };
+  const uint64_t head_dim = head_dim_in("self_attn.q_proj.weight", config.heads);
+  const bool is_agreed = head_dim == head_dim_in("self_attn.k_proj.weight", config.kv_heads) &&
+                         head_dim != 0 && head_dim <= kMaxHeadDim;
+  config.head_dim = is_agreed ? static_cast<size_t>(head_dim) : config.hidden_size / config.heads;
+}
+
+void Inventory::expect_all(const ModelConfig& config) const {
+  constexpr size_t kMostNamed = 12;
+  std::string names;
+  size_t missing = 0;
+  for (const TensorSpec& spec : tensor_specs(config)) {
+    if (find(spec.name) != nullptr) continue;
+    if (++missing <= kMostNamed) names += concat(names.empty() ? "" : ", ", spec.name);
+  }
+  if (missing == 0) return;
+  if (names == kHeadName) {
+    fail(ErrorKind::malformed, "tensor ", kHeadName,
+         " is missing, and the config does not set tie_word_embeddings");
+  }
+  if (missing > kMostNamed) names += concat(" and ", missing - kMostNamed, " more");
+  fail(ErrorKind::malformed, missing, missing == 1 ? " tensor is" : " tensors are",
+       " missing: ", names,
+       ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o OUT");
+}
+
+std::optional<std::string> Inventory::contradiction(const ModelConfig& config) const {
+  const std::vector<TensorSpec> specs = tensor_specs(config);
+  std::set<std::string_view> wanted;
+  for (const TensorSpec& spec : specs) {
+    wanted.insert(spec.name);
+    const StoredTensor* stored = find(spec.name);
+    if (stored != nullptr && !has_shape(stored->tensor, spec)) {
+      return concat("tensor ", quote(spec.name), " has the wrong shape: expected ",
+                    shape_text(spec.rows, spec.cols), ", found ",
+                    shape_text(stored->tensor.rows, stored->tensor.cols));
+    }
+  }
+  for (const auto& [name, stored] : tensors_) {
+    if (wanted.contains(name) || is_derived(name)) continue;
+    return concat("tensor ", quote(name), " has no place in a ", config.family->name, " model of ",
+                  config.layers.size(), " layers");
+  }
+  if (config.head_dim == 0 || config.head_dim % 2 != 0 || config.head_dim > kMaxHeadDim) {
+    return concat("head_dim: expected an even number up to ", kMaxHeadDim, ", found ",
+                  config.head_dim);
+  }
+  return std::nullopt;
+}
+
+Tensor Inventory::view(const TensorSpec& spec) const {
+  Tensor tensor = tensors_.at(spec.name)->tensor;
+  tensor.rows = spec.rows;
+  tensor.cols = spec.cols;
+  return tensor;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,203 @@
+#include "engine/load/repairs.h"
+
+#include <algorithm>
+
+#include "formats/base/error.h"
+
+namespace lacuna {
+namespace {
+
+/// The specification's keys, and transformers' for the same things.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRenamedKeys{{
+    {"num_heads", "num_attention_heads"},
+    {"num_kv_heads", "num_key_value_heads"},
+    {"num_layers", "num_hidden_layers"},
+    {"max_seq_len", "max_position_embeddings"},
+    {"norm_eps", "rms_norm_eps"},
+}};
+
+void overlay(Json& base, const JsonField& settings) {
+  if (!settings.present()) return;
+  for (const auto& [key, value] : settings.object()) {
+    const auto* renamed =
+        std::ranges::find(kRenamedKeys, key, [](auto pair) { return pair.first; });
+    // More keys than any config has: the rest are unknown ones, and `set` searches.
+    if (base.get<Json::Object>()->size() > 4096) settings.reject("at most 4096 keys");
+    base.set(renamed == kRenamedKeys.end() ? std::string_view(key) : renamed->second, value);
+  }
+}
+
+/// tb-prune and the merge script write the number of tensors as the number of layers.
+bool is_from_producer(const Archive& archive) {
+  const JsonField layers = JsonField(archive.index)["config"]["num_layers"];
+  return archive.index.is_null() ||
+         ((layers.is<int64_t>() || layers.is<double>()) &&
+          layers.number() == static_cast<double>(archive.tensors.size()));
+}
+
+/// What a version-1 file means where its config is silent.
+Json unspoken_settings(const Archive& archive, const Inventory& inventory) {
+  return Json::Object{{"model_type", JsonField(archive.index)["architecture"].string("llama")},
+                      {"num_hidden_layers", std::max<size_t>(inventory.layer_count(), 1)},
+                      {"tie_word_embeddings", true}};
+}
+
+Json settings_of_index(const Archive& archive, const Inventory& inventory) {
+  Json settings = unspoken_settings(archive, inventory);
+  const Json counted = *settings.find("num_hidden_layers");
+  settings.set("sliding_window", Json());
+  settings.set("rms_norm_eps", 1e-5);
+  overlay(settings, JsonField(archive.index)["config"]);
+  if (is_from_producer(archive)) settings.set("num_hidden_layers", counted);
+  return settings;
+}
+
+bool states_constants(const JsonField& config) {
+  return config["rope_theta"].or_else(config["rope_parameters"]).present() &&
+         config["norm_eps"].or_else(config["rms_norm_eps"]).present();
+}
+
+/// A config file without a head count only amends the index.
+bool stands_alone(const JsonField& file) {
+  return file["num_attention_heads"].or_else(file["num_heads"]).present();
+}
+
+Json settings_of_file(const std::filesystem::path& path, const Archive& archive,
+                      const Inventory& inventory) {
+  const Json json = Json::parse_file(path);
+  return about(path.string(), [&] {
+    const JsonField file(json);
+    Json settings = stands_alone(file) ? unspoken_settings(archive, inventory)
+                                       : settings_of_index(archive, inventory);
+    overlay(settings, file);
+    return settings;
+  });
+}
+
+class Chooser {
+ public:
+  Chooser(const Source& source, const Inventory& inventory)
+      : archive_(source.archive), inventory_(inventory) {}
+
+  std::optional<ModelConfig> try_file(const std::filesystem::path& path) {
+    const Json settings = settings_of_file(path, archive_, inventory_);
+    return try_config(path.string(),
+                      about(path.string(), [&] { return read_config(JsonField(settings)); }));
+  }
+
+  std::optional<ModelConfig> try_index() {
+    const Json settings = settings_of_index(archive_, inventory_);
+    if (!JsonField(settings)["num_attention_heads"].present()) {
+      objections_.emplace_back("it has no config with head counts, which shapes cannot tell");
+      return std::nullopt;
+    }
+    try {
+      return try_config("the config in the index", read_config(JsonField(settings, "config")));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::malformed) throw;
+      objections_.emplace_back(error.what());
+      return std::nullopt;
+    }
+  }
+
+  [[nodiscard]] std::string objections() const {
+    std::string text;
+    for (const std::string& objection : objections_) text += concat(objection, "; ");
+    return text;
+  }
+
+  [[noreturn]] void give_up() const {
+    // No config would mend a file that lacks tensors.
+    ModelConfig plain;
+    plain.ties_embeddings = true;
+    plain.layers.resize(std::max<size_t>(inventory_.layer_count(), 1));
+    inventory_.expect_all(plain);
+    fail(ErrorKind::malformed, objections(), "pass the model's own config.json with --config");
+  }
+
+ private:
+  std::optional<ModelConfig> try_config(const std::string& origin, ModelConfig config) {
+    inventory_.complete(config);
+    const std::optional<std::string> contradiction = inventory_.contradiction(config);
+    if (!contradiction) return config;
+    objections_.push_back(concat(origin, " does not fit: ", *contradiction));
+    return std::nullopt;
+  }
+
+  const Archive& archive_;
+  const Inventory& inventory_;
+  std::vector<std::string> objections_;
+};
+
+}  // namespace
+
+ModelConfig repair_config(const Source& source, const Inventory& inventory,
+                          const LoadOptions& options) {
+  const JsonField index(source.archive.index);
+  Chooser chooser(source, inventory);
+  if (options.config) {
+    if (auto config = chooser.try_file(*options.config)) return *config;
+    chooser.give_up();
+  }
+  find_family(index["architecture"].string("llama"));
+  const auto beside = source.find_beside("config.json");
+  // A producer's index states both, but they are constants.
+  const bool index_guesses = is_from_producer(source.archive) || !states_constants(index["config"]);
+  const auto with_warning = [&](const ModelConfig& config) {
+    options.warn(concat(chooser.objections(), "rope_theta (", config.rope.theta, ") and norm_eps (",
+                        config.norm_epsilon,
+                        ") are guesses in this file, and wrong ones give wrong answers: put the "
+                        "model's config.json beside it, or pass --config"));
+    return config;
+  };
+  if (beside && index_guesses) {
+    if (auto config = chooser.try_file(*beside)) {
+      const Json file = Json::parse_file(*beside);
+      const bool is_enough = stands_alone(JsonField(file)) || states_constants(JsonField(file));
+      return is_enough ? *config : with_warning(*config);
+    }
+  }
+  if (auto config = chooser.try_index()) return index_guesses ? with_warning(*config) : *config;
+  if (beside && !index_guesses) {
+    if (auto config = chooser.try_file(*beside)) return *config;
+  }
+  chooser.give_up();
+}
+
+void warn_of_pruned_norms(const ModelConfig& config, const Inventory& inventory, const Warn& warn) {
+  for (const TensorSpec& spec : tensor_specs(config)) {
+    const Pattern pattern = inventory.view(spec).encoding.pattern;
+    if (spec.role != Role::norm || pattern.n == pattern.m) continue;
+    return warn(
+        "this file's norms are pruned, which ruins a model; `lacuna convert --sparsity` on the "
+        "original model prunes only the projections");
+  }
+}
+
+Json write_version_1_config(const ModelConfig& config) {
+  const bool has_plain_layers = std::ranges::all_of(config.layers, [&](LayerSettings layer) {
+    return layer.rotates && (layer.window == 0 || layer.window >= config.trained_context);
+  });
+  const char* obstacle = nullptr;
+  if (!has_plain_layers) obstacle = "a sliding window, or layers without rotary embedding";
+  if (config.rope.scaling != RopeSettings::Scaling::none) obstacle = "rope scaling";
+  if (config.family->has_qk_norm) obstacle = "q/k norms";
+  if (config.family->has_qkv_bias || config.has_attention_bias || config.has_feed_forward_bias) {
+    obstacle = "biases";
+  }
+  if (obstacle != nullptr) {
+    fail(ErrorKind::unsupported, "format version 1 cannot describe a model with ", obstacle,
+         "; use version 2");
+  }
+  return Json::Object{{"hidden_size", config.hidden_size},
+                      {"num_heads", config.heads},
+                      {"num_kv_heads", config.kv_heads},
+                      {"intermediate_size", config.feed_forward_size},
+                      {"vocab_size", config.vocabulary},
+                      {"num_layers", config.layers.size()},
+                      {"max_seq_len", config.trained_context},
+                      {"norm_eps", Json::parse(number_text(config.norm_epsilon))},
+                      {"rope_theta", config.rope.theta}};
+}
+
+}  // namespace lacuna

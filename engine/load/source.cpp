@@ -1,0 +1,125 @@
+#include "engine/load/source.h"
+
+#include <algorithm>
+
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "formats/safetensors/bitmask_tensors.h"
+#include "formats/safetensors/reader.h"
+#include "formats/tbm/reader.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> list_folder(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    // macOS leaves a hidden "._name" beside each file that it copies to a card.
+    if (!entry->path().filename().string().starts_with('.')) paths.push_back(entry->path());
+    if (paths.size() > kMaxTensors) break;
+  }
+  if (error) fail(ErrorKind::io, folder.string(), ": ", error.message());
+  std::ranges::sort(paths);
+  return paths;
+}
+
+void merge(std::optional<Archive>& whole, Archive&& part) {
+  if (!whole) {
+    whole = std::move(part);
+    return;
+  }
+  whole->absorb(std::move(part));
+  // As Tensorbit's merge script does: no shard's config speaks for the whole.
+  if (whole->version == 1) {
+    whole->index.set("config", Json::Object{{"num_layers", whole->tensors.size()}});
+  }
+}
+
+std::optional<Archive> read_folder(const fs::path& folder) {
+  if (is_file(folder / "manifest.json")) return read_manifest(folder / "manifest.json");
+  if (is_file(folder / kSafetensorsIndexFile)) {
+    return read_safetensors_shards(folder / kSafetensorsIndexFile);
+  }
+  if (is_file(folder / kSafetensorsFile)) return read_safetensors_file(folder / kSafetensorsFile);
+  if (is_file(folder / "model.tbm")) return read_tbm_file(folder / "model.tbm");
+  std::optional<Archive> whole;
+  for (const fs::path& path : list_folder(folder)) {
+    if (path.extension() == ".tb") merge(whole, read_tb_file(path));
+  }
+  return whole;
+}
+
+Archive read_folder_or_shards(const fs::path& folder) {
+  std::optional<Archive> whole = read_folder(folder);
+  if (whole) return std::move(*whole);
+  for (const fs::path& path : list_folder(folder)) {
+    if (!is_folder(path) || !(is_file(path / "model.tbm") ||
+                              std::ranges::any_of(list_folder(path), [](const fs::path& file) {
+                                return file.extension() == ".tb";
+                              }))) {
+      continue;
+    }
+    if (std::optional<Archive> shard = read_folder(path)) merge(whole, std::move(*shard));
+  }
+  if (whole) return std::move(*whole);
+  fail(ErrorKind::io, folder.string(), ": no model in this folder; expected manifest.json, ",
+       kSafetensorsFile, ", ", kSafetensorsIndexFile, ", model.tbm or .tb files",
+       is_file(folder / "pytorch_model.bin") ? "; save pytorch_model.bin as safetensors" : "");
+}
+
+Archive read_file(const fs::path& path) {
+  if (path.filename() == "manifest.json") return read_manifest(path);
+  if (path.filename() == kSafetensorsIndexFile) return read_safetensors_shards(path);
+  if (path.extension() == ".safetensors") return read_safetensors_file(path);
+  if (path.extension() == ".tb") return read_tb_file(path);
+  return read_tbm_file(path);
+}
+
+}  // namespace
+
+std::optional<fs::path> Source::find_beside(std::string_view file) const {
+  if (!folder || !is_file(*folder / file)) return std::nullopt;
+  return *folder / file;
+}
+
+Source open_source(const fs::path& path) {
+  Source source = is_folder(path) ? Source{path.string(), read_folder_or_shards(path), path}
+                                  : Source{path.string(), read_file(path), path.parent_path()};
+  about(source.name, [&] { join_bitmask_tensors(source.archive); });
+  return source;
+}
+
+Source open_shards(const std::vector<fs::path>& paths) {
+  if (paths.size() == 1) return open_source(paths.front());
+  Source whole;
+  std::optional<Archive> archive;
+  std::vector<fs::path> folders;
+  for (const fs::path& path : paths) {
+    Source shard = open_source(path);
+    if (shard.archive.version != 1) {
+      fail(ErrorKind::invalid_argument, shard.name,
+           ": only version-1 .tbm files and folders of .tb files can be merged");
+    }
+    merge(archive, std::move(shard.archive));
+    whole.name += concat(whole.name.empty() ? "" : " + ", shard.name);
+    folders.push_back(shard.folder.value_or(""));
+  }
+  if (!archive) fail(ErrorKind::invalid_argument, "no model was named");
+  whole.archive = std::move(*archive);
+  folders.push_back(folders.front() / "..");
+  const auto with_config = std::ranges::find_if(
+      folders, [](const fs::path& folder) { return is_file(folder / "config.json"); });
+  whole.folder = with_config != folders.end() ? *with_config : folders.front();
+  return whole;
+}
+
+Source open_source(Bytes file) {
+  const std::string name = "the model in memory";
+  return {name, about(name, [&] { return read_tbm(file); })};
+}
+
+}  // namespace lacuna

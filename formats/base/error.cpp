@@ -1,0 +1,43 @@
+#include "formats/base/error.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <system_error>
+
+#include "formats/base/utf8.h"
+
+namespace lacuna {
+namespace {
+
+template <class Float>
+std::string shortest_text(Float value) {
+  std::array<char, 32> digits{};
+  const auto result = std::to_chars(digits.data(), digits.data() + digits.size(), value);
+  return {digits.data(), result.ptr};
+}
+
+}  // namespace
+
+std::string number_text(double value) { return shortest_text(value); }
+std::string number_text(float value) { return shortest_text(value); }
+
+std::string size_text(double bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+  return concat(std::round(bytes * 10) / 10, ' ', kUnits[unit]);
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 120;
+  std::string shown = repair_utf8(text.substr(0, kLongest));
+  for (char& byte : shown) {
+    if (static_cast<unsigned char>(byte) < 0x20 || byte == 0x7F) byte = '?';
+  }
+  return concat('"', shown, text.size() > kLongest ? "...\"" : "\"");
+}
+
+std::string system_message(int code) { return std::generic_category().message(code); }
+
+}  // namespace lacuna

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/base/pages.h"
+
+namespace lacuna {
+
+/// A whole file, read-only. Where the file system cannot map it, it is read instead.
+/// The bytes stay where they are when the object moves.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+
+  [[nodiscard]] Bytes bytes() const { return {pages_.data(), pages_.size()}; }
+
+  /// Says that all of the file is about to be read. Until then only the pages that are touched
+  /// are fetched, so that reading the headers of a large model does not read its weights.
+  void expect_full_read() const;
+
+  /// Takes the pages out of this process until they are next read.
+  void release() const;
+
+ private:
+  bool is_mapped_ = true;
+  Pages pages_;
+};
+
+}  // namespace lacuna

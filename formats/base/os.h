@@ -1,0 +1,36 @@
+// All that Lacuna asks of the operating system beyond POSIX. os_linux.cpp answers for Linux;
+// os_posix.cpp gives the portable answers.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "formats/base/descriptor.h"
+
+namespace lacuna::os {
+
+/// A file in `folder` that vanishes if the process dies. Not open where that cannot be had.
+Descriptor open_nameless_file(const std::filesystem::path& folder);
+bool name_file(const Descriptor& nameless, const std::filesystem::path& path);
+
+/// A hint. Streaming through small pages costs a TLB miss every 4 KiB.
+void prefer_huge_pages(void* address, size_t size);
+
+struct ArmFeatures {
+  bool neon = false;  ///< On 32-bit ARM: NEON with VFPv4.
+  bool dot_product = false;
+};
+ArmFeatures arm_features();
+
+// `root` is where /proc and /sys are found; tests give a tree of their own.
+
+/// The threads worth running: the physical cores that this process may use, without the little
+/// ones, within its cgroup's quota.
+size_t useful_threads(const std::filesystem::path& root = "/");
+
+/// The bytes of private memory that this process can still take, by the smallest of free memory,
+/// its cgroup's limit and its ulimits.
+std::optional<uint64_t> available_memory(const std::filesystem::path& root = "/");
+
+}  // namespace lacuna::os

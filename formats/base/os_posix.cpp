@@ -1,0 +1,45 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "formats/base/os.h"
+
+namespace lacuna::os {
+
+Descriptor open_nameless_file(const std::filesystem::path& /*folder*/) { return Descriptor(); }
+
+bool name_file(const Descriptor& /*nameless*/, const std::filesystem::path& /*path*/) {
+  return false;
+}
+
+void prefer_huge_pages(void* /*address*/, size_t /*size*/) {}
+
+ArmFeatures arm_features() {
+  // With no way to ask, trust what the compiler takes for granted on this system.
+  ArmFeatures features;
+#ifdef __ARM_NEON
+  features.neon = true;
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+  features.dot_product = true;
+#endif
+  return features;
+}
+
+size_t useful_threads(const std::filesystem::path& /*root*/) {
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+std::optional<uint64_t> available_memory(const std::filesystem::path& /*root*/) {
+  const long pages = ::sysconf(_SC_PHYS_PAGES);
+  if (pages <= 0) return std::nullopt;
+  uint64_t bytes = static_cast<uint64_t>(pages) * static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) == 0) bytes = std::min<uint64_t>(bytes, limit.rlim_cur);
+  }
+  return bytes;
+}
+
+}  // namespace lacuna::os

@@ -1,0 +1,144 @@
+#include "formats/weights/codec.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "formats/base/bytes.h"
+#include "formats/base/error.h"
+#include "formats/base/rounding.h"
+#include "formats/weights/encoding.h"
+#include "formats/weights/half.h"
+#include "formats/weights/tiled.h"
+
+namespace lacuna {
+namespace {
+
+template <class Stored, class Widen>
+void widen_values(const Tensor& tensor, size_t first, size_t count, float* out, Widen widen) {
+  const uint8_t* values = tensor.values + first * sizeof(Stored);
+  for (size_t i = 0; i < count; ++i) out[i] = widen(load<Stored>(values + i * sizeof(Stored)));
+}
+
+int integer_at(const Tensor& tensor, size_t index) {
+  if (tensor.encoding.dtype == Dtype::int8) return static_cast<int8_t>(tensor.values[index]);
+  const int nibble = (tensor.values[index / 2] >> (index % 2 * 4)) & 0xF;
+  return (nibble ^ 8) - 8;
+}
+
+void scale_integers(const Tensor& tensor, size_t first, size_t count, float* out) {
+  const size_t group_size = tensor.encoding.group_size;
+  for (size_t i = 0; i < count;) {
+    const size_t group = group_size == 0 ? 0 : (first + i) / group_size;
+    const size_t end = group_size == 0 ? count : std::min(count, (group + 1) * group_size - first);
+    const auto scale = load<float>(tensor.scales + group * sizeof(float));
+    for (; i < end; ++i) out[i] = static_cast<float>(integer_at(tensor, first + i)) * scale;
+  }
+}
+
+void decode_flat(const Tensor& tensor, size_t first, size_t count, float* out) {
+  decode_stored(tensor, first, count, out);
+  if (tensor.masks == nullptr) return;
+  const uint32_t m = tensor.encoding.pattern.m;
+  for (size_t i = 0, group = first / m, bit = first % m; i < count; ++group, bit = 0) {
+    const uint32_t mask = flat_mask(tensor, group);
+    for (; bit < m && i < count; ++bit, ++i) out[i] = ((mask >> bit) & 1) != 0 ? out[i] : 0.0F;
+  }
+}
+
+void decode_compact(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {
+  const auto [n, m] = tensor.encoding.pattern;
+  std::fill_n(out, count, 0.0F);
+  std::array<float, kMaxGroupWidth> kept{};
+  for (size_t group = first_col / m; group * m < first_col + count; ++group) {
+    decode_stored(tensor, (row * (tensor.cols / m) + group) * n, n, kept.data());
+    uint32_t mask = compact_mask(tensor, row, group);
+    // A damaged mask may have any number of bits.
+    for (size_t slot = 0; slot < n && mask != 0; ++slot, mask &= mask - 1) {
+      const size_t col = group * m + static_cast<size_t>(std::countr_zero(mask));
+      if (col >= first_col && col < first_col + count) out[col - first_col] = kept[slot];
+    }
+  }
+}
+
+void decode_tiled(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {
+  const float row_scale = tiled::read_row_scale(tensor, row);
+  for (size_t col = first_col; col < first_col + count;) {
+    const tiled::RowBlock block = tiled::read_block(tensor, row, col / tiled::kBlockCols);
+    const size_t end = std::min(first_col + count, round_up(col + 1, tiled::kBlockCols));
+    for (; col < end; ++col) {
+      const int product = block.scale * block.levels[col % tiled::kBlockCols];
+      out[col - first_col] = row_scale * static_cast<float>(product);
+    }
+  }
+}
+
+}  // namespace
+
+void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {
+  switch (tensor.encoding.layout) {
+    case Layout::flat:
+      return decode_flat(tensor, row * tensor.cols + first_col, count, out);
+    case Layout::compact:
+      return decode_compact(tensor, row, first_col, count, out);
+    case Layout::tiled:
+      return decode_tiled(tensor, row, first_col, count, out);
+  }
+}
+
+void decode_stored(const Tensor& tensor, size_t first, size_t count, float* out) {
+  const auto to_float = [](auto value) { return static_cast<float>(value); };
+  switch (tensor.encoding.dtype) {
+    case Dtype::fp32:
+      return widen_values<float>(tensor, first, count, out, to_float);
+    case Dtype::fp64:
+      return widen_values<double>(tensor, first, count, out, to_float);
+    case Dtype::fp16:
+      return widen_values<uint16_t>(tensor, first, count, out, fp16_to_float);
+    case Dtype::bf16:
+      return widen_values<uint16_t>(tensor, first, count, out, bf16_to_float);
+    case Dtype::int8:
+    case Dtype::int4:
+      return scale_integers(tensor, first, count, out);
+  }
+}
+
+uint32_t flat_mask(const Tensor& tensor, size_t group) {
+  const uint32_t m = tensor.encoding.pattern.m;
+  const uint8_t* word = tensor.masks + group * mask_word_bytes(m);
+  return m <= 8 ? *word : m <= 16 ? load<uint16_t>(word) : load<uint32_t>(word);
+}
+
+uint32_t compact_mask(const Tensor& tensor, size_t row, size_t group) {
+  const uint32_t m = tensor.encoding.pattern.m;
+  const uint8_t* bits = tensor.masks + row * divide_up(tensor.cols, 8) + group * m / 8;
+  if (m > 8) return m == 16 ? load<uint16_t>(bits) : load<uint32_t>(bits);
+  return (*bits >> (group * m % 8)) & ((1U << m) - 1);
+}
+
+void check_compact_masks(const Tensor& tensor) {
+  const auto [n, m] = tensor.encoding.pattern;
+  for (size_t row = 0; row < tensor.rows; ++row) {
+    for (size_t group = 0; group < tensor.cols / m; ++group) {
+      if (static_cast<uint32_t>(std::popcount(compact_mask(tensor, row, group))) == n) continue;
+      fail(ErrorKind::malformed, "a mask in row ", row, " does not have ", n, " bits");
+    }
+  }
+}
+
+void encode_float(Dtype dtype, float value, uint8_t* values, size_t index) {
+  uint8_t* target = values + index * (info(dtype).bits / 8);
+  if (dtype == Dtype::fp32) store(target, value);
+  if (dtype == Dtype::fp16) store(target, float_to_fp16(value));
+  if (dtype == Dtype::bf16) store(target, float_to_bf16(value));
+  if (dtype == Dtype::fp64) store(target, static_cast<double>(value));
+}
+
+void encode_integer(Dtype dtype, int level, uint8_t* values, size_t index) {
+  if (dtype == Dtype::int8) {
+    values[index] = static_cast<uint8_t>(level);
+  } else {
+    values[index / 2] |= static_cast<uint8_t>((level & 0xF) << (index % 2 * 4));
+  }
+}
+
+}  // namespace lacuna

@@ -1,0 +1,36 @@
+// The values that an integer encoding can give a weight: row unit x block multiple x level.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "formats/weights/tensor.h"
+
+namespace lacuna {
+
+struct Grid {
+  Grid(Encoding encoding, size_t cols);
+
+  /// The level nearest to `x`.
+  [[nodiscard]] float nearest(float x) const;
+
+  float lowest;
+  float highest;
+  std::vector<float> levels;  ///< In ascending order. Empty if they are all the integers between.
+  size_t block_cols;
+};
+
+struct RowScales {
+  float unit = 0;
+  std::vector<int8_t> multiples;
+
+  [[nodiscard]] float step(size_t block) const {
+    return unit * static_cast<float>(multiples[block]);
+  }
+  /// 0 for a block of zeros.
+  [[nodiscard]] float inverse_step(size_t block) const {
+    return multiples[block] == 0 ? 0 : 1 / step(block);
+  }
+};
+
+}  // namespace lacuna

@@ -1,0 +1,75 @@
+#include "formats/base/mapped_file.h"
+#include "formats/base/os.h"
+#include "formats/base/output_file.h"
+#include "tests/support/support.h"
+
+namespace lacuna {
+namespace {
+
+TEST(OutputFile, ChangesNothingBeforeItsCommit) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("out", "old");
+  {
+    OutputFile abandoned(path);
+    abandoned.write_zeros(3 << 20);
+  }
+  EXPECT_EQ(read_bytes(path), "old");
+  fs::permissions(path, fs::perms::owner_all);
+  OutputFile file(path);
+  file.write(as_bytes("new"));
+  EXPECT_EQ(read_bytes(path), "old");
+  file.commit();
+  EXPECT_EQ(read_bytes(path), "new");
+  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / ""), {}), 1);
+}
+
+TEST(MappedFile, ExplainsAFileThatOutgrowsA32BitSystem) {
+  if (sizeof(void*) != 4) GTEST_SKIP() << "needs a 32-bit system";
+  const TemporaryFolder folder;
+  fs::resize_file(folder.write("huge", ""), uint64_t{3} << 30);
+  EXPECT_THAT(error_of([&] { MappedFile{folder / "huge"}; }), HasSubstr("address space"));
+}
+
+#ifdef LACUNA_ASKS_LINUX
+TEST(MappedFile, ReadsWhereItCannotMap) {
+  // sysfs has no mmap, and its files are shorter than they say.
+  const fs::path path = "/sys/devices/system/cpu/online";
+  if (!fs::exists(path)) GTEST_SKIP() << "needs sysfs";
+  EXPECT_THAT(error_of([&] { MappedFile{path}; }), HasSubstr("while it was read"));
+}
+
+TEST(Linux, ThreadsKeepWithinTheCgroupQuota) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "0::/a/b\n");
+  root.write("sys/fs/cgroup/a/cpu.max", "100000 100000\n");
+  root.write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
+  EXPECT_EQ(os::useful_threads(root / ""), 1U);
+}
+
+TEST(Linux, ThreadsLeaveOutLittleCoresAndSiblings) {
+  const TemporaryFolder little;
+  const TemporaryFolder siblings;
+  const int big = sched_getcpu();
+  for (int cpu = 0; cpu < 256; ++cpu) {
+    const std::string folder = "sys/devices/system/cpu/cpu" + std::to_string(cpu);
+    little.write(folder + "/cpu_capacity", cpu == big ? "1024\n" : "400\n");
+    siblings.write(folder + "/topology/thread_siblings_list", "0-255\n");
+  }
+  EXPECT_EQ(os::useful_threads(little / ""), 1U);
+  EXPECT_EQ(os::useful_threads(siblings / ""), 1U);
+}
+
+TEST(Linux, MemoryIsTheLeastOfAllLimits) {
+  const TemporaryFolder root;
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");
+  EXPECT_EQ(os::available_memory(root / ""), 8000U << 10);
+  root.write("proc/self/cgroup", "0::/a\n");
+  root.write("sys/fs/cgroup/a/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/a/memory.stat", "anon 1000\nfile 3000\n");
+  EXPECT_EQ(os::available_memory(root / ""), 4000U);
+}
+#endif
+
+}  // namespace
+}  // namespace lacuna
