@@ -5,6 +5,7 @@
 #include <cstring>
 #include <random>
 
+#include "engine/compress/round_rows.h"
 #include "engine/compress/scale_search.h"
 #include "formats/base/error.h"
 #include "formats/base/os.h"
@@ -12,6 +13,7 @@
 #include "formats/weights/encoding.h"
 #include "formats/weights/packed_tensor.h"
 #include "formats/weights/pattern.h"
+#include "formats/weights/tiled.h"
 #include "kernels/tiers.h"
 
 namespace lacuna {
@@ -51,7 +53,8 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
   constexpr size_t kRows = 512;
   PackedTensor packed(encoding, kRows, kCols);
   ThreadPool pool(1);
-  packed.write_all(
+  round_rows(
+      packed,
       [&](size_t /*row*/, std::span<float> weights) {
         std::ranges::copy(random_floats(kCols), weights.begin());
         if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
@@ -64,11 +67,12 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
 
   const bool is_tiled = encoding.layout == Layout::tiled;
   const std::vector<float> input = random_floats(tokens * kCols);
-  const Pages quantized = Pages::allocate(quantized_bytes(tokens, kCols), "the benchmark");
+  const InputForm form = is_tiled ? tiled::format_of(encoding).input : InputForm{};
+  const Pages quantized =
+      Pages::allocate(tokens * kernels->quantized_bytes(kCols, form), "the benchmark");
   const Pages output = Pages::allocate(tokens * kRows * sizeof(float), "the benchmark");
   for (size_t token = 0; token < tokens; ++token) {
-    kernels->quantize(&input[token * kCols], kCols, token, tokens, encoding.pattern.m != 0,
-                      quantized.data());
+    kernels->quantize(&input[token * kCols], kCols, token, tokens, form, quantized.data());
   }
   size_t copy = 0;
   measure(state, size, [&] {
@@ -85,7 +89,7 @@ void attend(benchmark::State& state, const Kernels* kernels, CacheType type, siz
   const std::vector<float> numbers = random_floats(64 * kSegmentPositions + 1);
   const size_t size = segment_bytes(shape);
   for (size_t at = 0; at < kSegmentPositions; ++at) {
-    kernels->remember(shape, stream(), at, &numbers[64 * at], &numbers[64 * at + 1]);
+    kernels->store_kv(shape, stream(), at, &numbers[64 * at], &numbers[64 * at + 1]);
   }
   const size_t copies = kStreamBytes / size;
   for (size_t copy = 1; copy < copies; ++copy) std::memcpy(stream() + copy * size, stream(), size);
@@ -122,7 +126,7 @@ void add_tier(const Tier& tier) {
           measure(state, kStreamBytes, [&] { kernels->read_memory(bytes, kStreamBytes, streams); });
         });
   }
-  for (const DtypeInfo& type : kDtypes) {
+  for (const DtypeInfo& type : all_dtypes()) {
     for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
       for (const Layout layout :
            {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact}) {
@@ -142,10 +146,10 @@ void add_tier(const Tier& tier) {
                                  CacheType::int8, heads);
   }
   add_row_case(name("quantize"), [=](float* row, const float*) {
-    kernels->quantize(row, kCols, 0, 1, false, stream());
+    kernels->quantize(row, kCols, 0, 1, InputForm::in_order, stream());
   });
-  add_row_case(name("remember"), [=](float* row, const float* other) {
-    kernels->remember({CacheType::fp16, kCols}, stream(), 0, row, other);
+  add_row_case(name("store_kv"), [=](float* row, const float* other) {
+    kernels->store_kv({CacheType::fp16, kCols}, stream(), 0, row, other);
   });
   add_row_case(name("rms_norm"), [=](float* row, const float* other) {
     kernels->rms_norm(row, other, 1e-5F, kCols, row);
@@ -160,9 +164,8 @@ void add_tier(const Tier& tier) {
 }
 
 void add_scale_searches() {
-  for (const Encoding encoding :
-       {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
-        Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
+  for (const TileFormat& format : kTileFormats) {
+    const Encoding encoding{format.dtype, Layout::tiled, format.pattern};
     for (const auto search : {search_scales_scalar, search_scales}) {
       add_row_case(concat("scale search/", encoding_name(encoding),
                           search == search_scales ? "/xsimd" : "/scalar"),

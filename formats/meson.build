@@ -1,9 +1,5 @@
 library_sources += files(
   'archive.cpp',
-  'safetensors/bitmask_tensors.cpp',
-  'tbm/blob_header.cpp',
-  'weights/codec.cpp',
-  'weights/encoding.cpp',
   'base/error.cpp',
   'base/file_kind.cpp',
   'base/json.cpp',
@@ -11,12 +7,19 @@ library_sources += files(
   'base/mapped_file.cpp',
   'base/output_file.cpp',
   'base/pages.cpp',
+  'base/text_file.cpp',
+  'base/utf8.cpp',
+  'safetensors/bitmask_tensors.cpp',
   'safetensors/reader.cpp',
+  'tbm/blob_header.cpp',
   'tbm/reader.cpp',
   'tbm/writer.cpp',
-  'base/text_file.cpp',
+  'weights/codec.cpp',
+  'weights/encoding.cpp',
+  'weights/grid.cpp',
+  'weights/packed_tensor.cpp',
+  'weights/pattern.cpp',
   'weights/tiled.cpp',
-  'base/utf8.cpp',
 )
 
 use_linux = host_machine.system() == 'linux' and not get_option('posix_only')

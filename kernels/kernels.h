@@ -23,12 +23,8 @@ struct Product {
   size_t output_stride;
 };
 
-/// Room for the quantized input of a product, on any tier.
-static constexpr size_t quantized_bytes(size_t tokens, size_t cols) {
-  return round_up(tokens * divide_up(cols, 32) * 72, 64);
-}
-
-enum class CacheType : uint8_t { fp16, int8 };
+/// The values are the codes in a saved session.
+enum class CacheType : uint8_t { fp16 = 0, int8 = 1 };
 
 /// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
 /// lanes are positions; the values [128][padded_dim]; and for int8 their scales, 2 x float[128].
@@ -61,8 +57,10 @@ struct Query {
 };
 
 struct Kernels {
-  /// Prepares row number `token` of a batch for dense or for sparse tiled weights.
-  void (*quantize)(const float* row, size_t cols, size_t token, size_t tokens, bool for_sparse,
+  /// The room that `quantize` needs for each token.
+  size_t (*quantized_bytes)(size_t cols, InputForm form);
+  /// Prepares row number `token` of a batch for tiled weights.
+  void (*quantize)(const float* row, size_t cols, size_t token, size_t tokens, InputForm form,
                    uint8_t* quantized);
   /// For the tiled layout.
   void (*multiply_tiles)(const Product& product, size_t first_row, size_t end_row);
@@ -70,7 +68,7 @@ struct Kernels {
   void (*multiply_rows)(const Product& product, size_t first_row, size_t end_row);
 
   /// Numbers beyond fp16's range are clamped.
-  void (*remember)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+  void (*store_kv)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
                    const float* value);
   /// A score is query . key / sqrt(head_dim). The segment is read once for several queries.
   void (*attend)(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
@@ -88,5 +86,10 @@ struct Kernels {
   /// XORs `size` bytes, a multiple of 4096, as 32-bit words: the speed of memory itself.
   uint32_t (*read_memory)(const uint8_t* bytes, size_t size, size_t streams);
 };
+
+namespace portable {
+/// The scalar reference.
+extern const Kernels kKernels;
+}  // namespace portable
 
 }  // namespace lacuna

@@ -1,24 +1,41 @@
-library_sources += files('portable.cpp', 'tiers.cpp')
+# The one list of tiers, each CPU's from the slowest to the fastest. `needs` are the features that
+# cpu_features.cpp must find. They give the compiler's flags too, unless `flags` does. `dot` has the
+# tier's dot product and the layout of its input.
+avx2 = ['avx2', 'fma', 'f16c', 'bmi', 'bmi2']
+avx512 = avx2 + ['avx512f', 'avx512vl', 'avx512dq', 'avx512bw', 'avx512cd', 'avx512vnni']
+ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
+tiers = [
+  {'name': 'ssse3', 'cpu': 'x86_64', 'needs': ['ssse3'], 'dot': 'x86/dot_pairs.h'},
+  {'name': 'avx2', 'cpu': 'x86_64', 'needs': avx2, 'dot': 'x86/dot_pairs.h'},
+  {'name': 'avx512', 'cpu': 'x86_64', 'needs': avx512, 'dot': 'x86/dot_vnni.h'},
+  {'name': 'neon', 'cpu': 'aarch64', 'needs': [], 'dot': 'arm/dot_widening.h'},
+  {
+    'name': 'neon-dotprod',
+    'cpu': 'aarch64',
+    'needs': ['dotprod'],
+    'flags': ['-march=armv8.2-a+dotprod'],
+    'dot': 'arm/dot_quads.h',
+  },
+  {
+    'name': 'neon',
+    'cpu': 'arm',
+    'needs': ['neon-vfpv4'],
+    'flags': ['-march=armv7-a', '-mfpu=neon-vfpv4'] + ieee_halves,
+    'dot': 'arm/dot_widening.h',
+  },
+]
+
+library_sources += files('cpu_features.cpp', 'portable.cpp', 'tiers.cpp')
 
 tier_sources = files(
   'simd/attention.cpp',
   'simd/elementwise.cpp',
   'simd/quantize.cpp',
-  'simd/store_kv.cpp',
   'simd/row_product.cpp',
+  'simd/store_kv.cpp',
   'simd/table.cpp',
   'simd/tile_product.cpp',
 )
-
-# tiers.cpp checks the CPU for these same features.
-avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
-avx512_flags = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512cd', '-mavx512vnni']
-ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
-tiers = {
-  'x86_64': {'ssse3': ['-mssse3'], 'avx2': avx2_flags, 'avx512': avx2_flags + avx512_flags},
-  'aarch64': {'neon': [], 'neon_dotprod': ['-march=armv8.2-a+dotprod']},
-  'arm': {'neon': ['-march=armv7-a', '-mfpu=neon-vfpv4'] + ieee_halves},
-}.get(host_machine.cpu_family(), {})
 
 highway_headers = dependency('libhwy', version: '>=1.0.3', include_type: 'system').partial_dependency(
   compile_args: true,
@@ -40,11 +57,32 @@ if compiler.get_id() == 'gcc'
   tier_args += '-fno-schedule-insns'
 endif
 
-foreach name, flags : tiers
+tier_names = []
+built_tiers = []
+foreach tier : tiers
+  if tier['name'] not in tier_names
+    tier_names += tier['name']
+  endif
+  if tier['cpu'] != host_machine.cpu_family()
+    continue
+  endif
+  space = tier['name'].underscorify()
+  flags = []
+  features = []
+  foreach feature : tier['needs']
+    flags += '-m' + feature
+    features += '"@0@"'.format(feature)
+  endforeach
+  built_tiers += 'TIER(@0@, "@1@", @2@)'.format(space, tier['name'], ', '.join(features))
   library_parts += static_library(
-    'lacuna-' + name,
+    'lacuna-' + space,
     tier_sources,
-    cpp_args: tier_args + flags + ['-DLACUNA_TIER=' + name],
+    cpp_args: [
+      tier_args,
+      tier.get('flags', flags),
+      '-DLACUNA_TIER=' + space,
+      '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),
+    ],
     include_directories: root,
     dependencies: highway_headers,
     gnu_symbol_visibility: 'hidden',
@@ -52,3 +90,11 @@ foreach name, flags : tiers
     override_options: ['optimization=2'],
   )
 endforeach
+
+configure_file(
+  output: 'tier_list.h',
+  configuration: {
+    'LACUNA_TIER_NAMES': '"@0@"'.format('", "'.join(tier_names)),
+    'LACUNA_BUILT_TIERS(TIER)': ' '.join(built_tiers),
+  },
+)

@@ -7,7 +7,7 @@
 #include "formats/base/bytes.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/half.h"
-#include "kernels/tier_tables.h"
+#include "kernels/kernels.h"
 
 namespace lacuna::portable {
 namespace {
@@ -18,8 +18,10 @@ double dot(const float* a, const float* b, size_t size) {
   return sum;
 }
 
+size_t quantized_bytes(size_t /*cols*/, InputForm /*form*/) { return 0; }
+
 void quantize(const float* /*row*/, size_t /*cols*/, size_t /*token*/, size_t /*tokens*/,
-              bool /*for_sparse*/, uint8_t* /*quantized*/) {}
+              InputForm /*form*/, uint8_t* /*quantized*/) {}
 
 void multiply(const Product& product, size_t first_row, size_t end_row) {
   const size_t cols = product.weights->cols;
@@ -78,7 +80,7 @@ double read(SegmentShape shape, const uint8_t* segment, Place place, size_t i) {
   return static_cast<int8_t>(segment[index]) * double{load<float>(segment + place.scale_offset)};
 }
 
-void remember(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value) {
   write(shape, segment, key_place(shape, position), key);
   write(shape, segment, value_place(shape, position), value);
@@ -148,10 +150,11 @@ uint32_t read_memory(const uint8_t* bytes, size_t size, size_t /*streams*/) {
 
 }  // namespace
 
-const Kernels kKernels{.quantize = quantize,
+const Kernels kKernels{.quantized_bytes = quantized_bytes,
+                       .quantize = quantize,
                        .multiply_tiles = multiply,
                        .multiply_rows = multiply,
-                       .remember = remember,
+                       .store_kv = store_kv,
                        .attend = attend,
                        .rms_norm = rms_norm,
                        .rotate = rotate,

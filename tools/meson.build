@@ -15,9 +15,7 @@ libedit = dependency('libedit', include_type: 'system', required: get_option('li
 tool_sources = files(
   '../engine/compress/convert.cpp',
   '../engine/evaluate/evaluation.cpp',
-  '../formats/weights/grid.cpp',
-  '../formats/weights/packed_tensor.cpp',
-  '../formats/weights/pattern.cpp',
+  '../engine/compress/round_rows.cpp',
   '../engine/compress/plan.cpp',
   '../engine/compress/random_model.cpp',
   '../engine/compress/recode.cpp',

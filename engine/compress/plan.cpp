@@ -53,8 +53,9 @@ Dtype choose_dtype(const Recipe& recipe, const ModelConfig& config, Role role, D
 Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, int format_version) {
   const Pattern sparsest = occupancy.sparsest(cols);
   if (!info(dtype).is_integer) return float_encoding(dtype, sparsest, cols, format_version);
-  for (const Pattern pattern : {Pattern{2, 4}, Pattern{4, 8}}) {
-    if (occupancy.obeys(pattern)) return {dtype, Layout::tiled, pattern};
+  for (const TileFormat& format : kTileFormats) {
+    if (format.dtype != dtype || format.pattern.m == 0) continue;
+    if (occupancy.obeys(format.pattern)) return {dtype, Layout::tiled, format.pattern};
   }
   const Encoding dense{dtype, Layout::tiled};
   if (sparsest.m == 0) return dense;
@@ -63,7 +64,7 @@ Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, i
   const auto size = [cols](Encoding encoding) {
     return section_sizes(encoding, tiled::kTileRows, cols).total();
   };
-  return size(compact) < size(dense) ? compact : dense;
+  return can_encode(compact, cols) && size(compact) < size(dense) ? compact : dense;
 }
 
 Encoding choose_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_version) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "engine/compress/plan.h"
+#include "engine/compress/round_rows.h"
 #include "formats/tbm/writer.h"
 #include "formats/weights/packed_tensor.h"
 
@@ -39,7 +40,8 @@ void write_random_model(const RandomModel& model, const std::filesystem::path& p
     const uint64_t seed = seeds();
     const float center = spec.role == Role::norm ? 1 : 0;
     const float spread = 2 / std::sqrt(static_cast<float>(spec.cols));
-    packed.write_all(
+    round_rows(
+        packed,
         [&](size_t row, std::span<float> weights) {
           std::mt19937_64 random(seed + row);
           for (float& weight : weights) {

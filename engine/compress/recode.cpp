@@ -1,5 +1,6 @@
 #include "engine/compress/recode.h"
 
+#include "engine/compress/round_rows.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
 
@@ -67,7 +68,8 @@ PackedTensor recode(const Tensor& tensor, const Recoding& recoding, ThreadPool& 
     encoding = choose_encoding(dtype, find_occupancy(tensor, pool), tensor.cols, format_version);
   }
   PackedTensor packed(encoding, tensor.rows, tensor.cols);
-  packed.write_all(
+  round_rows(
+      packed,
       [&](size_t row, std::span<float> weights) {
         decode(tensor, row, 0, tensor.cols, weights.data());
         if (recoding.prune_to.m != 0) keep_largest(weights, recoding.prune_to);

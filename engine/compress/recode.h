@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/compress/plan.h"
+#include "engine/runtime/thread_pool.h"
 #include "formats/weights/packed_tensor.h"
 
 namespace lacuna {

@@ -43,22 +43,8 @@ struct AllLanes {
 using AllLanes = OneLane;
 #endif
 
-constexpr size_t kCandidates = 16;
-using Candidates = std::array<float, kCandidates>;
-
-/// The level that each candidate gives a block's largest weight, the smallest in size last.
-/// Beyond the grid's ends, that weight is clipped so that the others get a finer step.
-Candidates reaches(const Grid& grid) {
-  if (!grid.levels.empty()) {
-    return {-34.5F, -33, -32, -31, -30, -29, -28, -26.5F, 31, 30, 29, 28, 27, 26, -25, 24};
-  }
-  if (grid.highest > 7) {
-    return {-128.5F, -127.5F, -126.5F, -125.5F, -124.5F, -123.5F, -122.5F, -121.5F,
-            -120.5F, -119.5F, -118.5F, -117.5F, -116.5F, -115.5F, -114.5F, -113.5F};
-  }
-  return {-9.2F, -8.9F, -8.65F, -8.45F, -8.25F, -8.1F, -7.95F, -7.8F,
-          -7.6F, -7.4F, -7.2F,  -7,     7.6F,   7.3F,  7.05F,  6.8F};
-}
+using Candidates = decltype(Grid::reaches);
+constexpr size_t kCandidates = std::tuple_size_v<Candidates>;
 
 /// Without the zeros, which every grid holds exactly.
 struct NonzeroWeights {
@@ -84,14 +70,14 @@ typename Ops::Lanes nearest(const Grid& grid, typename Ops::Lanes x) {
 
 /// `block` is in the row's units.
 template <class Ops>
-int8_t best_multiple(const Grid& grid, const Candidates& reach, const NonzeroWeights& block) {
+int8_t best_multiple(const Grid& grid, const NonzeroWeights& block) {
   using Lanes = typename Ops::Lanes;
   if (block.count == 0) return 0;
   Candidates multiples{};
   Candidates errors{};
   for (size_t i = 0; i < kCandidates; ++i) {
     // The last one rounds up, so that one candidate never clips.
-    const float exact = block.largest / reach[i];
+    const float exact = block.largest / grid.reaches[i];
     const auto size = static_cast<int>(std::abs(exact) + (i + 1 == kCandidates ? 0.99F : 0.5F));
     multiples[i] = std::copysign(static_cast<float>(std::clamp(size, 1, 127)), exact);
   }
@@ -111,10 +97,9 @@ int8_t best_multiple(const Grid& grid, const Candidates& reach, const NonzeroWei
 
 template <class Ops>
 RowScales search(const Grid& grid, std::span<const float> row, std::span<const float> importance) {
-  const Candidates reach = reaches(grid);
   float largest = 0;
   for (const float weight : row) largest = std::max(largest, std::abs(weight));
-  RowScales scales{.unit = largest / (127 * std::abs(reach.back())),
+  RowScales scales{.unit = largest / (127 * std::abs(grid.reaches.back())),
                    .multiples = std::vector<int8_t>(divide_up(row.size(), grid.block_cols))};
   if (!std::isnormal(scales.unit)) return scales;
   const float inverse_unit = 1 / scales.unit;
@@ -128,7 +113,7 @@ RowScales search(const Grid& grid, std::span<const float> row, std::span<const f
       block.importance[block.count] = importance.empty() ? 1 : importance[col];
       block.count += value != 0 ? 1U : 0U;
     }
-    scales.multiples[index] = best_multiple<Ops>(grid, reach, block);
+    scales.multiples[index] = best_multiple<Ops>(grid, block);
   }
   return scales;
 }

@@ -48,7 +48,7 @@ void Block::run_attention(const LayerWeights& weights, LayerSettings settings, L
                         {weights.key, keys_.row(0)},
                         {weights.value, values_.row(0)}});
   encode_positions(weights, settings, batch);
-  remember(cache, batch);
+  store_kv(cache, batch);
 
   const size_t tokens = batch.tokens - batch.first_wanted;
   if (tokens == 0) return;
@@ -107,7 +107,7 @@ void Block::encode_positions(const LayerWeights& weights, LayerSettings settings
   });
 }
 
-void Block::remember(LayerCache cache, Batch batch) {
+void Block::store_kv(LayerCache cache, Batch batch) {
   // Head by head, since the keys of 32 neighbouring tokens share cache lines.
   const size_t count = config_.kv_heads * batch.tokens;
   processor_.pool.for_ranges(count, 32, [&](size_t begin, size_t end, size_t /*thread*/) {
@@ -115,7 +115,7 @@ void Block::remember(LayerCache cache, Batch batch) {
       const size_t head = task / batch.tokens;
       const size_t token = task % batch.tokens;
       const size_t position = batch.first_position + token;
-      processor_.kernels.remember(cache.shape, cache.segment(head, position / kSegmentPositions),
+      processor_.kernels.store_kv(cache.shape, cache.segment(head, position / kSegmentPositions),
                                   position % kSegmentPositions,
                                   keys_.row(token) + head * config_.head_dim,
                                   values_.row(token) + head * config_.head_dim);

@@ -44,7 +44,7 @@ class Block {
  private:
   void normalize(const float* activations, size_t tokens, const std::vector<float>& weights);
   void encode_positions(const LayerWeights& weights, LayerSettings settings, Batch batch);
-  void remember(LayerCache cache, Batch batch);
+  void store_kv(LayerCache cache, Batch batch);
   void add_update(float* activations, size_t tokens);
 
   const ModelConfig& config_;

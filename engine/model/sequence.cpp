@@ -127,7 +127,7 @@ Bytes Sequence::cache_bytes() {
     const LayerCache cache = decoder_.cache().layer(layer);
     for (size_t head = 0; head < config.kv_heads; ++head) {
       for (size_t at = tokens_.size(); at % kSegmentPositions != 0; ++at) {
-        tier_.kernels->remember(cache.shape, cache.segment(head, at / kSegmentPositions),
+        tier_.kernels->store_kv(cache.shape, cache.segment(head, at / kSegmentPositions),
                                 at % kSegmentPositions, zeros.data(), zeros.data());
       }
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/tiers.h"
+
 namespace lacuna {
 namespace {
 
@@ -12,12 +14,15 @@ size_t input_form(const Tensor& weights) { return weights.encoding.pattern.m == 
 Multiplier::Multiplier(Processor processor, size_t max_tokens, size_t max_cols)
     : processor_(processor) {
   for (Pages& pages : quantized_) {
-    pages = Pages::allocate(quantized_bytes(max_tokens, max_cols), "activations");
+    pages = Pages::allocate(
+        max_tokens * processor.kernels.quantized_bytes(max_cols, InputForm::gathered),
+        "activations");
   }
 }
 
 uint64_t Multiplier::memory_needed(size_t max_tokens, size_t max_cols) {
-  return uint64_t{2} * quantized_bytes(max_tokens, max_cols);
+  return uint64_t{2} * max_tokens *
+         choose_tier().kernels->quantized_bytes(max_cols, InputForm::gathered);
 }
 
 void Multiplier::multiply(const float* input, size_t tokens,
@@ -64,7 +69,8 @@ void Multiplier::quantize(const float* input, size_t tokens,
     processor_.pool.for_ranges(tokens, 8, [&](size_t begin, size_t end, size_t) {
       for (size_t token = begin; token < end; ++token) {
         processor_.kernels.quantize(input + token * weights.cols, weights.cols, token, tokens,
-                                    form == 1, quantized_[form].data());
+                                    form == 1 ? InputForm::gathered : InputForm::in_order,
+                                    quantized_[form].data());
       }
     });
   }

@@ -19,19 +19,22 @@ void widen_values(const Tensor& tensor, size_t first, size_t count, float* out, 
   for (size_t i = 0; i < count; ++i) out[i] = widen(load<Stored>(values + i * sizeof(Stored)));
 }
 
-int integer_at(const Tensor& tensor, size_t index) {
-  if (tensor.encoding.dtype == Dtype::int8) return static_cast<int8_t>(tensor.values[index]);
-  const int nibble = (tensor.values[index / 2] >> (index % 2 * 4)) & 0xF;
-  return (nibble ^ 8) - 8;
+/// Two's complement, with the first of a byte in its low bits.
+int integer_at(const uint8_t* values, uint64_t bits, size_t index) {
+  const int sign = 1 << (bits - 1);
+  const int code = (values[index * bits / 8] >> (index * bits % 8)) & (2 * sign - 1);
+  return (code ^ sign) - sign;
 }
 
 void scale_integers(const Tensor& tensor, size_t first, size_t count, float* out) {
   const size_t group_size = tensor.encoding.group_size;
+  const unsigned bits = info(tensor.encoding.dtype).bits;
   for (size_t i = 0; i < count;) {
     const size_t group = group_size == 0 ? 0 : (first + i) / group_size;
     const size_t end = group_size == 0 ? count : std::min(count, (group + 1) * group_size - first);
     const auto scale = load<float>(tensor.scales + group * sizeof(float));
-    for (; i < end; ++i) out[i] = static_cast<float>(integer_at(tensor, first + i)) * scale;
+    for (; i < end; ++i)
+      out[i] = static_cast<float>(integer_at(tensor.values, bits, first + i)) * scale;
   }
 }
 
@@ -96,8 +99,7 @@ void decode_stored(const Tensor& tensor, size_t first, size_t count, float* out)
       return widen_values<uint16_t>(tensor, first, count, out, fp16_to_float);
     case Dtype::bf16:
       return widen_values<uint16_t>(tensor, first, count, out, bf16_to_float);
-    case Dtype::int8:
-    case Dtype::int4:
+    default:
       return scale_integers(tensor, first, count, out);
   }
 }
@@ -134,11 +136,9 @@ void encode_float(Dtype dtype, float value, uint8_t* values, size_t index) {
 }
 
 void encode_integer(Dtype dtype, int level, uint8_t* values, size_t index) {
-  if (dtype == Dtype::int8) {
-    values[index] = static_cast<uint8_t>(level);
-  } else {
-    values[index / 2] |= static_cast<uint8_t>((level & 0xF) << (index % 2 * 4));
-  }
+  const uint64_t bits = info(dtype).bits;
+  values[index * bits / 8] |=
+      static_cast<uint8_t>((level & ((1 << bits) - 1)) << (index * bits % 8));
 }
 
 }  // namespace lacuna

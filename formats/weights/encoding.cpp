@@ -1,5 +1,6 @@
 #include "formats/weights/encoding.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "formats/base/error.h"
@@ -9,26 +10,38 @@
 namespace lacuna {
 namespace {
 
-constexpr std::array kLayoutNames{"flat", "compact", "tiled"};
+constexpr std::pair<Layout, const char*> kLayoutNames[] = {
+    {Layout::flat, "flat"}, {Layout::compact, "compact"}, {Layout::tiled, "tiled"}};
 
 }  // namespace
 
-Dtype parse_dtype(std::string_view name) {
-  for (const DtypeInfo& known : kDtypes) {
-    if (name == known.name) return known.dtype;
+std::vector<DtypeInfo> all_dtypes() {
+  std::vector<DtypeInfo> types(std::begin(kFloatTypes), std::end(kFloatTypes));
+  for (const TileFormat& format : kTileFormats) {
+    if (format.pattern.m == 0) types.push_back(info(format.dtype));
   }
-  fail(ErrorKind::unsupported, "unknown dtype ", quote(name),
-       "; expected fp32, fp16, bf16, fp64, int8 or int4");
+  return types;
+}
+
+Dtype parse_dtype(std::string_view name) {
+  std::string names;
+  for (const DtypeInfo& known : all_dtypes()) {
+    if (name == known.name) return known.dtype;
+    names += concat(names.empty() ? "" : ", ", known.name);
+  }
+  fail(ErrorKind::unsupported, "unknown dtype ", quote(name), "; expected one of ", names);
 }
 
 Layout parse_layout(std::string_view name) {
-  for (size_t code = 0; code < kLayoutNames.size(); ++code) {
-    if (name == kLayoutNames[code]) return static_cast<Layout>(code);
+  for (const auto& [layout, known] : kLayoutNames) {
+    if (name == known) return layout;
   }
   fail(ErrorKind::unsupported, "unknown layout ", quote(name), "; a newer Lacuna may read it");
 }
 
-const char* layout_name(Layout layout) { return kLayoutNames[static_cast<size_t>(layout)]; }
+const char* layout_name(Layout layout) {
+  return std::ranges::find(kLayoutNames, layout, [](auto row) { return row.first; })->second;
+}
 
 std::string pattern_name(Pattern pattern) {
   return pattern == Pattern{} ? "dense" : concat(pattern.n, ':', pattern.m);
@@ -42,15 +55,15 @@ std::string encoding_name(Encoding encoding) {
 bool can_encode(Encoding encoding, uint64_t cols) {
   const Pattern pattern = encoding.pattern;
   const bool is_sparse = pattern.n >= 1 && pattern.n <= pattern.m;
+  const bool fits_rows = std::ranges::count(kRowDtypes, encoding.dtype) != 0;
   switch (encoding.layout) {
     case Layout::flat:
-      return pattern == Pattern{} || is_sparse;
+      return fits_rows && (pattern == Pattern{} || is_sparse);
     case Layout::compact:
-      return is_sparse && std::has_single_bit(pattern.m) && pattern.m <= kMaxGroupWidth &&
-             cols % pattern.m == 0 && encoding.dtype != Dtype::fp64;
+      return fits_rows && is_sparse && std::has_single_bit(pattern.m) &&
+             pattern.m <= kMaxGroupWidth && cols % pattern.m == 0 && encoding.dtype != Dtype::fp64;
     case Layout::tiled:
-      return info(encoding.dtype).is_integer &&
-             (pattern == Pattern{} || pattern == Pattern{2, 4} || pattern == Pattern{4, 8});
+      return tiled::find_format(encoding.dtype, pattern) != nullptr;
   }
   return false;
 }
@@ -59,7 +72,8 @@ Sections section_sizes(Encoding encoding, uint64_t rows, uint64_t cols) {
   const auto [n, m] = encoding.pattern;
   if (encoding.layout == Layout::tiled) {
     const uint64_t blocks = divide_up(cols, tiled::kBlockCols);
-    const uint64_t tile = tiled::kTileHeadBytes + blocks * tiled::block_bytes(encoding.dtype, m);
+    const uint64_t tile =
+        tiled::kTileHeadBytes + blocks * tiled::block_bytes(tiled::format_of(encoding));
     return {.values = divide_up(rows, tiled::kTileRows) * tile};
   }
   Sections sizes;

@@ -1,32 +1,16 @@
 // Names and sizes of encodings.
 #pragma once
 
-#include <array>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/weights/tensor.h"
 
 namespace lacuna {
 
-struct DtypeInfo {
-  Dtype dtype;
-  const char* name;
-  unsigned bits;
-  bool is_integer;
-};
-
-inline constexpr std::array<DtypeInfo, 6> kDtypes{{
-    {Dtype::fp32, "fp32", 32, false},
-    {Dtype::fp16, "fp16", 16, false},
-    {Dtype::bf16, "bf16", 16, false},
-    {Dtype::fp64, "fp64", 64, false},
-    {Dtype::int8, "int8", 8, true},
-    {Dtype::int4, "int4", 4, true},
-}};
-
-constexpr const DtypeInfo& info(Dtype dtype) { return kDtypes[static_cast<size_t>(dtype)]; }
+/// The float types, then the integer ones.
+std::vector<DtypeInfo> all_dtypes();
 
 /// These throw for an unknown name.
 Dtype parse_dtype(std::string_view name);

@@ -8,18 +8,20 @@
 
 namespace lacuna {
 
-Grid::Grid(Encoding encoding, size_t cols)
-    : lowest(encoding.dtype == Dtype::int8 ? -128 : -8),
-      highest(-lowest - 1),
-      block_cols(encoding.layout == Layout::tiled ? tiled::kBlockCols
-                                                  : std::gcd(cols, tiled::kBlockCols)) {
-  if (encoding.layout == Layout::tiled && encoding.dtype == Dtype::int4 &&
-      encoding.pattern.m != 0) {
-    levels.assign(std::begin(tiled::kSparseInt4Levels), std::end(tiled::kSparseInt4Levels));
-    std::ranges::sort(levels);
-    lowest = levels.front();
-    highest = levels.back();
+Grid::Grid(Encoding encoding, size_t cols) {
+  const bool is_tiled = encoding.layout == Layout::tiled;
+  // Integers in rows have the levels of their type's dense tiles.
+  const TileFormat& format =
+      *tiled::find_format(encoding.dtype, is_tiled ? encoding.pattern : Pattern{});
+  for (unsigned code = 0; code < 1U << format.bits; ++code) {
+    levels.push_back(static_cast<float>(level_of(format, code)));
   }
+  std::ranges::sort(levels);
+  lowest = levels.front();
+  highest = levels.back();
+  if (format.levels.coding != Coding::table) levels.clear();
+  reaches = std::to_array(format.levels.reaches);
+  block_cols = is_tiled ? tiled::kBlockCols : std::gcd(cols, tiled::kBlockCols);
 }
 
 float Grid::nearest(float x) const {

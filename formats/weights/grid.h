@@ -1,6 +1,7 @@
 // The values that an integer encoding can give a weight: row unit x block multiple x level.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -9,6 +10,7 @@
 namespace lacuna {
 
 struct Grid {
+  /// For an integer encoding.
   Grid(Encoding encoding, size_t cols);
 
   /// The level nearest to `x`.
@@ -17,6 +19,7 @@ struct Grid {
   float lowest;
   float highest;
   std::vector<float> levels;  ///< In ascending order. Empty if they are all the integers between.
+  std::array<float, std::extent_v<decltype(Levels::reaches)>> reaches{};
   size_t block_cols;
 };
 

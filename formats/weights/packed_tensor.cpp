@@ -1,36 +1,14 @@
 #include "formats/weights/packed_tensor.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "engine/compress/scale_search.h"
-#include "formats/base/error.h"
 #include "formats/base/rounding.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
-#include "formats/weights/half.h"
 #include "formats/weights/pattern.h"
 #include "formats/weights/tiled.h"
 
 namespace lacuna {
-namespace {
-
-void expect_representable(Dtype dtype, size_t row, std::span<const float> weights) {
-  // From these on, a value rounds to infinity.
-  const float limit = dtype == Dtype::fp16   ? 65520.0F
-                      : dtype == Dtype::bf16 ? 0x1.FFp127F
-                                             : INFINITY;
-  for (const float weight : weights) {
-    if (std::abs(weight) < limit) continue;
-    if (!std::isfinite(weight)) {
-      fail(ErrorKind::numeric, "row ", row, " has a NaN or an infinity; the model is damaged");
-    }
-    fail(ErrorKind::numeric, "the weight ", weight, " in row ", row, " overflows ",
-         info(dtype).name, "; use --dtype ", dtype == Dtype::fp16 ? "bf16" : "fp32");
-  }
-}
-
-}  // namespace
 
 PackedTensor::PackedTensor(Encoding encoding, size_t rows, size_t cols)
     : bytes_(static_cast<size_t>(section_sizes(encoding, rows, cols).total())),
@@ -50,24 +28,6 @@ PackedTensor PackedTensor::copy_of(const Tensor& tensor) {
 void PackedTensor::copy_scales(const Tensor& from) {
   const uint64_t size = section_sizes(view_.encoding, view_.rows, view_.cols).scales;
   std::copy_n(from.scales, size, writable(view_.scales));
-}
-
-void PackedTensor::write_all(const RowSource& source, ThreadPool& pool,
-                             std::span<const float> importance) {
-  const Dtype dtype = view_.encoding.dtype;
-  const Grid grid(view_.encoding, view_.cols);
-  pool.for_ranges(view_.rows, kRowsPerWriter, [&](size_t begin, size_t end, size_t /*thread*/) {
-    std::vector<float> weights(view_.cols);
-    for (size_t row = begin; row < end; ++row) {
-      source(row, weights);
-      expect_representable(dtype, row, weights);
-      if (info(dtype).is_integer) {
-        write_scaled(row, weights.data(), grid, search_scales(grid, weights, importance));
-      } else {
-        write_values(row, weights.data());
-      }
-    }
-  });
 }
 
 void PackedTensor::write_values(size_t row, const float* values) {

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <span>
 #include <vector>
 
-#include "engine/runtime/thread_pool.h"
 #include "formats/base/bytes.h"
 #include "formats/weights/grid.h"
 
 namespace lacuna {
-
-/// Fills in one row of weights. Called from several threads.
-using RowSource = std::function<void(size_t row, std::span<float> weights)>;
 
 /// The bytes of one tensor, written a row at a time. Rows must obey the pattern, and the groups of
 /// a flat or compact one must divide a row.
@@ -27,8 +21,6 @@ class PackedTensor {
   [[nodiscard]] const Tensor& view() const { return view_; }
   [[nodiscard]] Bytes bytes() const { return bytes_; }
 
-  /// Rounds every row to the type. `importance` is for `search_scales`.
-  void write_all(const RowSource& source, ThreadPool& pool, std::span<const float> importance = {});
   /// For a float type, the weights; for a compact integer type, the levels.
   void write_values(size_t row, const float* values);
   /// For an integer type: the nearest levels under these scales.

@@ -2,25 +2,15 @@
 // docs/format.md describes the bytes.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "formats/weights/types.h"
 
 namespace lacuna {
 
 /// The values are the codes in a blob's header.
-enum class Dtype : uint8_t { fp32, fp16, bf16, fp64, int8, int4 };
-
 enum class Layout : uint8_t {
-  flat,     ///< Version 1 and safetensors: every value, row by row, perhaps with masks.
-  compact,  ///< Only the kept values, row by row, with a bit for each column.
-  tiled,    ///< Integers, 16 rows interleaved: dense, 2:4 or 4:8. See tiled.h.
-};
-
-/// At most `n` of every `m` weights are kept. 0:0 is dense.
-struct Pattern {
-  uint32_t n = 0;
-  uint32_t m = 0;
-  bool operator==(const Pattern&) const = default;
+  flat = 0,     ///< Version 1 and safetensors: every value, row by row, perhaps with masks.
+  compact = 1,  ///< Only the kept values, row by row, with a bit for each column.
+  tiled = 2,    ///< Integers, 16 rows interleaved: dense, 2:4 or 4:8. See tiled.h.
 };
 
 struct Encoding {

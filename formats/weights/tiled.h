@@ -6,6 +6,7 @@
 // A weight is row scale x block scale x level. docs/format.md has the bits.
 #pragma once
 
+#include "formats/base/rounding.h"
 #include "formats/weights/tensor.h"
 
 namespace lacuna::tiled {
@@ -17,31 +18,49 @@ constexpr size_t kPlaneBytes = kTileRows * kSlots;
 constexpr size_t kTileHeadBytes = kTileRows * sizeof(float);
 constexpr size_t kBlockHeadBytes = kTileRows;
 
-/// A dense 4-bit code is its level plus this.
-constexpr int kDenseInt4Offset = 8;
-
-/// The level of each sparse 4-bit code. The top bit of a code is its sign. Kept weights are seldom
-/// small, hence the gap around zero. Eight products of at most 31 x 127 fit a 16-bit sum.
-alignas(16) constexpr int8_t kSparseInt4Levels[16] = {0,  6,  9,   12,  15,  19,  23,  28,
-                                                      -5, -8, -11, -14, -17, -21, -25, -31};
-
-// `m` is the pattern's: 0, 4 or 8. Static, because kernel tiers use these.
+// These are static, because kernel tiers use them.
 
 /// A step is the four slots of every row: 4 columns if dense, 8 if sparse.
-static constexpr size_t steps(uint32_t m) { return m == 0 ? 8 : 4; }
+static constexpr size_t steps(const TileFormat& format) { return format.pattern.m == 0 ? 8 : 4; }
 
-static constexpr size_t value_planes(Dtype dtype, uint32_t m) {
-  return dtype == Dtype::int4 ? steps(m) / 2 : steps(m);
+/// Some bits of a step's codes: `width` of them, from bit `shift` of each byte of a plane.
+struct CodePart {
+  size_t plane_offset;  ///< Within the block.
+  unsigned shift;
+  unsigned width;
+};
+
+/// A code is stored in parts of 8, 4, 2 or 1 bits, so that none spans two bytes. Its lowest bits
+/// are in the widest part, and each part has planes of its own. This is the part that starts at
+/// bit `first_bit` of the code; past the code's end, it is empty and lies after the last plane.
+static constexpr CodePart code_part(const TileFormat& format, size_t step, unsigned first_bit) {
+  size_t offset = kBlockHeadBytes;
+  for (unsigned width = 8, bit = 0; width != 0; width /= 2) {
+    if ((format.bits & width) == 0) continue;
+    if (bit == first_bit) {
+      return {offset + step * width / 8 * kPlaneBytes, static_cast<unsigned>(step * width % 8),
+              width};
+    }
+    offset += divide_up(steps(format) * width, 8) * kPlaneBytes;
+    bit += width;
+  }
+  return {offset, 0, 0};
 }
 
 /// Where in a block the low 2 bits of the slots' positions are. For 4:8, the third bits follow.
-static constexpr size_t positions_offset(Dtype dtype, uint32_t m) {
-  return kBlockHeadBytes + value_planes(dtype, m) * kPlaneBytes;
+static constexpr size_t positions_offset(const TileFormat& format) {
+  return code_part(format, 0, format.bits).plane_offset;
 }
 
-static constexpr size_t block_bytes(Dtype dtype, uint32_t m) {
-  return positions_offset(dtype, m) + (m == 0 ? 0 : kPlaneBytes) + (m == 8 ? kPlaneBytes / 2 : 0);
+static constexpr size_t block_bytes(const TileFormat& format) {
+  const uint32_t m = format.pattern.m;
+  return positions_offset(format) + (m == 0 ? 0 : kPlaneBytes) + (m == 8 ? kPlaneBytes / 2 : 0);
 }
+
+/// Null unless the table has this type with this pattern.
+const TileFormat* find_format(Dtype dtype, Pattern pattern);
+/// For an encoding that is tiled.
+const TileFormat& format_of(Encoding encoding);
 
 /// One row's part of a block, by column.
 struct RowBlock {

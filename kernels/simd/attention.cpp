@@ -108,7 +108,7 @@ void attend_together(SegmentShape shape, const uint8_t* segment, Query* queries)
   }
   const size_t first_lane = first / kLanes * kLanes;
   const size_t end_lane = round_up(end, kLanes);
-  const uint8_t* values = segment + shape.head_dim * kSegmentPositions * bits_of(kDtype) / 8;
+  const uint8_t* values = segment + shape.head_dim * kSegmentPositions * kBitsOf<kDtype> / 8;
   const uint8_t* scales = kDtype == Dtype::int8 ? segment + segment_numbers(shape) : nullptr;
   const float unit = 1 / __builtin_sqrtf(static_cast<float>(shape.head_dim));
 

@@ -30,8 +30,9 @@ HWY_INLINE BlockHead quantize_block(const float* numbers, int8_t* levels, FloatV
     sum = hn::Add(sum, level);
   });
   const auto total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(words, sum)));
-  const uint32_t share = total * (0U - kWeightOffset);
-  return {largest * (1.0F / 127), static_cast<int32_t>(kSumsInPairs ? share & 0xFFFF : share)};
+  const uint32_t share = total * (0U - kInputLayout.weight_offset);
+  return {largest * (1.0F / 127),
+          static_cast<int32_t>(kInputLayout.sums_in_pairs ? share & 0xFFFF : share)};
 }
 
 HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
@@ -50,9 +51,13 @@ HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
 
 }  // namespace
 
+size_t quantized_bytes(size_t cols, InputForm form) {
+  return divide_up(cols, kBlockCols) * (level_bytes(form) + sizeof(BlockHead));
+}
+
 HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t tokens,
-                          bool for_sparse, uint8_t* quantized) {
-  const TokenRun run(token, tokens, cols, for_sparse);
+                          InputForm form, uint8_t* quantized) {
+  const TokenRun run(token, tokens, cols, form);
   FloatVector poison = hn::Zero(Floats());
   for (size_t block = 0; block < run.blocks; ++block) {
     const float* numbers = row + block * kBlockCols;
@@ -64,9 +69,9 @@ HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t to
       numbers = padded;
     }
     const size_t slot = block * run.tokens + token - run.first;
-    uint8_t* target = quantized + run.levels_offset + slot * level_bytes(for_sparse);
+    uint8_t* target = quantized + run.levels_offset + slot * level_bytes(form);
     BlockHead head{};
-    if (for_sparse && kUnsignedWeights) {
+    if (has_negations(form)) {
       int8_t levels[kBlockCols];
       head = quantize_block(numbers, levels, poison);
       store_with_negations(levels, target);

@@ -1,31 +1,22 @@
 // Activations as the integer kernels read them: blocks of 32 levels within +-127, and a scale.
 #pragma once
 
-#include "formats/weights/tiled.h"
-#include "kernels/simd/tier.h"
+// The tier's own header, which has its WeightBlock and its kInputLayout.
+#include LACUNA_DOT_HEADER
 
 namespace lacuna::LACUNA_TIER {
 
-/// x86 multiplies unsigned bytes by signed ones, so the weights must be made unsigned. Dense ones
-/// get an offset, whose share of the sum is known beforehand. Sparse ones give their sign to the
-/// shuffle, which picks from 8 activations followed by their negations.
-constexpr bool kUnsignedWeights = HWY_ARCH_X86;
-
-#if defined(__AVX512VNNI__)
-constexpr int kWeightOffset = 128;
-constexpr bool kSumsInPairs = false;
-#else
-constexpr int kWeightOffset = tiled::kDenseInt4Offset;
-constexpr bool kSumsInPairs = HWY_ARCH_X86;
-#endif
-
 struct BlockHead {
   float scale;
-  int32_t offset_share;  ///< -kWeightOffset times the levels' sum; for pairs, in the low one.
+  int32_t offset_share;  ///< The levels' sum times -weight_offset; for pairs, in the low one.
 };
 
-constexpr size_t level_bytes(bool for_sparse) {
-  return tiled::kBlockCols * (for_sparse && kUnsignedWeights ? 2 : 1);
+constexpr bool has_negations(InputForm form) {
+  return form == InputForm::gathered && kInputLayout.gathers_signs;
+}
+
+constexpr size_t level_bytes(InputForm form) {
+  return tiled::kBlockCols * (has_negations(form) ? 2 : 1);
 }
 
 /// A batch is cut into runs of tokens. A run has its levels, [block][token], then its heads in the
@@ -34,12 +25,12 @@ struct TokenRun {
   static constexpr size_t kMostTokens = 64;
 
   /// The run that `token` is in.
-  TokenRun(size_t token, size_t batch_tokens, size_t cols, bool for_sparse)
+  TokenRun(size_t token, size_t batch_tokens, size_t cols, InputForm form)
       : first(token / kMostTokens * kMostTokens),
         tokens(smaller(kMostTokens, batch_tokens - first)),
         blocks(divide_up(cols, tiled::kBlockCols)),
-        levels_offset(first * blocks * (level_bytes(for_sparse) + sizeof(BlockHead))),
-        heads_offset(levels_offset + tokens * blocks * level_bytes(for_sparse)) {}
+        levels_offset(first * blocks * (level_bytes(form) + sizeof(BlockHead))),
+        heads_offset(levels_offset + tokens * blocks * level_bytes(form)) {}
 
   size_t first;
   size_t tokens;

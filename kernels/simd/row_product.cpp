@@ -168,8 +168,8 @@ RowCode choose_code(const Tensor& weights) {
 void multiply_rows(const Product& product, size_t first_row, size_t end_row) {
   const Tensor& weights = *product.weights;
   RowCode code;
-  unroll<6>([&]<size_t kCode>() {
-    constexpr auto kDtype = static_cast<Dtype>(kCode);
+  unroll<sizeof kRowDtypes / sizeof kRowDtypes[0]>([&]<size_t kIndex>() {
+    constexpr Dtype kDtype = kRowDtypes[kIndex];
     if (weights.encoding.dtype == kDtype) code = choose_code<kDtype>(weights);
   });
 

@@ -21,7 +21,7 @@ class GroupScales {
  public:
   static bool can_read(const Tensor& tensor) {
     const size_t width = group_width(tensor);
-    return bits_of(tensor.encoding.dtype) > 8 || tensor.encoding.group_size == 0 ||
+    return !info(tensor.encoding.dtype).is_integer || tensor.encoding.group_size == 0 ||
            (width != 0 && width % kRowLanes == 0 && tensor.cols % kRowLanes == 0);
   }
 
@@ -32,7 +32,7 @@ class GroupScales {
 
   template <Dtype kDtype>
   [[nodiscard]] HWY_INLINE RowVector apply(RowVector values, size_t index) const {
-    if constexpr (bits_of(kDtype) > 8) return values;
+    if constexpr (!info(kDtype).is_integer) return values;
     const size_t group = shift_ != 0 ? index >> shift_ : index / width_;
     return hn::Mul(values, hn::Set(RowFloats(), load_scalar<float>(scales_ + 4 * group)));
   }
@@ -61,7 +61,7 @@ enum class MaskForm {
 template <Dtype kDtype, MaskForm kMaskForm>
 class FlatReader {
  public:
-  static constexpr size_t kBitsPerColumn = bits_of(kDtype);
+  static constexpr size_t kBitsPerColumn = kBitsOf<kDtype>;
 
   explicit FlatReader(const Tensor& tensor)
       : values_(tensor.values),
@@ -83,7 +83,7 @@ class FlatReader {
   }
 
   HWY_INLINE void fetch_ahead(size_t index) const {
-    prefetch(values_, index / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+    prefetch(values_, index / 2 * (kBitsOf<kDtype> / 4) + kRowPrefetchBytes);
     if constexpr (kMaskForm == MaskForm::nibbles) prefetch(masks_, index / 4 + kMaskPrefetchBytes);
     if constexpr (kMaskForm == MaskForm::bits) prefetch(masks_, index / 8 + kMaskPrefetchBytes);
   }
@@ -154,7 +154,7 @@ constexpr size_t kCompactOverread = 40;
 template <Dtype kDtype, bool kTwoOfFour>
 class CompactReader {
  public:
-  static constexpr size_t kBitsPerColumn = bits_of(kDtype) / 2;  ///< For most patterns.
+  static constexpr size_t kBitsPerColumn = kBitsOf<kDtype> / 2;  ///< For most patterns.
 
   explicit CompactReader(const Tensor& tensor)
       : values_(tensor.values),
@@ -188,7 +188,7 @@ class CompactReader {
 
   HWY_INLINE void fetch_ahead(size_t index) const {
     const size_t value = kTwoOfFour ? index / 2 : (index >> m_shift_) * n_;
-    prefetch(values_, value / 2 * (bits_of(kDtype) / 4) + kRowPrefetchBytes);
+    prefetch(values_, value / 2 * (kBitsOf<kDtype> / 4) + kRowPrefetchBytes);
     prefetch(masks_, index / 8 + kMaskPrefetchBytes);
   }
 

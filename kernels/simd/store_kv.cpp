@@ -1,6 +1,5 @@
 #include "formats/weights/half.h"
 #include "kernels/simd/widen.h"
-#include "kernels/tier_tables.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -24,11 +23,11 @@ HWY_INLINE void narrow(D d, const float* numbers, size_t count, uint8_t* target,
 
 }  // namespace
 
-HWY_FLATTEN void remember(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+HWY_FLATTEN void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
                           const float* value) {
   // Without the instruction, Highway 1.0.3 truncates where it should round.
   if (shape.type == CacheType::int8 || !kHasFp16) {
-    return portable::kKernels.remember(shape, segment, position, key, value);
+    return portable::kKernels.store_kv(shape, segment, position, key, value);
   }
   const size_t values = shape.head_dim * kSegmentPositions;
   narrow(Floats(), key, shape.head_dim, segment + 2 * position, kSegmentPositions);

@@ -1,18 +1,18 @@
 #include "kernels/simd/tier.h"
-#include "kernels/tier_tables.h"
 
 namespace lacuna::LACUNA_TIER {
 
-const Kernels kKernels{.quantize = quantize,
-                       .multiply_tiles = multiply_tiles,
-                       .multiply_rows = multiply_rows,
-                       .remember = remember,
-                       .attend = attend,
-                       .rms_norm = rms_norm,
-                       .rotate = rotate,
-                       .swiglu = swiglu,
-                       .add = add,
-                       .are_finite = are_finite,
-                       .read_memory = read_memory};
+extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
+                              .quantize = quantize,
+                              .multiply_tiles = multiply_tiles,
+                              .multiply_rows = multiply_rows,
+                              .store_kv = store_kv,
+                              .attend = attend,
+                              .rms_norm = rms_norm,
+                              .rotate = rotate,
+                              .swiglu = swiglu,
+                              .add = add,
+                              .are_finite = are_finite,
+                              .read_memory = read_memory};
 
 }  // namespace lacuna::LACUNA_TIER

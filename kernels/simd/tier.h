@@ -105,11 +105,12 @@ HWY_INLINE void prefetch(const void* base, size_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
-void quantize(const float* row, size_t cols, size_t token, size_t tokens, bool for_sparse,
+size_t quantized_bytes(size_t cols, InputForm form);
+void quantize(const float* row, size_t cols, size_t token, size_t tokens, InputForm form,
               uint8_t* quantized);
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
 void multiply_rows(const Product& product, size_t first_row, size_t end_row);
-void remember(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
+void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value);
 void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
 void rms_norm(const float* x, const float* weights, float epsilon, size_t size, float* out);

@@ -2,11 +2,7 @@
 //
 // A lane is a row. A block's sum is exact; the blocks are added in floats, from left to right. So
 // one token and a batch give the same bits.
-#if defined(__x86_64__)
-#include "kernels/x86/dot_pairs.h"
-#else
-#include "kernels/arm/dot_neon.h"
-#endif
+#include "kernels/simd/quantized_input.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -16,13 +12,6 @@ using tiled::kTileRows;
 
 /// How far the weights are fetched ahead of one token, in bytes.
 constexpr size_t kPrefetchBytes = 2048;
-
-// A vector's block takes 9 registers. For widening products, GCC gives its halves as many again.
-#if defined(__aarch64__) && !defined(__ARM_FEATURE_DOTPROD)
-constexpr size_t kRegistersPerVector = 32;
-#else
-constexpr size_t kRegistersPerVector = 16;
-#endif
 
 template <class Format>
 HWY_INLINE const uint8_t* tile_of(const Product& product, size_t blocks, size_t row) {
@@ -48,14 +37,14 @@ HWY_FLATTEN HWY_NOINLINE void multiply_one_token(const Product& product, size_t 
                                                  size_t end_row) {
   constexpr size_t kVectors = kTileRows / kLanes;
   const Floats d;
-  const TokenRun run(0, 1, product.weights->cols, Format::kIsSparse);
+  const TokenRun run(0, 1, product.weights->cols, Format::kFormat.input);
   for (size_t row = first_row; row < end_row; row += kTileRows) {
     const uint8_t* tile = tile_of<Format>(product, run.blocks, row);
     FloatVector sums[kVectors];
     unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(d); });
     for (size_t index = 0; index < run.blocks; ++index) {
       const uint8_t* block = tile + kTileHeadBytes + index * Format::kBlockBytes;
-      const uint8_t* input = product.quantized + index * level_bytes(Format::kIsSparse);
+      const uint8_t* input = product.quantized + index * level_bytes(Format::kFormat.input);
       const auto head =
           load_scalar<BlockHead>(product.quantized + run.heads_offset + index * sizeof(BlockHead));
       prefetch_block<Format>(block, kPrefetchBytes);
@@ -108,7 +97,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
         float* sum = sums[token][kVector];
         hn::Store(hn::MulAdd(dots[kVector], scale, hn::Load(d, sum)), d, sum);
       });
-      input += level_bytes(Format::kIsSparse);
+      input += level_bytes(Format::kFormat.input);
       heads += sizeof(BlockHead);
     }
   }
@@ -126,9 +115,9 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
 template <class Format>
 void multiply(const Product& product, size_t first_row, size_t end_row) {
   if (product.tokens == 1) return multiply_one_token<Format>(product, first_row, end_row);
-  constexpr size_t kVectors = kRegisters / kRegistersPerVector;
+  constexpr size_t kVectors = kBlocksInRegisters;
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
-    const TokenRun run(token, product.tokens, product.weights->cols, Format::kIsSparse);
+    const TokenRun run(token, product.tokens, product.weights->cols, Format::kFormat.input);
     for (size_t row = first_row; row < end_row; row += kVectors * kLanes) {
       with_constant<kVectors>(
           smaller(kVectors, divide_up(end_row - row, kLanes)),
@@ -141,13 +130,10 @@ void multiply(const Product& product, size_t first_row, size_t end_row) {
 
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
   const Encoding& encoding = product.weights->encoding;
-  unroll<3>([&]<size_t kPattern>() {
-    constexpr uint32_t kM = 4 * kPattern;
-    if (encoding.pattern.m != kM) return;
-    if (encoding.dtype == Dtype::int4) {
-      multiply<TileFormat<Dtype::int4, kM>>(product, first_row, end_row);
-    } else {
-      multiply<TileFormat<Dtype::int8, kM>>(product, first_row, end_row);
+  unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
+    constexpr TileFormat kFormat = kTileFormats[kIndex];
+    if (encoding.dtype == kFormat.dtype && encoding.pattern.m == kFormat.pattern.m) {
+      multiply<Unpacker<kIndex>>(product, first_row, end_row);
     }
   });
 }

@@ -11,10 +11,8 @@ constexpr bool kHasFp16 = true;
 constexpr bool kHasFp16 = false;
 #endif
 
-constexpr size_t bits_of(Dtype dtype) {
-  constexpr size_t kBits[] = {32, 16, 16, 64, 8, 4};
-  return kBits[static_cast<size_t>(dtype)];
-}
+template <Dtype kDtype>
+constexpr size_t kBitsOf = info(kDtype).bits;
 
 /// Highway's emulation turns infinities and NaNs into ordinary numbers, which would hide damage.
 template <class D>
@@ -49,7 +47,7 @@ HWY_INLINE hn::Vec<D> widen_int4(D d, const uint8_t* values, size_t index) {
 /// One vector of `values`, from number `index` on. Integers come without their scale.
 template <Dtype kDtype, class D>
 HWY_INLINE hn::Vec<D> widen(D d, const uint8_t* values, size_t index) {
-  const uint8_t* source = values + index * (bits_of(kDtype) / 8);
+  const uint8_t* source = values + index * (kBitsOf<kDtype> / 8);
   if constexpr (kDtype == Dtype::fp32) {
     return load_bytes(d, source);
   } else if constexpr (kDtype == Dtype::fp16 && kHasFp16) {
@@ -65,6 +63,7 @@ HWY_INLINE hn::Vec<D> widen(D d, const uint8_t* values, size_t index) {
   } else if constexpr (kDtype == Dtype::int4) {
     return widen_int4(d, values, index);
   } else {
+    static_assert(kDtype == Dtype::fp64);
     // 32-bit NEON has no doubles; elsewhere the compiler makes vectors of this.
     float lanes[hn::MaxLanes(d)];
     for (size_t i = 0; i < hn::MaxLanes(d); ++i) {

@@ -13,7 +13,7 @@ class Attending : public TierTest {
     const size_t dim = shape.head_dim;
     const GuardedBytes segment(segment_bytes(shape));
     for (size_t at = 0; at < kSegmentPositions; ++at) {
-      tier.remember(shape, segment.data(), at, &numbers[2 * at * dim],
+      tier.store_kv(shape, segment.data(), at, &numbers[2 * at * dim],
                     &numbers[(2 * at + 1) * dim]);
     }
     const GuardedBytes weighted(ranges.size() * padded_dim(shape) * sizeof(float));

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "engine/compress/round_rows.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/packed_tensor.h"
@@ -12,17 +13,15 @@ namespace {
 
 std::vector<Encoding> tiled_encodings() {
   std::vector<Encoding> encodings;
-  for (const Dtype dtype : {Dtype::int8, Dtype::int4}) {
-    for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
-      encodings.push_back({dtype, Layout::tiled, pattern});
-    }
+  for (const TileFormat& format : kTileFormats) {
+    encodings.push_back({format.dtype, Layout::tiled, format.pattern});
   }
   return encodings;
 }
 
 std::vector<Encoding> row_encodings() {
   std::vector<Encoding> encodings;
-  for (const DtypeInfo& type : kDtypes) {
+  for (const DtypeInfo& type : all_dtypes()) {
     for (const Layout layout : {Layout::flat, Layout::compact}) {
       for (const Pattern pattern :
            std::vector<Pattern>{{}, {2, 4}, {1, 2}, {3, 8}, {8, 16}, {9, 32}, {2, 5}, {7, 12}}) {
@@ -44,12 +43,13 @@ class Products : public TierTest {
     const size_t tokens = input.size() / weights.cols;
     const GuardedBytes numbers(
         {reinterpret_cast<const uint8_t*>(input.data()), input.size_bytes()});
-    const GuardedBytes quantized(quantized_bytes(tokens, weights.cols));
     const GuardedBytes output(tokens * weights.rows * sizeof(float));
     const bool is_tiled = weights.encoding.layout == Layout::tiled;
+    const InputForm form = is_tiled ? tiled::format_of(weights.encoding).input : InputForm{};
+    const GuardedBytes quantized(tokens * tier.quantized_bytes(weights.cols, form));
     for (size_t token = 0; is_tiled && token < tokens; ++token) {
-      tier.quantize(numbers.floats() + token * weights.cols, weights.cols, token, tokens,
-                    weights.encoding.pattern.m != 0, quantized.data());
+      tier.quantize(numbers.floats() + token * weights.cols, weights.cols, token, tokens, form,
+                    quantized.data());
     }
     for (size_t row = 0; row < weights.rows; row += rows_at_once) {
       (is_tiled ? tier.multiply_tiles : tier.multiply_rows)(
@@ -93,7 +93,8 @@ class Products : public TierTest {
 
   PackedTensor random_packed(Encoding encoding, size_t rows, size_t cols) {
     PackedTensor packed(encoding, rows, cols);
-    packed.write_all(
+    round_rows(
+        packed,
         [&](size_t /*row*/, std::span<float> weights) {
           std::ranges::copy(random_floats(cols, random_), weights.begin());
           if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);

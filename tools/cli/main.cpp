@@ -6,6 +6,7 @@
 
 #include "formats/base/error.h"
 #include "formats/weights/encoding.h"
+#include "kernels/tiers.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/hub.h"
@@ -42,6 +43,15 @@ std::vector<std::string> words_in_reverse(int argc, char** argv) {
     words.push_back(word);
   }
   return words;
+}
+
+/// fp64 is read, but no weight gains from being written in it.
+std::vector<std::string> writable_dtypes() {
+  std::vector<std::string> names;
+  for (const DtypeInfo& type : all_dtypes()) {
+    if (type.dtype != Dtype::fp64) names.emplace_back(type.name);
+  }
+  return names;
 }
 
 class Command {
@@ -81,10 +91,10 @@ class Command {
 
   void machine_options(ModelArguments& model) const {
     number("-t,--threads", model.threads, 0, 256, "Threads [the big cores that may be used]");
+    std::vector<std::string> tiers = all_tier_names();
+    tiers.insert(tiers.begin(), "auto");
     text("--isa", "TIER", model.isa, "The kernels; `lacuna cpu` lists them [the fastest]")
-        ->check(
-            CLI::IsMember({"auto", "portable", "ssse3", "avx2", "avx512", "neon", "neon-dotprod"})
-                .description(""));
+        ->check(CLI::IsMember(tiers).description(""));
   }
 
   void model_options(ModelArguments& model) const {
@@ -245,7 +255,7 @@ class CommandLine {
     const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
       command
           .value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
-          ->check(CLI::IsMember({"fp32", "fp16", "bf16", "int8", "int4"}));
+          ->check(CLI::IsMember(writable_dtypes()));
     };
     dtype("--dtype", recipe.dtype, "The weights' type [unchanged]");
     dtype("--head-dtype", recipe.head_dtype, "The output head's [int8 for an integer type]");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/compress/round_rows.h"
 #include "engine/compress/scale_search.h"
 #include "formats/base/error.h"
 #include "formats/weights/encoding.h"
@@ -120,7 +121,8 @@ PackedTensor quantize(const Matrix& weights, Encoding encoding, bool keeps_zeros
   if (info(encoding.dtype).is_integer) {
     Rounder(weights, encoding, keeps_zeros, inputs, processor).write(packed);
   } else {
-    packed.write_all(
+    round_rows(
+        packed,
         [&weights](size_t row, std::span<float> target) {
           std::copy_n(&weights(static_cast<Index>(row), 0), target.size(), target.begin());
         },

@@ -93,10 +93,8 @@ TEST(Recode, ReportsOverflowAndNan) {
 TEST(ScaleSearch, BeatsTheLargestWeightsScaleAndAgreesWithItsScalarForm) {
   std::mt19937 random = seeded(5);
   const std::vector<float> weights = random_floats(4100, random);
-  for (const Encoding encoding :
-       {Encoding{Dtype::int8, Layout::tiled}, Encoding{Dtype::int4, Layout::tiled},
-        Encoding{Dtype::int4, Layout::tiled, {2, 4}}}) {
-    const Grid grid(encoding, weights.size());
+  for (const TileFormat& format : kTileFormats) {
+    const Grid grid({format.dtype, Layout::tiled, format.pattern}, weights.size());
     const RowScales scales = search_scales(grid, weights, {});
     EXPECT_EQ(scales.multiples, search_scales_scalar(grid, weights, {}).multiples);
     std::vector<float> searched;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/runtime/thread_pool.h"
+#include "formats/weights/packed_tensor.h"
+
+namespace lacuna {
+
+/// Fills in one row of weights. Called from several threads.
+using RowSource = std::function<void(size_t row, std::span<float> weights)>;
+
+/// Writes every row of `packed`, rounded to its type. `importance` is for `search_scales`.
+void round_rows(PackedTensor& packed, const RowSource& source, ThreadPool& pool,
+                std::span<const float> importance = {});
+
+}  // namespace lacuna

@@ -1,0 +1,59 @@
+// The dot product of a block, with the products that widen bytes to 16 bits. Every NEON has them.
+#pragma once
+
+#include "kernels/arm/signed_block.h"
+
+namespace lacuna::LACUNA_TIER {
+
+/// A block takes 9 registers, and GCC gives their halves as many again.
+constexpr size_t kBlocksInRegisters = 1;
+
+/// The products of the low or the high 8 bytes start `sums`, or are added to it.
+template <size_t kHalf, bool kStarts>
+HWY_INLINE void multiply_half(int8x16_t a, int8x16_t b, int16x8_t& sums) {
+#if defined(__aarch64__)
+  // Given vget_high, GCC moves the half to a register of its own.
+  if constexpr (kHalf == 1) {
+    sums = kStarts ? vmull_high_s8(a, b) : vmlal_high_s8(sums, a, b);
+    return;
+  }
+#endif
+  const auto half = [](int8x16_t x) { return kHalf == 0 ? vget_low_s8(x) : vget_high_s8(x); };
+  sums = kStarts ? vmull_s8(half(a), half(b)) : vmlal_s8(sums, half(a), half(b));
+}
+
+template <class Format>
+class WeightBlock : public SignedBlock<Format> {
+  static constexpr size_t kLargestProduct =
+      (Format::kLargestLevel + SignedBlock<Format>::kOffset) * 127;
+  /// The products that a 16-bit lane holds: all of a block's, or 2 of 128 x 127.
+  static constexpr size_t kDepth =
+      Format::kSteps * kLargestProduct <= INT16_MAX ? Format::kSteps : 2;
+
+ public:
+  /// For each row, its block scale times the sum of level x activation.
+  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
+    int32x4_t sums[2];  // Two lanes to a row.
+    int16x8_t products[2];
+    unroll<Format::kSteps>([&]<size_t kStep>() {
+      const int8x16_t picked = this->pick(input, kStep);
+      unroll<2>([&]<size_t kHalf>() {
+        multiply_half<kHalf, kStep % kDepth == 0>(this->weights(kStep), picked, products[kHalf]);
+        if constexpr (kStep + 1 == kDepth) {
+          sums[kHalf] = vpaddlq_s16(products[kHalf]);
+        } else if constexpr ((kStep + 1) % kDepth == 0) {
+          sums[kHalf] = vpadalq_s16(sums[kHalf], products[kHalf]);
+        }
+      });
+    });
+#if defined(__aarch64__)
+    const int32x4_t rows = vpaddq_s32(sums[0], sums[1]);
+#else
+    const int32x4_t rows = vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
+                                        vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
+#endif
+    return this->scaled(this->start(offset_share) + rows);
+  }
+};
+
+}  // namespace lacuna::LACUNA_TIER
