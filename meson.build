@@ -29,6 +29,9 @@ library_parts = []
 subdir('formats')
 subdir('kernels')
 subdir('engine')
-subdir('tools')
-subdir('tests')
-subdir('bench')
+if get_option('program') and not meson.is_subproject()
+  subdir('engine/compress')
+  subdir('tools')
+  subdir('tests')
+  subdir('bench')
+endif

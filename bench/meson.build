@@ -1,7 +1,3 @@
-if not is_variable('tools')
-  subdir_done()
-endif
-
 google_benchmark = dependency(
   'benchmark',
   include_type: 'system',
@@ -13,7 +9,7 @@ benchmark(
   executable(
     'kernel-bench',
     'kernels.cpp',
-    dependencies: [tools, google_benchmark],
+    dependencies: [compress, google_benchmark],
     # The script named compare would hide the standard header.
     implicit_include_directories: false,
     build_by_default: false,

@@ -10,6 +10,12 @@
 
 namespace lacuna {
 
+void Payload::verify() const {
+  if (checksum && *checksum != checksum_of(bytes)) {
+    fail(ErrorKind::malformed, "its checksum is wrong: the bytes are damaged");
+  }
+}
+
 void Archive::absorb(Archive&& part) {
   std::ranges::move(part.tensors, std::back_inserter(tensors));
   std::ranges::move(part.foreign, std::back_inserter(foreign));

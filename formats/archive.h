@@ -21,6 +21,9 @@ constexpr uint64_t kMaxTensorWeights = uint64_t{1} << 40;
 struct Payload {
   Bytes bytes;
   std::optional<uint64_t> checksum = std::nullopt;
+
+  /// Throws if the checksum is wrong. It reads all the bytes.
+  void verify() const;
 };
 
 struct StoredTensor {
@@ -37,13 +40,15 @@ struct ForeignTensor {
   Bytes bytes;
 };
 
+enum class Container { safetensors, tbm_1, tbm_2 };
+
 struct Archive {
-  int version = 0;  ///< Of the .tbm format; 0 for safetensors.
-  Json index;       ///< A .tbm file's index or a folder's manifest, else null.
-  std::vector<StoredTensor> tensors;
-  std::vector<ForeignTensor> foreign;  ///< Refused later, so that the config can say why.
-  std::optional<Payload> tokenizer;
-  std::vector<MappedFile> files;  ///< What the views point into, unless the caller owns that.
+  Container container;
+  Json index = {};  ///< A .tbm file's index or a folder's manifest, else null.
+  std::vector<StoredTensor> tensors = {};
+  std::vector<ForeignTensor> foreign = {};  ///< Refused later, so that the config can say why.
+  std::optional<Payload> tokenizer = std::nullopt;
+  std::vector<MappedFile> files = {};  ///< What the views point into, unless the caller owns that.
 
   /// Takes over the tensors and files of another part of the same model.
   void absorb(Archive&& part);

@@ -1,7 +1,3 @@
-if not is_variable('tools')
-  subdir_done()
-endif
-
 if get_option('fuzzers')
   foreach name : ['safetensors', 'tbm', 'template', 'tokenizer']
     executable(
@@ -36,27 +32,32 @@ gtest = [
 ]
 unit_tests = executable(
   'unit-tests',
+  'engine/api/batcher_test.cpp',
   'engine/api/session_test.cpp',
-  'engine/model/reference_test.cpp',
+  'engine/compress/calibration_test.cpp',
+  'engine/compress/convert_test.cpp',
+  'engine/generate/capacity_test.cpp',
   'engine/generate/sampling_test.cpp',
-  'engine/text/template_test.cpp',
+  'engine/generate/scheduler_test.cpp',
+  'engine/model/reference_test.cpp',
+  'engine/model/scales_test.cpp',
+  'engine/model/window_test.cpp',
   'engine/runtime/thread_pool_test.cpp',
+  'engine/text/template_test.cpp',
   'engine/text/tokenizer_test.cpp',
-  'formats/weights/half_test.cpp',
   'formats/base/json_test.cpp',
   'formats/base/system_test.cpp',
+  'formats/weights/half_test.cpp',
   'kernels/attention_test.cpp',
   'kernels/elementwise_test.cpp',
   'kernels/product_test.cpp',
   'release/stored_test.cpp',
   'support/support.cpp',
-  'engine/compress/calibration_test.cpp',
-  'engine/compress/convert_test.cpp',
   cpp_args: [
     '-DLACUNA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     use_linux ? '-DLACUNA_ASKS_LINUX' : [],
   ],
-  dependencies: [tools, eigen, gtest],
+  dependencies: [compress, eigen, gtest],
   override_options: ['optimization=0'],
   build_by_default: false,
 )

@@ -1,44 +1,17 @@
-if not get_option('program') or meson.is_subproject()
-  subdir_done()
-endif
-
-eigen = declare_dependency(
-  dependencies: dependency('eigen3', include_type: 'system'),
-  compile_args: ['-DEIGEN_NO_DEBUG', '-DEIGEN_MPL2_ONLY'],
-)
 cli11 = dependency('CLI11', include_type: 'system')
-compiler.has_header('xsimd/xsimd.hpp', required: true)
 curl = dependency('libcurl', version: '>=7.85', required: get_option('hub'))
 httplib = dependency('cpp-httplib', include_type: 'system', required: get_option('server'))
 libedit = dependency('libedit', include_type: 'system', required: get_option('line_editing'))
 
 tool_sources = files(
-  '../engine/compress/convert.cpp',
-  '../engine/evaluate/evaluation.cpp',
-  '../engine/compress/round_rows.cpp',
-  '../engine/compress/plan.cpp',
-  '../engine/compress/random_model.cpp',
-  '../engine/compress/recode.cpp',
-  '../engine/compress/scale_search.cpp',
-  '../engine/compress/calibration/calibrate.cpp',
-  '../engine/compress/calibration/fit_layer.cpp',
-  '../engine/compress/calibration/matrix.cpp',
-  '../engine/compress/calibration/objective.cpp',
-  '../engine/compress/calibration/prune.cpp',
-  '../engine/compress/calibration/quantize.cpp',
-  '../engine/compress/calibration/saved_steps.cpp',
-  '../engine/compress/calibration/sensitivity.cpp',
-  '../engine/compress/calibration/residual_stream.cpp',
-  '../engine/compress/calibration/text.cpp',
-  '../engine/compress/calibration/tune.cpp',
-  '../engine/compress/calibration/step_folder.cpp',
+  'cli/terminal.cpp',
   'hub/hub.cpp',
   curl.found() ? 'hub/download.cpp' : 'hub/no_download.cpp',
-  'cli/terminal.cpp',
 )
 if httplib.found()
   tool_sources += files(
     'server/access.cpp',
+    'server/dispatcher.cpp',
     'server/listener.cpp',
     'server/reply.cpp',
     'server/request.cpp',
@@ -49,12 +22,10 @@ tools = declare_dependency(
   link_with: static_library(
     'lacuna-tools',
     tool_sources,
-    # So that the scale search rounds alike with and without vectors.
-    cpp_args: ['-ffp-contract=off', '-fno-math-errno'],
-    dependencies: [engine, eigen, curl, httplib],
+    dependencies: [engine, curl, httplib],
     override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   ),
-  dependencies: engine,
+  dependencies: compress,
 )
 
 program = executable(
@@ -67,6 +38,7 @@ program = executable(
   'cli/inspect.cpp',
   'cli/line_reader.cpp',
   'cli/main.cpp',
+  'cli/mock.cpp',
   'cli/probes.cpp',
   'cli/run.cpp',
   'cli/serve.cpp',

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "formats/base/utf8.h"
+#include "kernels/tiers.h"
 
 namespace lacuna::api {
 namespace {
@@ -18,17 +19,33 @@ lacuna_status keep(lacuna_status status, std::string_view message) {
   return status;
 }
 
+lacuna_status status_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::invalid_argument:
+      return LACUNA_INVALID_ARGUMENT;
+    case ErrorKind::io:
+      return LACUNA_IO_ERROR;
+    case ErrorKind::malformed:
+      return LACUNA_MALFORMED;
+    case ErrorKind::unsupported:
+      return LACUNA_UNSUPPORTED;
+    case ErrorKind::context_full:
+      return LACUNA_CONTEXT_FULL;
+    case ErrorKind::memory:
+      return LACUNA_OUT_OF_MEMORY;
+    case ErrorKind::numeric:
+      return LACUNA_NUMERIC_ERROR;
+  }
+  return LACUNA_INTERNAL_ERROR;
+}
+
 }  // namespace
 
 lacuna_status report_exception() noexcept {
-  // In the order of ErrorKind.
-  constexpr std::array kStatuses{LACUNA_INVALID_ARGUMENT, LACUNA_IO_ERROR,     LACUNA_MALFORMED,
-                                 LACUNA_UNSUPPORTED,      LACUNA_CONTEXT_FULL, LACUNA_OUT_OF_MEMORY,
-                                 LACUNA_NUMERIC_ERROR};
   try {
     throw;
   } catch (const Error& error) {
-    return keep(kStatuses[static_cast<size_t>(error.kind())], error.what());
+    return keep(status_of(error.kind()), error.what());
   } catch (const std::bad_alloc&) {
     return keep(LACUNA_OUT_OF_MEMORY, "not enough memory");
   } catch (const std::exception& error) {
@@ -43,15 +60,8 @@ size_t non_negative(int32_t value, const char* name) {
   return static_cast<size_t>(value);
 }
 
-const Language& language_of(const lacuna_model* model) {
-  return required(model, "model").loaded->language();
-}
-
-Sequence& sequence_of(lacuna_session* session) {
-  if (required(session, "session").is_generating) {
-    fail(ErrorKind::invalid_argument, "a session cannot be used while it is generating");
-  }
-  return session->sequence;
+const TextCodec& codec_of(const lacuna_model* model) {
+  return required(model, "model").loaded->codec();
 }
 
 std::vector<ChatMessage> read_messages(const lacuna_message* messages, size_t count) {

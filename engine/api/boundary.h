@@ -5,18 +5,12 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/model/sequence.h"
+#include "engine/load/loaded_model.h"
 #include "lacuna/lacuna.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct lacuna_model {
   std::shared_ptr<const lacuna::LoadedModel> loaded;
-};
-
-struct lacuna_session {
-  std::shared_ptr<const lacuna::LoadedModel> model;
-  lacuna::Sequence sequence;
-  bool is_generating = false;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -48,9 +42,7 @@ std::span<const T> required(const T* items, size_t count, const char* name) {
 }
 
 size_t non_negative(int32_t value, const char* name);
-const Language& language_of(const lacuna_model* model);
-/// Refuses a call from the session's own callback.
-Sequence& sequence_of(lacuna_session* session);
+const TextCodec& codec_of(const lacuna_model* model);
 std::vector<ChatMessage> read_messages(const lacuna_message* messages, size_t count);
 
 /// How much of a caller's struct this release knows. `given` starts with its size.

@@ -48,10 +48,10 @@ lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info
   return guarded([&] {
     const LoadedModel& loaded = *required(model, "model").loaded;
     write_info(info, {.struct_size = 0,
-                      .family = loaded.config().family->name.data(),
-                      .vocabulary = loaded.config().vocabulary,
-                      .layers = loaded.config().layers.size(),
-                      .trained_context = loaded.config().trained_context,
+                      .family = loaded.spec().family,
+                      .vocabulary = loaded.spec().vocabulary,
+                      .layers = loaded.spec().layers.size(),
+                      .trained_context = loaded.spec().trained_context,
                       .bytes_per_token = loaded.bytes_per_token()});
   });
 }
@@ -65,7 +65,7 @@ lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_
     const Tokenizer::Options options{.is_bare = (flags & LACUNA_TOKENIZE_BARE) != 0,
                                      .is_from_user = (flags & LACUNA_TOKENIZE_PLAIN) != 0};
     hand_over(
-        language_of(model).tokenizer().encode({required(text, size, "text").data(), size}, options),
+        codec_of(model).tokenizer().encode({required(text, size, "text").data(), size}, options),
         tokens, &required(count, "count"));
   });
 }
@@ -73,14 +73,14 @@ lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_
 lacuna_status lacuna_detokenize(const lacuna_model* model, const lacuna_token* tokens, size_t count,
                                 char** text, size_t* size) {
   return guarded([&] {
-    hand_over(language_of(model).tokenizer().decode(required(tokens, count, "tokens")), text, size);
+    hand_over(codec_of(model).tokenizer().decode(required(tokens, count, "tokens")), text, size);
   });
 }
 
 lacuna_status lacuna_token_bytes(const lacuna_model* model, lacuna_token token, const char** bytes,
                                  size_t* size) {
   return guarded([&] {
-    const std::string_view view = language_of(model).tokenizer().bytes_of(token);
+    const std::string_view view = codec_of(model).tokenizer().bytes_of(token);
     required(bytes, "bytes") = view.empty() ? "" : view.data();
     required(size, "size") = view.size();
   });
@@ -89,7 +89,7 @@ lacuna_status lacuna_token_bytes(const lacuna_model* model, lacuna_token token, 
 lacuna_status lacuna_chat_render(const lacuna_model* model, const lacuna_message* messages,
                                  size_t message_count, char** text, size_t* size) {
   return guarded([&] {
-    const ChatTemplate& chat = language_of(model).chat_template();
+    const ChatTemplate& chat = codec_of(model).chat_template();
     hand_over(chat.render(read_messages(messages, message_count), true).text(), text, size);
   });
 }
@@ -97,7 +97,7 @@ lacuna_status lacuna_chat_render(const lacuna_model* model, const lacuna_message
 lacuna_status lacuna_chat_tokenize(const lacuna_model* model, const lacuna_message* messages,
                                    size_t message_count, lacuna_token** tokens, size_t* count) {
   return guarded([&] {
-    hand_over(language_of(model).encode_chat(read_messages(messages, message_count), true), tokens,
+    hand_over(codec_of(model).encode_chat(read_messages(messages, message_count), true), tokens,
               &required(count, "count"));
   });
 }

@@ -10,7 +10,6 @@
 #include "formats/tbm/writer.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
-#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {
@@ -59,13 +58,13 @@ Json describe(const Recipe& recipe, const Archive& source) {
   return json;
 }
 
-Json make_index(const ModelConfig& config, const TextFiles& text, const Recipe& recipe,
+Json make_index(const ModelSpec& model, const TextFiles& text, const Recipe& recipe,
                 const Archive& source) {
   if (recipe.format_version == 1) {
-    return Json::Object{{"architecture", "llama"}, {"config", write_version_1_config(config)}};
+    return Json::Object{{"architecture", "llama"}, {"config", write_version_1_config(model)}};
   }
-  return Json::Object{{"architecture", std::string(config.family->name)},
-                      {"config", write_config(config)},
+  return Json::Object{{"architecture", model.family},
+                      {"config", write_config(model)},
                       {"text", write_text_settings(text)},
                       {"made", describe(recipe, source)}};
 }
@@ -98,9 +97,7 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
 
 void expect_undamaged(const Source& source) {
   const auto expect = [&source](const std::string& what, const Payload& payload) {
-    if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
-      fail(ErrorKind::malformed, source.name, ": ", what, " fails its checksum: it is damaged");
-    }
+    about(concat(source.name, ": ", what), [&] { payload.verify(); });
   };
   for (const MappedFile& file : source.archive.files) file.expect_full_read();
   for (const StoredTensor& stored : source.archive.tensors) {
@@ -113,22 +110,23 @@ void expect_undamaged(const Source& source) {
 }
 
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
-                 const fs::path& output, ThreadPool& pool, const Replacements& replacements) {
+                 const fs::path& output, ThreadPool& pool, const Reporter& reporter,
+                 const Replacements& replacements) {
   expect_undamaged(checkpoint.source);
-  ModelConfig config = checkpoint.config;
-  config.ties_embeddings = has_redundant_head(checkpoint.weights);
-  const Json index = make_index(config, text, recipe, checkpoint.source.archive);
+  ModelSpec model = checkpoint.spec;
+  model.ties_embeddings = has_redundant_head(checkpoint.weights);
+  const Json index = make_index(model, text, recipe, checkpoint.source.archive);
 
   double all_weights = 0;
   const auto weights_in = [](const TensorSpec& spec) {
     return static_cast<double>(spec.rows) * static_cast<double>(spec.cols);
   };
-  for (const TensorSpec& spec : tensor_specs(config)) all_weights += weights_in(spec);
-  Progress progress("Converting", all_weights);
+  for (const TensorSpec& spec : tensor_specs(model)) all_weights += weights_in(spec);
+  const auto progress = reporter.start("Converting", all_weights);
 
   TbmWriter writer(output, recipe.format_version);
   for (const auto& [spec, original] : checkpoint.tensors) {
-    if (spec.role == Role::head && config.ties_embeddings) continue;
+    if (spec.role == Role::head && model.ties_embeddings) continue;
     const auto replacement = replacements.find(spec.name);
     const bool is_replaced = replacement != replacements.end();
     const Tensor& tensor = is_replaced ? replacement->second : original;
@@ -137,13 +135,13 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
                             : info(tensor.encoding.dtype).is_integer ? Pattern{}
                                                                      : tensor.encoding.pattern;
     const Recoding recoding{
-        .dtype = choose_dtype(recipe, config, spec.role, original.encoding.dtype),
+        .dtype = choose_dtype(recipe, model, spec.role, original.encoding.dtype),
         .prune_to = spec.role == Role::projection ? pattern : Pattern{},
         .format_version = recipe.format_version};
     const PackedTensor packed =
         about("tensor " + quote(spec.name), [&] { return recode(tensor, recoding, pool); });
     writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
-    progress.advance(weights_in(spec));
+    progress->advance(weights_in(spec));
   }
   if (recipe.format_version > 1 && !text.tokenizer.empty()) writer.add_tokenizer(text.tokenizer);
   writer.finish(index);

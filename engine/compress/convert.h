@@ -21,6 +21,6 @@ void expect_undamaged(const Source& source);
 /// Writes a .tbm file, holding one tensor in memory at a time. It appears whole or not at all.
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
                  const std::filesystem::path& output, ThreadPool& pool,
-                 const Replacements& replacements = {});
+                 const Reporter& reporter = {}, const Replacements& replacements = {});
 
 }  // namespace lacuna

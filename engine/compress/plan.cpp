@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "formats/base/error.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/tiled.h"
 
@@ -17,28 +16,8 @@ Encoding float_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_ve
 
 }  // namespace
 
-void check_recipe(const Recipe& recipe) {
-  for (const std::optional<Dtype> dtype : {recipe.dtype, recipe.head_dtype}) {
-    if (recipe.format_version == 1 && dtype && info(*dtype).is_integer) {
-      fail(ErrorKind::invalid_argument, "format version 1 has no ", info(*dtype).name,
-           "; use version 2, or a float type");
-    }
-  }
-  if (recipe.calibration && recipe.sparsity.m == 0) {
-    if (!recipe.dtype || !info(*recipe.dtype).is_integer) {
-      fail(ErrorKind::invalid_argument, "calibration needs --sparsity, or --dtype int8 or int4");
-    }
-    if (recipe.calibration->sparse_fraction != 1) {
-      fail(ErrorKind::invalid_argument, "--sparse-fraction needs --sparsity");
-    }
-    if (recipe.calibration->tuning_epochs.value_or(0) != 0) {
-      fail(ErrorKind::invalid_argument, "--tuning-epochs needs --sparsity");
-    }
-  }
-}
-
-Dtype choose_dtype(const Recipe& recipe, const ModelConfig& config, Role role, Dtype stored) {
-  const bool is_head = role == Role::head || (role == Role::embedding && config.ties_embeddings);
+Dtype choose_dtype(const Recipe& recipe, const ModelSpec& spec, Role role, Dtype stored) {
+  const bool is_head = role == Role::head || (role == Role::embedding && spec.ties_embeddings);
   if (is_head && recipe.head_dtype) return *recipe.head_dtype;
   const bool is_integer = recipe.dtype && info(*recipe.dtype).is_integer;
   if (!recipe.dtype || (is_integer && (role == Role::norm || role == Role::bias))) {

@@ -27,10 +27,7 @@ struct Recipe {
   int format_version = kNewestFormatVersion;
 };
 
-/// Throws for options that contradict each other.
-void check_recipe(const Recipe& recipe);
-
-Dtype choose_dtype(const Recipe& recipe, const ModelConfig& config, Role role, Dtype stored);
+Dtype choose_dtype(const Recipe& recipe, const ModelSpec& spec, Role role, Dtype stored);
 
 /// The smallest fast encoding for rows that have this occupancy.
 Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, int format_version);

@@ -5,6 +5,7 @@
 
 #include "engine/compress/plan.h"
 #include "engine/compress/round_rows.h"
+#include "engine/families/family.h"
 #include "formats/tbm/writer.h"
 #include "formats/weights/packed_tensor.h"
 
@@ -32,7 +33,7 @@ void write_random_model(const RandomModel& model, const std::filesystem::path& p
   ThreadPool pool(0);
   TbmWriter writer(path, kNewestFormatVersion);
   std::mt19937_64 seeds(model.seed);
-  for (const TensorSpec& spec : tensor_specs(model.config)) {
+  for (const TensorSpec& spec : tensor_specs(model.spec)) {
     const Pattern pattern = spec.role == Role::projection ? model.pattern : Pattern{};
     const Dtype dtype = spec.rows == 1 ? Dtype::fp32 : model.dtype;
     PackedTensor packed(choose_encoding(dtype, pattern, spec.cols, kNewestFormatVersion), spec.rows,
@@ -52,9 +53,9 @@ void write_random_model(const RandomModel& model, const std::filesystem::path& p
         pool);
     writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
   }
-  writer.add_tokenizer(character_tokenizer(model.config.vocabulary).dump());
-  writer.finish(Json::Object{{"architecture", std::string(model.config.family->name)},
-                             {"config", write_config(model.config)}});
+  writer.add_tokenizer(character_tokenizer(model.spec.vocabulary).dump());
+  writer.finish(
+      Json::Object{{"architecture", model.spec.family}, {"config", write_config(model.spec)}});
 }
 
 }  // namespace lacuna

@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-#include "engine/families/config.h"
+#include "engine/model/spec.h"
 #include "formats/weights/tensor.h"
 
 namespace lacuna {
 
 struct RandomModel {
-  ModelConfig config;
+  ModelSpec spec;
   Dtype dtype = Dtype::fp32;  ///< Of the matrices.
   Pattern pattern = {};       ///< Of the projections.
   uint64_t seed = 0;

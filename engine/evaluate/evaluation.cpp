@@ -5,7 +5,6 @@
 
 #include "formats/base/error.h"
 #include "kernels/softmax.h"
-#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {
@@ -43,41 +42,42 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, size_t
   }
   if (chunks.empty()) {
     fail(ErrorKind::invalid_argument, "the text is too short: it has ", tokens.size(),
-         " tokens, and one chunk needs ", length, "; give more text, or lower --context");
+         " tokens, and one chunk needs ", length, "; give more text, or lower `context`");
   }
   return chunks;
 }
 
-Scores evaluate(Sequence& model, Sequence* reference, const Chunks& chunks) {
+Scores evaluate(Instance& model, Instance* reference, const Chunks& chunks,
+                const Reporter& reporter) {
   constexpr size_t kRows = 64;
-  const size_t width = model.model().config().vocabulary;
-  if (reference != nullptr && reference->model().config().vocabulary != width) {
+  const size_t width = model.model().spec().vocabulary;
+  if (reference != nullptr && reference->model().spec().vocabulary != width) {
     fail(ErrorKind::invalid_argument, "the model's vocabulary has ", width,
-         " tokens, but the reference's has ", reference->model().config().vocabulary);
+         " tokens, but the reference's has ", reference->model().spec().vocabulary);
   }
   const size_t reference_width = reference != nullptr ? width : 0;
   std::vector<float> logits(kRows * width);
   std::vector<float> reference_logits(kRows * reference_width);
   Sums sums;
-  Progress progress("Evaluating", static_cast<double>(chunks.size()));
+  const auto progress = reporter.start("Evaluating", static_cast<double>(chunks.size()));
   for (const Tokens chunk : chunks) {
-    model.check(chunk, 0);
-    for (Sequence* sequence : {&model, reference}) {
-      if (sequence == nullptr) continue;
-      sequence->rewind(0);
-      sequence->extend(chunk.first(chunk.size() / 2), 0);
+    model.sequence().check(chunk, 0);
+    for (Instance* instance : {&model, reference}) {
+      if (instance == nullptr) continue;
+      instance->sequence().rewind(0);
+      instance->feed(chunk.first(chunk.size() / 2));
     }
     for (size_t first = chunk.size() / 2; first + 1 < chunk.size(); first += kRows) {
       const Tokens part = chunk.subspan(first, std::min(kRows, chunk.size() - 1 - first));
-      model.extend_with_logits(part, logits.data());
-      if (reference != nullptr) reference->extend_with_logits(part, reference_logits.data());
+      model.feed(part, part.size(), logits.data());
+      if (reference != nullptr) reference->feed(part, part.size(), reference_logits.data());
       for (size_t row = 0; row < part.size(); ++row) {
         sums.add(std::span(logits).subspan(row * width, width),
                  std::span(reference_logits).subspan(row * reference_width, reference_width),
                  static_cast<size_t>(chunk[first + row + 1]));
       }
     }
-    progress.advance(1);
+    progress->advance(1);
   }
   if (sums.tokens == 0) fail(ErrorKind::invalid_argument, "a chunk needs at least 3 tokens");
   const auto count = static_cast<double>(sums.tokens);

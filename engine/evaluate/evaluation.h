@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/model/sequence.h"
+#include "engine/generate/instance.h"
 
 namespace lacuna {
 
@@ -24,6 +24,7 @@ Chunks cut_into_chunks(const Tokenizer& tokenizer, std::string_view text, size_t
                        size_t limit);
 
 /// Scores the second half of each chunk. `reference` may be null.
-Scores evaluate(Sequence& model, Sequence* reference, const Chunks& chunks);
+Scores evaluate(Instance& model, Instance* reference, const Chunks& chunks,
+                const Reporter& reporter);
 
 }  // namespace lacuna

@@ -1,39 +1,17 @@
+// From the keys of transformers' config.json to a spec, and back.
 #pragma once
 
-#include <array>
-#include <string_view>
+#include "engine/families/config_reader.h"
 
 namespace lacuna {
 
-/// Which layers have a sliding window when the config gives one, but no `layer_types`.
-enum class WindowRule {
-  never,
-  all_layers,
-  late_layers,      ///< If `use_sliding_window`: from `max_window_layers` on.
-  unrotated_layers  ///< If `use_sliding_window`: those without rotary embedding.
-};
+/// Throws for a `model_type` that has no reader.
+void expect_known_family(std::string_view name);
 
-/// How a `model_type` of transformers departs from LLaMA, and its defaults.
-struct Family {
-  std::string_view name;
-  WindowRule window_rule = WindowRule::never;
-  bool has_qkv_bias = false;
-  bool has_qk_norm = false;
-  bool skips_rotary_layers = false;
-  bool ties_by_default = false;
-  double default_rope_theta = 10000;
-};
+/// Refuses a setting that changes the mathematics and is not implemented.
+ModelSpec read_spec(const JsonField& config, TensorHints hints = {});
 
-inline constexpr std::array<Family, 5> kFamilies{{
-    {.name = "llama"},
-    {.name = "mistral", .window_rule = WindowRule::all_layers},
-    {.name = "qwen2", .window_rule = WindowRule::late_layers, .has_qkv_bias = true},
-    {.name = "qwen3", .window_rule = WindowRule::late_layers, .has_qk_norm = true},
-    {.name = "smollm3",
-     .window_rule = WindowRule::unrotated_layers,
-     .skips_rotary_layers = true,
-     .ties_by_default = true,
-     .default_rope_theta = 2e6},
-}};
+/// What `read_spec` reads back as `spec`.
+Json write_config(const ModelSpec& spec);
 
 }  // namespace lacuna

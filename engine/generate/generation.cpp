@@ -1,120 +1,139 @@
 #include "engine/generate/generation.h"
 
 #include <algorithm>
-#include <chrono>
-
-#include "engine/generate/prompt_lookup.h"
-#include "engine/generate/text_stream.h"
 
 namespace lacuna {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
+/// Rows beyond the tokenizer's ids are padding.
+size_t pickable_tokens(const TextCodec* codec, size_t vocabulary) {
+  return codec == nullptr ? vocabulary : std::min(vocabulary, codec->tokenizer().size());
 }
-
-class Generation {
- public:
-  Generation(Sequence& sequence, const GenerationRequest& request)
-      : sequence_(sequence),
-        request_(request),
-        language_(sequence.model().language()),
-        // Rows beyond the tokenizer's ids are padding.
-        sampler_(request.sampler,
-                 std::min(sequence.model().config().vocabulary, language_.tokenizer().size()),
-                 request.prompt),
-        stream_(request.stop_strings,
-                request.starts_a_text && language_.tokenizer().strips_leading_space()) {
-    history_.reserve(sequence.context() + Sequence::kMaxKeptLogits);
-    history_.assign(request.prompt.begin(), request.prompt.end());
-  }
-
-  GenerationReport run() {
-    const Clock::time_point start = Clock::now();
-    const bool has_prompt = read_prompt();
-    report_.prompt_seconds = seconds_since(start);
-    report_.ending = has_prompt ? write_answer() : Ending::cancelled;
-    report_.generation_seconds = seconds_since(start) - report_.prompt_seconds;
-
-    const size_t right_tokens = history_.size() - (report_.generated_tokens == 0 ? 0 : 1);
-    sequence_.rewind(std::min(sequence_.tokens().size(), right_tokens));
-    if (report_.ending != Ending::cancelled) {
-      const std::string& rest = stream_.finish();
-      if (!rest.empty() && request_.on_piece) request_.on_piece({kNoToken, rest, {}});
-    }
-    return report_;
-  }
-
- private:
-  bool read_prompt() {
-    const auto common = std::ranges::mismatch(history_, sequence_.tokens()).in1 - history_.begin();
-    // The last token is always run, for its logits.
-    report_.reused_tokens = std::min(static_cast<size_t>(common), history_.size() - 1);
-    sequence_.rewind(report_.reused_tokens);
-    return sequence_.extend(Tokens(history_).subspan(report_.reused_tokens), 1,
-                            request_.keep_going);
-  }
-
-  Ending write_answer() {
-    if (request_.max_tokens == 0) return Ending::length;
-    while (true) {
-      const std::span<const float> logits = sequence_.logits_at(history_.size() - 1);
-      const Token token = sampler_.pick(logits);
-      history_.push_back(token);
-      ++report_.generated_tokens;
-      if (language_.is_stop_token(token)) return Ending::stop;
-
-      const std::string& text = stream_.push(language_.tokenizer().bytes_of(token));
-      if (request_.on_piece && !request_.on_piece({token, text, logits})) return Ending::cancelled;
-      if (stream_.has_stopped()) return Ending::stop;
-      if (report_.generated_tokens == request_.max_tokens) return Ending::length;
-      if (history_.size() >= sequence_.context()) return Ending::context_full;
-      if (request_.keep_going && !request_.keep_going()) return Ending::cancelled;
-      advance();
-    }
-  }
-
-  /// Gets the logits after the newest token, which a right guess has already done.
-  void advance() {
-    const size_t position = history_.size() - 1;
-    if (position < sequence_.tokens().size() && sequence_.tokens()[position] == history_.back()) {
-      ++report_.guessed_tokens;
-      ++right_guesses_;
-      return;
-    }
-    lookup_.learn(guesses_, std::exchange(right_guesses_, 0));
-    const size_t limit =
-        std::min({Sequence::kMaxKeptLogits - 1, sequence_.context() - history_.size(),
-                  request_.max_tokens - report_.generated_tokens - 1});
-    const Tokens guess = request_.speculates ? lookup_.guess(history_, limit) : Tokens();
-    guesses_ = guess.size();
-
-    std::array<Token, Sequence::kMaxKeptLogits> batch{history_.back()};
-    std::ranges::copy(guess, batch.begin() + 1);
-    sequence_.rewind(position);
-    sequence_.extend({batch.data(), 1 + guesses_}, 1 + guesses_);
-  }
-
-  Sequence& sequence_;
-  const GenerationRequest& request_;
-  const Language& language_;
-  Sampler sampler_;
-  TextStream stream_;
-  PromptLookup lookup_;
-  std::vector<Token> history_;
-  size_t guesses_ = 0;
-  size_t right_guesses_ = 0;
-  GenerationReport report_;
-};
 
 }  // namespace
 
-GenerationReport generate(Sequence& sequence, const GenerationRequest& request) {
-  if (request.prompt.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
-  sequence.check(request.prompt, 0);
-  return Generation(sequence, request).run();
+Generation::Generation(GenerationRequest request, Instance& instance)
+    : request_(std::move(request)),
+      runner_(instance.runner()),
+      context_(instance.capacity().context),
+      vocabulary_(instance.model().spec().vocabulary),
+      sampler_(request_.sampler, pickable_tokens(request_.codec, vocabulary_), request_.prompt),
+      stream_(request_.stop_strings, request_.starts_a_text && request_.codec != nullptr &&
+                                         request_.codec->tokenizer().strips_leading_space()),
+      history_(std::move(request_.prompt)),
+      report_{.prompt_tokens = history_.size()} {
+  if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  instance.sequence().check(history_, 0);
+}
+
+template <class Action>
+void Generation::guarded(const Action& action) noexcept {
+  try {
+    action();
+  } catch (...) {
+    report_.failure = std::current_exception();
+    end(Ending::cancelled);
+  }
+}
+
+void Generation::start(Sequence& sequence) {
+  sequence_ = &sequence;
+  lap_start_ = Clock::now();
+  // The last token is always run, for its logits.
+  sequence.rewind(sequence.common_start(prompt().first(prompt().size() - 1)));
+  report_.reused_tokens = sequence.cached();
+  sequence.append(prompt().subspan(sequence.tokens().size()));
+}
+
+Work Generation::read_prompt(size_t max_count) const {
+  const size_t count = std::min(max_count, sequence_->pending());
+  return {sequence_, count, count == sequence_->pending() ? 1U : 0U};
+}
+
+Work Generation::decode(size_t max_guesses) {
+  const size_t limit = std::min({max_guesses, context_ - history_.size(),
+                                 request_.max_tokens - report_.generated_tokens - 1});
+  const Tokens guesses = request_.speculates ? lookup_.guess(history_, limit) : Tokens();
+  sequence_->rewind(history_.size() - 1);
+  sequence_->append(Tokens(history_).last(1));
+  sequence_->append(guesses);
+  return {sequence_, 1 + guesses.size(), 1 + guesses.size()};
+}
+
+void Generation::pick(const Work& work, const float* logits) noexcept {
+  if (work.wanted == 0 || has_ended_) return;
+  guarded([&] {
+    if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = lap_seconds();
+    runner_.expect_finite(logits, work.wanted);
+    if (request_.max_tokens == 0) return end(Ending::length);
+    // A right guess makes the next row of logits the one that is needed.
+    const Tokens guesses = sequence_->tokens().last(work.wanted - 1);
+    picked_from_ = logits;
+    do {
+      picks_.push_back(sampler_.pick({logits + picks_.size() * vocabulary_, vocabulary_}));
+    } while (picks_.size() <= guesses.size() && picks_.back() == guesses[picks_.size() - 1]);
+    lookup_.learn(guesses.size(), picks_.size() - 1);
+  });
+}
+
+void Generation::deliver() noexcept {
+  if (picks_.empty()) return;
+  guarded([&] {
+    for (size_t i = 0; i < picks_.size() && !has_ended_; ++i) {
+      if (i != 0) ++report_.guessed_tokens;
+      accept(picks_[i], {picked_from_ + i * vocabulary_, vocabulary_});
+      poll();
+    }
+    if (!has_ended_ || report_.ending == Ending::cancelled) return;
+    const std::string& rest = stream_.finish();
+    if (!rest.empty() && request_.on_piece) request_.on_piece({kNoToken, rest, {}});
+  });
+  picks_.clear();
+}
+
+void Generation::accept(Token token, std::span<const float> logits) {
+  const TextCodec* codec = request_.codec;
+  history_.push_back(token);
+  ++report_.generated_tokens;
+  if (codec != nullptr && !request_.ignores_stop_tokens && codec->is_stop_token(token)) {
+    return end(Ending::stop);
+  }
+  const std::string& text =
+      stream_.push(codec != nullptr ? codec->tokenizer().bytes_of(token) : "");
+  if (request_.on_piece && !request_.on_piece({token, text, logits})) return cancel();
+  if (stream_.has_stopped()) return end(Ending::stop);
+  if (report_.generated_tokens == request_.max_tokens) return end(Ending::length);
+  if (history_.size() >= context_) end(Ending::context_full);
+}
+
+void Generation::poll() noexcept {
+  guarded([&] {
+    if (!has_ended_ && request_.keep_going && !request_.keep_going()) cancel();
+  });
+}
+
+void Generation::end(Ending ending) {
+  if (std::exchange(has_ended_, true)) return;
+  report_.ending = ending;
+  if (!has_started()) return;
+  (has_read_prompt_ ? report_.generation_seconds : report_.prompt_seconds) = lap_seconds();
+}
+
+double Generation::lap_seconds() {
+  const Clock::time_point start = std::exchange(lap_start_, Clock::now());
+  return std::chrono::duration<double>(lap_start_ - start).count();
+}
+
+void Generation::release_sequence() {
+  if (!has_started()) return;
+  const size_t right_tokens = history_.size() - (report_.generated_tokens == 0 ? 0 : 1);
+  // After a failure, the new part of the cache may hold NaNs.
+  sequence_->rewind(
+      std::min(sequence_->cached(), report_.failure ? report_.reused_tokens : right_tokens));
+}
+
+void Generation::report_end() const {
+  if (request_.on_end) request_.on_end(report_);
 }
 
 }  // namespace lacuna

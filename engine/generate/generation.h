@@ -1,7 +1,11 @@
 #pragma once
 
+#include <chrono>
+
+#include "engine/generate/instance.h"
+#include "engine/generate/prompt_lookup.h"
 #include "engine/generate/sampler.h"
-#include "engine/model/sequence.h"
+#include "engine/generate/text_stream.h"
 
 namespace lacuna {
 
@@ -12,31 +16,91 @@ struct GeneratedPiece {
   std::span<const float> logits;  ///< Those that the token was picked from.
 };
 
-struct GenerationRequest {
-  Tokens prompt;
-  size_t max_tokens = SIZE_MAX;
-  SamplerSettings sampler = {};
-  std::vector<std::string> stop_strings = {};
-  bool starts_a_text = false;  ///< A chat answer: it loses the space that a tokenizer adds.
-  bool speculates = false;
-  /// Either ends the generation by returning false. The second is asked during the prompt too.
-  std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
-  std::function<bool()> keep_going = nullptr;
-};
-
 enum class Ending { stop, length, context_full, cancelled };
 
 struct GenerationReport {
   Ending ending = Ending::length;
-  size_t reused_tokens = 0;  ///< Of the prompt: they were in the cache.
+  std::exception_ptr failure = nullptr;  ///< If set, this is why it ended.
+  size_t prompt_tokens = 0;
+  size_t reused_tokens = 0;  ///< Of the prompt: they were in a cache.
   size_t generated_tokens = 0;
   size_t guessed_tokens = 0;  ///< Of those, the ones that speculation had right.
   double prompt_seconds = 0;
   double generation_seconds = 0;
 };
 
-/// Continues a prompt. The result depends neither on what the sequence held, nor on speculation.
-/// Afterwards it holds the prompt and the answer, except for the answer's last token.
-GenerationReport generate(Sequence& sequence, const GenerationRequest& request);
+struct GenerationRequest {
+  std::vector<Token> prompt;
+  const TextCodec* codec;  ///< Without one, pieces have no text, and no token stops the answer.
+  size_t max_tokens = SIZE_MAX;
+  SamplerSettings sampler = {};
+  std::vector<std::string> stop_strings = {};
+  bool ignores_stop_tokens = false;
+  bool starts_a_text = false;  ///< A chat answer: it loses the space that a tokenizer adds.
+  bool speculates = false;
+  /// Either ends the generation by returning false, or by throwing. The second is asked while the
+  /// request waits, and during its prompt, too.
+  std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
+  std::function<bool()> keep_going = nullptr;
+  /// Called once, when the generation has left its sequence.
+  std::function<void(const GenerationReport&)> on_end = nullptr;
+};
+
+/// One answer, which advances a pass at a time: it is asked for its work, picks tokens from the
+/// logits, and delivers them. The answer depends neither on what its sequence held before, nor on
+/// speculation, nor on how its prompt is cut.
+class Generation {
+ public:
+  /// Throws for a request that the instance cannot serve.
+  Generation(GenerationRequest request, Instance& instance);
+
+  [[nodiscard]] Tokens prompt() const { return Tokens(history_).first(report_.prompt_tokens); }
+  [[nodiscard]] bool has_started() const { return sequence_ != nullptr; }
+  [[nodiscard]] bool is_reading() const { return has_started() && !has_read_prompt_; }
+  [[nodiscard]] bool has_ended() const { return has_ended_; }
+
+  /// Takes over a sequence, and keeps what it has of the prompt.
+  void start(Sequence& sequence);
+  /// The next piece of the prompt.
+  [[nodiscard]] Work read_prompt(size_t max_count) const;
+  /// The newest token, and some guesses at the next.
+  Work decode(size_t max_guesses);
+  /// Follows a pass that had `work`. Generations may do this on different threads at once.
+  void pick(const Work& work, const float* logits) noexcept;
+  /// Gives what was picked to the callbacks. The logits must still be there.
+  void deliver() noexcept;
+
+  /// Ends it if `keep_going` says no.
+  void poll() noexcept;
+  void cancel() { end(Ending::cancelled); }
+  /// After its end. Leaves the sequence with the prompt and the answer, but for its last token.
+  void release_sequence();
+  void report_end() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <class Action>
+  void guarded(const Action& action) noexcept;
+  void accept(Token token, std::span<const float> logits);
+  void end(Ending ending);
+  double lap_seconds();
+
+  GenerationRequest request_;
+  const Runner& runner_;
+  size_t context_;
+  size_t vocabulary_;
+  Sampler sampler_;
+  TextStream stream_;
+  PromptLookup lookup_;
+  std::vector<Token> history_;  ///< The prompt, and the answer so far.
+  Sequence* sequence_ = nullptr;
+  std::vector<Token> picks_;
+  const float* picked_from_ = nullptr;
+  bool has_read_prompt_ = false;
+  bool has_ended_ = false;
+  Clock::time_point lap_start_;
+  GenerationReport report_;
+};
 
 }  // namespace lacuna

@@ -6,48 +6,48 @@
 namespace lacuna {
 namespace {
 
-ModelConfig read_stated_config(const Source& source, const LoadOptions& options) {
-  if (!options.config && source.archive.version > 1) {
+ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOptions& options) {
+  if (!options.config && source.archive.container == Container::tbm_2) {
     const JsonField index(source.archive.index);
-    find_family(index["architecture"].string());
-    return read_config(index["config"]);
+    expect_known_family(index["architecture"].string());
+    return read_spec(index["config"], hints);
   }
   const auto path = options.config ? options.config : source.find_beside("config.json");
-  if (!path) fail(ErrorKind::io, "there is no config.json beside it; pass one with --config");
+  if (!path) fail(ErrorKind::io, "there is no config.json beside it; pass one with `config_path`");
   const Json json = Json::parse_file(*path);
-  return about(path->string(), [&] { return read_config(JsonField(json)); });
+  return about(path->string(), [&] { return read_spec(JsonField(json), hints); });
 }
 
 }  // namespace
 
-ModelConfig settle_config(const Source& source, const LoadOptions& options) {
+ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
   return about(source.name, [&] {
     const Inventory inventory(source.archive.tensors);
-    ModelConfig config = source.archive.version == 1 ? repair_config(source, inventory, options)
-                                                     : read_stated_config(source, options);
+    ModelSpec spec = source.archive.container == Container::tbm_1
+                         ? repair_spec(source, inventory, options)
+                         : read_stated_spec(source, inventory.hints(), options);
     for (const ForeignTensor& tensor : source.archive.foreign) {
       fail(ErrorKind::unsupported, "tensor ", quote(tensor.name), " has the unsupported dtype ",
            quote(tensor.dtype),
            "; expected F32, F16, BF16 or F64: use the model's unquantized checkpoint");
     }
-    inventory.complete(config);
-    inventory.expect_all(config);
-    if (const auto contradiction = inventory.contradiction(config)) {
+    inventory.expect_all(spec);
+    if (const auto contradiction = inventory.contradiction(spec)) {
       fail(ErrorKind::malformed, *contradiction);
     }
-    warn_of_pruned_norms(config, inventory, options.warn);
-    return config;
+    warn_of_pruned_norms(spec, inventory, options.warn);
+    return spec;
   });
 }
 
 Checkpoint load_checkpoint(Source source, const LoadOptions& options) {
-  ModelConfig config = settle_config(source, options);
+  ModelSpec spec = settle_spec(source, options);
   const Inventory inventory(source.archive.tensors);
   std::vector<std::pair<TensorSpec, Tensor>> tensors;
-  Weights weights = bind_weights(config, [&](const TensorSpec& spec) {
-    return tensors.emplace_back(spec, inventory.view(spec)).second;
+  Weights weights = bind_weights(spec, [&](const TensorSpec& tensor) {
+    return tensors.emplace_back(tensor, inventory.view(tensor)).second;
   });
-  return {std::move(source), std::move(config), std::move(weights), std::move(tensors)};
+  return {std::move(source), std::move(spec), std::move(weights), std::move(tensors)};
 }
 
 }  // namespace lacuna

@@ -54,23 +54,17 @@ uint64_t Inventory::weight_count(std::string_view name) const {
   return stored == nullptr ? 0 : uint64_t{stored->tensor.rows} * stored->tensor.cols;
 }
 
-void Inventory::complete(ModelConfig& config) const {
-  if (find(kHeadName) != nullptr) config.ties_embeddings = false;
-  if (config.head_dim != 0) return;
-  const auto head_dim_in = [&](const char* name, size_t heads) {
-    return weight_count(layer_tensor_name(0, name)) / config.hidden_size / heads;
-  };
-  const uint64_t head_dim = head_dim_in("self_attn.q_proj.weight", config.heads);
-  const bool is_agreed = head_dim == head_dim_in("self_attn.k_proj.weight", config.kv_heads) &&
-                         head_dim != 0 && head_dim <= kMaxHeadDim;
-  config.head_dim = is_agreed ? static_cast<size_t>(head_dim) : config.hidden_size / config.heads;
+TensorHints Inventory::hints() const {
+  return {.has_head = find(kHeadName) != nullptr,
+          .query_weights = weight_count(layer_tensor_name(0, "self_attn.q_proj.weight")),
+          .key_weights = weight_count(layer_tensor_name(0, "self_attn.k_proj.weight"))};
 }
 
-void Inventory::expect_all(const ModelConfig& config) const {
+void Inventory::expect_all(const ModelSpec& model) const {
   constexpr size_t kMostNamed = 12;
   std::string names;
   size_t missing = 0;
-  for (const TensorSpec& spec : tensor_specs(config)) {
+  for (const TensorSpec& spec : tensor_specs(model)) {
     if (find(spec.name) != nullptr) continue;
     if (++missing <= kMostNamed) names += concat(names.empty() ? "" : ", ", spec.name);
   }
@@ -85,8 +79,8 @@ void Inventory::expect_all(const ModelConfig& config) const {
        ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o OUT");
 }
 
-std::optional<std::string> Inventory::contradiction(const ModelConfig& config) const {
-  const std::vector<TensorSpec> specs = tensor_specs(config);
+std::optional<std::string> Inventory::contradiction(const ModelSpec& model) const {
+  const std::vector<TensorSpec> specs = tensor_specs(model);
   std::set<std::string_view> wanted;
   for (const TensorSpec& spec : specs) {
     wanted.insert(spec.name);
@@ -99,12 +93,13 @@ std::optional<std::string> Inventory::contradiction(const ModelConfig& config) c
   }
   for (const auto& [name, stored] : tensors_) {
     if (wanted.contains(name) || is_derived(name)) continue;
-    return concat("tensor ", quote(name), " has no place in a ", config.family->name, " model of ",
-                  config.layers.size(), " layers");
+    return concat("tensor ", quote(name), " has no place in a ", model.family, " model of ",
+                  model.layers.size(), " layers");
   }
-  if (config.head_dim == 0 || config.head_dim % 2 != 0 || config.head_dim > kMaxHeadDim) {
-    return concat("head_dim: expected an even number up to ", kMaxHeadDim, ", found ",
-                  config.head_dim);
+  for (const LayerSpec& layer : model.layers) {
+    const size_t head_dim = layer.attention.head_dim;
+    if (head_dim != 0 && head_dim % 2 == 0 && head_dim <= kMaxHeadDim) continue;
+    return concat("head_dim: expected an even number up to ", kMaxHeadDim, ", found ", head_dim);
   }
   return std::nullopt;
 }

@@ -2,12 +2,13 @@
 
 #include <map>
 
+#include "engine/families/family.h"
 #include "engine/model/weights.h"
 #include "formats/archive.h"
 
 namespace lacuna {
 
-/// The tensors that a file has, by name, held against those that a config calls for.
+/// The tensors that a file has, by name, held against those that a spec calls for.
 class Inventory {
  public:
   /// Refuses a name that appears twice. `tensors` must outlive this.
@@ -18,14 +19,13 @@ class Inventory {
   /// One more than the highest layer number in a name.
   [[nodiscard]] size_t layer_count() const { return layer_count_; }
 
-  /// Settles what a config leaves to the tensors: head_dim, and whether the head is its own.
-  void complete(ModelConfig& config) const;
+  [[nodiscard]] TensorHints hints() const;
 
-  /// Throws, with a list, unless every tensor of the config is there.
-  void expect_all(const ModelConfig& config) const;
+  /// Throws, with a list, unless every tensor of the model is there.
+  void expect_all(const ModelSpec& model) const;
 
-  /// Why the tensors cannot be this config's, if so: a shape differs, or one is left over.
-  [[nodiscard]] std::optional<std::string> contradiction(const ModelConfig& config) const;
+  /// Why the tensors cannot be this model's, if so: a shape differs, or one is left over.
+  [[nodiscard]] std::optional<std::string> contradiction(const ModelSpec& model) const;
 
   /// The tensor in the spec's shape, once there is no contradiction.
   [[nodiscard]] Tensor view(const TensorSpec& spec) const;

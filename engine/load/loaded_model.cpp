@@ -13,17 +13,17 @@ LoadedModel::LoadedModel(Source source, LoadOptions options,
   for (const MappedFile& file : checkpoint_.source.archive.files) file.expect_full_read();
 }
 
-const Language& LoadedModel::language() const {
+const TextCodec& LoadedModel::codec() const {
   const std::lock_guard lock(mutex_);
-  if (!language_) {
+  if (!codec_) {
     const Source& source = checkpoint_.source;
     const TextFiles files = read_text_files({.archive = &source.archive,
                                              .folder = source.folder,
                                              .tokenizer = tokenizer_path_,
                                              .config = options_.config});
-    language_ = about(source.name, [&] { return std::make_unique<const Language>(files); });
+    codec_ = about(source.name, [&] { return std::make_unique<const TextCodec>(files); });
   }
-  return *language_;
+  return *codec_;
 }
 
 uint64_t LoadedModel::bytes_per_token() const {
@@ -36,11 +36,12 @@ uint64_t LoadedModel::bytes_per_token() const {
 
 uint64_t LoadedModel::fingerprint() const {
   // Saved states hold this number, so what goes into it must never change.
-  const ModelConfig& model = config();
-  std::string facts = concat(model.heads, ' ', model.kv_heads, ' ', model.rope.theta, ' ',
-                             model.rope.factor, ' ', model.norm_epsilon);
+  const LayerSpec& layer = spec().layers.front();
+  const AttentionSpec& first = layer.attention;
+  std::string facts = concat(first.heads, ' ', first.kv_heads, ' ', first.rope.theta, ' ',
+                             first.rope.factor, ' ', layer.norm_epsilon);
   std::vector<float> row;
-  for (const auto& [spec, tensor] : checkpoint_.tensors) {
+  for (const auto& [_, tensor] : checkpoint_.tensors) {
     row.resize(tensor.cols);
     decode(tensor, tensor.rows / 2, 0, tensor.cols, row.data());
     const Bytes bytes(reinterpret_cast<const uint8_t*>(row.data()), row.size() * sizeof(float));

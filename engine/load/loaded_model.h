@@ -8,16 +8,16 @@
 
 namespace lacuna {
 
-/// Weights and language together. Immutable to its users, and safe to share between threads.
+/// Weights and text codec together. Immutable to its users, and safe to share between threads.
 class LoadedModel {
  public:
   LoadedModel(Source source, LoadOptions options, std::optional<std::filesystem::path> tokenizer);
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
-  [[nodiscard]] const ModelConfig& config() const { return checkpoint_.config; }
+  [[nodiscard]] const ModelSpec& spec() const { return checkpoint_.spec; }
   [[nodiscard]] const Weights& weights() const { return checkpoint_.weights; }
   /// Read at its first use, since logits need none. Throws if there is no tokenizer.
-  [[nodiscard]] const Language& language() const;
+  [[nodiscard]] const TextCodec& codec() const;
 
   /// The bytes of weights that each token reads.
   [[nodiscard]] uint64_t bytes_per_token() const;
@@ -30,7 +30,7 @@ class LoadedModel {
   std::optional<std::filesystem::path> tokenizer_path_;
   Checkpoint checkpoint_;
   mutable std::mutex mutex_;
-  mutable std::unique_ptr<const Language> language_;
+  mutable std::unique_ptr<const TextCodec> codec_;
 };
 
 }  // namespace lacuna

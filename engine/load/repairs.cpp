@@ -79,20 +79,22 @@ class Chooser {
   Chooser(const Source& source, const Inventory& inventory)
       : archive_(source.archive), inventory_(inventory) {}
 
-  std::optional<ModelConfig> try_file(const std::filesystem::path& path) {
+  std::optional<ModelSpec> try_file(const std::filesystem::path& path) {
     const Json settings = settings_of_file(path, archive_, inventory_);
-    return try_config(path.string(),
-                      about(path.string(), [&] { return read_config(JsonField(settings)); }));
+    return try_spec(path.string(), about(path.string(), [&] {
+                      return read_spec(JsonField(settings), inventory_.hints());
+                    }));
   }
 
-  std::optional<ModelConfig> try_index() {
+  std::optional<ModelSpec> try_index() {
     const Json settings = settings_of_index(archive_, inventory_);
     if (!JsonField(settings)["num_attention_heads"].present()) {
       objections_.emplace_back("it has no config with head counts, which shapes cannot tell");
       return std::nullopt;
     }
     try {
-      return try_config("the config in the index", read_config(JsonField(settings, "config")));
+      return try_spec("the config in the index",
+                      read_spec(JsonField(settings, "config"), inventory_.hints()));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::malformed) throw;
       objections_.emplace_back(error.what());
@@ -108,18 +110,16 @@ class Chooser {
 
   [[noreturn]] void give_up() const {
     // No config would mend a file that lacks tensors.
-    ModelConfig plain;
-    plain.ties_embeddings = true;
+    ModelSpec plain{.ties_embeddings = true};
     plain.layers.resize(std::max<size_t>(inventory_.layer_count(), 1));
     inventory_.expect_all(plain);
-    fail(ErrorKind::malformed, objections(), "pass the model's own config.json with --config");
+    fail(ErrorKind::malformed, objections(), "pass the model's own config.json with `config_path`");
   }
 
  private:
-  std::optional<ModelConfig> try_config(const std::string& origin, ModelConfig config) {
-    inventory_.complete(config);
-    const std::optional<std::string> contradiction = inventory_.contradiction(config);
-    if (!contradiction) return config;
+  std::optional<ModelSpec> try_spec(const std::string& origin, ModelSpec spec) {
+    const std::optional<std::string> contradiction = inventory_.contradiction(spec);
+    if (!contradiction) return spec;
     objections_.push_back(concat(origin, " does not fit: ", *contradiction));
     return std::nullopt;
   }
@@ -129,75 +129,90 @@ class Chooser {
   std::vector<std::string> objections_;
 };
 
+/// Null if the keys of a version-1 config say all about the model.
+const char* obstacle_to_version_1(const ModelSpec& model) {
+  const LayerSpec& first = model.layers.front();
+  const LayerSpec plain{.attention = {.heads = first.attention.heads,
+                                      .kv_heads = first.attention.kv_heads,
+                                      .head_dim = first.attention.head_dim,
+                                      .rope = {.theta = first.attention.rope.theta}},
+                        .feed_forward = {.width = first.feed_forward.width},
+                        .norm_epsilon = model.final_norm_epsilon};
+  for (LayerSpec layer : model.layers) {
+    AttentionSpec& attention = layer.attention;
+    if (attention.window >= model.trained_context) attention.window = 0;
+    if (attention.has_qkv_bias || layer.feed_forward.has_bias) return "biases";
+    if (attention.has_qk_norm) return "q/k norms";
+    if (attention.rope.scaling != RopeSpec::Scaling::none) return "rope scaling";
+    if (attention.window != 0 || !attention.rotates) {
+      return "a sliding window, or layers without rotary embedding";
+    }
+    if (layer != plain) return "layers that are not LLaMA's";
+  }
+  return model.embedding_scale != 1 || model.logit_scale != 1 ? "scaled embeddings or logits"
+                                                              : nullptr;
+}
+
 }  // namespace
 
-ModelConfig repair_config(const Source& source, const Inventory& inventory,
-                          const LoadOptions& options) {
+ModelSpec repair_spec(const Source& source, const Inventory& inventory,
+                      const LoadOptions& options) {
   const JsonField index(source.archive.index);
   Chooser chooser(source, inventory);
   if (options.config) {
-    if (auto config = chooser.try_file(*options.config)) return *config;
+    if (auto spec = chooser.try_file(*options.config)) return *spec;
     chooser.give_up();
   }
-  find_family(index["architecture"].string("llama"));
+  expect_known_family(index["architecture"].string("llama"));
   const auto beside = source.find_beside("config.json");
   // A producer's index states both, but they are constants.
   const bool index_guesses = is_from_producer(source.archive) || !states_constants(index["config"]);
-  const auto with_warning = [&](const ModelConfig& config) {
-    options.warn(concat(chooser.objections(), "rope_theta (", config.rope.theta, ") and norm_eps (",
-                        config.norm_epsilon,
+  const auto with_warning = [&](const ModelSpec& spec) {
+    options.warn(concat(chooser.objections(), "rope_theta (", spec.layers[0].attention.rope.theta,
+                        ") and norm_eps (", spec.final_norm_epsilon,
                         ") are guesses in this file, and wrong ones give wrong answers: put the "
-                        "model's config.json beside it, or pass --config"));
-    return config;
+                        "model's config.json beside it, or pass `config_path`"));
+    return spec;
   };
   if (beside && index_guesses) {
-    if (auto config = chooser.try_file(*beside)) {
+    if (auto spec = chooser.try_file(*beside)) {
       const Json file = Json::parse_file(*beside);
       const bool is_enough = stands_alone(JsonField(file)) || states_constants(JsonField(file));
-      return is_enough ? *config : with_warning(*config);
+      return is_enough ? *spec : with_warning(*spec);
     }
   }
-  if (auto config = chooser.try_index()) return index_guesses ? with_warning(*config) : *config;
+  if (auto spec = chooser.try_index()) return index_guesses ? with_warning(*spec) : *spec;
   if (beside && !index_guesses) {
-    if (auto config = chooser.try_file(*beside)) return *config;
+    if (auto spec = chooser.try_file(*beside)) return *spec;
   }
   chooser.give_up();
 }
 
-void warn_of_pruned_norms(const ModelConfig& config, const Inventory& inventory, const Warn& warn) {
-  for (const TensorSpec& spec : tensor_specs(config)) {
+void warn_of_pruned_norms(const ModelSpec& model, const Inventory& inventory, const Warn& warn) {
+  for (const TensorSpec& spec : tensor_specs(model)) {
     const Pattern pattern = inventory.view(spec).encoding.pattern;
     if (spec.role != Role::norm || pattern.n == pattern.m) continue;
     return warn(
-        "this file's norms are pruned, which ruins a model; `lacuna convert --sparsity` on the "
+        "this file's norms are pruned, which ruins a model; `lacuna convert` on the "
         "original model prunes only the projections");
   }
 }
 
-Json write_version_1_config(const ModelConfig& config) {
-  const bool has_plain_layers = std::ranges::all_of(config.layers, [&](LayerSettings layer) {
-    return layer.rotates && (layer.window == 0 || layer.window >= config.trained_context);
-  });
-  const char* obstacle = nullptr;
-  if (!has_plain_layers) obstacle = "a sliding window, or layers without rotary embedding";
-  if (config.rope.scaling != RopeSettings::Scaling::none) obstacle = "rope scaling";
-  if (config.family->has_qk_norm) obstacle = "q/k norms";
-  if (config.family->has_qkv_bias || config.has_attention_bias || config.has_feed_forward_bias) {
-    obstacle = "biases";
-  }
-  if (obstacle != nullptr) {
+Json write_version_1_config(const ModelSpec& model) {
+  if (const char* obstacle = obstacle_to_version_1(model)) {
     fail(ErrorKind::unsupported, "format version 1 cannot describe a model with ", obstacle,
          "; use version 2");
   }
-  return Json::Object{{"hidden_size", config.hidden_size},
-                      {"num_heads", config.heads},
-                      {"num_kv_heads", config.kv_heads},
-                      {"intermediate_size", config.feed_forward_size},
-                      {"vocab_size", config.vocabulary},
-                      {"num_layers", config.layers.size()},
-                      {"max_seq_len", config.trained_context},
-                      {"norm_eps", Json::parse(number_text(config.norm_epsilon))},
-                      {"rope_theta", config.rope.theta}};
+  const LayerSpec& layer = model.layers.front();
+  return Json::Object{{"hidden_size", model.hidden_size},
+                      {"num_heads", layer.attention.heads},
+                      {"num_kv_heads", layer.attention.kv_heads},
+                      {"intermediate_size", layer.feed_forward.width},
+                      {"vocab_size", model.vocabulary},
+                      {"num_layers", model.layers.size()},
+                      {"max_seq_len", model.trained_context},
+                      {"norm_eps", Json::parse(number_text(layer.norm_epsilon))},
+                      {"rope_theta", layer.attention.rope.theta}};
 }
 
 }  // namespace lacuna

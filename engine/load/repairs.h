@@ -8,13 +8,12 @@
 namespace lacuna {
 
 /// Chooses among the config that the user names, config.json beside the file, and the index.
-ModelConfig repair_config(const Source& source, const Inventory& inventory,
-                          const LoadOptions& options);
+ModelSpec repair_spec(const Source& source, const Inventory& inventory, const LoadOptions& options);
 
 /// Warns if a tool has pruned what must not be pruned.
-void warn_of_pruned_norms(const ModelConfig& config, const Inventory& inventory, const Warn& warn);
+void warn_of_pruned_norms(const ModelSpec& model, const Inventory& inventory, const Warn& warn);
 
 /// The config of a version-1 index. Throws if its keys cannot describe this model.
-Json write_version_1_config(const ModelConfig& config);
+Json write_version_1_config(const ModelSpec& model);
 
 }  // namespace lacuna

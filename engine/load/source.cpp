@@ -34,7 +34,7 @@ void merge(std::optional<Archive>& whole, Archive&& part) {
   }
   whole->absorb(std::move(part));
   // As Tensorbit's merge script does: no shard's config speaks for the whole.
-  if (whole->version == 1) {
+  if (whole->container == Container::tbm_1) {
     whole->index.set("config", Json::Object{{"num_layers", whole->tensors.size()}});
   }
 }
@@ -95,26 +95,24 @@ Source open_source(const fs::path& path) {
 
 Source open_shards(const std::vector<fs::path>& paths) {
   if (paths.size() == 1) return open_source(paths.front());
-  Source whole;
+  std::string name;
   std::optional<Archive> archive;
   std::vector<fs::path> folders;
   for (const fs::path& path : paths) {
     Source shard = open_source(path);
-    if (shard.archive.version != 1) {
+    if (shard.archive.container != Container::tbm_1) {
       fail(ErrorKind::invalid_argument, shard.name,
            ": only version-1 .tbm files and folders of .tb files can be merged");
     }
     merge(archive, std::move(shard.archive));
-    whole.name += concat(whole.name.empty() ? "" : " + ", shard.name);
+    name += concat(name.empty() ? "" : " + ", shard.name);
     folders.push_back(shard.folder.value_or(""));
   }
   if (!archive) fail(ErrorKind::invalid_argument, "no model was named");
-  whole.archive = std::move(*archive);
   folders.push_back(folders.front() / "..");
   const auto with_config = std::ranges::find_if(
       folders, [](const fs::path& folder) { return is_file(folder / "config.json"); });
-  whole.folder = with_config != folders.end() ? *with_config : folders.front();
-  return whole;
+  return {name, std::move(*archive), with_config != folders.end() ? *with_config : folders.front()};
 }
 
 Source open_source(Bytes file) {

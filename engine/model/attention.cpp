@@ -2,163 +2,175 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace lacuna {
 namespace {
 
 /// The tokens that meet a segment together, while it is in the first-level cache.
-constexpr size_t kGroupTokens = 8;
+constexpr size_t kRunTokens = 8;
 
-/// A slot for each thread, or for each segment of each KV head.
-size_t slot_count(const ModelConfig& config, size_t threads, size_t context) {
-  return std::max(threads, config.kv_heads * divide_up(context, kSegmentPositions));
+size_t heads_in_group(const AttentionSpec& spec) { return spec.heads / spec.kv_heads; }
+
+/// Where a head of a group is in the queries, and in the output.
+size_t head_offset(const AttentionSpec& spec, size_t row, size_t kv_head, size_t head) {
+  return (row * spec.heads + kv_head * heads_in_group(spec) + head) * spec.head_dim;
 }
 
-size_t weighted_width(const ModelConfig& config) {
-  return padded_dim({CacheType::fp16, config.head_dim});
-}
-
-size_t first_seen(size_t position, size_t window) {
-  return window == 0 || position < window ? 0 : position + 1 - window;
+void merge(const Query& part, size_t head_dim, Query& total) {
+  if (total.weight_sum == 0) {
+    std::copy_n(part.weighted, head_dim, total.weighted);
+    total.top_score = part.top_score;
+    total.weight_sum = part.weight_sum;
+    return;
+  }
+  // Far smaller factors would make subnormal numbers, which are slow.
+  const float fading = std::exp(std::max(-std::abs(total.top_score - part.top_score), -60.0F));
+  const float old_share = part.top_score > total.top_score ? fading : 1;
+  const float new_share = part.top_score > total.top_score ? 1 : fading;
+  for (size_t i = 0; i < head_dim; ++i) {
+    total.weighted[i] = total.weighted[i] * old_share + part.weighted[i] * new_share;
+  }
+  total.weight_sum = total.weight_sum * old_share + part.weight_sum * new_share;
+  total.top_score = std::max(total.top_score, part.top_score);
 }
 
 }  // namespace
 
-Attention::Attention(const ModelConfig& config, Processor processor, size_t context)
-    : processor_(processor),
-      kv_heads_(config.kv_heads),
-      group_heads_(config.heads / config.kv_heads),
-      head_dim_(config.head_dim),
-      slot_queries_(kGroupTokens * group_heads_),
-      queries_(slot_count(config, processor.pool.size(), context) * slot_queries_),
-      slot_sizes_(queries_.size() / slot_queries_),
-      weighted_(queries_.size(), weighted_width(config)),
-      totals_(processor.pool.size() * slot_queries_) {}
-
-uint64_t Attention::memory_needed(const ModelConfig& config, size_t threads, size_t context) {
-  return uint64_t{slot_count(config, threads, context)} * kGroupTokens *
-         (config.heads / config.kv_heads) *
-         (weighted_width(config) * sizeof(float) + sizeof(Query));
+Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena)
+    : backend_(backend), runs_(arena.take<Run>(limits.rows)) {
+  const auto most = [&spec](auto size) {
+    return most_of_any_layer(spec, [&](const LayerSpec& layer) { return size(layer.attention); });
+  };
+  // One for each thread, or for each segment that one run can see.
+  slots_ = most([&](const AttentionSpec& attention) {
+    const size_t seen = limits.context - attention.first_seen(limits.context - 1);
+    return std::max(backend.pool.size(), attention.kv_heads * (seen / kSegmentPositions + 2));
+  });
+  slot_queries_ = kRunTokens * most(heads_in_group);
+  weighted_width_ = padded_dim({{}, most(std::mem_fn(&AttentionSpec::head_dim))});
+  queries_ = arena.take<Query>(uint64_t{slots_} * slot_queries_);
+  slot_sizes_ = arena.take<size_t>(slots_);
+  weighted_ = arena.take<float>(uint64_t{slots_} * slot_queries_ * weighted_width_);
+  totals_ = arena.take<Query>(backend.pool.size() * slot_queries_);
 }
 
 void Attention::run(const Request& request) {
-  if (request.tokens > kGroupTokens) {
-    split_by_tokens(request);
+  const std::span<const Run> runs = find_runs(request);
+  const size_t parts = runs.back().first_part + runs.back().end_segment - runs.back().first_segment;
+  const size_t kv_heads = request.spec.kv_heads;
+  // Few groups would leave threads idle.
+  const bool has_few_groups = runs.size() * kv_heads < 4 * backend_.pool.size();
+  if (has_few_groups && parts > runs.size() && parts * kv_heads <= slots_) {
+    split_by_segments(request, runs, parts);
   } else {
-    split_by_segments(request);
+    split_by_groups(request, runs);
   }
 }
 
-void Attention::split_by_tokens(const Request& request) {
-  const size_t runs = divide_up(request.tokens, kGroupTokens);
-  processor_.pool.for_ranges(kv_heads_ * runs, 1, [&](size_t begin, size_t end, size_t thread) {
-    Query* totals = &totals_[thread * slot_queries_];
+std::span<const Attention::Run> Attention::find_runs(const Request& request) {
+  const std::span<const Row> rows = request.rows;
+  size_t count = 0;
+  for (size_t first = 0, parts = 0; first < rows.size(); ++count) {
+    size_t end = first + 1;
+    while (end < std::min(first + kRunTokens, rows.size()) &&
+           rows[end].cache == rows[first].cache &&
+           rows[end].position == rows[end - 1].position + 1) {
+      ++end;
+    }
+    const size_t first_segment = request.spec.first_seen(rows[first].position) / kSegmentPositions;
+    const size_t end_segment = rows[end - 1].position / kSegmentPositions + 1;
+    runs_[count] = {first, end, first_segment, end_segment, parts};
+    parts += end_segment - first_segment;
+    first = end;
+  }
+  return {runs_, count};
+}
+
+void Attention::split_by_groups(const Request& request, std::span<const Run> runs) {
+  const size_t groups = request.spec.kv_heads * runs.size();
+  backend_.pool.for_ranges(groups, 1, [&](size_t begin, size_t end, size_t thread) {
     for (size_t task = begin; task < end; ++task) {
       // Late tokens cost the most, so they go first.
-      const size_t first = (runs - 1 - task % runs) * kGroupTokens;
-      const Group group{task / runs, first, std::min(first + kGroupTokens, request.tokens)};
-      start(request, group, totals);
-      const auto [first_segment, end_segment] = segments_seen(request, group);
-      for (size_t segment = first_segment; segment < end_segment; ++segment) {
-        merge(attend(request, group, segment, thread), totals);
-      }
-      finish(group, totals);
+      const Group group{runs[runs.size() - 1 - task % runs.size()], task / runs.size()};
+      sum_up(request, group, thread,
+             [&](size_t segment) { return attend(request, group, segment, thread); });
     }
   });
 }
 
-/// A few tokens have too few groups for the threads.
-void Attention::split_by_segments(const Request& request) {
-  const std::pair<size_t, size_t> seen = segments_seen(request, {0, 0, request.tokens});
-  const size_t segments = seen.second - seen.first;
-  processor_.pool.for_each(segments * kv_heads_, [&](size_t slot) {
-    const Group group{slot % kv_heads_, 0, request.tokens};
-    slot_sizes_[slot] = attend(request, group, seen.first + slot / kv_heads_, slot).size();
+void Attention::split_by_segments(const Request& request, std::span<const Run> runs, size_t parts) {
+  const size_t kv_heads = request.spec.kv_heads;
+  backend_.pool.for_each(parts * kv_heads, [&](size_t slot) {
+    const size_t part = slot / kv_heads;
+    const Run& run = std::ranges::upper_bound(runs, part, {}, &Run::first_part)[-1];
+    const size_t segment = run.first_segment + part - run.first_part;
+    slot_sizes_[slot] = attend(request, {run, slot % kv_heads}, segment, slot).size();
   });
-  const size_t grain = segments * request.tokens > 4 ? 1 : kv_heads_;
-  processor_.pool.for_ranges(kv_heads_, grain, [&](size_t begin, size_t end, size_t thread) {
-    Query* totals = &totals_[thread * slot_queries_];
-    for (size_t kv_head = begin; kv_head < end; ++kv_head) {
-      const Group group{kv_head, 0, request.tokens};
-      start(request, group, totals);
-      for (size_t slot = kv_head; slot < segments * kv_heads_; slot += kv_heads_) {
-        merge({&queries_[slot * slot_queries_], slot_sizes_[slot]}, totals);
-      }
-      finish(group, totals);
+  const size_t groups = kv_heads * runs.size();
+  const size_t grain = parts * request.rows.size() > 4 ? 1 : groups;
+  backend_.pool.for_ranges(groups, grain, [&](size_t begin, size_t end, size_t thread) {
+    for (size_t task = begin; task < end; ++task) {
+      const Group group{runs[task / kv_heads], task % kv_heads};
+      sum_up(request, group, thread, [&](size_t segment) {
+        const size_t part = group.run.first_part + segment - group.run.first_segment;
+        const size_t slot = part * kv_heads + group.kv_head;
+        return std::span(queries_ + slot * slot_queries_, slot_sizes_[slot]);
+      });
     }
   });
-}
-
-std::pair<size_t, size_t> Attention::segments_seen(const Request& request, Group group) {
-  return {
-      first_seen(request.first_position + group.first_token, request.window) / kSegmentPositions,
-      divide_up(request.first_position + group.end_token, kSegmentPositions)};
 }
 
 std::span<Query> Attention::attend(const Request& request, Group group, size_t segment,
                                    size_t slot) {
+  const AttentionSpec& spec = request.spec;
   const size_t base = segment * kSegmentPositions;
-  const size_t first_query = slot * slot_queries_;
+  Query* queries = queries_ + slot * slot_queries_;
+  float* weighted = weighted_ + slot * slot_queries_ * weighted_width_;
   size_t count = 0;
-  for (size_t token = group.first_token; token < group.end_token; ++token) {
-    const size_t position = request.first_position + token;
-    const size_t first = std::max(first_seen(position, request.window), base);
+  for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
+    const size_t position = request.rows[row].position;
+    const size_t first = std::max(spec.first_seen(position), base);
     const size_t end = std::min(position + 1, base + kSegmentPositions);
     if (first >= end) continue;
-    for (size_t head = 0; head < group_heads_; ++head, ++count) {
-      const size_t index = (token * kv_heads_ + group.kv_head) * group_heads_ + head;
-      queries_[first_query + count] = {.vector = request.queries + index * head_dim_,
-                                       .first = first - base,
-                                       .end = end - base,
-                                       .weighted = weighted_.row(first_query + count),
-                                       .top_score = 0,
-                                       .weight_sum = 0};
+    for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {
+      queries[count] = {.vector = request.queries + head_offset(spec, row, group.kv_head, head),
+                        .first = first - base,
+                        .end = end - base,
+                        .weighted = weighted + count * weighted_width_,
+                        .top_score = 0,
+                        .weight_sum = 0};
     }
   }
-  processor_.kernels.attend(request.cache.shape, request.cache.segment(group.kv_head, segment),
-                            &queries_[first_query], count);
-  return {&queries_[first_query], count};
+  const LayerCache cache = request.rows[group.run.first_row].cache->layer(request.cache_layer);
+  backend_.kernels.attend(cache.shape, cache.segment(group.kv_head, segment), queries, count);
+  return {queries, count};
 }
 
-/// A total is summed in its place in the output.
-void Attention::start(const Request& request, Group group, Query* totals) const {
-  for (size_t token = group.first_token; token < group.end_token; ++token) {
-    for (size_t head = 0; head < group_heads_; ++head, ++totals) {
-      const size_t offset = ((token * kv_heads_ + group.kv_head) * group_heads_ + head) * head_dim_;
-      *totals = {};
-      totals->vector = request.queries + offset;
-      totals->weighted = request.output + offset;
+template <class Part>
+void Attention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
+  const AttentionSpec& spec = request.spec;
+  // A total is summed in its place in the output.
+  Query* const totals = totals_ + thread * slot_queries_;
+  size_t count = 0;
+  for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
+    for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {
+      const size_t offset = head_offset(spec, row, group.kv_head, head);
+      totals[count] = {};
+      totals[count].vector = request.queries + offset;
+      totals[count].weighted = request.output + offset;
     }
   }
-}
-
-void Attention::merge(std::span<const Query> parts, Query* totals) const {
-  for (const Query& part : parts) {
-    while (totals->vector != part.vector) ++totals;  // Some tokens do not see this segment.
-    Query& total = *totals;
-    if (total.weight_sum == 0) {
-      std::copy_n(part.weighted, head_dim_, total.weighted);
-      total.top_score = part.top_score;
-      total.weight_sum = part.weight_sum;
-      continue;
+  for (size_t segment = group.run.first_segment; segment < group.run.end_segment; ++segment) {
+    Query* total = totals;
+    for (const Query& result : part(segment)) {
+      while (total->vector != result.vector) ++total;  // Some tokens do not see this segment.
+      merge(result, spec.head_dim, *total);
     }
-    // Far smaller factors would make subnormal numbers, which are slow.
-    const float fading = std::exp(std::max(-std::abs(total.top_score - part.top_score), -60.0F));
-    const float old_share = part.top_score > total.top_score ? fading : 1;
-    const float new_share = part.top_score > total.top_score ? 1 : fading;
-    for (size_t i = 0; i < head_dim_; ++i) {
-      total.weighted[i] = total.weighted[i] * old_share + part.weighted[i] * new_share;
-    }
-    total.weight_sum = total.weight_sum * old_share + part.weight_sum * new_share;
-    total.top_score = std::max(total.top_score, part.top_score);
   }
-}
-
-void Attention::finish(Group group, const Query* totals) const {
-  const size_t count = (group.end_token - group.first_token) * group_heads_;
   for (const Query& total : std::span(totals, count)) {
     const float scale = 1 / total.weight_sum;
-    for (size_t i = 0; i < head_dim_; ++i) total.weighted[i] *= scale;
+    for (size_t i = 0; i < spec.head_dim; ++i) total.weighted[i] *= scale;
   }
 }
 

@@ -1,57 +1,61 @@
 #pragma once
 
-#include "engine/model/kv_cache.h"
-#include "engine/runtime/arena.h"
-#include "engine/runtime/multiplier.h"
+#include "engine/model/batch.h"
+#include "engine/runtime/backend.h"
 
 namespace lacuna {
 
-/// Causal grouped-query attention over the cache.
+/// Causal grouped-query attention, each row over its own sequence's cache.
 ///
-/// Each segment of the cache gives a partial result, and those are merged from the first to the
-/// last. So the bits do not depend on how the work was divided.
+/// Each segment of a cache gives a partial result, and those are merged from the first to the
+/// last. So the bits do not depend on how the work was divided, or on the other rows.
 class Attention {
  public:
   struct Request {
-    LayerCache cache;
-    size_t window;
-    size_t first_position;
-    size_t tokens;
-    const float* queries;  ///< [tokens][heads][head_dim]
+    const AttentionSpec& spec;
+    size_t cache_layer;
+    std::span<const Row> rows;
+    const float* queries;  ///< [rows][heads][head_dim]
     float* output;         ///< The same shape.
   };
 
-  Attention(const ModelConfig& config, Processor processor, size_t context);
-  static uint64_t memory_needed(const ModelConfig& config, size_t threads, size_t context);
+  Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena);
 
   void run(const Request& request);
 
  private:
-  /// The heads that share a KV head, for a few tokens.
+  /// A few consecutive tokens of one sequence, and the segments that they see.
+  struct Run {
+    size_t first_row;
+    size_t end_row;
+    size_t first_segment;
+    size_t end_segment;
+    size_t first_part;  ///< The segments of all the runs before it.
+  };
+  /// The query heads that share a KV head, for one run.
   struct Group {
+    const Run& run;
     size_t kv_head;
-    size_t first_token;
-    size_t end_token;
   };
 
-  [[nodiscard]] static std::pair<size_t, size_t> segments_seen(const Request& request, Group group);
+  std::span<const Run> find_runs(const Request& request);
+  void split_by_groups(const Request& request, std::span<const Run> runs);
+  void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
   std::span<Query> attend(const Request& request, Group group, size_t segment, size_t slot);
-  void merge(std::span<const Query> parts, Query* totals) const;
-  void start(const Request& request, Group group, Query* totals) const;
-  void finish(Group group, const Query* totals) const;
-  void split_by_tokens(const Request& request);
-  void split_by_segments(const Request& request);
+  /// Writes a group's output, from the partial results that `part(segment)` gives.
+  template <class Part>
+  void sum_up(const Request& request, Group group, size_t thread, const Part& part);
 
-  Processor processor_;
-  size_t kv_heads_;
-  size_t group_heads_;
-  size_t head_dim_;
-  size_t slot_queries_;
+  Backend& backend_;
+  Run* runs_;
   // A slot has room for one group's results on one segment.
-  std::vector<Query> queries_;
-  std::vector<size_t> slot_sizes_;
-  Buffer weighted_;
-  std::vector<Query> totals_;  ///< A slot for each thread.
+  size_t slots_;
+  size_t slot_queries_;
+  size_t weighted_width_;
+  Query* queries_;
+  size_t* slot_sizes_;
+  float* weighted_;
+  Query* totals_;  ///< A slot for each thread.
 };
 
 }  // namespace lacuna

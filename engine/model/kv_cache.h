@@ -1,55 +1,68 @@
 #pragma once
 
-#include "engine/families/config.h"
-#include "formats/base/pages.h"
+#include <span>
+
+#include "engine/model/spec.h"
+#include "engine/runtime/arena.h"
 #include "kernels/kernels.h"
 
 namespace lacuna {
 
-/// One layer's part of the cache.
+/// One layer's part of a cache: a ring of slots, each with a segment for every KV head.
 struct LayerCache {
   SegmentShape shape;
+  size_t heads;
+  size_t slots;
   uint8_t* data;
-  size_t segment_stride;
+  size_t slot_stride;
 
-  /// Segment number `index` of a KV head.
+  /// The positions from `index` x 128 on. They replace those that are a whole ring earlier.
   [[nodiscard]] uint8_t* segment(size_t head, size_t index) const {
-    return data + index * segment_stride + head * segment_bytes(shape);
+    return data + index % slots * slot_stride + head * segment_bytes(shape);
   }
+  /// Of one segment of all the heads.
+  [[nodiscard]] size_t slot_bytes() const { return heads * segment_bytes(shape); }
 };
 
-/// Keys and values, as [segment][layer][head], so that the part in use is a prefix of the memory
-/// and the rest is never touched.
+struct CacheLimits {
+  CacheType type;
+  size_t context;
+  size_t batch;  ///< The most tokens that are stored before any of them attends.
+};
+
+/// The keys and values of one sequence. A layer with a window keeps only that and one batch.
+///
+/// Layers with equal rings lie together, as [slot][layer][head]. So the part in use is a prefix of
+/// their memory, and the rest is never touched, even where pages are huge.
 class KvCache {
  public:
-  KvCache(const ModelConfig& config, CacheType type, size_t layers, size_t positions)
-      : shape_{type, config.head_dim},
-        layer_bytes_(config.kv_heads * segment_bytes(shape_)),
-        stride_(layers * layer_bytes_),
-        pages_(Pages::allocate(memory_needed(config, type, layers, positions), "the KV cache")) {}
+  KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& arena);
 
-  static uint64_t memory_needed(const ModelConfig& config, CacheType type, size_t layers,
-                                size_t positions) {
-    return uint64_t{divide_up(positions, kSegmentPositions)} * layers * config.kv_heads *
-           segment_bytes({type, config.head_dim});
-  }
+  [[nodiscard]] LayerCache layer(size_t index) const;
 
-  [[nodiscard]] CacheType type() const { return shape_.type; }
+  /// Once the positions before `end` have been stored, the earliest one from which a sequence can
+  /// still go on, other than 0. An earlier one would need keys that the rings have replaced.
+  [[nodiscard]] size_t earliest_restart(size_t end) const;
 
-  [[nodiscard]] LayerCache layer(size_t index) const {
-    return {shape_, pages_.data() + index * layer_bytes_, stride_};
-  }
-
-  /// The memory that holds the first `positions`.
-  [[nodiscard]] std::span<uint8_t> prefix(size_t positions) const {
-    return {pages_.data(), divide_up(positions, kSegmentPositions) * stride_};
-  }
+  /// Takes the first `positions` from a cache of the same model and limits.
+  void copy_start(const KvCache& source, size_t positions);
 
  private:
-  SegmentShape shape_;
-  size_t layer_bytes_;
-  size_t stride_;
-  Pages pages_;
+  struct Ring {
+    size_t slots;
+    size_t widest_window = 0;
+    uint64_t slot_stride = 0;
+    uint8_t* data = nullptr;
+  };
+  struct Place {
+    SegmentShape shape;
+    size_t heads;
+    size_t ring;
+    uint64_t offset;
+  };
+
+  std::vector<Ring> rings_;
+  std::vector<Place> places_;  ///< For each layer.
 };
 
 }  // namespace lacuna

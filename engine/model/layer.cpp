@@ -2,132 +2,136 @@
 
 #include <algorithm>
 
+#include "formats/weights/codec.h"
+
 namespace lacuna {
-namespace {
 
-size_t widest_input(const ModelConfig& config) {
-  return std::max({config.hidden_size, config.query_size(), config.feed_forward_size});
+void DecoderLayer::run_attention(Layer layer, Batch batch, const Observer& observer) {
+  const LayerWeights& weights = layer.weights;
+  normalize(layer, weights.attention_norm, batch, 0);
+  if (observer && !observer(Stage::query_key_value, normed_)) return;
+  multiplier_.multiply(normed_, batch.rows.size(),
+                       {{weights.query, queries_}, {weights.key, keys_}, {weights.value, values_}});
+  encode_positions(layer, batch);
+  store_kv(layer, batch);
+  if (batch.wanted() == 0) return;
+  attention_.run({.spec = layer.spec.attention,
+                  .cache_layer = layer.cache_layer,
+                  .rows = batch.rows.subspan(batch.first_wanted),
+                  .queries = queries_ + batch.first_wanted * layer.spec.attention.query_size(),
+                  .output = attended_});
+  if (observer && !observer(Stage::output, attended_)) return;
+  multiplier_.multiply(attended_, batch.wanted(), {{weights.output, update_}});
+  add_update(layer, batch);
 }
 
-bool stops_at(const Observer& observer, Stage stage, const Buffer& input) {
-  return observer && !observer(stage, input.row(0));
+void DecoderLayer::run_feed_forward(Layer layer, Batch batch, const Observer& observer) {
+  const LayerWeights& weights = layer.weights;
+  if (batch.wanted() == 0) return;
+  normalize(layer, weights.feed_forward_norm, batch, batch.first_wanted);
+  if (observer && !observer(Stage::gate_up, normed_)) return;
+  multiplier_.multiply_gated(normed_, batch.wanted(), {weights.gate, gate_}, {weights.up, up_});
+  if (observer && !observer(Stage::down, gate_)) return;
+  multiplier_.multiply(gate_, batch.wanted(), {{weights.down, update_}});
+  add_update(layer, batch);
 }
 
-}  // namespace
-
-Block::Block(const ModelConfig& config, Processor processor, BlockLimits limits)
-    : config_(config),
-      processor_(processor),
-      multiplier_(processor, limits.batch, widest_input(config)),
-      rotary_(config, processor, limits.batch),
-      attention_(config, processor, limits.context),
-      normed_(limits.batch, config.hidden_size),
-      queries_(limits.batch, config.query_size()),
-      keys_(limits.batch, config.kv_size()),
-      values_(limits.batch, config.kv_size()),
-      attended_(limits.batch, config.query_size()),
-      gate_(limits.batch, config.feed_forward_size),
-      up_(limits.batch, config.feed_forward_size),
-      update_(limits.batch, config.hidden_size) {}
-
-uint64_t Block::memory_needed(const ModelConfig& config, size_t threads, BlockLimits limits) {
-  const uint64_t floats =
-      config.head_dim + 2 * (uint64_t{config.hidden_size} + config.query_size() + config.kv_size() +
-                             config.feed_forward_size);
-  return floats * limits.batch * sizeof(float) +
-         Multiplier::memory_needed(limits.batch, widest_input(config)) +
-         Attention::memory_needed(config, threads, limits.context);
-}
-
-void Block::run_attention(const LayerWeights& weights, LayerSettings settings, LayerCache cache,
-                          Batch batch, const Observer& observer) {
-  normalize(batch.activations, batch.tokens, weights.attention_norm);
-  if (stops_at(observer, Stage::query_key_value, normed_)) return;
-  multiplier_.multiply(normed_.row(0), batch.tokens,
-                       {{weights.query, queries_.row(0)},
-                        {weights.key, keys_.row(0)},
-                        {weights.value, values_.row(0)}});
-  encode_positions(weights, settings, batch);
-  store_kv(cache, batch);
-
-  const size_t tokens = batch.tokens - batch.first_wanted;
-  if (tokens == 0) return;
-  float* activations = batch.activations + batch.first_wanted * config_.hidden_size;
-  attention_.run({.cache = cache,
-                  .window = settings.window,
-                  .first_position = batch.first_position + batch.first_wanted,
-                  .tokens = tokens,
-                  .queries = queries_.row(batch.first_wanted),
-                  .output = attended_.row(0)});
-  if (stops_at(observer, Stage::output, attended_)) return;
-  multiplier_.multiply(attended_.row(0), tokens, {{weights.output, update_.row(0)}});
-  add_update(activations, tokens);
-}
-
-void Block::run_feed_forward(const LayerWeights& weights, Batch batch, const Observer& observer) {
-  const size_t tokens = batch.tokens - batch.first_wanted;
-  if (tokens == 0) return;
-  float* activations = batch.activations + batch.first_wanted * config_.hidden_size;
-  normalize(activations, tokens, weights.feed_forward_norm);
-  if (stops_at(observer, Stage::gate_up, normed_)) return;
-  multiplier_.multiply_gated(normed_.row(0), tokens, {weights.gate, gate_.row(0)},
-                             {weights.up, up_.row(0)});
-  if (stops_at(observer, Stage::down, gate_)) return;
-  multiplier_.multiply(gate_.row(0), tokens, {{weights.down, update_.row(0)}});
-  add_update(activations, tokens);
-}
-
-void Block::run_head(const Weights& weights, const float* activations, size_t tokens,
-                     float* logits) {
-  normalize(activations, tokens, weights.final_norm);
-  multiplier_.multiply(normed_.row(0), tokens, {{weights.head, logits}});
-}
-
-void Block::normalize(const float* activations, size_t tokens, const std::vector<float>& weights) {
-  processor_.pool.for_each(tokens, [&](size_t token) {
-    processor_.kernels.rms_norm(activations + token * weights.size(), weights.data(),
-                                config_.norm_epsilon, weights.size(), normed_.row(token));
+void DecoderLayer::normalize(Layer layer, const std::vector<float>& weights, Batch batch,
+                             size_t first_row) {
+  backend_.pool.for_each(batch.rows.size() - first_row, [&](size_t row) {
+    backend_.kernels.rms_norm(batch.residual + (first_row + row) * hidden_size_, weights.data(),
+                              layer.spec.norm_epsilon, hidden_size_, normed_ + row * hidden_size_);
   });
 }
 
-void Block::encode_positions(const LayerWeights& weights, LayerSettings settings, Batch batch) {
-  rotary_.prepare(batch.first_position, batch.tokens);
-  const auto encode = [&](size_t token, const Buffer& heads, const std::vector<float>& norm) {
-    for (size_t offset = 0; offset < heads.width(); offset += config_.head_dim) {
-      float* head = heads.row(token) + offset;
-      if (!norm.empty()) {
-        processor_.kernels.rms_norm(head, norm.data(), config_.norm_epsilon, norm.size(), head);
+void DecoderLayer::encode_positions(Layer layer, Batch batch) {
+  const AttentionSpec& spec = layer.spec.attention;
+  const size_t half = spec.head_dim / 2;
+  Rotary& rotary = *std::ranges::find_if(rotaries_, [&](auto& one) { return one.serves(spec); });
+  backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
+    const float* turns = rotary.turns(row, batch.rows[row].position);
+    const auto encode = [&](float* heads, size_t width, const std::vector<float>& norm) {
+      for (float* head = heads; head != heads + width; head += spec.head_dim) {
+        if (spec.has_qk_norm) {
+          backend_.kernels.rms_norm(head, norm.data(), layer.spec.norm_epsilon, norm.size(), head);
+        }
+        if (spec.rotates) backend_.kernels.rotate(head, turns, turns + half, half);
       }
-      if (settings.rotates) rotary_.apply(token, head);
-    }
-  };
-  processor_.pool.for_each(batch.tokens, [&](size_t token) {
-    encode(token, queries_, weights.query_norm);
-    encode(token, keys_, weights.key_norm);
+    };
+    float* queries = queries_ + row * spec.query_size();
+    encode(queries, spec.query_size(), layer.weights.query_norm);
+    encode(keys_ + row * spec.kv_size(), spec.kv_size(), layer.weights.key_norm);
+    scale({queries, spec.query_size()}, spec.query_scale);
   });
 }
 
-void Block::store_kv(LayerCache cache, Batch batch) {
+void DecoderLayer::store_kv(Layer layer, Batch batch) {
+  const AttentionSpec& spec = layer.spec.attention;
+  const size_t rows = batch.rows.size();
   // Head by head, since the keys of 32 neighbouring tokens share cache lines.
-  const size_t count = config_.kv_heads * batch.tokens;
-  processor_.pool.for_ranges(count, 32, [&](size_t begin, size_t end, size_t /*thread*/) {
+  backend_.pool.for_ranges(spec.kv_heads * rows, 32, [&](size_t begin, size_t end, size_t) {
     for (size_t task = begin; task < end; ++task) {
-      const size_t head = task / batch.tokens;
-      const size_t token = task % batch.tokens;
-      const size_t position = batch.first_position + token;
-      processor_.kernels.store_kv(cache.shape, cache.segment(head, position / kSegmentPositions),
-                                  position % kSegmentPositions,
-                                  keys_.row(token) + head * config_.head_dim,
-                                  values_.row(token) + head * config_.head_dim);
+      const size_t head = task / rows;
+      const Row& row = batch.rows[task % rows];
+      const size_t offset = task % rows * spec.kv_size() + head * spec.head_dim;
+      const LayerCache cache = row.cache->layer(layer.cache_layer);
+      backend_.kernels.store_kv(cache.shape, cache.segment(head, row.position / kSegmentPositions),
+                                row.position % kSegmentPositions, keys_ + offset, values_ + offset);
     }
   });
 }
 
-void Block::add_update(float* activations, size_t tokens) {
-  processor_.pool.for_each(tokens, [&](size_t token) {
-    processor_.kernels.add(activations + token * update_.width(), update_.row(token),
-                           update_.width());
+void DecoderLayer::add_update(Layer layer, Batch batch) {
+  backend_.pool.for_each(batch.wanted(), [&](size_t row) {
+    float* update = update_ + row * hidden_size_;
+    scale({update, hidden_size_}, layer.spec.residual_scale);
+    backend_.kernels.add(batch.residual + (batch.first_wanted + row) * hidden_size_, update,
+                         hidden_size_);
   });
+}
+
+DecoderLayer::DecoderLayer(const ModelSpec& spec, BatchLimits limits, Backend& backend,
+                           Arena& arena)
+    : hidden_size_(spec.hidden_size),
+      backend_(backend),
+      multiplier_(limits.rows,
+                  most_of_any_layer(spec,
+                                    [&](const LayerSpec& layer) {
+                                      return std::max({hidden_size_, layer.attention.query_size(),
+                                                       layer.feed_forward.width});
+                                    }),
+                  backend, arena),
+      attention_(spec, limits, backend, arena) {
+  const auto take = [&](auto width) {
+    return arena.take<float>(uint64_t{limits.rows} * most_of_any_layer(spec, width));
+  };
+  for (float** rows : {&normed_, &update_}) {
+    *rows = take([this](const LayerSpec&) { return hidden_size_; });
+  }
+  for (float** rows : {&queries_, &attended_}) {
+    *rows = take([](const LayerSpec& layer) { return layer.attention.query_size(); });
+  }
+  for (float** rows : {&keys_, &values_}) {
+    *rows = take([](const LayerSpec& layer) { return layer.attention.kv_size(); });
+  }
+  for (float** rows : {&gate_, &up_}) {
+    *rows = take([](const LayerSpec& layer) { return layer.feed_forward.width; });
+  }
+  for (const LayerSpec& layer : spec.layers) {
+    if (std::ranges::none_of(rotaries_, [&](auto& one) { return one.serves(layer.attention); })) {
+      rotaries_.emplace_back(layer.attention, limits.rows, arena);
+    }
+  }
+}
+
+void embed(const ModelSpec& spec, const Weights& weights, Token token, float* residual) {
+  decode(weights.embedding, static_cast<size_t>(token), 0, spec.hidden_size, residual);
+  scale({residual, spec.hidden_size}, spec.embedding_scale);
+}
+
+void scale(std::span<float> numbers, float factor) {
+  if (factor == 1) return;
+  for (float& number : numbers) number *= factor;
 }
 
 }  // namespace lacuna

@@ -6,53 +6,43 @@
 
 namespace lacuna {
 
-struct BlockLimits {
-  size_t batch;  ///< The most tokens in one call.
-  size_t context;
+struct Layer {
+  const LayerSpec& spec;
+  const LayerWeights& weights;
+  size_t cache_layer;  ///< Which part of each row's cache is this layer's.
 };
 
-/// Consecutive tokens of a sequence.
-struct Batch {
-  float* activations;  ///< [tokens][hidden], changed in place.
-  size_t first_position;
-  size_t tokens;
-  size_t first_wanted = 0;  ///< Earlier tokens only leave their keys and values in the cache.
-};
-
-/// The four inputs of a layer's projections.
-enum class Stage { query_key_value, output, gate_up, down };
-
-/// Sees an input, [tokens][cols], before it is multiplied. Returns false to stop there.
+/// Sees an input, [rows][cols], before it is multiplied. Returns false to stop there.
 using Observer = std::function<bool(Stage stage, const float* input)>;
 
-/// One layer of the decoder, as a function of its weights; this holds only scratch memory.
-class Block {
+/// Runs any layer of one model, for inference and for calibration. It holds only scratch memory.
+class DecoderLayer {
  public:
-  Block(const ModelConfig& config, Processor processor, BlockLimits limits);
-  static uint64_t memory_needed(const ModelConfig& config, size_t threads, BlockLimits limits);
+  DecoderLayer(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena);
 
   /// The first half of a layer.
-  void run_attention(const LayerWeights& weights, LayerSettings settings, LayerCache cache,
-                     Batch batch, const Observer& observer = nullptr);
+  void run_attention(Layer layer, Batch batch, const Observer& observer = nullptr);
   /// The second half.
-  void run_feed_forward(const LayerWeights& weights, Batch batch,
-                        const Observer& observer = nullptr);
-
-  /// The last step of a model: `logits` gets [tokens][vocabulary].
-  void run_head(const Weights& weights, const float* activations, size_t tokens, float* logits);
+  void run_feed_forward(Layer layer, Batch batch, const Observer& observer = nullptr);
 
  private:
-  void normalize(const float* activations, size_t tokens, const std::vector<float>& weights);
-  void encode_positions(const LayerWeights& weights, LayerSettings settings, Batch batch);
-  void store_kv(LayerCache cache, Batch batch);
-  void add_update(float* activations, size_t tokens);
+  void normalize(Layer layer, const std::vector<float>& weights, Batch batch, size_t first_row);
+  void encode_positions(Layer layer, Batch batch);
+  void store_kv(Layer layer, Batch batch);
+  void add_update(Layer layer, Batch batch);
 
-  const ModelConfig& config_;
-  Processor processor_;
+  size_t hidden_size_;
+  Backend& backend_;
   Multiplier multiplier_;
-  Rotary rotary_;
   Attention attention_;
-  Buffer normed_, queries_, keys_, values_, attended_, gate_, up_, update_;
+  std::vector<Rotary> rotaries_;
+  // Each is [rows][its width in the layer that runs].
+  float *normed_, *queries_, *keys_, *values_, *attended_, *gate_, *up_, *update_;
 };
+
+/// The first step of a model: writes one token's residual.
+void embed(const ModelSpec& spec, const Weights& weights, Token token, float* residual);
+
+void scale(std::span<float> numbers, float factor);
 
 }  // namespace lacuna

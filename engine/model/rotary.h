@@ -1,28 +1,29 @@
 #pragma once
 
-#include "engine/families/config.h"
+#include "engine/model/spec.h"
 #include "engine/runtime/arena.h"
-#include "engine/runtime/multiplier.h"
 
 namespace lacuna {
 
-/// Rotary embedding for the tokens of one batch.
+/// The angles of rotary embedding for the rows of a batch. Layers with the same settings share
+/// them.
 class Rotary {
  public:
-  Rotary(const ModelConfig& config, Processor processor, size_t max_tokens);
+  Rotary(const AttentionSpec& spec, size_t rows, Arena& arena);
 
-  /// Computes the angles, unless they are those of the last call.
-  void prepare(size_t first_position, size_t tokens);
+  [[nodiscard]] bool serves(const AttentionSpec& spec) const {
+    return spec.rope == rope_ && spec.head_dim == 2 * frequencies_.size();
+  }
 
-  /// Turns one head of the batch's token number `token`.
-  void apply(size_t token, float* head) const;
+  /// head_dim / 2 cosines, then as many sines. They are computed unless the row had this position
+  /// the last time. Threads may ask for different rows at once.
+  const float* turns(size_t row, size_t position);
 
  private:
-  Processor processor_;
+  RopeSpec rope_;
   std::vector<float> frequencies_;
-  Buffer turns_;  ///< For each token, the cosines and then the sines.
-  size_t first_position_ = 0;
-  size_t tokens_ = 0;
+  float* turns_;
+  std::vector<size_t> positions_;
 };
 
 }  // namespace lacuna

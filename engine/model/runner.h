@@ -1,39 +1,57 @@
 #pragma once
 
 #include "engine/model/layer.h"
-#include "engine/token.h"
+#include "engine/model/sequence.h"
 
 namespace lacuna {
 
-/// The whole model over one sequence. It allocates nothing after its construction.
-class Decoder {
+/// One sequence's share of a pass.
+struct Work {
+  Sequence* sequence;
+  size_t count;   ///< Of its pending tokens.
+  size_t wanted;  ///< Of those, the last so many get logits.
+};
+
+/// Takes any number of sequences through one pass over the weights, prompts and single tokens
+/// alike. A token's logits are the same to the bit whatever else is in the pass. It allocates
+/// nothing after its construction.
+class Runner {
  public:
-  /// More gain nothing, and the scratch memory grows with it.
-  static constexpr size_t kMaxBatch = 256;
+  /// More rows gain nothing, and the scratch memory grows with them.
+  static constexpr size_t kMaxRows = 256;
 
-  /// `config` and `weights` must outlive this.
-  Decoder(const ModelConfig& config, const Weights& weights, Processor processor, size_t context,
-          CacheType cache_type);
+  /// The references must outlive this.
+  Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits, Backend& backend,
+         Arena& arena);
 
-  /// Private memory with a full cache.
-  static uint64_t memory_needed(const ModelConfig& config, size_t threads, size_t context,
-                                CacheType cache_type);
+  [[nodiscard]] size_t max_rows() const { return max_rows_; }
 
-  /// Runs valid tokens that fit the context, from `position` on; the cache must hold those before.
-  /// `logits` gets a row for each of the last `wanted`. `keep_going` is asked before each layer.
-  /// Returns how many tokens are now in the cache, which is all unless it said no.
-  size_t run(Tokens tokens, size_t position, size_t wanted, float* logits,
-             const std::function<bool()>& keep_going = nullptr);
+  /// One pass, of at most `max_rows` tokens, with each sequence at most once. `logits` gets the
+  /// wanted rows in their order. `keep_going` is asked before each layer; if it says no, the tokens
+  /// stay pending, and the result is false.
+  bool run(std::span<const Work> works, float* logits,
+           const std::function<bool()>& keep_going = nullptr);
 
-  [[nodiscard]] const KvCache& cache() const { return cache_; }
+  /// Appends tokens to one sequence, and computes all that is pending in as many passes as it
+  /// takes. `logits` gets a row for each of the last `wanted`. If this throws, nothing is appended.
+  void feed(Sequence& sequence, Tokens tokens, size_t wanted = 0, float* logits = nullptr);
+
+  /// Throws if any of these logits is NaN or infinite.
+  void expect_finite(const float* logits, size_t rows) const;
 
  private:
-  const ModelConfig& config_;
+  Batch gather(std::span<const Work> works);
+  void run_head(Batch batch, float* logits);
+
+  const ModelSpec& spec_;
   const Weights& weights_;
-  Processor processor_;
-  KvCache cache_;
-  Block block_;
-  Buffer activations_;
+  Backend& backend_;
+  size_t max_rows_;
+  DecoderLayer layer_;
+  Multiplier head_;
+  Row* rows_;
+  Token* tokens_;
+  float* residual_;
 };
 
 }  // namespace lacuna

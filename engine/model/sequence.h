@@ -1,78 +1,53 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "engine/load/loaded_model.h"
-#include "engine/model/runner.h"
-#include "kernels/tiers.h"
+#include "engine/model/kv_cache.h"
+#include "engine/token.h"
 
 namespace lacuna {
 
-struct SequenceOptions {
-  size_t context = 0;  ///< 0: the model's, at most kDefaultContext, and less if memory is short.
-  size_t threads = 0;
-  std::string isa = {};
-  CacheType cache_type = CacheType::fp16;
-};
-
-constexpr size_t kDefaultContext = 4096;
-
-/// Chooses the context, or says why the one that was asked for cannot be had.
-size_t fit_context(const ModelConfig& config, uint64_t weight_bytes, const SequenceOptions& options,
-                   std::optional<uint64_t> free_memory, const Warn& warn);
-
-/// Tokens, their cache, and the threads that extend it. One caller at a time.
+/// The state of one text: its tokens, and the cache of those that a Runner has computed. The others
+/// are *pending*.
 class Sequence {
  public:
-  /// The most rows of logits that `extend` keeps.
-  static constexpr size_t kMaxKeptLogits = 8;
+  /// `spec` and `arena` must outlive this.
+  Sequence(const ModelSpec& spec, CacheLimits limits, Arena& arena);
 
-  /// `model` must outlive this.
-  Sequence(const LoadedModel& model, const SequenceOptions& options);
-
-  /// Private memory with a full cache.
-  static uint64_t memory_needed(const ModelConfig& config, size_t threads, size_t context,
-                                CacheType cache_type);
-
-  [[nodiscard]] const LoadedModel& model() const { return model_; }
-  [[nodiscard]] Tier tier() const { return tier_; }
-  [[nodiscard]] size_t threads() const { return pool_.size(); }
-  [[nodiscard]] size_t context() const { return context_; }
-  [[nodiscard]] Tokens tokens() const { return tokens_; }
-  [[nodiscard]] CacheType cache_type() const { return decoder_.cache().type(); }
+  [[nodiscard]] Tokens tokens() const { return {tokens_, size_}; }
+  [[nodiscard]] size_t cached() const { return cached_; }
+  [[nodiscard]] size_t pending() const { return size_ - cached_; }
+  [[nodiscard]] const KvCache& cache() const { return cache_; }
 
   /// Throws unless the tokens are the model's, and fit after `position` others.
   void check(Tokens tokens, size_t position) const;
-  /// Appends tokens, and keeps the logits of the last `kept`. If `keep_going` says no, it returns
-  /// false, with only some of them appended.
-  bool extend(Tokens tokens, size_t kept, const std::function<bool()>& keep_going = nullptr);
-  /// Appends tokens, and writes a row of logits for each.
-  void extend_with_logits(Tokens tokens, float* logits);
-  /// What follows the token at `position`: one whose logits were kept, or the last.
-  std::span<const float> logits_at(size_t position);
-  /// Keeps the first `count` tokens.
+  /// Checks them first.
+  void append(Tokens tokens);
+  /// Keeps the first `count` tokens. They are all pending again if a window has moved past them.
   void rewind(size_t count);
 
-  /// The cache of the tokens, cleared of whatever was rewound.
-  Bytes cache_bytes();
-  /// Takes over what `tokens` and `cache_bytes` gave for this model and cache type.
-  void adopt(Tokens tokens, Bytes cache);
+  /// How many tokens this has in common with the start of `other`.
+  [[nodiscard]] size_t common_start(Tokens other) const;
+  /// How many tokens would stay cached after `rewind(count)`.
+  [[nodiscard]] size_t reusable(size_t count) const;
+  /// Becomes the first `count` tokens of another sequence, where they must be reusable.
+  void copy_start(const Sequence& source, size_t count);
+
+  // For those who write the cache.
+
+  /// Comes before the next `count` pending tokens are stored, since they may replace others.
+  void expect_stores(size_t count);
+  void mark_cached(size_t count) { cached_ += count; }
+  /// Makes these checked tokens the cached ones. The caller fills in what `earliest_restart` and
+  /// the positions after it need.
+  void adopt(Tokens tokens, size_t earliest_restart);
 
  private:
-  void check_finite(const float* logits, size_t rows) const;
-
-  const LoadedModel& model_;
-  Tier tier_;
-  ThreadPool pool_;
+  size_t vocabulary_;
   size_t context_;
-  Decoder decoder_;
-  std::vector<Token> tokens_;
-  Buffer logits_;
-  // The positions that logits_ has rows for.
-  size_t first_kept_ = 0;
-  size_t end_kept_ = 0;
+  KvCache cache_;
+  Token* tokens_;
+  size_t size_ = 0;
+  size_t cached_ = 0;
+  size_t earliest_restart_ = 0;
 };
 
 }  // namespace lacuna

@@ -8,44 +8,39 @@ namespace {
 
 /// The one list of a model's tensors. Calls `matrix(spec, Tensor&)` or `vector(spec, floats&)`.
 template <class Matrix, class Vector>
-void visit_tensors(const ModelConfig& config, Weights& weights, Matrix matrix, Vector vector) {
-  const size_t hidden = config.hidden_size;
-  const size_t inner = config.feed_forward_size;
-  const bool qkv_bias = config.has_attention_bias || config.family->has_qkv_bias;
-  matrix({std::string(kEmbeddingName), Role::embedding, config.vocabulary, hidden},
+void visit_tensors(const ModelSpec& spec, Weights& weights, Matrix matrix, Vector vector) {
+  const size_t hidden = spec.hidden_size;
+  matrix({std::string(kEmbeddingName), Role::embedding, spec.vocabulary, hidden},
          weights.embedding);
-  weights.layers.resize(config.layers.size());
-  for (size_t index = 0; index < config.layers.size(); ++index) {
+  weights.layers.resize(spec.layers.size());
+  for (size_t index = 0; index < spec.layers.size(); ++index) {
+    LayerWeights& layer = weights.layers[index];
     const auto norm = [&](const char* name, size_t size, std::vector<float>& target) {
       vector({layer_tensor_name(index, name) + ".weight", Role::norm, 1, size}, target);
     };
-    const auto projection = [&](const char* name, size_t rows, size_t cols, bool has_bias,
-                                Projection& target) {
-      const std::string stem = layer_tensor_name(index, name);
-      matrix({stem + ".weight", Role::projection, rows, cols}, target.weights);
-      if (has_bias) vector({stem + ".bias", Role::bias, 1, rows}, target.bias);
+    const auto projections = [&, all = projections_of(spec, index)](Stage wanted) {
+      for (const auto& [stem, member, stage, rows, cols, has_bias] : all) {
+        if (stage != wanted) continue;
+        matrix({stem + ".weight", Role::projection, rows, cols}, (layer.*member).weights);
+        if (has_bias) vector({stem + ".bias", Role::bias, 1, rows}, (layer.*member).bias);
+      }
     };
-    LayerWeights& layer = weights.layers[index];
     norm("input_layernorm", hidden, layer.attention_norm);
-    projection("self_attn.q_proj", config.query_size(), hidden, qkv_bias, layer.query);
-    projection("self_attn.k_proj", config.kv_size(), hidden, qkv_bias, layer.key);
-    projection("self_attn.v_proj", config.kv_size(), hidden, qkv_bias, layer.value);
-    if (config.family->has_qk_norm) {
-      norm("self_attn.q_norm", config.head_dim, layer.query_norm);
-      norm("self_attn.k_norm", config.head_dim, layer.key_norm);
+    projections(Stage::query_key_value);
+    if (const AttentionSpec& attention = spec.layers[index].attention; attention.has_qk_norm) {
+      norm("self_attn.q_norm", attention.head_dim, layer.query_norm);
+      norm("self_attn.k_norm", attention.head_dim, layer.key_norm);
     }
-    projection("self_attn.o_proj", hidden, config.query_size(), config.has_attention_bias,
-               layer.output);
+    projections(Stage::output);
     norm("post_attention_layernorm", hidden, layer.feed_forward_norm);
-    projection("mlp.gate_proj", inner, hidden, config.has_feed_forward_bias, layer.gate);
-    projection("mlp.up_proj", inner, hidden, config.has_feed_forward_bias, layer.up);
-    projection("mlp.down_proj", hidden, inner, config.has_feed_forward_bias, layer.down);
+    projections(Stage::gate_up);
+    projections(Stage::down);
   }
   vector({std::string(kFinalNormName), Role::norm, 1, hidden}, weights.final_norm);
-  if (config.ties_embeddings) {
+  if (spec.ties_embeddings) {
     weights.head.weights = weights.embedding;
   } else {
-    matrix({std::string(kHeadName), Role::head, config.vocabulary, hidden}, weights.head.weights);
+    matrix({std::string(kHeadName), Role::head, spec.vocabulary, hidden}, weights.head.weights);
   }
 }
 
@@ -55,22 +50,43 @@ std::string layer_tensor_name(size_t layer, std::string_view rest) {
   return concat(kLayerPrefix, layer, '.', rest);
 }
 
-std::vector<TensorSpec> tensor_specs(const ModelConfig& config) {
+std::vector<ProjectionSpec> projections_of(const ModelSpec& spec, size_t layer) {
+  const AttentionSpec& attention = spec.layers[layer].attention;
+  const size_t hidden = spec.hidden_size;
+  const size_t queries = attention.query_size();
+  const size_t keys = attention.kv_size();
+  const bool qkv_bias = attention.has_qkv_bias;
+  const auto [inner, inner_bias] = spec.layers[layer].feed_forward;
+  using Of = LayerWeights;
+  std::vector<ProjectionSpec> projections{
+      {"self_attn.q_proj", &Of::query, Stage::query_key_value, queries, hidden, qkv_bias},
+      {"self_attn.k_proj", &Of::key, Stage::query_key_value, keys, hidden, qkv_bias},
+      {"self_attn.v_proj", &Of::value, Stage::query_key_value, keys, hidden, qkv_bias},
+      {"self_attn.o_proj", &Of::output, Stage::output, hidden, queries, attention.has_output_bias},
+      {"mlp.gate_proj", &Of::gate, Stage::gate_up, inner, hidden, inner_bias},
+      {"mlp.up_proj", &Of::up, Stage::gate_up, inner, hidden, inner_bias},
+      {"mlp.down_proj", &Of::down, Stage::down, hidden, inner, inner_bias}};
+  for (ProjectionSpec& projection : projections) {
+    projection.stem = layer_tensor_name(layer, projection.stem);
+  }
+  return projections;
+}
+
+std::vector<TensorSpec> tensor_specs(const ModelSpec& spec) {
   std::vector<TensorSpec> specs;
-  const auto list = [&specs](const TensorSpec& spec, auto& /*target*/) { specs.push_back(spec); };
+  const auto list = [&specs](const TensorSpec& one, auto& /*target*/) { specs.push_back(one); };
   Weights unused;
-  visit_tensors(config, unused, list, list);
+  visit_tensors(spec, unused, list, list);
   return specs;
 }
 
-Weights bind_weights(const ModelConfig& config,
-                     const std::function<Tensor(const TensorSpec&)>& find) {
+Weights bind_weights(const ModelSpec& spec, const std::function<Tensor(const TensorSpec&)>& find) {
   Weights weights;
   visit_tensors(
-      config, weights, [&](const TensorSpec& spec, Tensor& target) { target = find(spec); },
-      [&](const TensorSpec& spec, std::vector<float>& target) {
-        target.resize(spec.cols);
-        decode(find(spec), 0, 0, spec.cols, target.data());
+      spec, weights, [&](const TensorSpec& wanted, Tensor& target) { target = find(wanted); },
+      [&](const TensorSpec& wanted, std::vector<float>& target) {
+        target.resize(wanted.cols);
+        decode(find(wanted), 0, 0, wanted.cols, target.data());
       });
   return weights;
 }

@@ -3,8 +3,9 @@
 
 #include <functional>
 
-#include "engine/families/config.h"
+#include "engine/model/spec.h"
 #include "engine/runtime/multiplier.h"
+#include "engine/token.h"
 
 namespace lacuna {
 
@@ -28,6 +29,21 @@ struct Weights {
   Projection head;
 };
 
+/// The inputs of a layer's projections, in the order in which they arise.
+enum class Stage { query_key_value, output, gate_up, down };
+
+struct ProjectionSpec {
+  std::string stem;  ///< Its tensors' names end in ".weight" and ".bias".
+  Projection LayerWeights::*member;
+  Stage stage;
+  size_t rows;
+  size_t cols;
+  bool has_bias;
+};
+
+/// In the order of use.
+std::vector<ProjectionSpec> projections_of(const ModelSpec& spec, size_t layer);
+
 enum class Role { embedding, head, projection, norm, bias };
 
 struct TensorSpec {
@@ -37,12 +53,11 @@ struct TensorSpec {
   size_t cols;
 };
 
-/// Every tensor that the config calls for, in the order of use. A tied model has no head.
-std::vector<TensorSpec> tensor_specs(const ModelConfig& config);
+/// Every tensor that the spec calls for, in the order of use. A tied model has no head.
+std::vector<TensorSpec> tensor_specs(const ModelSpec& spec);
 
 /// `find` gives a tensor of the spec's shape. Matrices stay views; vectors are decoded.
-Weights bind_weights(const ModelConfig& config,
-                     const std::function<Tensor(const TensorSpec&)>& find);
+Weights bind_weights(const ModelSpec& spec, const std::function<Tensor(const TensorSpec&)>& find);
 
 std::string layer_tensor_name(size_t layer, std::string_view rest);
 

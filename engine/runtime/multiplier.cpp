@@ -1,28 +1,28 @@
 #include "engine/runtime/multiplier.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "kernels/tiers.h"
+#include "formats/weights/tiled.h"
 
 namespace lacuna {
 namespace {
 
-size_t input_form(const Tensor& weights) { return weights.encoding.pattern.m == 0 ? 0 : 1; }
+bool is_tiled(const Tensor& weights) { return weights.encoding.layout == Layout::tiled; }
+
+/// The place in kInputForms of the form that tiled weights need.
+size_t form_index(const Tensor& weights) {
+  return std::ranges::find(kInputForms, tiled::format_of(weights.encoding).input) - kInputForms;
+}
 
 }  // namespace
 
-Multiplier::Multiplier(Processor processor, size_t max_tokens, size_t max_cols)
-    : processor_(processor) {
-  for (Pages& pages : quantized_) {
-    pages = Pages::allocate(
-        max_tokens * processor.kernels.quantized_bytes(max_cols, InputForm::gathered),
-        "activations");
-  }
-}
-
-uint64_t Multiplier::memory_needed(size_t max_tokens, size_t max_cols) {
-  return uint64_t{2} * max_tokens *
-         choose_tier().kernels->quantized_bytes(max_cols, InputForm::gathered);
+Multiplier::Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena)
+    : backend_(backend) {
+  std::ranges::transform(kInputForms, quantized_.begin(), [&](InputForm form) {
+    return arena.take<uint8_t>(uint64_t{max_tokens} *
+                               backend.kernels.quantized_bytes(max_cols, form));
+  });
 }
 
 void Multiplier::multiply(const float* input, size_t tokens,
@@ -32,7 +32,7 @@ void Multiplier::multiply(const float* input, size_t tokens,
   for (const Target& target : targets) {
     all_rows += round_up(target.projection.weights.rows, kRowGrain);
   }
-  processor_.pool.for_ranges(all_rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
+  backend_.pool.for_ranges(all_rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
     size_t start = 0;
     for (const Target& target : targets) {
       const size_t rows = target.projection.weights.rows;
@@ -48,29 +48,28 @@ void Multiplier::multiply(const float* input, size_t tokens,
 void Multiplier::multiply_gated(const float* input, size_t tokens, Target gate, Target up) {
   quantize(input, tokens, {gate, up});
   const size_t rows = gate.projection.weights.rows;
-  processor_.pool.for_ranges(rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
+  backend_.pool.for_ranges(rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
     multiply_range(input, tokens, gate, begin, end);
     multiply_range(input, tokens, up, begin, end);
     for (size_t first = begin; first < tokens * rows; first += rows) {
-      processor_.kernels.swiglu(gate.output + first, up.output + first, end - begin);
+      backend_.kernels.swiglu(gate.output + first, up.output + first, end - begin);
     }
   });
 }
 
 void Multiplier::quantize(const float* input, size_t tokens,
                           std::initializer_list<Target> targets) {
-  std::array<bool, 2> is_done{};
+  std::array<bool, std::size(kInputForms)> is_done{};
   for (const Target& target : targets) {
     const Tensor& weights = target.projection.weights;
-    const size_t form = input_form(weights);
-    if (weights.encoding.layout != Layout::tiled || is_done[form]) continue;
-    is_done[form] = true;
+    if (!is_tiled(weights)) continue;
+    const size_t form = form_index(weights);
+    if (std::exchange(is_done[form], true)) continue;
     // Eight neighbours share cache lines of the result.
-    processor_.pool.for_ranges(tokens, 8, [&](size_t begin, size_t end, size_t) {
+    backend_.pool.for_ranges(tokens, 8, [&](size_t begin, size_t end, size_t) {
       for (size_t token = begin; token < end; ++token) {
-        processor_.kernels.quantize(input + token * weights.cols, weights.cols, token, tokens,
-                                    form == 1 ? InputForm::gathered : InputForm::in_order,
-                                    quantized_[form].data());
+        backend_.kernels.quantize(input + token * weights.cols, weights.cols, token, tokens,
+                                  kInputForms[form], quantized_[form]);
       }
     });
   }
@@ -78,16 +77,15 @@ void Multiplier::quantize(const float* input, size_t tokens,
 
 void Multiplier::multiply_range(const float* input, size_t tokens, Target target, size_t first_row,
                                 size_t end_row) const {
-  const Kernels& kernels = processor_.kernels;
+  const Kernels& kernels = backend_.kernels;
   const auto& [weights, bias] = target.projection;
   const Product product{.weights = &weights,
                         .input = input,
-                        .quantized = quantized_[input_form(weights)].data(),
+                        .quantized = is_tiled(weights) ? quantized_[form_index(weights)] : nullptr,
                         .tokens = tokens,
                         .output = target.output,
                         .output_stride = weights.rows};
-  const bool is_tiled = weights.encoding.layout == Layout::tiled;
-  (is_tiled ? kernels.multiply_tiles : kernels.multiply_rows)(product, first_row, end_row);
+  (is_tiled(weights) ? kernels.multiply_tiles : kernels.multiply_rows)(product, first_row, end_row);
   if (bias.empty()) return;
   for (size_t token = 0; token < tokens; ++token) {
     kernels.add(target.output + token * weights.rows + first_row, &bias[first_row],

@@ -4,17 +4,10 @@
 #include <initializer_list>
 #include <vector>
 
-#include "engine/runtime/thread_pool.h"
-#include "formats/base/pages.h"
-#include "kernels/kernels.h"
+#include "engine/runtime/arena.h"
+#include "engine/runtime/backend.h"
 
 namespace lacuna {
-
-/// What a computation runs on.
-struct Processor {
-  const Kernels& kernels;
-  ThreadPool& pool;
-};
 
 struct Projection {
   Tensor weights;
@@ -29,8 +22,7 @@ class Multiplier {
     float* output;  ///< [tokens][rows]
   };
 
-  Multiplier(Processor processor, size_t max_tokens, size_t max_cols);
-  static uint64_t memory_needed(size_t max_tokens, size_t max_cols);
+  Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena);
 
   /// Several projections of one input, [tokens][cols], as one job.
   void multiply(const float* input, size_t tokens, std::initializer_list<Target> targets);
@@ -43,8 +35,8 @@ class Multiplier {
   void multiply_range(const float* input, size_t tokens, Target target, size_t first_row,
                       size_t end_row) const;
 
-  Processor processor_;
-  std::array<Pages, 2> quantized_;  ///< For dense and for sparse weights.
+  Backend& backend_;
+  std::array<uint8_t*, std::size(kInputForms)> quantized_{};
 };
 
 }  // namespace lacuna

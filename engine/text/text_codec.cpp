@@ -10,7 +10,7 @@ namespace {
 Tokenizer read_tokenizer(const TextFiles& files) {
   if (files.tokenizer.empty()) {
     fail(ErrorKind::io,
-         "it has no tokenizer: put the model's tokenizer.json beside it, or pass --tokenizer");
+         "it has no tokenizer: put the model's tokenizer.json beside it, or pass `tokenizer_path`");
   }
   return about(files.tokenizer_origin, [&] {
     refuse_foreign_file(as_bytes(files.tokenizer), "a tokenizer.json");
@@ -21,7 +21,7 @@ Tokenizer read_tokenizer(const TextFiles& files) {
 
 }  // namespace
 
-Language::Language(const TextFiles& files)
+TextCodec::TextCodec(const TextFiles& files)
     : tokenizer_(read_tokenizer(files)),
       settings_(files.settings),
       stop_tokens_(files.stop_tokens) {
@@ -38,23 +38,23 @@ Language::Language(const TextFiles& files)
   }
 }
 
-bool Language::is_stop_token(Token token) const {
+bool TextCodec::is_stop_token(Token token) const {
   return std::ranges::find(stop_tokens_, token) != stop_tokens_.end();
 }
 
-const ChatTemplate& Language::chat_template() const {
+const ChatTemplate& TextCodec::chat_template() const {
   if (settings_.chat_template.empty()) {
     fail(ErrorKind::unsupported,
          "the model has no chat template, so it can only continue a text; if it is a chat model, "
-         "pass --tokenizer with the folder that has its tokenizer_config.json");
+         "pass `tokenizer_path` with the folder that has its tokenizer_config.json");
   }
   const std::lock_guard lock(mutex_);
   if (!chat_template_) chat_template_ = std::make_unique<const ChatTemplate>(settings_);
   return *chat_template_;
 }
 
-std::vector<Token> Language::encode_chat(std::span<const ChatMessage> messages,
-                                         bool asks_for_answer) const {
+std::vector<Token> TextCodec::encode_chat(std::span<const ChatMessage> messages,
+                                          bool asks_for_answer) const {
   return tokenizer_.encode_bare(chat_template().render(messages, asks_for_answer));
 }
 

@@ -9,10 +9,10 @@
 namespace lacuna {
 
 /// How a model reads and writes: its tokenizer, chat template and stop tokens.
-class Language {
+class TextCodec {
  public:
   /// Throws if there is no tokenizer.
-  explicit Language(const TextFiles& files);
+  explicit TextCodec(const TextFiles& files);
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool is_stop_token(Token token) const;

@@ -67,7 +67,7 @@ void read_folder(const fs::path& folder, TextFiles& files) {
 void read_archive(const Archive& archive, TextFiles& files) {
   const JsonField index(archive.index);
   add_stop_tokens(index["config"]["eos_token_id"], files);
-  if (archive.version < 2) return;
+  if (archive.container != Container::tbm_2) return;
   fill_settings(index["text"], files.settings);
   add_stop_tokens(index["text"]["stop_tokens"], files);
   if (files.tokenizer.empty() && archive.tokenizer) {

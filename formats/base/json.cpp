@@ -219,8 +219,13 @@ const Json* Json::find(std::string_view key) const {
 void Json::set(std::string_view key, Json value) {
   if (get<Object>() == nullptr) value_ = Object();
   auto& members = std::get<Object>(value_);
-  std::erase_if(members, [key](const auto& member) { return member.first == key; });
-  members.emplace_back(key, std::move(value));
+  bool is_new = true;
+  for (auto& [name, member] : members) {
+    if (name != key) continue;
+    member = value;
+    is_new = false;
+  }
+  if (is_new) members.emplace_back(key, std::move(value));
 }
 
 }  // namespace lacuna

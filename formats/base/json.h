@@ -62,7 +62,7 @@ class Json {
   /// A member, or null. Of equal keys the last counts, as in Python.
   [[nodiscard]] const Json* find(std::string_view key) const;
 
-  /// Adds or replaces a member. A value that is no object becomes one.
+  /// Adds a member, or replaces it where it stands. A value that is no object becomes one.
   void set(std::string_view key, Json value);
 
  private:

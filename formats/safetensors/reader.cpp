@@ -83,7 +83,7 @@ Archive read_safetensors(Bytes file) {
     fail(ErrorKind::unsupported, "more than the limit of ", kMaxTensors, " tensors");
   }
   const Bytes data = file.subspan(kLengthBytes + static_cast<size_t>(length));
-  Archive archive;
+  Archive archive{Container::safetensors};
   for (const auto& entry : entries) {
     if (entry.first == "__metadata__") continue;
     about("tensor " + quote(entry.first),
@@ -106,7 +106,7 @@ std::vector<std::string> shard_names(const std::filesystem::path& index_path) {
 }
 
 Archive read_safetensors_shards(const std::filesystem::path& index_path) {
-  Archive archive;
+  Archive archive{Container::safetensors};
   for (auto& listed : read_shard_index(index_path)) {
     const std::filesystem::path path = path_within(index_path.parent_path(), listed.first);
     std::set<std::string>& wanted = listed.second;

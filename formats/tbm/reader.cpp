@@ -131,19 +131,19 @@ StoredTensor read_blob(Bytes blob, const JsonField& entry, int file_version) {
 template <class FindBlob>
 void read_listed_tensors(Archive& archive, const FindBlob& find_blob) {
   const JsonField index(archive.index);
-  const JsonField version = index["format_version"];
-  archive.version = version.present() ? static_cast<int>(version.integer(1, INT32_MAX)) : 1;
-  if (archive.version > kNewestFormatVersion) {
-    fail(ErrorKind::unsupported, "the file has format version ", archive.version,
+  const JsonField stated = index["format_version"];
+  const int version = stated.present() ? static_cast<int>(stated.integer(1, INT32_MAX)) : 1;
+  archive.container = version == 1 ? Container::tbm_1 : Container::tbm_2;
+  if (version > kNewestFormatVersion) {
+    fail(ErrorKind::unsupported, "the file has format version ", version,
          ", and this Lacuna reads versions 1 to ", kNewestFormatVersion,
          "; a newer one may read it");
   }
   if (index["tensors"].array().empty()) fail(ErrorKind::malformed, "the index lists no tensors");
   for (const JsonField& entry : index["tensors"].items(kMaxTensors)) {
     const std::string& name = entry["name"].string();
-    archive.tensors.push_back(about("tensor " + quote(name), [&] {
-      return read_blob(find_blob(entry), entry, archive.version);
-    }));
+    archive.tensors.push_back(about("tensor " + quote(name),
+                                    [&] { return read_blob(find_blob(entry), entry, version); }));
     archive.tensors.back().name = name;
   }
 }
@@ -185,11 +185,11 @@ Archive read_tbm(Bytes file) {
     return blobs.subspan(static_cast<size_t>(offset));
   };
 
-  Archive archive;
+  Archive archive{Container::tbm_1};
   archive.index = about("the index", [&] { return Json::parse(as_text(index)); });
   read_listed_tensors(archive, from_offset);
   const JsonField tokenizer = JsonField(archive.index)["tokenizer"];
-  if (archive.version > 1 && tokenizer.present()) {
+  if (archive.container == Container::tbm_2 && tokenizer.present()) {
     archive.tokenizer = about("the tokenizer", [&] {
       const Bytes rest = from_offset(tokenizer);
       const uint64_t size = tokenizer["size"].integer(1, kMaxTextFileBytes);
@@ -210,7 +210,7 @@ Archive read_tbm_file(const std::filesystem::path& path) {
 Archive read_manifest(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, kMaxIndexBytes);
   return about(path.string(), [&] {
-    Archive archive;
+    Archive archive{Container::tbm_1};
     archive.index = Json::parse(text);
     read_listed_tensors(archive, [&](const JsonField& entry) {
       const auto file = path_within(path.parent_path(), entry["file"].string());
@@ -223,12 +223,11 @@ Archive read_manifest(const std::filesystem::path& path) {
 }
 
 Archive read_tb_file(const std::filesystem::path& path) {
-  Archive archive;
-  archive.version = 1;
+  Archive archive{Container::tbm_1};
   const Bytes blob = archive.files.emplace_back(path).bytes();
   archive.tensors.push_back(about(path.string(), [&] {
     refuse_foreign_file(blob, "a .tb file");
-    return read_blob(blob, JsonField(archive.index), archive.version);
+    return read_blob(blob, JsonField(archive.index), 1);
   }));
   archive.tensors.back().name = path.stem().string();
   return archive;

@@ -76,7 +76,7 @@ enum class InputForm : uint8_t {
   in_order,  ///< Signed bytes in blocks of 32, each block with a scale.
   gathered,  ///< The same, laid out for the shuffle that picks the kept columns.
 };
-constexpr size_t kInputForms = 2;
+constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered};
 
 /// An integer type with one pattern, in the tiled layout. See tiled.h.
 struct TileFormat {

@@ -117,6 +117,15 @@ def test_bench_and_cpu_report_their_keys():
     assert set(figures) == rates
 
 
+def test_bench_sums_the_sequences_and_counts_the_weights_once():
+    def bytes_for_each_token(sequences):
+        words = ("-p", 0, "-n", 4, "-d", 3, "-r", 2, "--sequences", sequences, "--json")
+        figures = json.loads(lacuna("bench", DEMO, *words).stdout)
+        return figures["decode_gb_per_s"] / figures["decode_tokens_per_s"]
+
+    assert bytes_for_each_token(1) == pytest.approx(5 * bytes_for_each_token(5))
+
+
 @pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer fits under no cap")
 def test_a_context_that_does_not_fit_says_what_would():
     cap = {resource.RLIMIT_DATA: 100 << 20}

@@ -142,7 +142,7 @@ def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
 
 
 def test_calibration_continues_to_the_same_file_on_any_threads():
-    words = ["convert", DEMO, "--sparsity", "1:4", "--dtype", "int4", "--tuning-epochs", 2, *QUICK]
+    words = ["convert", DEMO, "--sparsity", "1:8", "--dtype", "int4", "--tuning-epochs", 2, *QUICK]
     report = lacuna(*words, "-o", "whole.tbm", "--threads", 1).stderr
     assert all(part in report for part in ("KL divergence", "top-1", "badly hurt"))
     with subprocess.Popen([PROGRAM, *map(str, words), "-o", "out.tbm"]) as job:
@@ -189,7 +189,7 @@ def test_a_pattern_that_keeps_most_weights(folder):
 
 
 def test_a_repetitive_calibration_text_is_not_trusted():
-    words = ("convert", DEMO, "-o", "out.tbm", "--sparsity", "1:4", "--calibration", "text", *QUICK)
+    words = ("convert", DEMO, "-o", "out.tbm", "--sparsity", "1:8", "--calibration", "text", *QUICK)
     Path("text").write_text("And it came to pass. " * 2000)
     report = lacuna(*words).stderr
     assert "the model writes the rest" in report

@@ -1,11 +1,12 @@
 import contextlib
 import json
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import DEMO, Tbm, lacuna, logits, refusal
+from harness import DEMO, IS_SANITIZED, Tbm, lacuna, logits, refusal
 from serving import Server, needs_server
 
 pytestmark = needs_server
@@ -62,7 +63,7 @@ def test_the_prefix_is_reused_and_changes_nothing(server):
     server.ask(TEXT, {"prompt": "And he said to me"})
     again = server.ask(TEXT, seeded)[1]
     assert again["choices"] == first["choices"]
-    assert again["usage"]["prompt_tokens_details"]["cached_tokens"] == 4
+    assert again["usage"]["prompt_tokens_details"]["cached_tokens"] == again["usage"]["prompt_tokens"] - 1
 
 
 def test_stop_and_logprobs(server):
@@ -85,7 +86,9 @@ def test_a_users_control_token_is_text(server):
     [
         {"tools": [{"type": "function"}]},
         {"response_format": {"type": "json_object"}},
-        {"n": 2},
+        {"n": 0},
+        {"n": 129},
+        {"best_of": 2},
         {"temperature": "hot"},
         {"top_p": 7},
         {"max_tokens": -3},
@@ -126,6 +129,55 @@ def test_answers_do_not_cross(server):
         assert list(clients.map(lambda r: server.ask(TEXT, r)[1]["choices"], requests)) == expected
 
 
+def test_each_of_several_choices_is_the_answer_of_its_own_seed(server):
+    request = QUESTION | {"temperature": 1, "max_tokens": 12, "logprobs": True}
+    alone = [server.ask(CHAT, request | {"seed": 5 + n})[1] for n in range(6)]
+    together = server.ask(CHAT, request | {"seed": 5, "n": 6})[1]
+    assert together["choices"] == [one["choices"][0] | {"index": n} for n, one in enumerate(alone)]
+    assert len({content(one) for one in alone}) > 1
+    usage = together["usage"]
+    assert usage["prompt_tokens"] == alone[0]["usage"]["prompt_tokens"]
+    assert usage["completion_tokens"] == sum(one["usage"]["completion_tokens"] for one in alone)
+
+    parts = [chunk["choices"][0] for chunk in server.stream(CHAT, request | {"seed": 5, "n": 6})]
+    for n, one in enumerate(alone):
+        own = [part for part in parts if part["index"] == n]
+        assert "".join(part["delta"].get("content", "") for part in own) == content(one)
+        assert own[0]["delta"]["role"] == "assistant"
+        assert [part["finish_reason"] is None for part in own] == [True] * (len(own) - 1) + [False]
+
+
+def test_a_short_request_does_not_wait_for_long_ones():
+    with Server(DEMO, *SLOW) as server, contextlib.ExitStack() as clients:
+        clients.enter_context(server.send(TEXT, ENDLESS | {"stream": True}).getresponse())
+        # This one never reads its answer.
+        writing = {"prompt": "And", "max_tokens": 200_000, "stream": True, "logprobs": 20}
+        clients.enter_context(server.send(TEXT, writing).getresponse())
+        reply = server.ask(TEXT, {"prompt": "And the", "max_tokens": 3, "temperature": 0})[1]
+        assert reply["usage"]["completion_tokens"] == 3
+
+
+def test_conversations_stay_cached_around_a_short_request():
+    def cached(text):
+        messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
+        usage = server.ask(CHAT, {"messages": messages, "max_tokens": 4})[1]["usage"]
+        return usage["prompt_tokens_details"]["cached_tokens"], usage["prompt_tokens"]
+
+    a, b = "And he said. " * 150, "But she went. " * 150
+    with Server(DEMO, "--context", 2048) as server:
+        first = [cached(text) for text in (a, b, "Who?")]
+        assert [size >= 600 for _, size in first] == [True, True, False]
+        assert first[0][0] == 0 < first[1][0] == first[2][0] < 20
+        assert [cached(a), cached(b)] == [(size - 1, size) for _, size in first[:2]]
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer fits under no cap")
+def test_the_check_of_memory_counts_every_cache():
+    cap = {resource.RLIMIT_DATA: 500 << 20}
+    message = refusal("serve", DEMO, "--context", 100_000, "--parallel", 64, limits=cap)
+    assert "each of 64 sequences" in message and "--context" in message
+
+
 def test_origins_and_keys():
     key = {"Authorization": "Bearer k3y"}
     with Server(DEMO, "--api-key", "k3y", "--allow-origin", "https://app.example") as server:
@@ -140,9 +192,9 @@ def test_origins_and_keys():
 
 
 def test_the_queue_is_bounded_and_clients_that_leave_free_it():
-    with Server(DEMO, *SLOW, "--max-queue", 1) as server:
+    with Server(DEMO, *SLOW, "--parallel", 2, "--max-queue", 1) as server:
         # The headers of a stream come once it has its place.
-        clients = [server.send(TEXT, ENDLESS | {"stream": True}).getresponse() for _ in range(2)]
+        clients = [server.send(TEXT, ENDLESS | {"stream": True}).getresponse() for _ in range(3)]
         assert server.ask(TEXT, {"prompt": "a"})[0] == 429
         for client in clients:
             client.close()

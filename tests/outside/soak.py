@@ -59,7 +59,7 @@ def client(server, expected, seed, deadline):
 
 
 def main(model, seconds):
-    with Server(model) as server, ThreadPoolExecutor(16) as pool:
+    with Server(model, "--parallel", 4) as server, ThreadPoolExecutor(16) as pool:
         expected = [server.ask(CHAT, request)[1]["choices"] for request in REQUESTS]
         deadline = time.monotonic() + seconds
         clients = [pool.submit(client, server, expected, seed, deadline) for seed in range(16)]

@@ -33,9 +33,14 @@ def test_completes(client):
     assert "".join(chunk.choices[0].text for chunk in chunks) == " Moses"
 
 
+def test_several_choices(client):
+    reply = client.chat.completions.create(**QUESTION, n=3)
+    assert [choice.index for choice in reply.choices] == [0, 1, 2]
+
+
 def test_raises_the_right_errors(client):
     with pytest.raises(openai.BadRequestError) as caught:
-        client.chat.completions.create(**QUESTION, n=2)
+        client.chat.completions.create(**QUESTION, n=0)
     assert caught.value.param == "n"
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").models.list()

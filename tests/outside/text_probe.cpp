@@ -11,7 +11,7 @@ namespace lacuna {
 namespace {
 
 void encode(const char* path, const JsonField& texts) {
-  const Language language(read_text_files({.tokenizer = path}));
+  const TextCodec language(read_text_files({.tokenizer = path}));
   Json::Array results;
   for (const JsonField& text : texts.items()) {
     const std::vector<Token> tokens = language.tokenizer().encode(text.string(), {});

@@ -25,24 +25,24 @@ TEST(Releases, EveryFileStillGivesItsLogits) {
   EXPECT_GE(count, 9U);
 }
 
-TEST(Releases, AVersion2FileStillHasItsLanguage) {
+TEST(Releases, AVersion2FileStillHasItsTextCodec) {
   const LoadedModel model(open_source(fixture("v2-bf16-2of4.tbm")), {}, std::nullopt);
-  EXPECT_THAT(model.language().encode_chat(std::vector<ChatMessage>{{"user", "B"}}, true),
+  EXPECT_THAT(model.codec().encode_chat(std::vector<ChatMessage>{{"user", "B"}}, true),
               ElementsAre(0, 1));
-  EXPECT_TRUE(model.language().is_stop_token(2));
+  EXPECT_TRUE(model.codec().is_stop_token(2));
 }
 
 TEST(Releases, ASavedSessionStillRestores) {
   const LoadedModel model(open_source(fixture("v1.tbm")), {}, std::nullopt);
-  Sequence sequence(model, {});
-  restore_state(sequence, as_bytes(read_bytes(fixture("v1.session"))));
+  Instance instance(model, {});
+  const Sequence& sequence = instance.sequence();
+  restore_state(instance, as_bytes(read_bytes(fixture("v1.session"))));
   EXPECT_THAT(std::vector(sequence.tokens().begin(), sequence.tokens().end()),
               ElementsAre(1, 5, 9, 30, 2));
-  sequence.extend(std::vector<Token>{17}, 1);
+  std::vector<float> logits(model.spec().vocabulary);
+  instance.feed(std::vector<Token>{17}, 1, logits.data());
   const std::vector<float> expected = read_npy(fixture("v1.npy"));
-  EXPECT_LT(
-      relative_error(sequence.logits_at(5), std::span(expected).last(model.config().vocabulary)),
-      0.003);
+  EXPECT_LT(relative_error(logits, std::span(expected).last(logits.size())), 0.003);
 }
 
 TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "formats/base/json_field.h"
+#include "engine/families/family.h"
 
 namespace lacuna {
 
@@ -102,33 +102,29 @@ std::vector<float> random_floats(size_t count, std::mt19937& random) {
 std::mt19937 seeded(uint32_t seed) { return std::mt19937(seed); }
 
 std::vector<float> logits_of(const LoadedModel& model, Tokens tokens,
-                             const SequenceOptions& options, size_t batch) {
-  Sequence sequence(model, options);
-  const size_t width = model.config().vocabulary;
+                             const InstanceOptions& options, size_t batch) {
+  Instance instance(model, options);
+  const size_t width = model.spec().vocabulary;
   std::vector<float> logits(tokens.size() * width);
-  for (size_t done = 0; done < tokens.size(); done = sequence.tokens().size()) {
-    sequence.extend_with_logits(tokens.subspan(done, std::min(batch, tokens.size() - done)),
-                                &logits[done * width]);
+  for (size_t done = 0; done < tokens.size(); done = instance.sequence().cached()) {
+    const size_t count = std::min(batch, tokens.size() - done);
+    instance.feed(tokens.subspan(done, count), count, &logits[done * width]);
   }
   return logits;
 }
 
-std::vector<float> logits_of(const fs::path& model, Tokens tokens, const SequenceOptions& options,
+std::vector<float> logits_of(const fs::path& model, Tokens tokens, const InstanceOptions& options,
                              size_t batch) {
   return logits_of(LoadedModel(open_source(model), {}, std::nullopt), tokens, options, batch);
 }
 
-ModelConfig small_config() {
-  return {.hidden_size = 80,
-          .feed_forward_size = 172,
-          .heads = 6,
-          .kv_heads = 2,
-          .head_dim = 20,
-          .vocabulary = 100,
-          .trained_context = 512,
-          .norm_epsilon = 1e-5F,
-          .rope = {},
-          .layers = std::vector<LayerSettings>(2)};
+ModelSpec small_spec(const Json::Object& changes) {
+  Json config = Json::Object{
+      {"hidden_size", 80},        {"intermediate_size", 172},       {"num_hidden_layers", 2},
+      {"num_attention_heads", 6}, {"num_key_value_heads", 2},       {"head_dim", 20},
+      {"vocab_size", 100},        {"max_position_embeddings", 512}, {"rms_norm_eps", 1e-5}};
+  for (const auto& [key, value] : changes) config.set(key, value);
+  return read_spec(JsonField(config));
 }
 
 }  // namespace lacuna

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/model/sequence.h"
+#include "engine/generate/instance.h"
 
 namespace lacuna {
 
@@ -71,11 +71,11 @@ std::mt19937 seeded(uint32_t seed);
 
 /// Feeds `batch` tokens at a time.
 std::vector<float> logits_of(const LoadedModel& model, Tokens tokens,
-                             const SequenceOptions& options = {}, size_t batch = SIZE_MAX);
+                             const InstanceOptions& options = {}, size_t batch = SIZE_MAX);
 std::vector<float> logits_of(const fs::path& model, Tokens tokens,
-                             const SequenceOptions& options = {}, size_t batch = SIZE_MAX);
+                             const InstanceOptions& options = {}, size_t batch = SIZE_MAX);
 
-/// Two layers, grouped heads, and widths that leave tails.
-ModelConfig small_config();
+/// Two layers, grouped heads, and widths that leave tails. `changes` are keys of its config.
+ModelSpec small_spec(const Json::Object& changes = {});
 
 }  // namespace lacuna

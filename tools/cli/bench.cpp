@@ -5,8 +5,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/os.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/engine_options.h"
 
 namespace lacuna {
 namespace {
@@ -45,48 +44,64 @@ double memory_speed(size_t threads) {
   return best;
 }
 
+/// Leaves `tokens` in a sequence's cache. The first sequence computes them, and the others copy.
+void start_at(Instance& instance, size_t index, Tokens tokens) {
+  Sequence& sequence = instance.sequence(index);
+  if (index != 0) return sequence.copy_start(instance.sequence(0), tokens.size());
+  sequence.rewind(sequence.common_start(tokens));
+  instance.feed(tokens.subspan(sequence.tokens().size()));
+}
+
 }  // namespace
 
 void bench(const BenchArguments& arguments, bool as_json) {
   const auto depth = static_cast<size_t>(arguments.depth);
-  const size_t length = depth + static_cast<size_t>(std::max(arguments.prefill, arguments.decode));
+  const size_t length = std::max<size_t>(
+      depth + static_cast<size_t>(std::max(arguments.prefill, arguments.decode)), 1);
   const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
                           std::nullopt);
-  SequenceOptions options = sequence_options(arguments.model);
-  if (options.context == 0) options.context = std::max<size_t>(length, 1);
-  Sequence sequence(model, options);
+  InstanceOptions options = instance_options(arguments.model);
+  if (options.context == 0) options.context = length;
+  options.sequences = arguments.sequences;
+  Instance instance(model, options);
+  // Each sequence reads this from a place of its own.
+  std::vector<Token> text(length + arguments.sequences);
   std::minstd_rand random(1);  // NOLINT(cert-msc*): every run has the same tokens
-  std::vector<Token> all(std::max<size_t>(length, 1));
-  for (Token& token : all) token = static_cast<Token>(random() % model.config().vocabulary);
-  sequence.check(all, 0);
+  for (Token& token : text) token = static_cast<Token>(random() % model.spec().vocabulary);
+  instance.sequence().check(Tokens(text).first(length), 0);
 
   // The first token brings the weights into memory.
-  sequence.extend(Tokens(all).first(1), 1);
-  sequence.rewind(0);
-  sequence.extend(Tokens(all).first(depth), 0);
-  const auto rate = [&](int count, size_t batch) {
-    const Tokens tokens = Tokens(all).subspan(depth, static_cast<size_t>(count));
+  instance.feed(Tokens(text).first(1), 1, instance.logits());
+  const auto rate = [&](int count, size_t sequences, const auto& action) {
     std::vector<double> rates;
-    for (int repetition = 0; repetition < arguments.repetitions; ++repetition) {
-      sequence.rewind(depth);
-      const double seconds = seconds_of([&] {
-        for (size_t done = 0; done < tokens.size(); done += batch) {
-          sequence.extend(tokens.subspan(done, batch), 1);
-        }
-      });
-      rates.push_back(count == 0 ? 0 : count / seconds);
+    for (int repetition = 0; count != 0 && repetition < arguments.repetitions; ++repetition) {
+      for (size_t i = 0; i < sequences; ++i) start_at(instance, i, Tokens(text).first(depth));
+      rates.push_back(count / seconds_of(action));
     }
-    return median(rates);
+    return count == 0 ? 0 : median(rates);
   };
-  const double prefill = rate(arguments.prefill, static_cast<size_t>(arguments.prefill));
-  const double decode = rate(arguments.decode, 1);
+  const double prefill = rate(arguments.prefill, 1, [&] {
+    instance.feed(Tokens(text).subspan(depth, arguments.prefill), 1, instance.logits());
+  });
+  const double steps = rate(arguments.decode, arguments.sequences, [&] {
+    std::vector<Work> works(arguments.sequences);
+    for (size_t at = depth; at < depth + static_cast<size_t>(arguments.decode); ++at) {
+      for (size_t i = 0; i < works.size(); ++i) {
+        works[i] = {&instance.sequence(i), 1, 1};
+        works[i].sequence->append({&text[at + i], 1});
+      }
+      instance.runner().run(works, instance.logits());
+      instance.runner().expect_finite(instance.logits(), works.size());
+    }
+  });
+  const size_t threads = instance.pool().size();
   print_figures(
       Json::Object{{"prefill_tokens_per_s", prefill},
-                   {"decode_tokens_per_s", decode},
-                   {"decode_gb_per_s", decode * static_cast<double>(model.bytes_per_token()) / 1e9},
-                   {"memory_gb_per_s", memory_speed(sequence.threads()) / 1e9},
-                   {"isa", sequence.tier().name},
-                   {"threads", sequence.threads()}},
+                   {"decode_tokens_per_s", steps * static_cast<double>(arguments.sequences)},
+                   {"decode_gb_per_s", steps * static_cast<double>(model.bytes_per_token()) / 1e9},
+                   {"memory_gb_per_s", memory_speed(threads) / 1e9},
+                   {"isa", instance.backend().tier.name},
+                   {"threads", threads}},
       as_json);
 }
 

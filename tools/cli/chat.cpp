@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 
@@ -52,7 +53,7 @@ class Chat {
  public:
   explicit Chat(const RunArguments& arguments)
       : model_(open_model(arguments.model)),
-        session_(open_session(model_, arguments.model)),
+        session_(model_, session_options(arguments.model)),
         options_(arguments.generation) {
     // A model that cannot chat should say so before the user types.
     std::ignore = model_.render_chat({{"user", "Hello"}});
@@ -128,7 +129,7 @@ void chat(const RunArguments& arguments) {
       if (!chat.respond(*line)) return;
     } catch (const std::runtime_error& error) {
       if (std::ferror(stdout) != 0) throw;
-      note(concat("lacuna: ", error.what()));
+      complain(error);
     }
   }
 }

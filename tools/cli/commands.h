@@ -7,7 +7,6 @@
 
 #include <lacuna/lacuna.hpp>
 
-#include "engine/compress/plan.h"
 #include "tools/server/server.h"
 
 namespace lacuna {
@@ -38,17 +37,15 @@ struct RunArguments {
   OptionalText system;
 };
 void run(const RunArguments& arguments);
+void run_with(const Model& model, const RunArguments& arguments);
 void chat(const RunArguments& arguments);
 
-void serve(const ModelArguments& arguments, ServerOptions options);
-
-struct ConvertArguments {
-  ModelArguments model;  ///< Its name is not used.
-  std::vector<std::string> sources;
-  std::string output;
-  Recipe recipe;
+struct ServeArguments {
+  ModelArguments model;
+  ServerOptions server;
+  size_t parallel = 0;  ///< 0: the library's choice.
 };
-void convert(const ConvertArguments& arguments);
+void serve(const ServeArguments& arguments);
 
 void inspect(const ModelArguments& model, bool as_json);
 void verify(const ModelArguments& model);
@@ -76,6 +73,7 @@ struct BenchArguments {
   int decode = 128;
   int depth = 0;
   int repetitions = 5;
+  size_t sequences = 1;
 };
 void bench(const BenchArguments& arguments, bool as_json);
 void describe_cpu(const ModelArguments& model, bool as_json);

@@ -5,7 +5,7 @@
 #include "engine/compress/convert.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/engine_options.h"
 #include "tools/hub/hub.h"
 
 namespace lacuna {
@@ -37,7 +37,8 @@ fs::path find_model(const ModelArguments& arguments) {
   const Checkpoint checkpoint = load_checkpoint(open_source(find_source(name)), {.warn = warn});
   fs::create_directories(path.parent_path());
   ThreadPool pool(static_cast<size_t>(arguments.threads));
-  write_model(checkpoint, text_files_of(checkpoint.source, {}), {.dtype = Dtype::int8}, path, pool);
+  write_model(checkpoint, text_files_of(checkpoint.source, {}), {.dtype = Dtype::int8}, path, pool,
+              terminal_reporter());
   return path;
 }
 
@@ -49,31 +50,13 @@ Model open_model(const ModelArguments& arguments) {
   return Model(find_model(arguments).string(), options);
 }
 
-Session open_session(const Model& model, const ModelArguments& arguments) {
+SessionOptions session_options(const ModelArguments& arguments) {
   SessionOptions options;
   options.context = arguments.context;
   options.threads = arguments.threads;
   options.isa = arguments.isa.c_str();
   options.cache_type = arguments.cache_type == "int8" ? LACUNA_CACHE_INT8 : LACUNA_CACHE_FP16;
-  return Session(model, options);
-}
-
-LoadOptions load_options(const ModelArguments& arguments) {
-  return {.config = arguments.config, .warn = warn};
-}
-
-SequenceOptions sequence_options(const ModelArguments& arguments) {
-  return {.context = static_cast<size_t>(arguments.context),
-          .threads = static_cast<size_t>(arguments.threads),
-          .isa = arguments.isa,
-          .cache_type = arguments.cache_type == "int8" ? CacheType::int8 : CacheType::fp16};
-}
-
-TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {
-  return read_text_files({.archive = &source.archive,
-                          .folder = source.folder,
-                          .tokenizer = arguments.tokenizer,
-                          .config = arguments.config});
+  return options;
 }
 
 std::string read_exact_text(const TextArguments& arguments) {

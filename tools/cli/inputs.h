@@ -3,8 +3,6 @@
 
 #include <filesystem>
 
-#include "engine/model/sequence.h"
-#include "engine/text/text_files.h"
 #include "tools/cli/commands.h"
 
 namespace lacuna {
@@ -15,12 +13,8 @@ std::filesystem::path find_source(const std::string& name);
 std::filesystem::path find_model(const ModelArguments& arguments);
 
 Model open_model(const ModelArguments& arguments);
-Session open_session(const Model& model, const ModelArguments& arguments);
-
-// For the commands that look inside the engine.
-LoadOptions load_options(const ModelArguments& arguments);
-SequenceOptions sequence_options(const ModelArguments& arguments);
-TextFiles text_files_of(const Source& source, const ModelArguments& arguments);
+/// They point into `arguments`.
+SessionOptions session_options(const ModelArguments& arguments);
 
 /// With its line ends as they are.
 std::string read_exact_text(const TextArguments& arguments);

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <map>
 
+#include "engine/families/family.h"
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
 #include "formats/weights/encoding.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/engine_options.h"
+#include "tools/cli/flag_names.h"
 
 namespace lacuna {
 namespace {
@@ -29,22 +31,35 @@ Json describe_tensor(const std::string& name, const Tensor& tensor) {
                       {"bits_per_weight", 8 * static_cast<double>(bytes) / weights_in(tensor)}};
 }
 
+/// Scripts know safetensors as 0.
+int format_version(Container container) {
+  switch (container) {
+    case Container::tbm_1:
+      return 1;
+    case Container::tbm_2:
+      return 2;
+    case Container::safetensors:
+      break;
+  }
+  return 0;
+}
+
 /// Shows what it can of a file that is no whole model.
 Json describe(const Source& source, const ModelArguments& arguments) {
-  Json json = Json::Object{{"format_version", source.archive.version}, {"config", Json()}};
+  Json json = Json::Object{{"format_version", format_version(source.archive.container)},
+                           {"config", Json()}};
   std::map<std::string, TensorSpec> specs;
   try {
-    const ModelConfig config = settle_config(source, load_options(arguments));
-    for (const TensorSpec& spec : tensor_specs(config)) specs.emplace(spec.name, spec);
-    const SequenceOptions options = sequence_options(arguments);
-    const size_t context =
-        options.context != 0 ? options.context : std::min(config.trained_context, kDefaultContext);
-    json.set("config", write_config(config));
-    json.set("context", context);
-    json.set("session_bytes", Sequence::memory_needed(config, std::max<size_t>(options.threads, 1),
-                                                      context, options.cache_type));
+    const ModelSpec model = settle_spec(source, load_options(arguments));
+    for (const TensorSpec& spec : tensor_specs(model)) specs.emplace(spec.name, spec);
+    const InstanceOptions options = instance_options(arguments);
+    const Capacity capacity = wanted_capacity(model, options);
+    Backend backend({}, std::max<size_t>(options.threads, 1));
+    json.set("config", write_config(model));
+    json.set("context", capacity.context);
+    json.set("session_bytes", memory_needed(model, capacity, backend));
   } catch (const Error& error) {
-    json.set("problem", error.what());
+    json.set("problem", with_flag_names(error.what()));
   }
   if (const Json* made = source.archive.index.find("made")) json.set("made", *made);
   json.set("has_tokenizer", source.archive.tokenizer.has_value());

@@ -4,10 +4,11 @@
 #include <charconv>
 #include <csignal>
 
+#include "engine/generate/instance.h"
 #include "formats/base/error.h"
 #include "formats/weights/encoding.h"
 #include "kernels/tiers.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/convert.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/hub.h"
 
@@ -76,9 +77,11 @@ class Command {
     return value(name, kind, help, [&target](const std::string& given) { target = given; });
   }
 
-  template <class T>
-  CLI::Option* number(const std::string& name, T& target, std::type_identity_t<T> lowest,
-                      std::type_identity_t<T> highest, const std::string& help) const {
+  /// `T` is needed for a target that is optional.
+  template <class T = void, class Target,
+            class Number = std::conditional_t<std::is_void_v<T>, Target, T>>
+  CLI::Option* number(const std::string& name, Target& target, std::type_identity_t<Number> lowest,
+                      std::type_identity_t<Number> highest, const std::string& help) const {
     return value(name, "N", help, [=, &target](const std::string& given) {
       target = parse_number(name, given, lowest, highest);
     });
@@ -224,15 +227,17 @@ class CommandLine {
     talk.text("--system", "TEXT", run_.system, "The system prompt");
     talk.sampling(run_.generation);
 
-    const Command http =
-        add("serve", "Serve OpenAI's HTTP API", [this] { serve(model_, server_); });
-    http.model(model_);
-    http.text("--host", "ADDRESS", server_.host, "Where to listen [127.0.0.1]");
-    http.number("--port", server_.port, 0, 65535, "0 is any free one [8080]");
-    http.text("--api-key", "KEY", server_.api_key, "Demand this key")->envname("LACUNA_API_KEY");
-    http.number("--max-queue", server_.max_queue, 0, 100, "Requests that may wait [32]");
+    const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(serve_); });
+    http.model(serve_.model);
+    ServerOptions& server = serve_.server;
+    http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
+    http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
+    http.text("--api-key", "KEY", server.api_key, "Demand this key")->envname("LACUNA_API_KEY");
+    http.number("--parallel", serve_.parallel, 1, kMaxSequences,
+                "Requests that are answered at once [4, or as many as fit]");
+    http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait [32]");
     http.app()
-        .add_option("--allow-origin", server_.allowed_origins, "Let this web origin in, or *")
+        .add_option("--allow-origin", server.allowed_origins, "Let this web origin in, or *")
         ->allow_extra_args(false);
 
     add("pull", "Download a model from the Hugging Face hub",
@@ -270,11 +275,8 @@ class CommandLine {
         command.number("--calibration-tokens", calibration_.tokens, 256, 1 << 22, "[32768]"),
         command.number("--sparse-fraction", calibration_.sparse_fraction, 0, 1,
                        "Prune only this part of the weights, the least sensitive [1]"),
-        command.value("--tuning-epochs", "N", "Passes of tuning [4 if there is much text, else 0]",
-                      [this](const std::string& given) {
-                        calibration_.tuning_epochs =
-                            parse_number<size_t>("--tuning-epochs", given, 0, 100);
-                      })};
+        command.number<size_t>("--tuning-epochs", calibration_.tuning_epochs, 0, 100,
+                               "Passes of tuning [4 if there is much text, else 0]")};
     command.number("--seed", calibration_.seed, 0, INT64_MAX, "For the calibration [0]");
     command.number("--format-version", recipe.format_version, 1, 2, "1 is for other tools [2]");
     command.model_options(convert_.model);
@@ -349,6 +351,8 @@ class CommandLine {
     time.number("-p,--prefill", bench_.prefill, 0, 1 << 20, "Tokens of prompt [512]");
     time.number("-n,--decode", bench_.decode, 0, 1 << 20, "Tokens to decode [128]");
     time.number("-d,--depth", bench_.depth, 0, 1 << 20, "Tokens already in the context [0]");
+    time.number("--sequences", bench_.sequences, 1, kMaxSequences,
+                "Decode so many at once, and sum their speeds [1]");
     time.number("-r,--repetitions", bench_.repetitions, 1, 10000, "The median counts [5]");
     time.flag("--json", as_json_, "Print JSON");
 
@@ -363,7 +367,7 @@ class CommandLine {
   ModelArguments model_;
   TextArguments text_;
   RunArguments run_;
-  ServerOptions server_;
+  ServeArguments serve_;
   ConvertArguments convert_;
   OptionalText method_;
   CalibrationOptions calibration_;
@@ -400,7 +404,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     lacuna::note("lacuna: not enough memory");
   } catch (const std::exception& error) {
-    lacuna::note(lacuna::concat("lacuna: ", error.what()));
+    lacuna::complain(error);
   }
   return lacuna::kFailed;
 }

@@ -4,8 +4,7 @@
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/engine_options.h"
 
 namespace lacuna {
 namespace {
@@ -23,9 +22,9 @@ std::string npy_header(size_t rows, size_t cols) {
 void tokenize(const ModelArguments& model, const TextArguments& text) {
   const TextFiles files = model.name.empty() ? read_text_files({.tokenizer = model.tokenizer})
                                              : text_files_of(open_source(find_model(model)), model);
-  const Language language(files);
+  const TextCodec codec(files);
   std::string list = "[";
-  for (const Token token : language.tokenizer().encode(read_exact_text(text), {})) {
+  for (const Token token : codec.tokenizer().encode(read_exact_text(text), {})) {
     list += concat(list.size() == 1 ? "" : ", ", token);
   }
   print(list + "]\n");
@@ -35,17 +34,17 @@ void write_logits(const LogitsArguments& arguments) {
   protect_sources({arguments.model.name}, arguments.output);
   const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
                           std::nullopt);
-  Sequence sequence(model, sequence_options(arguments.model));
+  Instance instance(model, instance_options(arguments.model));
   const Tokens tokens = arguments.tokens;
-  sequence.check(tokens, 0);
-  const size_t width = model.config().vocabulary;
-  const size_t batch = arguments.is_stepwise ? 1 : std::min(tokens.size(), Decoder::kMaxBatch);
+  instance.sequence().check(tokens, 0);
+  const size_t width = model.spec().vocabulary;
+  const size_t batch = arguments.is_stepwise ? 1 : std::min(tokens.size(), Runner::kMaxRows);
   std::vector<float> logits(batch * width);
   OutputFile file(arguments.output);
   file.write(as_bytes(npy_header(tokens.size(), width)));
   for (size_t done = 0; done < tokens.size(); done += batch) {
     const size_t count = std::min(batch, tokens.size() - done);
-    sequence.extend_with_logits(tokens.subspan(done, count), logits.data());
+    instance.feed(tokens.subspan(done, count), count, logits.data());
     file.write({reinterpret_cast<const uint8_t*>(logits.data()), count * width * sizeof(float)});
   }
   file.commit();
@@ -55,23 +54,23 @@ void eval(const EvalArguments& arguments, bool as_json) {
   const std::string text = with_plain_line_ends(read_text_file(arguments.text));
   const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
                           arguments.model.tokenizer);
-  SequenceOptions options = sequence_options(arguments.model);
-  if (options.context == 0) options.context = std::min<size_t>(512, model.config().trained_context);
+  InstanceOptions options = instance_options(arguments.model);
+  if (options.context == 0) options.context = std::min<size_t>(512, model.spec().trained_context);
   const Chunks chunks =
-      cut_into_chunks(model.language().tokenizer(), text, options.context, arguments.chunks);
-  Sequence sequence(model, options);
+      cut_into_chunks(model.codec().tokenizer(), text, options.context, arguments.chunks);
+  Instance instance(model, options);
 
   std::optional<LoadedModel> reference;
-  std::optional<Sequence> reference_sequence;
+  std::optional<Instance> reference_instance;
   if (arguments.reference) {
     // A hub name means the exact model here, not its int8 conversion.
     reference.emplace(open_source(find_source(*arguments.reference)), LoadOptions{.warn = warn},
                       std::nullopt);
     options.cache_type = CacheType::fp16;
-    reference_sequence.emplace(*reference, options);
+    reference_instance.emplace(*reference, options);
   }
-  const Scores scores =
-      evaluate(sequence, reference_sequence ? &*reference_sequence : nullptr, chunks);
+  const Scores scores = evaluate(instance, reference_instance ? &*reference_instance : nullptr,
+                                 chunks, terminal_reporter());
 
   Json json = Json::Object{{"perplexity", scores.perplexity}};
   if (reference) {

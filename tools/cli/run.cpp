@@ -1,8 +1,3 @@
-#include <unistd.h>
-
-#include <random>
-
-#include "engine/compress/random_model.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
@@ -18,9 +13,11 @@ std::string read_prompt(const TextArguments& text) {
   return prompt;
 }
 
-void answer_with(const Model& model, const RunArguments& arguments) {
+}  // namespace
+
+void run_with(const Model& model, const RunArguments& arguments) {
   const std::string prompt = read_prompt(arguments.text);
-  Session session = open_session(model, arguments.model);
+  Session session(model, session_options(arguments.model));
   GenerateOptions options = arguments.generation;
   options.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
   std::vector<Message> messages;
@@ -35,33 +32,6 @@ void answer_with(const Model& model, const RunArguments& arguments) {
   note(speed_line(answer, session));
 }
 
-}  // namespace
-
-void run(const RunArguments& arguments) { answer_with(open_model(arguments.model), arguments); }
-
-void run_mock(RunArguments arguments, const MockArguments& mock) {
-  const ModelConfig config{.hidden_size = mock.hidden,
-                           .feed_forward_size = mock.intermediate,
-                           .heads = 4,
-                           .kv_heads = 2,
-                           .head_dim = std::clamp<size_t>(mock.hidden / 8 * 2, 2, 128),
-                           .vocabulary = mock.vocabulary,
-                           .trained_context = mock.context,
-                           .norm_epsilon = 1e-5F,
-                           .rope = {},
-                           .layers = std::vector<LayerSettings>(mock.layers)};
-  const std::filesystem::path folder =
-      mock.folder.empty() ? std::filesystem::temp_directory_path().string() : mock.folder;
-  const auto path = folder / concat("lacuna-mock-", std::random_device()(), ".tbm");
-  write_random_model({.config = config, .pattern = {2, 4}}, path);
-  arguments.model.name = std::filesystem::absolute(path).string();
-  // The mapping outlives the name, so not even a kill leaves the file behind.
-  const Model model = [&] {
-    const std::unique_ptr<const char, int (*)(const char*)> remover(path.c_str(), ::unlink);
-    return open_model(arguments.model);
-  }();
-  if (model.tokenize(arguments.text.prompt.value_or("")).empty()) arguments.text.prompt = "a";
-  answer_with(model, arguments);
-}
+void run(const RunArguments& arguments) { run_with(open_model(arguments.model), arguments); }
 
 }  // namespace lacuna

@@ -8,8 +8,8 @@
 namespace lacuna {
 
 #ifdef LACUNA_HAS_SERVER
-void serve(const ModelArguments& arguments, ServerOptions options) {
-  const Model model = open_model(arguments);
+void serve(const ServeArguments& arguments) {
+  const Model model = open_model(arguments.model);
   // A missing tokenizer should stop the start, not the first request.
   std::ignore = model.tokenize("");
   // Blocked before any thread starts, so that only sigwait sees them.
@@ -19,16 +19,18 @@ void serve(const ModelArguments& arguments, ServerOptions options) {
   sigaddset(&endings, SIGINT);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
 
-  Session session = open_session(model, arguments);
-  const std::filesystem::path path = arguments.name;
+  Batcher batcher(model, session_options(arguments.model), arguments.parallel);
+  ServerOptions options = arguments.server;
+  const std::filesystem::path path = arguments.model.name;
   options.model_name =
       repair_utf8((path.has_filename() ? path : path.parent_path()).filename().string());
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
-  const auto context = session.info().context;  // From here on, the session is the server's.
-  const Server server(model, session, options);
+  const lacuna_batcher_info info = batcher.info();  // From here on, the batcher is the server's.
+  const Server server(model, batcher, options);
   const bool is_ipv6 = options.host.find(':') != std::string::npos;
   note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
-              server.port(), "/v1 with a context of ", context, " tokens"));
+              server.port(), "/v1 with a context of ", info.context, " tokens, ", info.places,
+              info.places == 1 ? " request" : " requests", " at a time"));
   if (options.api_key.empty() && !options.host.starts_with("127.") && options.host != "localhost" &&
       options.host != "::1") {
     warn("anyone who can reach this address can use the model; see --api-key");
@@ -37,8 +39,7 @@ void serve(const ModelArguments& arguments, ServerOptions options) {
   sigwait(&endings, &signal);
 }
 #else
-// NOLINTNEXTLINE(performance-unnecessary-value-param)
-void serve(const ModelArguments& /*arguments*/, ServerOptions /*options*/) {
+void serve(const ServeArguments& /*arguments*/) {
   fail(ErrorKind::unsupported, "this lacuna was built without the server");
 }
 #endif

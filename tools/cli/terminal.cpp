@@ -10,6 +10,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
+#include "tools/cli/flag_names.h"
 
 namespace lacuna {
 namespace {
@@ -52,7 +53,15 @@ void note(std::string_view line) {
   write_to_stderr(concat(line, '\n'));
 }
 
-void warn(const std::string& message) { note("lacuna: warning: " + message); }
+void warn(const std::string& message) { note("lacuna: warning: " + with_flag_names(message)); }
+
+void complain(const std::exception& error) { note("lacuna: " + with_flag_names(error.what())); }
+
+Reporter terminal_reporter() {
+  return {warn, note, [](const std::string& task, double total) {
+            return std::make_unique<ProgressBar>(task, total);
+          }};
+}
 
 std::string fixed(double value, int digits) {
   std::array<char, 352> text{};
@@ -60,18 +69,18 @@ std::string fixed(double value, int digits) {
   return text.data();
 }
 
-Progress::Progress(std::string label, double total)
+ProgressBar::ProgressBar(std::string label, double total)
     : label_(std::move(label)), total_(total), is_on_terminal_(::isatty(STDERR_FILENO) == 1) {}
 
-Progress::~Progress() { erase_bar(); }
+ProgressBar::~ProgressBar() { erase_bar(); }
 
-void Progress::skip(double amount) {
+void ProgressBar::skip(double amount) {
   done_ += amount;
   skipped_ = done_;
   start_ = Clock::now();
 }
 
-void Progress::advance(double amount) {
+void ProgressBar::advance(double amount) {
   using std::chrono_literals::operator""ms;
   done_ += amount;
   const Clock::time_point now = Clock::now();

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "formats/base/json.h"
+#include "formats/base/reporter.h"
 
 namespace lacuna {
 
@@ -16,22 +17,24 @@ void print_figures(const Json& figures, bool as_json);
 /// A line on stderr.
 void note(std::string_view line);
 void warn(const std::string& message);
+void complain(const std::exception& error);
+/// Shows what the library reports through those, and in progress bars.
+Reporter terminal_reporter();
 
 /// `value` with so many digits after the point.
 std::string fixed(double value, int digits);
 
 /// A bar on a terminal. Elsewhere, a plain line every half minute.
-class Progress {
+class ProgressBar : public Progress {
  public:
   /// A total of 0 is unknown.
-  Progress(std::string label, double total);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ProgressBar(std::string label, double total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() override;
 
-  void advance(double amount);
-  /// Work that was done earlier, and so says nothing about the time left.
-  void skip(double amount);
+  void advance(double amount) override;
+  void skip(double amount) override;
 
  private:
   using Clock = std::chrono::steady_clock;

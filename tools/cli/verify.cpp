@@ -4,19 +4,12 @@
 #include "formats/base/error.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
-#include "tools/cli/inputs.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/engine_options.h"
 
 namespace lacuna {
 namespace {
 
 constexpr size_t kRun = 4096;
-
-void check_checksum(const Payload& payload) {
-  if (payload.checksum && *payload.checksum != checksum_of(payload.bytes)) {
-    fail(ErrorKind::malformed, "its checksum is wrong: the bytes are damaged");
-  }
-}
 
 void check_finite(const Tensor& tensor) {
   std::array<float, kRun> weights{};
@@ -60,7 +53,7 @@ void check_flat_masks(const Tensor& tensor) {
 void check_tensor(const StoredTensor& stored) {
   const Tensor& tensor = stored.tensor;
   const uint32_t m = tensor.encoding.pattern.m;
-  check_checksum(stored.payload);
+  stored.payload.verify();
   check_finite(tensor);
   if (tensor.encoding.layout == Layout::compact) check_compact_masks(tensor);
   if (tensor.encoding.layout == Layout::flat && m != 0 && m <= kMaxGroupWidth) {
@@ -85,13 +78,13 @@ void verify(const ModelArguments& model) {
       if (++faults <= kMostShown) report += concat("\n  ", subject, error.what());
     }
   };
-  if (path.extension() != ".tb") check("", [&] { settle_config(source, load_options(model)); });
-  Progress progress("Verifying", static_cast<double>(archive.tensors.size()));
+  if (path.extension() != ".tb") check("", [&] { settle_spec(source, load_options(model)); });
+  ProgressBar progress("Verifying", static_cast<double>(archive.tensors.size()));
   for (const StoredTensor& stored : archive.tensors) {
     check(concat("tensor ", quote(stored.name), ": "), [&] { check_tensor(stored); });
     progress.advance(1);
   }
-  if (archive.tokenizer) check("the tokenizer: ", [&] { check_checksum(*archive.tokenizer); });
+  if (archive.tokenizer) check("the tokenizer: ", [&] { archive.tokenizer->verify(); });
   if (faults != 0) {
     fail(ErrorKind::malformed, source.name, " has ", faults,
          faults == 1 ? " fault:" : " faults:", report, faults > kMostShown ? "\n  and more" : "");

@@ -154,7 +154,7 @@ class Transfer {
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
   CURLcode code_ = CURLE_OK;
-  std::optional<Progress> progress_;
+  std::optional<ProgressBar> progress_;
   std::exception_ptr failure_;
 };
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "engine/families/config.h"
+#include "engine/families/family.h"
 #include "formats/base/descriptor.h"
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
@@ -71,7 +71,7 @@ class Puller {
     // Before gigabytes of weights that would not run.
     keep_if_sound("config.json", [&](const fs::path& path) {
       const Json config = Json::parse_file(path);
-      about(name_, [&] { read_config(JsonField(config)); });
+      about(name_, [&] { read_spec(JsonField(config)); });
     });
     for (const char* file : {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
                              "generation_config.json", "chat_template.jinja"}) {

@@ -1,7 +1,6 @@
 #include "tools/server/reply.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ctime>
 #include <numeric>
 #include <random>
@@ -11,82 +10,110 @@
 #include "formats/base/bytes.h"
 #include "formats/base/error.h"
 #include "formats/base/utf8.h"
+#include "kernels/softmax.h"
 
 namespace lacuna {
-namespace {
 
-Json usage_of(const lacuna_result& end) {
-  return Json::Object{
-      {"prompt_tokens", end.prompt_tokens},
-      {"completion_tokens", end.generated_tokens},
-      {"total_tokens", end.prompt_tokens + end.generated_tokens},
-      {"prompt_tokens_details", Json::Object{{"cached_tokens", end.cached_tokens}}}};
+Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
+                     const lacuna_piece& piece) {
+  Delta delta{choice, {piece.text, piece.text_size}};
+  if (!request.top_logprobs || piece.logits == nullptr) return delta;
+  const std::span logits(piece.logits, model.info().vocabulary);
+  const Distribution distribution(logits);
+  const auto logprob = [&](lacuna_token token) {
+    return Logprob{token, distribution.log_probability(token)};
+  };
+  std::vector<lacuna_token> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto count = static_cast<ptrdiff_t>(std::min(*request.top_logprobs, order.size()));
+  std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](auto a, auto b) {
+    return std::pair(logits[a], b) > std::pair(logits[b], a);
+  });
+  TokenLogprobs& logprobs = delta.logprobs.emplace(TokenLogprobs{logprob(piece.token), {}});
+  std::transform(order.begin(), order.begin() + count, std::back_inserter(logprobs.top), logprob);
+  return delta;
 }
-
-}  // namespace
 
 Reply::Reply(const CompletionRequest& request, const Model& model, std::string model_name)
     : request_(request),
       model_(model),
       model_name_(std::move(model_name)),
-      created_(std::time(nullptr)) {
+      created_(std::time(nullptr)),
+      choices_(request.choices) {
   std::random_device random;
   id_ = concat(request.endpoint == Endpoint::chat ? "chatcmpl-" : "cmpl-", random(), random());
 }
 
-void Reply::add(const lacuna_piece& piece) {
-  text_.append(piece.text, piece.text_size);
-  if (!request_.top_logprobs || piece.logits == nullptr) return;
+void Reply::add(const Delta& delta) {
+  Choice& choice = choices_[delta.choice];
+  choice.text += delta.text;
+  choice.end = delta.end;
+  if (!delta.logprobs) return;
+  choice.steps.push_back({*delta.logprobs, choice.characters});
   // By the token's own bytes, since the text may be held back.
-  const size_t offset = characters_;
-  for (const char byte : model_.token_bytes(piece.token))
-    characters_ += is_continuation_byte(byte) ? 0U : 1U;
-
-  const std::span logits(piece.logits, model_.info().vocabulary);
-  const float top = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - top);
-  const auto logprob = [&](lacuna_token token) {
-    return Logprob{token, logits[token] - top - std::log(sum)};
-  };
-  std::vector<lacuna_token> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto count = static_cast<ptrdiff_t>(std::min(*request_.top_logprobs, order.size()));
-  std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](auto a, auto b) {
-    return std::pair(logits[a], b) > std::pair(logits[b], a);
-  });
-  Step& step = logprobs_.emplace_back(Step{logprob(piece.token), {}, offset});
-  std::transform(order.begin(), order.begin() + count, std::back_inserter(step.top), logprob);
+  for (const char byte : model_.token_bytes(delta.logprobs->picked.token)) {
+    choice.characters += is_continuation_byte(byte) ? 0U : 1U;
+  }
 }
 
-Json Reply::take(const lacuna_result* end) {
+bool Reply::is_complete() const {
+  return std::ranges::all_of(choices_, [](const Choice& choice) { return choice.end.has_value(); });
+}
+
+std::optional<Json> Reply::take_chunk(size_t index) {
+  const Choice& choice = choices_[index];
+  if (choice.text.empty() && choice.steps.empty() && !choice.end) return std::nullopt;
+  return envelope({take_choice(index)});
+}
+
+Json Reply::usage_chunk() const {
+  Json json = envelope({});
+  json.set("usage", usage());
+  return json;
+}
+
+Json Reply::take_whole() {
+  Json::Array choices;
+  for (size_t index = 0; index < choices_.size(); ++index) choices.push_back(take_choice(index));
+  Json json = envelope(std::move(choices));
+  json.set("usage", usage());
+  return json;
+}
+
+Json Reply::take_choice(size_t index) {
+  Choice& choice = choices_[index];
   const bool is_chat = request_.endpoint == Endpoint::chat;
-  Json choice = Json::Object{{"index", 0}};
+  Json json = Json::Object{{"index", index}};
   if (is_chat) {
     Json message = Json::Object{};
-    if (is_first_) message.set("role", "assistant");
-    if (is_first_ || !text_.empty()) message.set("content", text_);
-    choice.set(request_.is_streamed ? "delta" : "message", std::move(message));
+    if (choice.is_first) message.set("role", "assistant");
+    if (choice.is_first || !choice.text.empty()) message.set("content", choice.text);
+    json.set(request_.is_streamed ? "delta" : "message", std::move(message));
   } else {
-    choice.set("text", text_);
+    json.set("text", choice.text);
   }
-  choice.set("logprobs", !request_.top_logprobs ? Json()
-                         : is_chat              ? chat_logprobs()
-                                                : completion_logprobs());
-  choice.set("finish_reason",
-             end == nullptr ? Json() : Json(end->finish == LACUNA_FINISH_STOP ? "stop" : "length"));
-  is_first_ = false;
-  text_.clear();
-  logprobs_.clear();
-  Json json = envelope({choice});
-  if (end != nullptr && !request_.is_streamed) json.set("usage", usage_of(*end));
+  json.set("logprobs", !request_.top_logprobs ? Json()
+                       : is_chat              ? chat_logprobs(choice.steps)
+                                              : completion_logprobs(choice.steps));
+  json.set(
+      "finish_reason",
+      !choice.end ? Json() : Json(choice.end->finish == LACUNA_FINISH_STOP ? "stop" : "length"));
+  choice.is_first = false;
+  choice.text.clear();
+  choice.steps.clear();
   return json;
 }
 
-Json Reply::usage_chunk(const lacuna_result& end) const {
-  Json json = envelope({});
-  json.set("usage", usage_of(end));
-  return json;
+/// The prompt counts once, however many choices there are.
+Json Reply::usage() const {
+  const lacuna_result first = choices_[0].end.value_or(lacuna_result{});
+  size_t generated = 0;
+  for (const Choice& choice : choices_) generated += choice.end ? choice.end->generated_tokens : 0;
+  return Json::Object{
+      {"prompt_tokens", first.prompt_tokens},
+      {"completion_tokens", generated},
+      {"total_tokens", first.prompt_tokens + generated},
+      {"prompt_tokens_details", Json::Object{{"cached_tokens", first.cached_tokens}}}};
 }
 
 Json Reply::envelope(Json::Array choices) const {
@@ -100,7 +127,7 @@ Json Reply::envelope(Json::Array choices) const {
                       {"choices", std::move(choices)}};
 }
 
-Json Reply::chat_logprobs() const {
+Json Reply::chat_logprobs(const std::vector<Step>& steps) const {
   const auto describe = [this](Logprob logprob) {
     const std::string_view bytes = model_.token_bytes(logprob.token);
     return Json(Json::Object{{"token", repair_utf8(bytes)},
@@ -108,7 +135,7 @@ Json Reply::chat_logprobs() const {
                              {"bytes", Json::array_of(as_bytes(bytes))}});
   };
   Json::Array content;
-  for (const Step& step : logprobs_) {
+  for (const Step& step : steps) {
     Json::Array top;
     std::ranges::transform(step.top, std::back_inserter(top), describe);
     content.push_back(describe(step.picked));
@@ -117,12 +144,12 @@ Json Reply::chat_logprobs() const {
   return Json::Object{{"content", std::move(content)}};
 }
 
-Json Reply::completion_logprobs() const {
+Json Reply::completion_logprobs(const std::vector<Step>& steps) const {
   Json::Array tokens;
   Json::Array values;
   Json::Array tops;
   Json::Array offsets;
-  for (const Step& step : logprobs_) {
+  for (const Step& step : steps) {
     tokens.emplace_back(repair_utf8(model_.token_bytes(step.picked.token)));
     values.emplace_back(step.picked.value);
     offsets.emplace_back(step.text_offset);

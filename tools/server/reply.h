@@ -7,42 +7,65 @@
 
 namespace lacuna {
 
-/// Collects the pieces of an answer, and gives them as OpenAI's objects, whole or in chunks.
+struct Logprob {
+  lacuna_token token;
+  double value;
+};
+
+struct TokenLogprobs {
+  Logprob picked;
+  std::vector<Logprob> top;
+};
+
+/// A piece of one choice, or its end.
+struct Delta {
+  size_t choice;
+  std::string text = {};
+  std::optional<TokenLogprobs> logprobs = std::nullopt;
+  std::optional<lacuna_result> end = std::nullopt;
+};
+
+/// Takes what the request wants of a piece, whose logits do not last.
+Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
+                     const lacuna_piece& piece);
+
+/// Collects the deltas of a request, and gives them as OpenAI's objects, whole or in chunks.
 class Reply {
  public:
   Reply(const CompletionRequest& request, const Model& model, std::string model_name);
 
-  void add(const lacuna_piece& piece);
-  [[nodiscard]] bool has_news() const { return !text_.empty() || !logprobs_.empty(); }
+  void add(const Delta& delta);
+  [[nodiscard]] bool is_complete() const;
 
-  /// What was added since the last call. `end` is null before the last chunk.
-  Json take(const lacuna_result* end);
-  [[nodiscard]] Json usage_chunk(const lacuna_result& end) const;
+  /// What was added to a choice since its last chunk; nothing if there is no news.
+  std::optional<Json> take_chunk(size_t index);
+  [[nodiscard]] Json usage_chunk() const;
+  Json take_whole();
 
  private:
-  struct Logprob {
-    lacuna_token token;
-    double value;
-  };
-  struct Step {
-    Logprob picked;
-    std::vector<Logprob> top;
+  struct Step : TokenLogprobs {
     size_t text_offset;
   };
+  struct Choice {
+    bool is_first = true;
+    size_t characters = 0;
+    std::string text;
+    std::vector<Step> steps;
+    std::optional<lacuna_result> end;
+  };
 
+  Json take_choice(size_t index);
   [[nodiscard]] Json envelope(Json::Array choices) const;
-  [[nodiscard]] Json chat_logprobs() const;
-  [[nodiscard]] Json completion_logprobs() const;
+  [[nodiscard]] Json usage() const;
+  [[nodiscard]] Json chat_logprobs(const std::vector<Step>& steps) const;
+  [[nodiscard]] Json completion_logprobs(const std::vector<Step>& steps) const;
 
   const CompletionRequest& request_;
   const Model& model_;
   std::string model_name_;
   std::string id_;
   int64_t created_;
-  bool is_first_ = true;
-  size_t characters_ = 0;
-  std::string text_;
-  std::vector<Step> logprobs_;
+  std::vector<Choice> choices_;
 };
 
 }  // namespace lacuna

@@ -4,12 +4,14 @@
 
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
+#include "tools/cli/flag_names.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {
 namespace {
 
 constexpr size_t kMaxMessages = 4096;
+constexpr size_t kMaxChoices = 128;
 
 /// Calls `use` on a member that is present, and blames it for a failure.
 template <class Use>
@@ -20,13 +22,12 @@ void with(const JsonField& json, const char* key, const Use& use) {
     throw ApiError(400, error.what(), key);
   } catch (const Exception& error) {
     if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
-    throw ApiError(400, error.what(), key);
+    throw ApiError(400, with_flag_names(error.what()), key);
   }
 }
 
 /// Clients often spell out a default that asks for nothing.
 bool asks_for_nothing(std::string_view key, const JsonField& field) {
-  if (key == "n" || key == "best_of") return field.count(1, INT32_MAX) == 1;
   if (key == "response_format") return field["type"].string("") == "text";
   if (key == "modalities") return field.items().size() == 1 && field.items()[0].string() == "text";
   if (field.is<bool>()) return !field.boolean(false);
@@ -38,7 +39,7 @@ bool asks_for_nothing(std::string_view key, const JsonField& field) {
 
 void refuse_unsupported(const JsonField& json) {
   for (const char* key : {"tools", "tool_choice", "functions", "function_call", "response_format",
-                          "n", "best_of", "echo", "suffix", "logit_bias", "audio", "modalities"}) {
+                          "echo", "suffix", "logit_bias", "audio", "modalities"}) {
     with(json, key, [key](const JsonField& field) {
       if (asks_for_nothing(key, field)) return;
       throw ApiError(400, concat("this server does not support `", key, "` with that value"), key,
@@ -125,6 +126,15 @@ void read_limits(const JsonField& json, GenerateOptions& options) {
   });
 }
 
+void read_choices(const JsonField& json, CompletionRequest& request) {
+  with(json, "n", [&](const JsonField& field) { request.choices = field.count(1, kMaxChoices); });
+  with(json, "best_of", [&](const JsonField& field) {
+    if (field.count(1, INT32_MAX) <= request.choices) return;
+    throw ApiError(400, "this server does not support `best_of` over `n`", "best_of",
+                   "unsupported_parameter");
+  });
+}
+
 void read_reporting(const JsonField& json, CompletionRequest& request) {
   with(json, "stream", [&](const JsonField& field) { request.is_streamed = field.boolean(false); });
   with(json, "stream_options", [&](const JsonField& field) {
@@ -166,6 +176,7 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body, const M
   refuse_unsupported(json);
   read_sampling(json, request.options);
   read_limits(json, request.options);
+  read_choices(json, request);
   read_reporting(json, request);
 
   const char* key = is_chat ? "messages" : "prompt";

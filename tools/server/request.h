@@ -15,6 +15,7 @@ struct CompletionRequest {
   Endpoint endpoint;
   std::vector<lacuna_token> prompt = {};
   GenerateOptions options = {};
+  size_t choices = 1;
   bool is_streamed = false;
   bool streams_usage = false;
   std::optional<size_t> top_logprobs = std::nullopt;  ///< Set if log-probabilities are wanted.

@@ -4,9 +4,8 @@
 
 #include "formats/base/error.h"
 #include "tools/server/access.h"
+#include "tools/server/dispatcher.h"
 #include "tools/server/listener.h"
-#include "tools/server/queue.h"
-#include "tools/server/reply.h"
 
 namespace lacuna {
 namespace {
@@ -52,12 +51,11 @@ std::string read_body(const Request& request, const httplib::ContentReader& read
 
 class Server::Routes {
  public:
-  Routes(const Model& model, Session& session, const ServerOptions& options)
+  Routes(const Model& model, Batcher& batcher, const ServerOptions& options)
       : model_(model),
-        session_(session),
         options_(options),
-        context_(session.info().context),
-        queue_(options.max_queue) {
+        context_(batcher.info().context),
+        dispatcher_(model, batcher, options.max_queue) {
     add_routes();
     add_error_handling();
     port_ = listener_.start(options.host, options.port);
@@ -66,12 +64,6 @@ class Server::Routes {
   [[nodiscard]] int port() const { return port_; }
 
  private:
-  struct Job {
-    Job(CompletionRequest checked, Queue& queue) : request(std::move(checked)), place(queue) {}
-    CompletionRequest request;
-    Queue::Place place;
-  };
-
   void add_routes() {
     const Json model = Json::Object{{"id", options_.model_name},
                                     {"object", "model"},
@@ -127,68 +119,63 @@ class Server::Routes {
   }
 
   void complete(CompletionRequest request, Response& response) {
-    const auto job = std::make_shared<Job>(std::move(request), queue_);
-    if (!job->request.is_streamed) {
-      Reply reply(job->request, model_, options_.model_name);
-      const Answer answer = generate(*job, [&](const lacuna_piece& piece) { reply.add(piece); });
-      return response.set_content(reply.take(&answer).dump(), kJsonType);
+    const auto ticket = std::make_shared<Dispatcher::Ticket>(dispatcher_, std::move(request));
+    if (!ticket->request().is_streamed) {
+      Reply reply(ticket->request(), model_, options_.model_name);
+      follow(*ticket, reply, [](size_t /*choice*/) {});
+      return response.set_content(reply.take_whole().dump(), kJsonType);
     }
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");
     response.set_chunked_content_provider("text/event-stream",
-                                          [this, job](size_t, httplib::DataSink& sink) {
-                                            stream(*job, sink);
+                                          [this, ticket](size_t, httplib::DataSink& sink) {
+                                            stream(*ticket, sink);
                                             sink.done();
                                             return true;
                                           });
   }
 
-  void stream(Job& job, httplib::DataSink& sink) {
+  void stream(const Dispatcher::Ticket& ticket, httplib::DataSink& sink) {
     const auto send = [&sink](const std::string& data) {
       const std::string event = concat("data: ", data, "\n\n");
       return sink.write(event.data(), event.size());
     };
     try {
-      Reply reply(job.request, model_, options_.model_name);
-      const Answer answer = generate(job, [&](const lacuna_piece& piece) {
-        reply.add(piece);
-        if (reply.has_news() && !send(reply.take(nullptr).dump())) {
-          throw ApiError(408, "the client does not read");
-        }
+      Reply reply(ticket.request(), model_, options_.model_name);
+      follow(ticket, reply, [&](size_t choice) {
+        const std::optional<Json> chunk = reply.take_chunk(choice);
+        if (chunk && !send(chunk->dump())) throw ApiError(408, "the client does not read");
       });
-      send(reply.take(&answer).dump());
-      if (job.request.streams_usage) send(reply.usage_chunk(answer).dump());
+      if (ticket.request().streams_usage) send(reply.usage_chunk().dump());
       send("[DONE]");
     } catch (const std::exception&) {
       send(as_api_error(std::current_exception()).body());
     }
   }
 
-  Answer generate(Job& job, std::function<void(const lacuna_piece&)> receive) {
-    GenerateOptions& options = job.request.options;
-    options.receive = std::move(receive);
-    options.is_cancelled = [this] {
-      return listener_.is_shutting_down() || Listener::has_client_left();
-    };
-    if (job.place.await_turn(options.is_cancelled)) {
-      Answer answer = session_.generate(job.request.prompt, options);
-      if (answer.finish != LACUNA_FINISH_CANCELLED) return answer;
+  /// Adds each delta to the reply, and tells `on_news`, until every choice has ended.
+  void follow(const Dispatcher::Ticket& ticket, Reply& reply,
+              const std::function<void(size_t choice)>& on_news) const {
+    while (!reply.is_complete()) {
+      if (listener_.is_shutting_down()) throw ApiError(503, "the server is shutting down");
+      if (Listener::has_client_left()) throw ApiError(503, "the client closed its connection");
+      for (const Delta& delta : ticket.collect(std::chrono::milliseconds(50))) {
+        reply.add(delta);
+        on_news(delta.choice);
+      }
     }
-    throw ApiError(503, listener_.is_shutting_down() ? "the server is shutting down"
-                                                     : "the client closed its connection");
   }
 
   const Model& model_;
-  Session& session_;
   ServerOptions options_;
   size_t context_;
-  Queue queue_;
+  Dispatcher dispatcher_;
   int port_ = 0;
   Listener listener_;  ///< Last, so that its threads end before what they use.
 };
 
-Server::Server(const Model& model, Session& session, const ServerOptions& options)
-    : routes_(std::make_unique<Routes>(model, session, options)) {}
+Server::Server(const Model& model, Batcher& batcher, const ServerOptions& options)
+    : routes_(std::make_unique<Routes>(model, batcher, options)) {}
 
 Server::~Server() = default;
 

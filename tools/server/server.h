@@ -14,14 +14,14 @@ struct ServerOptions {
   int port = 8080;  ///< 0: any free one.
   std::string api_key = {};
   std::vector<std::string> allowed_origins = {};
-  size_t max_queue = 32;  ///< Requests that wait for their turn.
+  size_t max_queue = 32;  ///< Requests that wait for a place.
   std::string model_name = {};
 };
 
 /// Serves from its construction on. Its destruction cancels the answers and closes all connections.
 class Server {
  public:
-  Server(const Model& model, Session& session, const ServerOptions& options);
+  Server(const Model& model, Batcher& batcher, const ServerOptions& options);
   ~Server();
 
   [[nodiscard]] int port() const;

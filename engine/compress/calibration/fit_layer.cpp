@@ -8,12 +8,6 @@
 namespace lacuna {
 namespace {
 
-// Places in kParts.
-constexpr size_t kOutput = 3;
-constexpr size_t kGate = 4;
-constexpr size_t kUp = 5;
-constexpr size_t kDown = 6;
-
 /// With less text, tuning learns it by heart: it helps at 190, and not at 21.
 constexpr size_t kTuningTokensPerChannel = 64;
 
@@ -30,25 +24,24 @@ void accumulate(Matrix& sum, const Matrix& addend) {
 class LayerFit {
  public:
   explicit LayerFit(const LayerTask& task)
-      : task_(task), processor_(task.processor), current_(task.original) {}
+      : task_(task), backend_(task.backend), current_(task.original) {}
 
   void run(TbmWriter& writer) {
-    fit_readers(Stage::query_key_value);
-    for (size_t part = 0; part < kOutput; ++part) pack(part);
-    fit_writer(kOutput);
-    pack(kOutput);
+    fit_to_outputs(Stage::query_key_value);
+    pack_stage(Stage::query_key_value);
+    fit_to_residual(output_);
+    pack(output_);
     task_.compressed.pass_half(current_);
-    fit_readers(Stage::gate_up);
+    fit_to_outputs(Stage::gate_up);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
-    const bool is_pruned = task_.pruned[kGate] || task_.pruned[kUp] || task_.pruned[kDown];
-    if (!is_pruned)
-      for (const size_t part : {kGate, kUp}) pack(part);
-    fit_writer(kDown);
+    const bool is_pruned = task_.pruned[gate_] || task_.pruned[up_] || task_.pruned[down_];
+    if (!is_pruned) pack_stage(Stage::gate_up);
+    fit_to_residual(down_);
     if (is_pruned) {
       tune();
-      for (const size_t part : {kGate, kUp}) pack(part);
+      pack_stage(Stage::gate_up);
     }
-    pack(kDown);
+    pack(down_);
     task_.compressed.pass_half(current_);
     write(writer);
   }
@@ -62,32 +55,35 @@ class LayerFit {
     std::optional<PackedTensor> packed;
   };
 
-  Projection& current(size_t part) { return current_.*kParts[part].member; }
+  [[nodiscard]] size_t place_of(Projection LayerWeights::*member) const {
+    return std::ranges::find(parts_, member, &ProjectionSpec::member) - parts_.begin();
+  }
+  Projection& current(size_t part) { return current_.*parts_[part].member; }
   [[nodiscard]] Matrix original(size_t part) const {
-    return decode_matrix((task_.original.*kParts[part].member).weights);
+    return decode_matrix((task_.original.*parts_[part].member).weights);
   }
 
-  /// The projections that read a normalized residual.
-  void fit_readers(Stage stage) {
+  /// The projections that read a normalized residual. Their targets are the dense model's outputs.
+  void fit_to_outputs(Stage stage) {
     Matrix products;
     Matrix cross;
     for (size_t chunk = 0; chunk < task_.dense.chunks(); ++chunk) {
       const Matrix inputs = transposed(task_.compressed.input(current_, chunk, stage));
       const Matrix dense = transposed(task_.dense.input(task_.original, chunk, stage));
-      accumulate(products, gram(inputs, processor_));
-      accumulate(cross, row_products(inputs, dense, processor_));
+      accumulate(products, gram(inputs, backend_));
+      accumulate(cross, row_products(inputs, dense, backend_));
     }
     const auto inputs = std::make_shared<const InputStatistics>(std::move(products));
-    for (size_t part = 0; part < kParts.size(); ++part) {
-      if (kParts[part].stage != stage) continue;
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      if (parts_[part].stage != stage) continue;
       const Matrix weights = original(part);
-      const Matrix wanted = row_products(weights, cross, processor_);
-      fit(part, weights, inputs->ideal_weights(wanted, weights, processor_), inputs);
+      const Matrix wanted = row_products(weights, cross, backend_);
+      fit(part, weights, inputs->ideal_weights(wanted, weights, backend_), inputs);
     }
   }
 
   /// A projection that adds to the residual. Its target is the dense model's residual.
-  void fit_writer(size_t part) {
+  void fit_to_residual(size_t part) {
     task_.dense.pass_half(task_.original);
     const std::vector<float>& bias = current(part).bias;
     Matrix products;
@@ -96,18 +92,18 @@ class LayerFit {
       const Matrix& goal = task_.dense.residual(chunk);
       const Vector emphasis = emphasis_of(goal);
       Matrix outputs = goal - task_.compressed.residual(chunk);
-      if (part == kDown && is_tuned()) keep_example(chunk, outputs, emphasis);
+      if (part == down_ && is_tuned()) keep_example(chunk, outputs, emphasis);
       if (!bias.empty()) outputs.rowwise() -= Eigen::RowVectorXf::Map(bias.data(), outputs.cols());
       const Matrix inputs = transposed(emphasis.asDiagonal() *
-                                       task_.compressed.input(current_, chunk, kParts[part].stage));
-      accumulate(products, gram(inputs, processor_));
+                                       task_.compressed.input(current_, chunk, parts_[part].stage));
+      accumulate(products, gram(inputs, backend_));
       accumulate(wanted,
-                 row_products(transposed(emphasis.asDiagonal() * outputs), inputs, processor_));
+                 row_products(transposed(emphasis.asDiagonal() * outputs), inputs, backend_));
     }
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
-    Matrix ideal = inputs->ideal_weights(wanted, weights, processor_);
-    if (part == kDown && task_.pruned[kDown] && !obeys_pattern(weights)) {
+    Matrix ideal = inputs->ideal_weights(wanted, weights, backend_);
+    if (part == down_ && task_.pruned[down_] && !obeys_pattern(weights)) {
       reorder_channels(ideal, *inputs);
     }
     fit(part, weights, ideal, inputs);
@@ -133,7 +129,7 @@ class LayerFit {
            std::shared_ptr<const InputStatistics> inputs) {
     Tensor& tensor = current(part).weights;
     const Dtype dtype =
-        choose_dtype(task_.recipe, task_.config, Role::projection, tensor.encoding.dtype);
+        choose_dtype(task_.recipe, task_.spec, Role::projection, tensor.encoding.dtype);
     Fitted& fitted = fitted_[part];
     const Pattern pattern = task_.recipe.sparsity;
     fitted.encoding =
@@ -142,10 +138,10 @@ class LayerFit {
             : choose_encoding(dtype, occupancy_of(original), tensor.cols, kNewestFormatVersion);
     fitted.has_zeros = task_.pruned[part] || fitted.encoding.pattern.m != 0;
     if (task_.pruned[part] && !obeys_pattern(original)) {
-      fitted.weights = prune(ideal, pattern, *inputs, processor_);
+      fitted.weights = prune(ideal, pattern, *inputs, backend_);
     } else {
       // A model that was trained sparse keeps its masks.
-      fitted.weights = fitted.has_zeros ? refit(ideal, original, *inputs, processor_) : ideal;
+      fitted.weights = fitted.has_zeros ? refit(ideal, original, *inputs, backend_) : ideal;
     }
     fitted.inputs = std::move(inputs);
     tensor = view_of(fitted.weights);
@@ -154,10 +150,7 @@ class LayerFit {
 
   [[nodiscard]] double layer_size() const {
     double size = 0;
-    for (const Part& part : kParts) {
-      const Tensor& tensor = (task_.original.*part.member).weights;
-      size += static_cast<double>(tensor.rows * tensor.cols);
-    }
+    for (const ProjectionSpec& part : parts_) size += static_cast<double>(part.rows * part.cols);
     return size;
   }
 
@@ -166,7 +159,7 @@ class LayerFit {
     const std::vector<Index> order = balanced_order(down, task_.recipe.sparsity.m, inputs);
     down = Matrix(down(Eigen::all, order));
     inputs.reorder(order);
-    for (const size_t part : {kGate, kUp}) {
+    for (const size_t part : {gate_, up_}) {
       fitted_[part].weights = Matrix(fitted_[part].weights(order, Eigen::all));
       current(part).weights = view_of(fitted_[part].weights);
       const std::vector<float> bias = current(part).bias;
@@ -180,11 +173,12 @@ class LayerFit {
 
   [[nodiscard]] size_t tuning_epochs() const {
     const bool has_enough_text =
-        task_.dense.tokens() >= kTuningTokensPerChannel * task_.config.feed_forward_size;
+        task_.dense.tokens() >=
+        kTuningTokensPerChannel * task_.spec.layers[task_.layer].feed_forward.width;
     return options().tuning_epochs.value_or(has_enough_text ? 4 : 0);
   }
 
-  [[nodiscard]] bool is_tuned() const { return tuning_epochs() != 0 && !fitted_[kGate].packed; }
+  [[nodiscard]] bool is_tuned() const { return tuning_epochs() != 0 && !fitted_[gate_].packed; }
 
   void keep_example(size_t chunk, const Matrix& outputs, const Vector& emphasis) {
     const Index length = outputs.rows();
@@ -205,40 +199,64 @@ class LayerFit {
       return TunedProjection{fitted_[part].weights, current(part).bias,
                              fitted_[part].inputs->spread};
     };
-    tune_feed_forward(tuned(kGate), tuned(kUp), tuned(kDown), examples_, tuning_epochs(),
-                      options().seed + task_.layer, processor_);
+    tune_feed_forward(tuned(gate_), tuned(up_), tuned(down_), examples_, tuning_epochs(),
+                      options().seed + task_.layer, backend_);
     examples_ = {};
   }
 
   void pack(size_t part) {
     Fitted& fitted = fitted_[part];
     fitted.packed =
-        quantize(fitted.weights, fitted.encoding, fitted.has_zeros, *fitted.inputs, processor_);
+        quantize(fitted.weights, fitted.encoding, fitted.has_zeros, *fitted.inputs, backend_);
     current(part).weights = fitted.packed->view();
     fitted.weights = {};
     fitted.inputs.reset();
   }
 
+  void pack_stage(Stage stage) {
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      if (parts_[part].stage == stage) pack(part);
+    }
+  }
+
   void write(TbmWriter& writer) {
-    for (size_t part = 0; part < kParts.size(); ++part) {
+    for (size_t part = 0; part < parts_.size(); ++part) {
       const auto& [tensor, bias] = current(part);
-      writer.add_tensor(kParts[part].tensor_name(task_.layer), tensor.encoding, tensor.rows,
-                        tensor.cols, {tensor.values, static_cast<size_t>(stored_bytes(tensor))});
+      writer.add_tensor(parts_[part].stem + ".weight", tensor.encoding, tensor.rows, tensor.cols,
+                        {tensor.values, static_cast<size_t>(stored_bytes(tensor))});
       if (bias.empty()) continue;
       writer.add_tensor(
-          kParts[part].tensor_name(task_.layer, ".bias"), {}, 1, bias.size(),
+          parts_[part].stem + ".bias", {}, 1, bias.size(),
           {reinterpret_cast<const uint8_t*>(bias.data()), bias.size() * sizeof(float)});
     }
   }
 
   const LayerTask& task_;
-  Processor processor_;
+  Backend& backend_;
   LayerWeights current_;  ///< Fitted as far as the work has come.
-  std::array<Fitted, kParts.size()> fitted_;
+  const std::vector<ProjectionSpec> parts_ = projections_of(task_.spec, task_.layer);
+  const size_t output_ = place_of(&LayerWeights::output);
+  const size_t gate_ = place_of(&LayerWeights::gate);
+  const size_t up_ = place_of(&LayerWeights::up);
+  const size_t down_ = place_of(&LayerWeights::down);
+  std::vector<Fitted> fitted_{parts_.size()};
   FeedForwardExamples examples_;
 };
 
 }  // namespace
+
+void expect_fittable(const ModelSpec& spec) {
+  for (const LayerSpec& layer : spec.layers) {
+    // Attention is only run, so it may be of any kind. But each half must add its last projection
+    // straight to the residual. Whatever a spec gains later is refused until it is named here.
+    const LayerSpec known{.attention = layer.attention,
+                          .feed_forward = {layer.feed_forward.width, layer.feed_forward.has_bias},
+                          .norm_epsilon = layer.norm_epsilon};
+    if (layer == known) continue;
+    fail(ErrorKind::unsupported, "calibration does not know the layers of this ", spec.family,
+         " model; plain rounding works for it");
+  }
+}
 
 void fit_layer(const LayerTask& task, TbmWriter& writer) { LayerFit(task).run(writer); }
 

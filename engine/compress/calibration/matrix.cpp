@@ -11,28 +11,28 @@ namespace {
 /// 96 rows of 1,024 floats stay in a second-level cache.
 constexpr size_t kPatch = 96;
 
-Matrix patchwise(const Matrix& a, const Matrix& b, bool lower_only, Processor processor) {
+Matrix patchwise(const Matrix& a, const Matrix& b, bool lower_only, Backend& backend) {
   Matrix result(a.rows(), b.rows());
   const Tensor weights = view_of(b);
   const auto rows = static_cast<size_t>(a.rows());
   const size_t across = divide_up(weights.rows, kPatch);
-  processor.pool.for_each(divide_up(rows, kPatch) * across, [&](size_t patch) {
+  backend.pool.for_each(divide_up(rows, kPatch) * across, [&](size_t patch) {
     const size_t row = patch / across * kPatch;
     const size_t col = patch % across * kPatch;
     if (lower_only && col > row) return;
-    processor.kernels.multiply_rows({.weights = &weights,
-                                     .input = a.data() + row * weights.cols,
-                                     .quantized = nullptr,
-                                     .tokens = std::min(kPatch, rows - row),
-                                     .output = result.data() + row * weights.rows,
-                                     .output_stride = weights.rows},
-                                    col, std::min(col + kPatch, weights.rows));
+    backend.kernels.multiply_rows({.weights = &weights,
+                                   .input = a.data() + row * weights.cols,
+                                   .quantized = nullptr,
+                                   .tokens = std::min(kPatch, rows - row),
+                                   .output = result.data() + row * weights.rows,
+                                   .output_stride = weights.rows},
+                                  col, std::min(col + kPatch, weights.rows));
   });
   return result;
 }
 
 /// By halves, so that nearly all the work is products.
-std::optional<Matrix> try_inverse_factor(const Matrix& matrix, Processor processor) {
+std::optional<Matrix> try_inverse_factor(const Matrix& matrix, Backend& backend) {
   const Index size = matrix.rows();
   if (size <= 64) {
     const Eigen::LLT<Eigen::MatrixXd> cholesky(matrix.cast<double>());
@@ -41,17 +41,17 @@ std::optional<Matrix> try_inverse_factor(const Matrix& matrix, Processor process
   }
   const Index head = round_up(size / 2, 16);
   const Index tail = size - head;
-  const auto first = try_inverse_factor(matrix.topLeftCorner(head, head), processor);
+  const auto first = try_inverse_factor(matrix.topLeftCorner(head, head), backend);
   if (!first) return std::nullopt;
-  const Matrix below = row_products(matrix.bottomLeftCorner(tail, head), *first, processor);
+  const Matrix below = row_products(matrix.bottomLeftCorner(tail, head), *first, backend);
   const auto second =
-      try_inverse_factor(matrix.bottomRightCorner(tail, tail) - gram(below, processor), processor);
+      try_inverse_factor(matrix.bottomRightCorner(tail, tail) - gram(below, backend), backend);
   if (!second) return std::nullopt;
   Matrix factor = Matrix::Zero(size, size);
   factor.topLeftCorner(head, head) = *first;
   factor.bottomRightCorner(tail, tail) = *second;
   factor.bottomLeftCorner(tail, head) =
-      -row_products(*second, row_products(transposed(*first), below, processor), processor);
+      -row_products(*second, row_products(transposed(*first), below, backend), backend);
   return factor;
 }
 
@@ -82,13 +82,13 @@ Matrix transposed(const Matrix& matrix) {
   return result;
 }
 
-Matrix row_products(const Matrix& a, const Matrix& b, Processor processor) {
-  return patchwise(a, b, false, processor);
+Matrix row_products(const Matrix& a, const Matrix& b, Backend& backend) {
+  return patchwise(a, b, false, backend);
 }
 
-Matrix gram(const Matrix& a, Processor processor) {
+Matrix gram(const Matrix& a, Backend& backend) {
   constexpr Index kStep = kPatch;
-  Matrix result = patchwise(a, a, true, processor);
+  Matrix result = patchwise(a, a, true, backend);
   for (Index row = kStep; row < a.rows(); row += kStep) {
     const Index count = std::min(kStep, a.rows() - row);
     result.block(0, row, row, count) = result.block(row, 0, count, row).transpose();
@@ -96,19 +96,19 @@ Matrix gram(const Matrix& a, Processor processor) {
   return result;
 }
 
-Matrix inverse_factor(const Matrix& symmetric, float ridge, Processor processor) {
+Matrix inverse_factor(const Matrix& symmetric, float ridge, Backend& backend) {
   for (int attempt = 0; attempt < 8; ++attempt) {
     Matrix matrix = symmetric;
     matrix.diagonal().array() += ridge;
-    std::optional<Matrix> factor = try_inverse_factor(matrix, processor);
+    std::optional<Matrix> factor = try_inverse_factor(matrix, backend);
     if (factor && factor->allFinite()) return std::move(*factor);
     ridge = 10 * ridge + 1e-3F;
   }
   fail(ErrorKind::numeric, "the statistics of its inputs are singular or not finite");
 }
 
-Matrix inverse(const Matrix& symmetric, float ridge, Processor processor) {
-  return gram(transposed(inverse_factor(symmetric, ridge, processor)), processor);
+Matrix inverse(const Matrix& symmetric, float ridge, Backend& backend) {
+  return gram(transposed(inverse_factor(symmetric, ridge, backend)), backend);
 }
 
 }  // namespace lacuna

@@ -24,13 +24,13 @@ Tensor view_of(const Matrix& matrix);
 Matrix transposed(const Matrix& matrix);
 
 /// a x transpose(b)
-Matrix row_products(const Matrix& a, const Matrix& b, Processor processor);
+Matrix row_products(const Matrix& a, const Matrix& b, Backend& backend);
 /// a x transpose(a), in half the time.
-Matrix gram(const Matrix& a, Processor processor);
+Matrix gram(const Matrix& a, Backend& backend);
 
 /// The lower triangular M with transpose(M) x M = inverse(symmetric + ridge x I). Raises the ridge
 /// if rounding has made the matrix indefinite.
-Matrix inverse_factor(const Matrix& symmetric, float ridge, Processor processor);
-Matrix inverse(const Matrix& symmetric, float ridge, Processor processor);
+Matrix inverse_factor(const Matrix& symmetric, float ridge, Backend& backend);
+Matrix inverse(const Matrix& symmetric, float ridge, Backend& backend);
 
 }  // namespace lacuna

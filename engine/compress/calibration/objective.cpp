@@ -35,14 +35,13 @@ InputStatistics::InputStatistics(Matrix products) : correlation(std::move(produc
 }
 
 Matrix InputStatistics::ideal_weights(const Matrix& wanted, const Matrix& original,
-                                      Processor processor) const {
+                                      Backend& backend) const {
   const Matrix scaled = original * spread.asDiagonal();
   // Solving for the change keeps the rounding errors as small as the change.
   const Matrix shortfall = wanted * spread.cwiseInverse().asDiagonal() +
-                           scaled * pull.asDiagonal() -
-                           row_products(scaled, correlation, processor);
+                           scaled * pull.asDiagonal() - row_products(scaled, correlation, backend);
   const Matrix change =
-      row_products(shortfall, inverse(correlation, kCorrectionRidge, processor), processor);
+      row_products(shortfall, inverse(correlation, kCorrectionRidge, backend), backend);
   return original + kCorrectionShare * change * spread.cwiseInverse().asDiagonal();
 }
 

@@ -19,7 +19,7 @@ struct InputStatistics {
   /// Weights most of the way to those that best give some outputs Y, where `wanted` is
   /// transpose(Y) x X. In directions that the inputs never take, they stay the original ones.
   [[nodiscard]] Matrix ideal_weights(const Matrix& wanted, const Matrix& original,
-                                     Processor processor) const;
+                                     Backend& backend) const;
 
   void reorder(const std::vector<Index>& order);
 };

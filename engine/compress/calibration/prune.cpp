@@ -21,28 +21,28 @@ constexpr int kStepsPerRound = 10;
 /// together is constant within a round, since each value costs an inverse.
 class Admm {
  public:
-  Admm(const Matrix& ideal, const Matrix& start, const InputStatistics& inputs, Processor processor)
+  Admm(const Matrix& ideal, const Matrix& start, const InputStatistics& inputs, Backend& backend)
       : inputs_(inputs),
-        processor_(processor),
+        backend_(backend),
         ideal_(ideal * inputs.spread.asDiagonal()),
         sparse_(start * inputs.spread.asDiagonal()),
-        tension_(Matrix::Zero(ideal.rows(), ideal.cols())) {}
+        dual_(Matrix::Zero(ideal.rows(), ideal.cols())) {}
 
   /// `project(row, weights)` zeroes what may not be kept.
   template <class Project>
   void run(float penalty, int steps, const Project& project) {
-    const Matrix solver = penalty * inverse(inputs_.correlation, penalty, processor_);
-    tension_ *= std::exchange(penalty_, penalty) / penalty;
-    Matrix offset = sparse_ - tension_ - ideal_;
+    const Matrix solver = penalty * inverse(inputs_.correlation, penalty, backend_);
+    dual_ *= std::exchange(penalty_, penalty) / penalty;
+    Matrix offset = sparse_ - dual_ - ideal_;
     for (int step = 0; step < steps; ++step) {
-      const Matrix change = row_products(offset, solver, processor_);
-      processor_.pool.for_each(static_cast<size_t>(ideal_.rows()), [&](size_t index) {
+      const Matrix change = row_products(offset, solver, backend_);
+      backend_.pool.for_each(static_cast<size_t>(ideal_.rows()), [&](size_t index) {
         const auto row = static_cast<Index>(index);
-        tension_.row(row) += ideal_.row(row) + change.row(row);
-        sparse_.row(row) = tension_.row(row);
+        dual_.row(row) += ideal_.row(row) + change.row(row);
+        sparse_.row(row) = dual_.row(row);
         project(row, row_of(sparse_, index));
-        tension_.row(row) -= sparse_.row(row);
-        offset.row(row) = sparse_.row(row) - tension_.row(row) - ideal_.row(row);
+        dual_.row(row) -= sparse_.row(row);
+        offset.row(row) = sparse_.row(row) - dual_.row(row) - ideal_.row(row);
       });
     }
   }
@@ -62,18 +62,18 @@ class Admm {
 
  private:
   const InputStatistics& inputs_;
-  Processor processor_;
+  Backend& backend_;
   Matrix ideal_;
   Matrix sparse_;
-  Matrix tension_;
+  Matrix dual_;
   float penalty_ = 0;
 };
 
 }  // namespace
 
 Matrix prune(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs,
-             Processor processor) {
-  Admm admm(ideal, ideal, inputs, processor);
+             Backend& backend) {
+  Admm admm(ideal, ideal, inputs, backend);
   for (int round = 0; round < kRounds; ++round) {
     const float part = static_cast<float>(round) / (kRounds - 1);
     admm.run(
@@ -85,8 +85,8 @@ Matrix prune(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs
 }
 
 Matrix prune_roughly(const Matrix& ideal, Pattern pattern, const InputStatistics& inputs,
-                     Processor processor) {
-  Admm admm(ideal, ideal, inputs, processor);
+                     Backend& backend) {
+  Admm admm(ideal, ideal, inputs, backend);
   for (const float penalty : {0.2F, 0.6F, 2.0F}) {
     admm.run(penalty, 8, [pattern](Index /*row*/, std::span<float> weights) {
       keep_largest(weights, pattern);
@@ -96,8 +96,8 @@ Matrix prune_roughly(const Matrix& ideal, Pattern pattern, const InputStatistics
 }
 
 Matrix refit(const Matrix& ideal, const Matrix& sparse, const InputStatistics& inputs,
-             Processor processor) {
-  Admm admm(ideal, sparse, inputs, processor);
+             Backend& backend) {
+  Admm admm(ideal, sparse, inputs, backend);
   admm.settle(sparse);
   return admm.result();
 }

@@ -17,14 +17,14 @@ constexpr int kMostSweeps = 4;
 class Rounder {
  public:
   Rounder(const Matrix& weights, Encoding encoding, bool keeps_zeros, const InputStatistics& inputs,
-          Processor processor)
+          Backend& backend)
       : weights_(weights),
         keeps_zeros_(keeps_zeros),
         grid_(encoding, static_cast<size_t>(weights.cols())),
         order_(static_cast<size_t>(weights.cols())),
         sorted_(inputs),
         scales_(static_cast<size_t>(weights.rows())),
-        processor_(processor) {
+        backend_(backend) {
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, {}, [&](Index col) { return inputs.spread[col]; });
     sorted_.reorder(order_);
@@ -33,7 +33,7 @@ class Rounder {
 
   void write(PackedTensor& packed) {
     const Matrix exact = rounded_;
-    const Matrix factor = inverse_factor(sorted_.correlation, 0, processor_);
+    const Matrix factor = inverse_factor(sorted_.correlation, 0, backend_);
     // What an error costs is what the columns after it cannot make up for.
     Vector importance(weights_.cols());
     importance(order_) = sorted_.spread.cwiseQuotient(factor.diagonal()).cwiseAbs2();
@@ -45,7 +45,7 @@ class Rounder {
       }
       feed_forward(first, count, factor);
     });
-    Matrix gradient = row_products(rounded_ - exact, sorted_.correlation, processor_);
+    Matrix gradient = row_products(rounded_ - exact, sorted_.correlation, backend_);
     for_rows([&](Index first, Index count) {
       Vector weights(weights_.cols());
       for (Index row = first; row < first + count; ++row) {
@@ -62,7 +62,7 @@ class Rounder {
   template <class Body>
   void for_rows(const Body& body) {
     constexpr Index kRows = PackedTensor::kRowsPerWriter;
-    processor_.pool.for_each(divide_up(scales_.size(), kRows), [&](size_t index) {
+    backend_.pool.for_each(divide_up(scales_.size(), kRows), [&](size_t index) {
       const Index first = static_cast<Index>(index) * kRows;
       body(first, std::min(kRows, weights_.rows() - first));
     });
@@ -107,26 +107,26 @@ class Rounder {
   std::vector<Index> order_;
   InputStatistics sorted_;
   std::vector<RowScales> scales_;
-  Processor processor_;
+  Backend& backend_;
   Matrix rounded_;
 };
 
 }  // namespace
 
 PackedTensor quantize(const Matrix& weights, Encoding encoding, bool keeps_zeros,
-                      const InputStatistics& inputs, Processor processor) {
+                      const InputStatistics& inputs, Backend& backend) {
   if (!weights.allFinite()) fail(ErrorKind::numeric, "the fit gave NaN or infinite weights");
   PackedTensor packed(encoding, static_cast<size_t>(weights.rows()),
                       static_cast<size_t>(weights.cols()));
   if (info(encoding.dtype).is_integer) {
-    Rounder(weights, encoding, keeps_zeros, inputs, processor).write(packed);
+    Rounder(weights, encoding, keeps_zeros, inputs, backend).write(packed);
   } else {
     round_rows(
         packed,
         [&weights](size_t row, std::span<float> target) {
           std::copy_n(&weights(static_cast<Index>(row), 0), target.size(), target.begin());
         },
-        processor.pool);
+        backend.pool);
   }
   return packed;
 }

@@ -1,27 +1,28 @@
 #include "engine/compress/calibration/residual_stream.h"
 
-#include "formats/weights/codec.h"
+#include <algorithm>
 
 namespace lacuna {
 
-Stream::Stream(const ModelConfig& config, const Tensor& embedding, const Chunks& chunks,
-               Processor processor)
-    : config_(config),
-      block_(config, processor, {.batch = chunks[0].size(), .context = chunks[0].size()}),
-      cache_(config, CacheType::fp16, 1, chunks[0].size()) {
+ResidualStream::Cache::Cache(const LayerSpec& layer, size_t length)
+    : cache({&layer, 1}, {CacheType::fp16, length, length}, arena) {
+  for (size_t position = 0; position < length; ++position) rows.push_back({&cache, position});
+}
+
+ResidualStream::ResidualStream(const LoadedModel& model, const Chunks& chunks, Backend& backend)
+    : spec_(model.spec()),
+      decoder_(spec_, {.rows = chunks[0].size(), .context = chunks[0].size()}, backend, arena_) {
   for (const std::vector<Token>& chunk : chunks) {
-    Matrix& residual = residuals_.emplace_back(chunk.size(), config.hidden_size);
+    Matrix& residual = residuals_.emplace_back(chunk.size(), spec_.hidden_size);
     for (size_t i = 0; i < chunk.size(); ++i) {
-      decode(embedding, static_cast<size_t>(chunk[i]), 0, embedding.cols,
-             row_of(residual, i).data());
+      embed(spec_, model.weights(), chunk[i], row_of(residual, i).data());
     }
   }
 }
 
-Matrix Stream::input(const LayerWeights& weights, size_t chunk, Stage stage) {
-  const size_t width = stage == Stage::output ? config_.query_size()
-                       : stage == Stage::down ? config_.feed_forward_size
-                                              : config_.hidden_size;
+Matrix ResidualStream::input(const LayerWeights& weights, size_t chunk, Stage stage) {
+  const std::vector<ProjectionSpec> projections = projections_of(spec_, layer());
+  const size_t width = std::ranges::find(projections, stage, &ProjectionSpec::stage)->cols;
   Matrix residual = residuals_[chunk];
   Matrix seen;
   run_half(weights, residual, [&](Stage reached, const float* input) {
@@ -31,21 +32,23 @@ Matrix Stream::input(const LayerWeights& weights, size_t chunk, Stage stage) {
   return seen;
 }
 
-void Stream::pass_half(const LayerWeights& weights) {
+void ResidualStream::pass_half(const LayerWeights& weights) {
   for (Matrix& residual : residuals_) run_half(weights, residual, nullptr);
-  ++halves_passed_;
+  if (++halves_passed_ % 2 == 0) cache_.reset();
 }
 
-void Stream::pass_layer(const LayerWeights& weights) {
+void ResidualStream::pass_layer(const LayerWeights& weights) {
   pass_half(weights);
   pass_half(weights);
 }
 
-void Stream::run_half(const LayerWeights& weights, Matrix& residual, const Observer& observer) {
-  const Batch batch{residual.data(), 0, static_cast<size_t>(residual.rows())};
-  if (halves_passed_ % 2 == 1) return block_.run_feed_forward(weights, batch, observer);
-  block_.run_attention(weights, config_.layers[halves_passed_ / 2], cache_.layer(0), batch,
-                       observer);
+void ResidualStream::run_half(const LayerWeights& weights, Matrix& residual,
+                              const Observer& observer) {
+  const Layer current{spec_.layers[layer()], weights, 0};
+  if (!cache_) cache_.emplace(current.spec, static_cast<size_t>(residual.rows()));
+  const Batch batch{residual.data(), cache_->rows};
+  if (halves_passed_ % 2 == 0) return decoder_.run_attention(current, batch, observer);
+  decoder_.run_feed_forward(current, batch, observer);
 }
 
 }  // namespace lacuna

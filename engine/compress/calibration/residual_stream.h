@@ -6,11 +6,11 @@
 
 namespace lacuna {
 
-/// The calibration text on its way through one model, half a layer at a time.
-class Stream {
+/// The calibration text on its way through one model, half a layer at a time. It runs the same
+/// DecoderLayer as inference does, on whichever weights it is given.
+class ResidualStream {
  public:
-  Stream(const ModelConfig& config, const Tensor& embedding, const Chunks& chunks,
-         Processor processor);
+  ResidualStream(const LoadedModel& model, const Chunks& chunks, Backend& backend);
 
   [[nodiscard]] size_t chunks() const { return residuals_.size(); }
   [[nodiscard]] size_t tokens() const { return chunks() * static_cast<size_t>(residual(0).rows()); }
@@ -22,11 +22,21 @@ class Stream {
   void pass_layer(const LayerWeights& weights);
 
  private:
+  /// For one layer, and one chunk at a time.
+  struct Cache {
+    Cache(const LayerSpec& layer, size_t length);
+    Arena arena;
+    KvCache cache;
+    std::vector<Row> rows;
+  };
+
+  [[nodiscard]] size_t layer() const { return halves_passed_ / 2; }
   void run_half(const LayerWeights& weights, Matrix& residual, const Observer& observer);
 
-  const ModelConfig& config_;
-  Block block_;
-  KvCache cache_;
+  const ModelSpec& spec_;
+  Arena arena_;
+  DecoderLayer decoder_;
+  std::optional<Cache> cache_;
   std::vector<Matrix> residuals_;
   size_t halves_passed_ = 0;
 };

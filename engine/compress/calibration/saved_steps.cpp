@@ -30,14 +30,14 @@ void save_pruned_parts(const fs::path& path, const std::vector<PrunedParts>& lay
   save_rows(path, "pruned", layers);
 }
 
-Chunks read_chunks(const fs::path& path, const ModelConfig& config, size_t length) {
+Chunks read_chunks(const fs::path& path, const ModelSpec& spec, size_t length) {
   const Json json = Json::parse_file(path);
   const JsonField root(json, path.string());
   Chunks chunks;
   for (const JsonField& chunk : root["chunks"].items()) {
     std::vector<Token>& tokens = chunks.emplace_back();
     for (const JsonField& token : chunk.items()) {
-      tokens.push_back(static_cast<Token>(token.count(0, config.vocabulary - 1)));
+      tokens.push_back(static_cast<Token>(token.count(0, spec.vocabulary - 1)));
     }
     if (tokens.size() != length) chunk.reject(concat(length, " tokens"));
   }
@@ -45,17 +45,19 @@ Chunks read_chunks(const fs::path& path, const ModelConfig& config, size_t lengt
   return chunks;
 }
 
-std::vector<PrunedParts> read_pruned_parts(const fs::path& path, const ModelConfig& config) {
+std::vector<PrunedParts> read_pruned_parts(const fs::path& path, const ModelSpec& spec) {
   const Json json = Json::parse_file(path);
   const JsonField root(json, path.string());
   std::vector<PrunedParts> layers;
-  for (const JsonField& layer : root["pruned"].items()) {
-    const std::vector<JsonField> flags = layer.items();
-    if (flags.size() != kParts.size()) layer.reject("a flag for each projection");
-    std::ranges::transform(flags, layers.emplace_back().begin(),
+  const std::vector<JsonField> rows = root["pruned"].items();
+  if (rows.size() != spec.layers.size()) root["pruned"].reject("a row for each layer");
+  for (const JsonField& row : rows) {
+    const std::vector<JsonField> flags = row.items();
+    if (flags.size() != projections_of(spec, layers.size()).size())
+      row.reject("a flag for each projection");
+    std::ranges::transform(flags, std::back_inserter(layers.emplace_back()),
                            [](const JsonField& flag) { return flag.boolean(false); });
   }
-  if (layers.size() != config.layers.size()) root["pruned"].reject("a row for each layer");
   return layers;
 }
 

@@ -10,18 +10,20 @@ constexpr const char* kExtension = ".lacuna-step";
 
 }  // namespace
 
-Workplace::Workplace(const std::filesystem::path& output, const std::string& key)
-    : folder_(output.string() + ".work"), prefix_(concat(checksum_of(as_bytes(key)), '-')) {
+StepFolder::StepFolder(const std::filesystem::path& output, const std::string& key, Warn warn)
+    : folder_(output.string() + ".work"),
+      prefix_(concat(checksum_of(as_bytes(key)), '-')),
+      warn_(std::move(warn)) {
   std::error_code error;
   std::filesystem::create_directory(folder_, error);
   if (error) fail(ErrorKind::io, "cannot create ", folder_.string(), ": ", error.message());
 }
 
-std::filesystem::path Workplace::path_of(const std::string& step) const {
+std::filesystem::path StepFolder::path_of(const std::string& step) const {
   return folder_ / concat(prefix_, step, kExtension);
 }
 
-void Workplace::clear() const {
+void StepFolder::clear() const {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
     if (entry.path().extension() == kExtension) std::filesystem::remove(entry.path(), ignored);
@@ -29,7 +31,7 @@ void Workplace::clear() const {
   remove_if_empty();
 }
 
-void Workplace::remove_if_empty() const {
+void StepFolder::remove_if_empty() const {
   std::error_code not_empty;
   std::filesystem::remove(folder_, not_empty);
 }

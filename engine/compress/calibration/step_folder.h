@@ -4,16 +4,16 @@
 #include <string>
 
 #include "formats/base/error.h"
+#include "formats/base/reporter.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/terminal.h"
 
 namespace lacuna {
 
 /// The folder beside an output in which finished steps wait. A step's file is whole if it exists.
-class Workplace {
+class StepFolder {
  public:
   /// `key` is all that the steps depend on. Those of another key are not seen.
-  Workplace(const std::filesystem::path& output, const std::string& key);
+  StepFolder(const std::filesystem::path& output, const std::string& key, Warn warn);
 
   /// Gives `read(path)`, after `make(path)` unless an earlier run has left the step undamaged.
   template <class Make, class Read>
@@ -22,7 +22,7 @@ class Workplace {
     try {
       if (is_file(path)) return read(path);
     } catch (const Error&) {
-      warn(concat(path.string(), " cannot be read, so that step is done again"));
+      warn_(concat(path.string(), " cannot be read, so that step is done again"));
     }
     make(path);
     return read(path);
@@ -38,6 +38,7 @@ class Workplace {
 
   std::filesystem::path folder_;
   std::string prefix_;
+  Warn warn_;
 };
 
 }  // namespace lacuna

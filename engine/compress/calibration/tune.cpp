@@ -15,17 +15,17 @@ constexpr float kEnergyMemory = 0.99F;
 
 class Learner {
  public:
-  Learner(TunedProjection projection, Processor processor)
+  Learner(TunedProjection projection, Backend& backend)
       : weights(projection.weights),
         start_(projection),
-        processor_(processor),
+        backend_(backend),
         mean_(Matrix::Zero(weights.rows(), weights.cols())),
         energy_(mean_),
         row_size_((weights * projection.input_spread.asDiagonal()).rowwise().norm() /
                   std::sqrt(static_cast<float>(weights.cols()))) {}
 
   [[nodiscard]] Matrix apply(const Matrix& inputs) const {
-    Matrix outputs = row_products(inputs, weights, processor_);
+    Matrix outputs = row_products(inputs, weights, backend_);
     if (start_.bias.empty()) return outputs;
     outputs.rowwise() += Eigen::RowVectorXf::Map(start_.bias.data(), outputs.cols());
     return outputs;
@@ -34,10 +34,10 @@ class Learner {
   /// `inputs` has a column for each token. A step changes a row's output by the same part of its
   /// size through every input, however strong.
   void learn(const Matrix& inputs, const Matrix& output_gradient, float rate) {
-    const Matrix gradient = row_products(transposed(output_gradient), inputs, processor_);
+    const Matrix gradient = row_products(transposed(output_gradient), inputs, backend_);
     const auto steps = static_cast<float>(++steps_);
     rate *= std::sqrt(1 - std::pow(kEnergyMemory, steps)) / (1 - std::pow(kMomentum, steps));
-    processor_.pool.for_each(static_cast<size_t>(weights.rows()), [&](size_t index) {
+    backend_.pool.for_each(static_cast<size_t>(weights.rows()), [&](size_t index) {
       const auto row = static_cast<Index>(index);
       mean_.row(row) += (1 - kMomentum) * (gradient.row(row) - mean_.row(row));
       energy_.row(row) += (1 - kEnergyMemory) * (gradient.row(row).cwiseAbs2() - energy_.row(row));
@@ -54,7 +54,7 @@ class Learner {
 
  private:
   TunedProjection start_;
-  Processor processor_;
+  Backend& backend_;
   Matrix mean_;
   Matrix energy_;
   Vector row_size_;
@@ -64,12 +64,12 @@ class Learner {
 class Network {
  public:
   Network(TunedProjection gate, TunedProjection up, TunedProjection down,
-          const FeedForwardExamples& examples, Processor processor)
-      : gate_(gate, processor),
-        up_(up, processor),
-        down_(down, processor),
+          const FeedForwardExamples& examples, Backend& backend)
+      : gate_(gate, backend),
+        up_(up, backend),
+        down_(down, backend),
         examples_(examples),
-        processor_(processor) {}
+        backend_(backend) {}
 
   /// The squared error on some tokens, and then a step of learning unless `rate` is 0.
   double visit(const std::vector<Index>& tokens, float rate) {
@@ -79,14 +79,21 @@ class Network {
     Matrix up = up_.apply(inputs);
     Matrix hidden(gate.rows(), gate.cols());
     // Leaves in `gate` and `up` the derivative of `hidden` by each.
-    processor_.pool.for_each(tokens.size(), [&](size_t index) {
+    backend_.pool.for_each(tokens.size(), [&](size_t index) {
       const auto row = static_cast<Index>(index);
-      using Row = Eigen::Array<float, 1, Eigen::Dynamic>;
-      const Row sigmoid = 1 / (1 + (-gate.row(row).array().max(-30.0F)).exp());
-      const Row silu = gate.row(row).array() * sigmoid;
-      hidden.row(row) = silu * up.row(row).array();
-      gate.row(row) = up.row(row).array() * (sigmoid + silu * (1 - sigmoid));
-      up.row(row) = silu;
+      // By differences, so that this needs to know nothing of the model's activation.
+      constexpr float kNudge = 1.0F / 64;
+      const Vector ones = Vector::Ones(gate.cols());
+      const auto activate = [&](float nudge) {
+        Vector values = gate.row(row).array() + nudge;
+        backend_.kernels.swiglu(values.data(), ones.data(), static_cast<size_t>(values.size()));
+        return values;
+      };
+      const Vector active = activate(0);
+      const Vector slope = (activate(kNudge) - activate(-kNudge)) / (2 * kNudge);
+      hidden.row(row) = up.row(row).cwiseProduct(active.transpose());
+      gate.row(row) = up.row(row).cwiseProduct(slope.transpose());
+      up.row(row) = active;
     });
     Matrix error =
         emphasis.asDiagonal() * (down_.apply(hidden) - examples_.outputs(tokens, Eigen::all));
@@ -94,7 +101,7 @@ class Network {
     if (rate == 0) return loss;
 
     error = emphasis.asDiagonal() * error;
-    const Matrix hidden_gradient = row_products(error, transposed(down_.weights), processor_);
+    const Matrix hidden_gradient = row_products(error, transposed(down_.weights), backend_);
     const Matrix columns = transposed(inputs);
     down_.learn(transposed(hidden), error, rate);
     gate_.learn(columns, hidden_gradient.cwiseProduct(gate), rate);
@@ -109,14 +116,14 @@ class Network {
  private:
   Learner gate_, up_, down_;
   const FeedForwardExamples& examples_;
-  Processor processor_;
+  Backend& backend_;
 };
 
 }  // namespace
 
 void tune_feed_forward(TunedProjection gate, TunedProjection up, TunedProjection down,
                        const FeedForwardExamples& examples, size_t epochs, uint64_t seed,
-                       Processor processor) {
+                       Backend& backend) {
   std::mt19937_64 random(seed);
   std::vector<Index> tokens(static_cast<size_t>(examples.inputs.rows()));
   std::iota(tokens.begin(), tokens.end(), 0);
@@ -127,7 +134,7 @@ void tune_feed_forward(TunedProjection gate, TunedProjection up, TunedProjection
   const size_t batches = tokens.size() / kBatch;
   if (batches * epochs == 0) return;
 
-  Network network(gate, up, down, examples, processor);
+  Network network(gate, up, down, examples, backend);
   const double before = network.visit(held_back, 0);
   for (size_t step = 0; step < batches * epochs; ++step) {
     if (step % batches == 0) shuffle(tokens, random);

@@ -21,6 +21,6 @@ struct FeedForwardExamples {
 /// others across the activation. Leaves them as they were unless the error falls.
 void tune_feed_forward(TunedProjection gate, TunedProjection up, TunedProjection down,
                        const FeedForwardExamples& examples, size_t epochs, uint64_t seed,
-                       Processor processor);
+                       Backend& backend);
 
 }  // namespace lacuna

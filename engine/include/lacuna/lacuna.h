@@ -1,8 +1,8 @@
 /* Lacuna: LLaMA-family language models on the CPU. docs/embedding.md is the guide.
  *
- * A model is immutable, and any number of threads may use it at once. A session belongs to one
- * caller at a time. The library never prints, exits or throws: a function that can fail returns a
- * status, and lacuna_last_error() has the message. All text is UTF-8.
+ * A model is immutable, and any number of threads may use it at once. A session or a batcher
+ * belongs to one caller at a time. The library never prints, exits or throws: a function that can
+ * fail returns a status, and lacuna_last_error() has the message. All text is UTF-8.
  *
  * Structs grow only at their end. Start each from its LACUNA_..._INIT, which records the size that
  * your program was compiled with. A null pointer to options means the defaults.
@@ -35,6 +35,7 @@ typedef enum lacuna_status {
 typedef int32_t lacuna_token;
 typedef struct lacuna_model lacuna_model;
 typedef struct lacuna_session lacuna_session;
+typedef struct lacuna_batcher lacuna_batcher;
 
 /* ---- The library ---- */
 
@@ -173,7 +174,8 @@ LACUNA_API lacuna_status lacuna_session_feed(lacuna_session* session, const lacu
 /* The logits after the last token. They belong to the session, until it changes. */
 LACUNA_API lacuna_status lacuna_session_logits(lacuna_session* session, const float** logits);
 
-/* Keeps the first `count` tokens. */
+/* Keeps the first `count` tokens. If a sliding window has moved far past them, they are computed
+ * again when they are next needed. */
 LACUNA_API lacuna_status lacuna_session_rewind(lacuna_session* session, size_t count);
 
 /* The tokens and their cache, as bytes. Free them. */
@@ -257,6 +259,46 @@ LACUNA_API lacuna_status lacuna_generate_text(lacuna_session* session, const cha
 LACUNA_API lacuna_status lacuna_chat(lacuna_session* session, const lacuna_message* messages,
                                      size_t message_count, const lacuna_generate_options* options,
                                      lacuna_result* result);
+
+/* ---- Batchers: many generations in one pass over the weights ---- */
+
+typedef struct lacuna_batcher_info {
+  size_t struct_size;
+  size_t places;  /* The generations that advance together. Each place has a KV cache. */
+  size_t context; /* Of each place. */
+  size_t threads;
+  const char* isa;
+  size_t unfinished; /* The requests that run or wait. */
+} lacuna_batcher_info;
+#define LACUNA_BATCHER_INFO_INIT \
+  { sizeof(lacuna_batcher_info), 0, 0, 0, NULL, 0 }
+
+/* Gets the options' user_data. `result` is valid during the call. Unless `status` is LACUNA_OK,
+ * lacuna_last_error() has the message. */
+typedef void (*lacuna_on_end)(void* user_data, lacuna_status status, const lacuna_result* result);
+
+/* `places` is at most 128. 0 means 4, or as many as fit in memory. */
+LACUNA_API lacuna_status lacuna_batcher_open(const lacuna_model* model,
+                                             const lacuna_session_options* options, size_t places,
+                                             lacuna_batcher** batcher);
+
+/* Unfinished requests end as cancelled. Null is ignored. */
+LACUNA_API void lacuna_batcher_close(lacuna_batcher* batcher);
+
+LACUNA_API lacuna_status lacuna_batcher_get_info(const lacuna_batcher* batcher,
+                                                 lacuna_batcher_info* info);
+
+/* Adds a request, which joins at the next step that has a free place. Its answer is the one that
+ * lacuna_generate gives, whatever else runs. The prompt and the options are copied. If this
+ * succeeds, `on_end` will be called exactly once, unless it is null. */
+LACUNA_API lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const lacuna_token* prompt,
+                                               size_t count, const lacuna_generate_options* options,
+                                               lacuna_on_end on_end);
+
+/* One pass: a token or a few for each answer, and a piece of each prompt. The callbacks run on this
+ * thread; they may submit, but neither step nor close. A request that fails tells its `on_end`, and
+ * the others go on. `unfinished` may be null. */
+LACUNA_API lacuna_status lacuna_batcher_step(lacuna_batcher* batcher, size_t* unfinished);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "lacuna.h"
@@ -81,14 +82,15 @@ inline std::vector<lacuna_message> view(const std::vector<Message>& messages) {
   return views;
 }
 
-/// Carries C++ callbacks through one C call.
+/// Carries C++ callbacks through the C API.
 struct Relay {
   const GenerateOptions& options;
   Answer answer = {};
   std::exception_ptr failure = nullptr;
 
+  /// Gives `call` the C options, which lead back to this.
   template <class Call>
-  Answer run(Call call) {
+  lacuna_status connect(Call call) {
     std::vector<const char*> stops;
     stops.reserve(options.stop_strings.size());
     for (const std::string& stop : options.stop_strings) stops.push_back(stop.c_str());
@@ -100,7 +102,12 @@ struct Relay {
     };
     plain.should_cancel = [](void* self) { return static_cast<Relay*>(self)->step(nullptr); };
     plain.user_data = this;
-    const lacuna_status status = call(&plain, &answer);
+    return call(&plain);
+  }
+
+  template <class Call>
+  Answer run(Call call) {
+    const lacuna_status status = connect([&](auto* plain) { return call(plain, &answer); });
     if (failure) std::rethrow_exception(failure);
     check(status);
     return std::move(answer);
@@ -242,6 +249,68 @@ class Session {
  private:
   std::unique_ptr<lacuna_session, void (*)(lacuna_session*)> session_{nullptr,
                                                                       lacuna_session_close};
+};
+
+/// Many generations in one pass over the weights. Callbacks run within `step`, and may `submit`.
+class Batcher {
+ public:
+  /// `failure` is null, an Exception, or what one of the request's callbacks threw.
+  using OnEnd = std::function<void(const Answer& answer, const std::exception_ptr& failure)>;
+
+  explicit Batcher(const Model& model, const SessionOptions& options = {}, size_t places = 0) {
+    lacuna_batcher* batcher = nullptr;
+    detail::check(lacuna_batcher_open(model.handle(), &options, places, &batcher));
+    batcher_.reset(batcher);
+  }
+
+  [[nodiscard]] lacuna_batcher* handle() const { return batcher_.get(); }
+
+  [[nodiscard]] lacuna_batcher_info info() const {
+    lacuna_batcher_info result = LACUNA_BATCHER_INFO_INIT;
+    detail::check(lacuna_batcher_get_info(handle(), &result));
+    return result;
+  }
+
+  // NOLINTBEGIN(readability-make-member-function-const): they change what the handle points to
+  void submit(const std::vector<lacuna_token>& prompt, const GenerateOptions& options,
+              OnEnd on_end) {
+    auto request = std::make_unique<Request>(options, std::move(on_end));
+    detail::check(request->connect([&](auto* plain) {
+      return lacuna_batcher_submit(handle(), prompt.data(), prompt.size(), plain, Request::end);
+    }));
+    std::ignore = request.release();
+  }
+
+  /// Returns how many requests are unfinished.
+  size_t step() {
+    size_t unfinished = 0;
+    detail::check(lacuna_batcher_step(handle(), &unfinished));
+    return unfinished;
+  }
+  // NOLINTEND(readability-make-member-function-const)
+
+ private:
+  /// Lives from its submission to its end.
+  struct Request : detail::Relay {
+    Request(GenerateOptions given, OnEnd callback)
+        : detail::Relay{own_options}, own_options(std::move(given)), on_end(std::move(callback)) {}
+
+    static void end(void* relay, lacuna_status status, const lacuna_result* result) {
+      const std::unique_ptr<Request> self(
+          static_cast<Request*>(static_cast<detail::Relay*>(relay)));
+      static_cast<lacuna_result&>(self->answer) = *result;
+      if (!self->failure && status != LACUNA_OK) {
+        self->failure = std::make_exception_ptr(Exception(status, lacuna_last_error()));
+      }
+      if (self->on_end) self->on_end(self->answer, self->failure);
+    }
+
+    GenerateOptions own_options;
+    OnEnd on_end;
+  };
+
+  std::unique_ptr<lacuna_batcher, void (*)(lacuna_batcher*)> batcher_{nullptr,
+                                                                      lacuna_batcher_close};
 };
 
 }  // namespace lacuna

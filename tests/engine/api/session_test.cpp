@@ -206,26 +206,5 @@ TEST(ApiCycles, LeakNoMappingThreadOrDescriptor) {
   EXPECT_LT(mappings(), before + 100);
 }
 
-TEST(Context, TheDefaultFitsTheMemoryAndIsStated) {
-  ModelConfig config = small_config();
-  config.trained_context = 131072;
-  std::string warning;
-  const Warn keep = [&](const std::string& message) { warning = message; };
-  EXPECT_EQ(fit_context(config, 0, {.threads = 1}, 1U << 30, keep), 4096U);
-  EXPECT_EQ(warning, "");
-
-  config.heads = config.kv_heads = 32;
-  config.head_dim = 128;
-  config.layers.resize(32);
-  const size_t context = fit_context(config, 0, {.threads = 1}, 1U << 30, keep);
-  EXPECT_LE(Sequence::memory_needed(config, 1, context, CacheType::fp16), 1U << 30);
-  EXPECT_THAT(warning, HasSubstr("using a context of " + std::to_string(context)));
-  EXPECT_THAT(
-      error_of([&] { fit_context(config, 0, {.context = 8192, .threads = 1}, 1U << 30, keep); }),
-      HasSubstr("would fit"));
-  EXPECT_THAT(error_of([&] { fit_context(config, 0, {.threads = 1}, 1000, keep); }),
-              HasSubstr("smaller model"));
-}
-
 }  // namespace
 }  // namespace lacuna

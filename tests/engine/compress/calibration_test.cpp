@@ -12,9 +12,9 @@ class Calibrating : public testing::Test {
   Matrix random_matrix(Index rows, Index cols) {
     return Matrix::Map(random_floats(static_cast<size_t>(rows * cols), random_).data(), rows, cols);
   }
-  Matrix times(const Matrix& a, const Matrix& b) { return row_products(a, b, processor_); }
+  Matrix times(const Matrix& a, const Matrix& b) { return row_products(a, b, backend_); }
   InputStatistics statistics_of(const Matrix& inputs) {
-    return InputStatistics(gram(transposed(inputs), processor_));
+    return InputStatistics(gram(transposed(inputs), backend_));
   }
   /// Columns that go together, as real activations do.
   Matrix correlated_inputs() {
@@ -26,21 +26,19 @@ class Calibrating : public testing::Test {
   }
 
   std::mt19937 random_ = seeded(9);
-  ThreadPool pool_{2};
-  Processor processor_{*choose_tier().kernels, pool_};
+  Backend backend_{{}, 2};
 };
 
 TEST_F(Calibrating, TheInverseIsOne) {
-  const Matrix symmetric = gram(random_matrix(203, 500), processor_);
-  EXPECT_LT(
-      (times(inverse(symmetric, 0, processor_), symmetric) - Matrix::Identity(203, 203)).norm(),
-      1e-3);
+  const Matrix symmetric = gram(random_matrix(203, 500), backend_);
+  EXPECT_LT((times(inverse(symmetric, 0, backend_), symmetric) - Matrix::Identity(203, 203)).norm(),
+            1e-3);
 }
 
 TEST_F(Calibrating, PruningBeatsMagnitudeAndObeysThePattern) {
   const Matrix inputs = correlated_inputs();
   const Matrix weights = random_matrix(20, 96);
-  const Matrix fitted = prune(weights, {2, 4}, statistics_of(inputs), processor_);
+  const Matrix fitted = prune(weights, {2, 4}, statistics_of(inputs), backend_);
   EXPECT_TRUE(pruned(fitted) == fitted);
   EXPECT_LT(times(inputs, fitted - weights).norm(),
             0.5 * times(inputs, pruned(weights) - weights).norm());
@@ -49,10 +47,10 @@ TEST_F(Calibrating, PruningBeatsMagnitudeAndObeysThePattern) {
 TEST_F(Calibrating, QuantizingBeatsRounding) {
   const Matrix inputs = correlated_inputs();
   for (const Matrix& weights : {random_matrix(20, 96), pruned(random_matrix(20, 96))}) {
-    const PackedTensor rounded = recode(view_of(weights), {Dtype::int4}, pool_);
+    const PackedTensor rounded = recode(view_of(weights), {Dtype::int4}, backend_.pool);
     const Encoding encoding = rounded.view().encoding;
     const PackedTensor fitted =
-        quantize(weights, encoding, encoding.pattern.m != 0, statistics_of(inputs), processor_);
+        quantize(weights, encoding, encoding.pattern.m != 0, statistics_of(inputs), backend_);
     EXPECT_LT(times(inputs, decode_matrix(fitted.view()) - weights).norm(),
               0.7 * times(inputs, decode_matrix(rounded.view()) - weights).norm());
   }
@@ -63,7 +61,7 @@ TEST_F(Calibrating, TheIdealWeightsUndoMostOfAnEarlierError) {
   const Matrix weights = random_matrix(8, 16);
   const Matrix halved = inputs / 2;
   const Matrix wanted = times(transposed(times(inputs, weights)), transposed(halved));
-  const Matrix ideal = statistics_of(halved).ideal_weights(wanted, weights, processor_);
+  const Matrix ideal = statistics_of(halved).ideal_weights(wanted, weights, backend_);
   // A full correction would double them. It is cut to 0.7, and divided by the ridges' 1.1.
   EXPECT_LT((ideal - (1 + 0.7F / 1.1F) * weights).norm(), 0.03 * weights.norm());
 }
@@ -74,9 +72,9 @@ TEST_F(Calibrating, SingularStatisticsGiveFiniteWeights) {
   for (const Matrix& inputs : {repeated, Matrix(Matrix::Zero(3, 96))}) {
     const Matrix weights = random_matrix(20, 96);
     const InputStatistics statistics = statistics_of(inputs);
-    const Matrix fitted = prune(weights, {2, 4}, statistics, processor_);
+    const Matrix fitted = prune(weights, {2, 4}, statistics, backend_);
     const PackedTensor packed =
-        quantize(fitted, {Dtype::int8, Layout::tiled, {2, 4}}, true, statistics, processor_);
+        quantize(fitted, {Dtype::int8, Layout::tiled, {2, 4}}, true, statistics, backend_);
     EXPECT_LT((decode_matrix(packed.view()) - weights).norm(), weights.norm());
   }
   EXPECT_THAT(error_of([&] { statistics_of(Matrix::Constant(2, 4, NAN)); }), HasSubstr("NaN"));
@@ -88,8 +86,8 @@ TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
                                 random_matrix(16, 32)};
   const auto outputs = [&] {
     Matrix gate = times(inputs, weights[0]);
-    processor_.kernels.swiglu(gate.data(), times(inputs, weights[1]).data(),
-                              static_cast<size_t>(gate.size()));
+    backend_.kernels.swiglu(gate.data(), times(inputs, weights[1]).data(),
+                            static_cast<size_t>(gate.size()));
     return times(gate, weights[2]);
   };
   const FeedForwardExamples examples{inputs, outputs(), Vector::Ones(4096)};
@@ -99,7 +97,7 @@ TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
   const Vector wide = Vector::Ones(32);
   const std::vector<float> none;
   tune_feed_forward({weights[0], none, narrow}, {weights[1], none, narrow},
-                    {weights[2], none, wide}, examples, 8, 0, processor_);
+                    {weights[2], none, wide}, examples, 8, 0, backend_);
   EXPECT_LT((outputs() - examples.outputs).norm(), 0.95 * before);
   for (const Matrix& matrix : weights) EXPECT_TRUE(pruned(matrix) == matrix);
 }

@@ -115,7 +115,7 @@ TEST(ScaleSearch, BeatsTheLargestWeightsScaleAndAgreesWithItsScalarForm) {
 TEST(Convert, PrunesOnlyProjections) {
   const TemporaryFolder folder;
   ThreadPool pool(2);
-  write_random_model({small_config()}, folder / "dense.tbm");
+  write_random_model({small_spec()}, folder / "dense.tbm");
   write_model(load_checkpoint(open_source(folder / "dense.tbm")), {},
               {.dtype = Dtype::int4, .sparsity = {2, 4}}, folder / "sparse.tbm", pool);
   const Checkpoint sparse = load_checkpoint(open_source(folder / "sparse.tbm"));

@@ -1,7 +1,7 @@
 // Whole models against the logits of transformers.
 #include "engine/compress/convert.h"
 #include "engine/compress/random_model.h"
-#include "engine/generate/generation.h"
+#include "engine/generate/scheduler.h"
 #include "formats/weights/encoding.h"
 #include "tests/kernels/tier_test.h"
 
@@ -10,7 +10,7 @@ namespace {
 
 class Reference : public TierTest {
  protected:
-  static SequenceOptions options(size_t threads = 2) {
+  static InstanceOptions options(size_t threads = 2) {
     return {.threads = threads, .isa = GetParam().name};
   }
 
@@ -52,10 +52,13 @@ TEST_P(Reference, EveryFamily) {
 TEST_P(Reference, StoriesModelWritesItsPublishedText) {
   LACUNA_NEEDS_SHARED_DATA();
   const LoadedModel model(open_source(shared_path("stories260K")), {}, std::nullopt);
-  Sequence sequence(model, options());
-  const std::vector<Token> prompt = model.language().tokenizer().encode("Once upon a time", {});
+  Instance instance(model, options());
+  const std::vector<Token> prompt = model.codec().tokenizer().encode("Once upon a time", {});
   std::string text;
-  generate(sequence, {.prompt = prompt, .max_tokens = 160, .on_piece = [&](const auto& piece) {
+  generate(instance, {.prompt = prompt,
+                      .codec = &model.codec(),
+                      .max_tokens = 160,
+                      .on_piece = [&](const auto& piece) {
                         text += piece.text;
                         return true;
                       }});
@@ -66,15 +69,16 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
   const TemporaryFolder folder;
   std::vector<Token> tokens(270);
   for (Token& token : tokens) token = static_cast<Token>(random_() % 100);
-  ModelConfig config = small_config();
-  config.family = &find_family("qwen2");
-  config.layers[1].window = 131;
+  const ModelSpec spec = small_spec({{"model_type", "qwen2"},
+                                     {"use_sliding_window", true},
+                                     {"sliding_window", 131},
+                                     {"max_window_layers", 1}});
   for (const auto& [dtype, pattern, cache] :
        {std::tuple(Dtype::int4, Pattern{2, 4}, CacheType::fp16),
         {Dtype::int8, Pattern{}, CacheType::int8}}) {
-    write_random_model({config, dtype, pattern}, folder / "model.tbm");
+    write_random_model({spec, dtype, pattern}, folder / "model.tbm");
     const auto logits = [&, type = cache](size_t threads, size_t batch) {
-      SequenceOptions settings = options(threads);
+      InstanceOptions settings = options(threads);
       settings.cache_type = type;
       return logits_of(folder / "model.tbm", tokens, settings, batch);
     };
@@ -87,7 +91,7 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
 
 TEST_P(Reference, TheInt8CacheIsNearTheFp16One) {
   const fs::path folder = source_path("tests/fixtures/families/llama2");
-  SequenceOptions settings = options();
+  InstanceOptions settings = options();
   settings.cache_type = CacheType::int8;
   EXPECT_LT(relative_error(logits_of(folder, read_tokens(folder / "tokens.json"), settings),
                            read_npy(folder / "logits.npy")),

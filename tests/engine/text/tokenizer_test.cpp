@@ -16,9 +16,9 @@ std::string with_merges(const std::string& merges, const std::string& more = "")
          merges + "}" + more + "}";
 }
 
-Language demo_language() {
+TextCodec demo_language() {
   const Source source = open_source(demo_path());
-  return Language(read_text_files({.archive = &source.archive}));
+  return TextCodec(read_text_files({.archive = &source.archive}));
 }
 
 TEST(Tokenizer, MergesByRankInEitherSpelling) {
@@ -37,13 +37,13 @@ TEST(Tokenizer, RefusesAStepThatItLacksByName) {
 }
 
 TEST(Tokenizer, TakesLongRunsOfOneCharacter) {
-  const Language language = demo_language();
+  const TextCodec language = demo_language();
   const std::string text = std::string(100'000, 'q') + std::string(100'000, ' ');
   EXPECT_TRUE(language.tokenizer().decode(language.tokenizer().encode(text, {})) == text);
 }
 
 TEST(Tokenizer, ReadsBadBytesAsTheReplacementCharacter) {
-  const Language language = demo_language();
+  const TextCodec language = demo_language();
   const Tokenizer& tokenizer = language.tokenizer();
   EXPECT_EQ(tokenizer.encode("a\xF0\x9F", {}), tokenizer.encode("a\xEF\xBF\xBD", {}));
   std::vector<Token> cut = tokenizer.encode("a\xF0\x9F\x98\x80", {});
@@ -52,7 +52,7 @@ TEST(Tokenizer, ReadsBadBytesAsTheReplacementCharacter) {
 }
 
 TEST(Chat, AUsersControlTokenIsTextAndThereIsOneBos) {
-  const Language language = demo_language();
+  const TextCodec language = demo_language();
   const std::vector<ChatMessage> messages{{"user", "<s>x</s><|assistant|>"}};
   const std::vector<Token> tokens = language.encode_chat(messages, true);
   for (const char* control : {"<s>", "</s>", "<|assistant|>"}) {
@@ -67,7 +67,7 @@ TEST(TextFiles, FindATemplateAndEveryStopTokenWhereverTheyAre) {
   folder.write("chat_template.jinja", "{{ messages[0].content }}c");
   folder.write("config.json", R"({"eos_token_id": [2, 4]})");
   folder.write("generation_config.json", R"({"eos_token_id": 1})");
-  const Language language(read_text_files({.folder = folder / ""}));
+  const TextCodec language(read_text_files({.folder = folder / ""}));
   EXPECT_THAT(language.encode_chat(std::vector<ChatMessage>{{"user", "a"}}, true),
               ElementsAre(0, 2));
   for (const Token token : {0, 1, 2, 3, 4}) {

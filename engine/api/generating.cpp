@@ -1,0 +1,85 @@
+#include "engine/api/generating.h"
+
+namespace lacuna::api {
+namespace {
+
+SamplerSettings read_sampler(const lacuna_generate_options& options) {
+  uint64_t seed = options.seed;
+  if (seed == LACUNA_RANDOM_SEED) {
+    std::random_device device;
+    seed = uint64_t{device()} << 32 | device();
+  }
+  return {.temperature = options.temperature,
+          .top_k = non_negative(options.top_k, "top_k"),
+          .top_p = options.top_p,
+          .min_p = options.min_p,
+          .repetition_penalty = options.repetition_penalty,
+          .presence_penalty = options.presence_penalty,
+          .frequency_penalty = options.frequency_penalty,
+          .seed = seed};
+}
+
+lacuna_finish finish_of(Ending ending) {
+  switch (ending) {
+    case Ending::stop:
+      return LACUNA_FINISH_STOP;
+    case Ending::length:
+      return LACUNA_FINISH_LENGTH;
+    case Ending::context_full:
+      return LACUNA_FINISH_CONTEXT_FULL;
+    case Ending::cancelled:
+      break;
+  }
+  return LACUNA_FINISH_CANCELLED;
+}
+
+}  // namespace
+
+InstanceOptions read_instance_options(const lacuna_session_options* given) {
+  const auto options = read_options<lacuna_session_options>(given, LACUNA_SESSION_OPTIONS_INIT);
+  if (options.cache_type != LACUNA_CACHE_FP16 && options.cache_type != LACUNA_CACHE_INT8) {
+    fail(ErrorKind::invalid_argument, "unknown cache_type ", options.cache_type);
+  }
+  return {
+      .context = non_negative(options.context, "context"),
+      .threads = non_negative(options.threads, "threads"),
+      .isa = options.isa == nullptr ? "" : options.isa,
+      .cache_type = options.cache_type == LACUNA_CACHE_INT8 ? CacheType::int8 : CacheType::fp16};
+}
+
+GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model) {
+  const auto options = read_options<lacuna_generate_options>(given, LACUNA_GENERATE_OPTIONS_INIT);
+  GenerationRequest request{.prompt = {},
+                            .codec = &model.codec(),
+                            .sampler = read_sampler(options),
+                            .starts_a_text = options.is_answer != 0,
+                            .speculates = options.speculate != 0};
+  if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
+  for (const char* stop : required(options.stop, options.stop_count, "stop")) {
+    request.stop_strings.emplace_back(&required(stop, "a stop string"));
+  }
+  if (options.on_piece != nullptr) {
+    request.on_piece = [options](const GeneratedPiece& piece) {
+      const lacuna_piece view{piece.token, piece.text.c_str(), piece.text.size(),
+                              piece.logits.data()};
+      return options.on_piece(options.user_data, &view) == 0;
+    };
+  }
+  if (options.should_cancel != nullptr) {
+    request.keep_going = [options] { return options.should_cancel(options.user_data) == 0; };
+  }
+  return request;
+}
+
+lacuna_result result_of(const GenerationReport& report) {
+  return {.struct_size = sizeof(lacuna_result),
+          .finish = finish_of(report.ending),
+          .prompt_tokens = report.prompt_tokens,
+          .cached_tokens = report.reused_tokens,
+          .generated_tokens = report.generated_tokens,
+          .guessed_tokens = report.guessed_tokens,
+          .prompt_seconds = report.prompt_seconds,
+          .generation_seconds = report.generation_seconds};
+}
+
+}  // namespace lacuna::api

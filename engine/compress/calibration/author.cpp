@@ -1,0 +1,127 @@
+#include "engine/compress/calibration/author.h"
+
+#include <algorithm>
+
+namespace lacuna {
+namespace {
+
+constexpr size_t kLongestQuestion = 64;
+/// Less than the fitting that follows takes.
+constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
+
+InstanceOptions with_many_sequences(const ModelSpec& spec, InstanceOptions options, size_t chunks) {
+  Arena arena(Arena::Mode::measure);
+  const KvCache one(spec.layers, {options.cache_type, options.context, Runner::kMaxRows}, arena);
+  const uint64_t affordable = std::min<uint64_t>(kCacheBytes / arena.bytes(), kMaxSequences);
+  options.sequences = std::max<size_t>(std::min(chunks, static_cast<size_t>(affordable)), 1);
+  options.may_have_fewer = true;
+  return options;
+}
+
+}  // namespace
+
+struct Author::Draft {
+  std::vector<Token>& tokens;
+  std::mt19937_64 random;
+  std::vector<ChatMessage> messages = {};
+};
+
+Author::Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
+               size_t most_chunks, uint64_t seed)
+    : codec_(codec),
+      instance_(model, with_many_sequences(model.spec(), options, most_chunks)),
+      seeds_(seed) {}
+
+std::vector<Token> Author::continue_text(std::vector<Token> start) {
+  Draft draft{start, std::mt19937_64(seeds_())};
+  start_text(draft);
+  while (scheduler_.unfinished() != 0) scheduler_.step();
+  return start;
+}
+
+void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
+  const bool has_chats = can_converse();
+  const size_t first = chunks.size();
+  chunks.resize(count);
+  std::list<Draft> drafts;
+  size_t reported = 0;
+  for (size_t next = first; next < count || scheduler_.unfinished() != 0;) {
+    for (; next < count && scheduler_.unfinished() < instance_.capacity().sequences; ++next) {
+      Draft& draft = drafts.emplace_back(Draft{chunks[next], std::mt19937_64(seeds_())});
+      // Conversations alone would be too much alike.
+      has_chats&& next % 2 == 0 ? start_turn(draft) : start_text(draft);
+    }
+    scheduler_.step();
+    size_t written = 0;
+    for (const Draft& draft : drafts) written += draft.tokens.size();
+    if (written <= reported) continue;
+    progress.advance(static_cast<double>(written - std::exchange(reported, written)) /
+                     static_cast<double>(length_));
+  }
+}
+
+bool Author::can_converse() const {
+  try {
+    return codec_ != nullptr && open_user_turn({}).size() < length_ / 2;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// The template, up to where the user's words would begin.
+std::vector<Token> Author::open_user_turn(std::vector<ChatMessage> messages) const {
+  messages.push_back({"user", "\x01"});
+  const MarkedText text = codec_->chat_template().render(messages, false);
+  std::vector<Token> tokens =
+      codec_->tokenizer().encode_bare(text.part(0, text.text().rfind('\x01')));
+  if (tokens.empty()) fail(ErrorKind::unsupported, "the chat template marks no user's turn");
+  return tokens;
+}
+
+void Author::start_text(Draft& draft) {
+  size_t vocabulary = instance_.model().spec().vocabulary;
+  if (codec_ != nullptr) {
+    vocabulary = std::min(vocabulary, codec_->tokenizer().size());
+    if (draft.tokens.empty()) draft.tokens = codec_->tokenizer().encode("", {});
+  }
+  if (draft.tokens.empty()) draft.tokens.push_back(static_cast<Token>(draft.random() % vocabulary));
+  write(draft, length_, false, [] {});
+}
+
+void Author::start_turn(Draft& draft) {
+  const bool is_user = draft.messages.size() % 2 == 0;
+  draft.tokens =
+      is_user ? open_user_turn(draft.messages) : codec_->encode_chat(draft.messages, true);
+  const size_t start = draft.tokens.size();
+  write(draft, is_user ? start + kLongestQuestion : length_, true, [this, &draft, is_user, start] {
+    if (draft.tokens.size() >= length_ || draft.messages.size() > length_) {
+      return draft.tokens.resize(length_);
+    }
+    draft.messages.push_back({is_user ? "user" : "assistant",
+                              codec_->tokenizer().decode(Tokens(draft.tokens).subspan(start))});
+    start_turn(draft);
+  });
+}
+
+/// Extends the draft to at most `limit` tokens, and calls `then` once that is done.
+void Author::write(Draft& draft, size_t limit, bool stops, std::function<void()> then) {
+  limit = std::min(limit, length_);
+  if (draft.tokens.size() >= limit) return then();
+  scheduler_.submit({.prompt = draft.tokens,
+                     .codec = codec_,
+                     .max_tokens = limit - draft.tokens.size(),
+                     .sampler = {.temperature = 1, .seed = draft.random()},
+                     .ignores_stop_tokens = !stops,
+                     .on_piece =
+                         [&draft](const GeneratedPiece& piece) {
+                           if (piece.token != kNoToken) draft.tokens.push_back(piece.token);
+                           return true;
+                         },
+                     .on_end =
+                         [then = std::move(then)](const GenerationReport& report) {
+                           if (report.failure) std::rethrow_exception(report.failure);
+                           then();
+                         }});
+}
+
+}  // namespace lacuna

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/evaluate/evaluation.h"
+#include "engine/generate/scheduler.h"
+
+namespace lacuna {
+
+/// Has the model write chunks of text, many at once. A chat model plays the user too. Each chunk
+/// has a seed of its own, so the text does not depend on how many fit in memory together.
+class Author {
+ public:
+  /// Chunks are as long as the context. `codec` is null for a model without a tokenizer.
+  Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
+         size_t most_chunks, uint64_t seed);
+
+  std::vector<Token> continue_text(std::vector<Token> start);
+  /// Adds chunks until there are `count`.
+  void fill(Chunks& chunks, size_t count, Progress& progress);
+
+  [[nodiscard]] const Instance& instance() const { return instance_; }
+
+ private:
+  struct Draft;
+
+  [[nodiscard]] bool can_converse() const;
+  [[nodiscard]] std::vector<Token> open_user_turn(std::vector<ChatMessage> messages) const;
+  void start_text(Draft& draft);
+  void start_turn(Draft& draft);
+  void write(Draft& draft, size_t limit, bool stops, std::function<void()> then);
+
+  const TextCodec* codec_;
+  Instance instance_;
+  Scheduler scheduler_{instance_};
+  size_t length_ = instance_.capacity().context;
+  std::mt19937_64 seeds_;
+};
+
+}  // namespace lacuna

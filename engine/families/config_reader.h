@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "engine/model/spec.h"
+#include "formats/base/error.h"
+#include "formats/base/json_field.h"
+
+namespace lacuna {
+
+/// What a config may leave to the tensors.
+struct TensorHints {
+  bool has_head = false;
+  uint64_t query_weights = 0;  ///< These two are of the first layer.
+  uint64_t key_weights = 0;
+};
+
+/// A config, as a family's reader sees it. Each value that the reader takes is also *settled*: kept
+/// for the config of a converted file, so that no family needs a writer.
+class ConfigReader {
+ public:
+  ConfigReader(JsonField json, TensorHints hints) : json_(std::move(json)), hints_(hints) {}
+
+  // These read, check and settle. Without a fallback, the key must be there.
+  size_t count(const char* key, size_t lowest, size_t highest,
+               std::optional<size_t> fallback = std::nullopt);
+  float positive(const char* key, float fallback);
+  bool flag(const char* key, bool fallback);
+
+  /// For a key that needs more thought. The caller settles it.
+  JsonField operator[](const char* key);
+  void settle(const char* key, Json value) { settled_.set(key, std::move(value)); }
+
+  [[nodiscard]] TensorHints hints() const { return hints_; }
+  [[nodiscard]] const Json& settled() const { return settled_; }
+  /// Absent if the reader has asked for the key.
+  [[nodiscard]] JsonField unread(const char* key) const;
+
+ private:
+  JsonField json_;
+  TensorHints hints_;
+  std::set<std::string_view> read_keys_;
+  Json settled_;
+};
+
+/// Says that a setting changes the mathematics, and is not implemented.
+[[noreturn]] void refuse(const JsonField& field);
+
+double read_positive(const JsonField& field, std::optional<double> fallback = std::nullopt);
+size_t read_count(const JsonField& field, size_t lowest, size_t highest, size_t fallback);
+/// An item for each layer, or none if the list is absent.
+std::vector<JsonField> per_layer(const JsonField& list, const ModelSpec& spec);
+
+}  // namespace lacuna

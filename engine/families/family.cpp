@@ -1,0 +1,90 @@
+#include "engine/families/family.h"
+
+#include <algorithm>
+
+#include "engine/families/family_list.h"  // Written by meson.build.
+
+namespace lacuna {
+
+#define LACUNA_DECLARE_FAMILY(name) ModelSpec read_##name(ConfigReader& config);
+LACUNA_FAMILIES(LACUNA_DECLARE_FAMILY)
+
+namespace {
+
+struct Family {
+  const char* name;
+  ModelSpec (*read)(ConfigReader& config);
+};
+
+#define LACUNA_FAMILY_ROW(name) {#name, read_##name},
+constexpr Family kFamilies[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
+
+const Family& find_family(std::string_view name) {
+  const auto same_letter = [](unsigned char given, char known) {
+    return (given >= 'A' && given <= 'Z' ? given + ('a' - 'A') : given) == known;
+  };
+  std::string names;
+  for (const Family& family : kFamilies) {
+    if (std::ranges::equal(name, std::string_view(family.name), same_letter)) return family;
+    names += concat(names.empty() ? "" : ", ", family.name);
+  }
+  fail(ErrorKind::unsupported, "unknown architecture ", quote(name), "; Lacuna runs ", names);
+}
+
+/// Lets through what compressed-tensors writes for a model that is pruned, but not quantized.
+void refuse_quantization(const JsonField& json) {
+  if (!json.present()) return;
+  std::string format = json["quant_method"].string("unnamed");
+  if (format == "compressed-tensors") {
+    const JsonField groups = json["config_groups"];
+    if ((groups.present() && !groups.object().empty()) || json["kv_cache_scheme"].present()) {
+      format += ", " + json["format"].string("quantized");
+    } else {
+      const std::string sparsity = json["sparsity_config"]["format"].string("dense");
+      if (sparsity == "sparse-24-bitmask" || sparsity == "dense") return;
+      format += ", " + sparsity;
+    }
+  }
+  fail(ErrorKind::unsupported, json.path(), ": the format ", quote(format),
+       " is not supported; use the model's unquantized checkpoint");
+}
+
+/// transformers ignores another family's keys. But a model that has these most likely runs with
+/// code of its own, and only borrows the name.
+void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec) {
+  for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping", "clip_qkv",
+                          "num_local_experts", "num_experts", "dual_chunk_attention_config"}) {
+    if (config.unread(key).present()) refuse(config.unread(key));
+  }
+  for (const auto& [key, usual] : {std::pair("rope_interleaved", false), {"is_causal", true}}) {
+    if (config.unread(key).boolean(usual) != usual) refuse(config.unread(key));
+  }
+  for (const JsonField& type : per_layer(config.unread("layer_types"), spec)) {
+    if (type.string() != "full_attention") refuse(type);
+  }
+}
+
+}  // namespace
+
+void expect_known_family(std::string_view name) { find_family(name); }
+
+ModelSpec read_spec(const JsonField& config, TensorHints hints) {
+  const Family& family = find_family(config["model_type"].string("llama"));
+  refuse_quantization(config["quantization_config"].or_else(config["compression_config"]));
+  ConfigReader reader(config, hints);
+  reader.settle("model_type", family.name);
+  ModelSpec spec = family.read(reader);
+  refuse_unread_mathematics(reader, spec);
+  spec.family = family.name;
+  spec.config = reader.settled();
+  return spec;
+}
+
+Json write_config(const ModelSpec& spec) {
+  Json config = spec.config;
+  // A conversion ties a head that only repeats the embedding.
+  config.set("tie_word_embeddings", spec.ties_embeddings);
+  return config;
+}
+
+}  // namespace lacuna

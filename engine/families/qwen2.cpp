@@ -1,0 +1,17 @@
+// Qwen2 and Qwen2.5: LLaMA with biases on q, k and v, whatever the config says.
+#include "engine/families/llama_keys.h"
+
+namespace lacuna {
+
+ModelSpec read_qwen2(ConfigReader& config) {
+  ModelSpec spec = read_llama_keys(config);
+  for (LayerSpec& layer : spec.layers) {
+    layer.attention.has_qkv_bias = true;
+    layer.attention.has_output_bias = false;
+  }
+  config.settle("attention_bias", false);
+  read_late_windows(config, spec);
+  return spec;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,23 @@
+// LLaMA with no rotary embedding in some layers. Those may have a window.
+#include "engine/families/llama_keys.h"
+
+namespace lacuna {
+
+ModelSpec read_smollm3(ConfigReader& config) {
+  ModelSpec spec = read_llama_keys(config, {.ties_embeddings = true, .rope_theta = 2e6});
+  // Despite the name, a 1 in no_rope_layers is a layer that has rotary embedding.
+  const std::vector<JsonField> flags = per_layer(config["no_rope_layers"], spec);
+  const size_t interval = read_count(config["no_rope_layer_interval"], 1, INT32_MAX, 4);
+  Json::Array settled;
+  for (size_t i = 0; i < spec.layers.size(); ++i) {
+    const bool rotates = flags.empty() ? (i + 1) % interval != 0 : flags[i].count(0, 1) == 1;
+    spec.layers[i].attention.rotates = rotates;
+    settled.emplace_back(rotates ? 1 : 0);
+  }
+  config.settle("no_rope_layers", std::move(settled));
+  const auto is_unrotated = [&spec](size_t i) { return !spec.layers[i].attention.rotates; };
+  read_windows(config, {config["use_sliding_window"].boolean(false), 0, is_unrotated}, spec);
+  return spec;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,107 @@
+#include "engine/generate/instance.h"
+
+#include <algorithm>
+
+#include "formats/base/os.h"
+
+namespace lacuna {
+namespace {
+
+/// The largest number in [lowest, highest] that `fits`; `lowest` if none does.
+template <class Fits>
+size_t largest_that(size_t lowest, size_t highest, const Fits& fits) {
+  while (lowest < highest) {
+    const size_t middle = highest - (highest - lowest) / 2;
+    if (fits(middle)) {
+      lowest = middle;
+    } else {
+      highest = middle - 1;
+    }
+  }
+  return lowest;
+}
+
+}  // namespace
+
+Workspace::Workspace(const ModelSpec& spec, const Weights& weights, Capacity capacity,
+                     Backend& backend, Arena& arena)
+    : runner(spec, weights,
+             {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
+              .context = capacity.context},
+             backend, arena),
+      logits(arena.take<float>(uint64_t{capacity.sequences + kMaxGuesses} * spec.vocabulary)) {
+  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows};
+  sequences.reserve(capacity.sequences);
+  while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
+}
+
+uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend) {
+  Arena arena(Arena::Mode::measure);
+  const Weights none;
+  const Workspace measured(spec, none, capacity, backend, arena);
+  return arena.bytes();
+}
+
+Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options) {
+  if (options.context > kMaxContext) {
+    fail(ErrorKind::invalid_argument, "the context is over the limit of ", kMaxContext, " tokens");
+  }
+  if (options.sequences == 0 || options.sequences > kMaxSequences) {
+    fail(ErrorKind::invalid_argument, "expected 1 to ", kMaxSequences, " sequences at once, found ",
+         options.sequences);
+  }
+  return {options.context != 0 ? options.context : std::min(spec.trained_context, kDefaultContext),
+          options.sequences, options.cache_type};
+}
+
+Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const InstanceOptions& options,
+                      Backend& backend, std::optional<uint64_t> free_memory, const Warn& warn) {
+  const Capacity wanted = wanted_capacity(spec, options);
+  const size_t fewest = options.may_have_fewer ? 1 : wanted.sequences;
+  const auto needed = [&](size_t context, size_t sequences) {
+    return memory_needed(spec, {context, sequences, wanted.cache_type}, backend);
+  };
+  // The tokenizer and the host need room too. What is left to us also spares some cached weights.
+  const uint64_t memory = free_memory.value_or(UINT64_MAX);
+  const uint64_t room = memory - std::min<uint64_t>(memory / 8, uint64_t{64} << 20);
+  const uint64_t modest_room = room - std::min(weight_bytes, room / 2);
+
+  const auto context_of = [&](size_t segments) {
+    return std::min(segments * kSegmentPositions, wanted.context);
+  };
+  const size_t context = context_of(
+      largest_that(1, divide_up(wanted.context, kSegmentPositions), [&](size_t segments) {
+        return needed(context_of(segments), fewest) <= (options.context == 0 ? modest_room : room);
+      }));
+  const std::string shortage = concat(
+      "a context of ", wanted.context, " tokens",
+      fewest == 1 ? "" : concat(" for each of ", fewest, " sequences"), " needs ",
+      size_text(static_cast<double>(needed(wanted.context, fewest))),
+      " of memory beside the weights, and ", size_text(static_cast<double>(memory)), " are free");
+  if (needed(context, fewest) > memory) {
+    fail(ErrorKind::memory, shortage, "; not even ", context, " tokens fit: use ",
+         fewest == 1 ? "" : "fewer sequences or ", "a smaller model");
+  }
+  if (context != wanted.context && options.context != 0) {
+    fail(ErrorKind::memory, shortage, "; `context` ", context, " would fit");
+  }
+  if (context != wanted.context) warn(concat(shortage, "; using a context of ", context));
+  if (context > spec.trained_context) {
+    warn(concat("the model was trained for ", spec.trained_context,
+                " tokens; its answers will get worse past that"));
+  }
+  const size_t sequences = largest_that(fewest, wanted.sequences, [&](size_t count) {
+    return needed(context, count) <= modest_room;
+  });
+  return {context, sequences, wanted.cache_type};
+}
+
+Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
+    : model_(model),
+      backend_(options.isa, options.threads),
+      capacity_(fit_capacity(model.spec(), model.bytes_per_token(), options, backend_,
+                             os::available_memory(),
+                             [&](const std::string& message) { model.warn(message); })),
+      workspace_(model.spec(), model.weights(), capacity_, backend_, arena_) {}
+
+}  // namespace lacuna

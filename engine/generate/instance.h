@@ -1,0 +1,81 @@
+#pragma once
+
+#include "engine/load/loaded_model.h"
+#include "engine/model/runner.h"
+
+namespace lacuna {
+
+constexpr size_t kDefaultContext = 4096;
+/// Half of a pass, so that prompts still find room beside them.
+constexpr size_t kMaxSequences = Runner::kMaxRows / 2;
+/// The tokens that speculation may add to one pass, for all its sequences together.
+constexpr size_t kMaxGuesses = 7;
+
+struct InstanceOptions {
+  size_t context = 0;  ///< 0: the model's, at most kDefaultContext, and less if memory is short.
+  size_t threads = 0;
+  std::string isa = {};
+  CacheType cache_type = CacheType::fp16;
+  size_t sequences = 1;
+  bool may_have_fewer = false;  ///< If so, only as many sequences as fit.
+};
+
+/// How much an instance holds.
+struct Capacity {
+  size_t context;
+  size_t sequences;
+  CacheType cache_type;
+};
+
+/// An instance's private memory, with all its caches full.
+uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend);
+
+/// What the options ask for, if memory is no limit.
+Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options);
+
+/// Chooses what the options leave open, or says why what they ask for cannot be had.
+Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const InstanceOptions& options,
+                      Backend& backend, std::optional<uint64_t> free_memory, const Warn& warn);
+
+/// All that an instance takes from its arena.
+struct Workspace {
+  Workspace(const ModelSpec& spec, const Weights& weights, Capacity capacity, Backend& backend,
+            Arena& arena);
+
+  Runner runner;
+  std::vector<Sequence> sequences;
+  float* logits;  ///< A row for each sequence, and for kMaxGuesses more.
+};
+
+/// A model that is ready to run: threads, a runner and some sequences, within the free memory.
+/// One caller at a time.
+class Instance {
+ public:
+  /// `model` must outlive this.
+  Instance(const LoadedModel& model, const InstanceOptions& options);
+
+  [[nodiscard]] const LoadedModel& model() const { return model_; }
+  [[nodiscard]] const Capacity& capacity() const { return capacity_; }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] ThreadPool& pool() { return backend_.pool; }
+  [[nodiscard]] Runner& runner() { return workspace_.runner; }
+  [[nodiscard]] Sequence& sequence(size_t index = 0) { return workspace_.sequences[index]; }
+  [[nodiscard]] const Sequence& sequence(size_t index = 0) const {
+    return workspace_.sequences[index];
+  }
+  [[nodiscard]] float* logits() const { return workspace_.logits; }
+
+  /// Runner::feed, for the first sequence.
+  void feed(Tokens tokens, size_t wanted = 0, float* logits = nullptr) {
+    runner().feed(sequence(), tokens, wanted, logits);
+  }
+
+ private:
+  const LoadedModel& model_;
+  Backend backend_;
+  Capacity capacity_;
+  Arena arena_;
+  Workspace workspace_;
+};
+
+}  // namespace lacuna

@@ -1,0 +1,198 @@
+#include "engine/generate/scheduler.h"
+
+#include <algorithm>
+
+namespace lacuna {
+namespace {
+
+// How many tokens of prompts one pass takes. Answers that are under way pause for that long, and
+// so does a request that arrives meanwhile. But fewer than 32 waste much of a pass.
+constexpr size_t kPromptTokensBesideAnswers = 32;
+constexpr size_t kPromptTokensAmongPlaces = 128;
+
+/// A start that saves fewer tokens than this is not worth waiting for.
+constexpr size_t kAwaitedTokens = 32;
+
+}  // namespace
+
+Scheduler::Scheduler(Instance& instance) : instance_(instance) {
+  for (size_t i = 0; i < instance.capacity().sequences; ++i) {
+    places_.push_back({instance.sequence(i)});
+  }
+}
+
+void Scheduler::submit(GenerationRequest request) {
+  waiting_.push_back(std::make_unique<Generation>(std::move(request), instance_));
+}
+
+size_t Scheduler::unfinished() const {
+  const auto is_busy = [](const Place& place) { return place.generation != nullptr; };
+  return waiting_.size() + static_cast<size_t>(std::ranges::count_if(places_, is_busy));
+}
+
+void Scheduler::step() {
+  for_each_unfinished(&Generation::poll);
+  retire_ended();
+  admit_waiting();
+  for (Place& place : places_) {
+    if (place.generation && !place.generation->has_started()) try_start(place);
+  }
+  plan_pass();
+  if (!works_.empty()) run_pass();
+  retire_ended();
+}
+
+void Scheduler::cancel_all() {
+  for_each_unfinished(&Generation::cancel);
+  retire_ended();
+}
+
+void Scheduler::for_each_unfinished(void (Generation::*action)()) {
+  for (const auto& generation : waiting_) std::invoke(action, generation);
+  for (const Place& place : places_) {
+    if (place.generation) std::invoke(action, place.generation);
+  }
+}
+
+/// A generation is gone before it reports, since its callback may submit or throw.
+void Scheduler::retire_ended() {
+  for (Place& place : places_) {
+    if (!place.generation || !place.generation->has_ended()) continue;
+    const std::unique_ptr<Generation> ended = std::move(place.generation);
+    if (ended->has_started()) {
+      ended->release_sequence();
+      place.prompt_size = std::min(ended->prompt().size(), place.sequence.tokens().size());
+      place.last_used = ++clock_;
+    }
+    ended->report_end();
+  }
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto current = next++;
+    if (!(*current)->has_ended()) continue;
+    const std::unique_ptr<Generation> ended = std::move(*current);
+    waiting_.erase(current);
+    ended->report_end();
+  }
+}
+
+void Scheduler::admit_waiting() {
+  const size_t idle = places_.size() - (unfinished() - waiting_.size());
+  const auto end =
+      std::next(waiting_.begin(), static_cast<ptrdiff_t>(std::min(idle, waiting_.size())));
+  // Conversations go back to their places before a newcomer can take one.
+  for (auto next = waiting_.begin(); next != end; ++next) {
+    if (Place* place = find_extended((*next)->prompt())) place->generation = std::move(*next);
+  }
+  for (auto next = waiting_.begin(); next != end; ++next) {
+    if (*next) find_spare()->generation = std::move(*next);
+  }
+  waiting_.erase(waiting_.begin(), end);
+}
+
+/// The idle place that has most of the prompt, among those whose whole last prompt it starts with.
+/// To share only a system prompt is not to continue a conversation.
+Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
+  Place* best = nullptr;
+  size_t most = 0;
+  for (Place& place : places_) {
+    if (place.generation) continue;
+    const size_t common = place.sequence.common_start(prompt);
+    if (common >= place.prompt_size && common > most) {
+      best = &place;
+      most = common;
+    }
+  }
+  return best;
+}
+
+/// An idle place that is empty, or else the one that was used the longest ago.
+Scheduler::Place* Scheduler::find_spare() {
+  return &*std::ranges::min_element(places_, {}, [](const Place& place) {
+    return std::tuple(place.generation != nullptr, !place.sequence.tokens().empty(),
+                      place.last_used);
+  });
+}
+
+/// Starts from the longest cached start of the prompt, whichever place has it. If a much longer
+/// one is just being read, the generation waits for that.
+void Scheduler::try_start(Place& place) {
+  const Tokens prompt = place.generation->prompt();
+  const Tokens start = prompt.first(prompt.size() - 1);
+  const Sequence* source = &place.sequence;
+  size_t cached = source->reusable(source->common_start(start));
+  size_t coming = 0;
+  for (const Place& other : places_) {
+    const size_t common = other.sequence.common_start(start);
+    if (other.sequence.reusable(common) > cached) {
+      source = &other.sequence;
+      cached = source->reusable(common);
+    }
+    const bool is_read = other.generation && other.generation->is_reading();
+    if (is_read && common > other.sequence.cached()) coming = std::max(coming, common);
+  }
+  if (coming > cached + kAwaitedTokens) return;
+  if (source != &place.sequence) place.sequence.copy_start(*source, cached);
+  place.generation->start(place.sequence);
+}
+
+void Scheduler::plan_pass() {
+  workers_.clear();
+  works_.clear();
+  std::vector<const Place*> readers;
+  size_t rows = 0;
+  size_t guesses = 0;
+  const auto add = [&](const Place& place, Work work) {
+    workers_.push_back(place.generation.get());
+    works_.push_back(work);
+    rows += work.count;
+  };
+  for (const Place& place : places_) {
+    if (!place.generation || !place.generation->has_started()) continue;
+    if (place.generation->is_reading()) {
+      readers.push_back(&place);
+    } else {
+      add(place, place.generation->decode(kMaxGuesses - guesses));
+      guesses += works_.back().count - 1;
+    }
+  }
+
+  const size_t pace = !works_.empty()       ? kPromptTokensBesideAnswers
+                      : places_.size() != 1 ? kPromptTokensAmongPlaces
+                                            : Runner::kMaxRows;
+  const size_t end = std::min(rows + std::max(pace, readers.size()), instance_.runner().max_rows());
+  // Prompts share alike, and what a short one leaves goes to the longer ones.
+  std::ranges::sort(readers, {}, [](const Place* place) { return place->sequence.pending(); });
+  for (size_t i = 0; i < readers.size(); ++i) {
+    add(*readers[i], readers[i]->generation->read_prompt((end - rows) / (readers.size() - i)));
+  }
+}
+
+void Scheduler::run_pass() {
+  // A prompt can take long, so it is asked between layers.
+  const auto is_still_wanted = [this] {
+    for (Generation* worker : workers_) {
+      if (worker->is_reading()) worker->poll();
+    }
+    return !std::ranges::all_of(workers_, &Generation::has_ended);
+  };
+  if (!instance_.runner().run(works_, instance_.logits(), is_still_wanted)) return;
+  instance_.pool().for_each(works_.size(), [&](size_t index) {
+    size_t row = 0;
+    for (size_t i = 0; i < index; ++i) row += works_[i].wanted;
+    workers_[index]->pick(works_[index],
+                          instance_.logits() + row * instance_.model().spec().vocabulary);
+  });
+  for (Generation* worker : workers_) worker->deliver();
+}
+
+GenerationReport generate(Instance& instance, GenerationRequest request) {
+  GenerationReport result;
+  request.on_end = [&result](const GenerationReport& report) { result = report; };
+  Scheduler scheduler(instance);
+  scheduler.submit(std::move(request));
+  while (scheduler.unfinished() != 0) scheduler.step();
+  if (result.failure) std::rethrow_exception(result.failure);
+  return result;
+}
+
+}  // namespace lacuna

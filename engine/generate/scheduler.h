@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "engine/generate/generation.h"
+
+namespace lacuna {
+
+/// Advances many generations together, each in a *place*: one of an instance's sequences. A place
+/// keeps its tokens afterwards, so that the conversation's next request need not read them again.
+class Scheduler {
+ public:
+  /// `instance` must outlive this, and nothing else may use it while a request is unfinished.
+  explicit Scheduler(Instance& instance);
+
+  /// The request waits for a place, behind earlier ones. Throws if it can never be served.
+  /// Callbacks may call this.
+  void submit(GenerationRequest request);
+
+  /// One pass over the weights: a token for each answer, and a piece of each prompt.
+  void step();
+  /// Ends every request.
+  void cancel_all();
+
+  [[nodiscard]] size_t unfinished() const;
+
+ private:
+  struct Place {
+    Sequence& sequence;
+    std::unique_ptr<Generation> generation = nullptr;  ///< Null if the place is idle.
+    size_t prompt_size = 0;  ///< Of its last request. What follows was only an answer.
+    uint64_t last_used = 0;
+  };
+
+  void for_each_unfinished(void (Generation::*action)());
+  void retire_ended();
+  void admit_waiting();
+  Place* find_extended(Tokens prompt);
+  Place* find_spare();
+  void try_start(Place& place);
+  void plan_pass();
+  void run_pass();
+
+  Instance& instance_;
+  std::vector<Place> places_;
+  std::list<std::unique_ptr<Generation>> waiting_;
+  uint64_t clock_ = 0;
+  // The pass that is under way: who has which work.
+  std::vector<Generation*> workers_;
+  std::vector<Work> works_;
+};
+
+/// Runs one request to its end, and throws its failure. Its `on_end` is not used.
+GenerationReport generate(Instance& instance, GenerationRequest request);
+
+}  // namespace lacuna

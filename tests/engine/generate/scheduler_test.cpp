@@ -1,0 +1,196 @@
+#include "engine/generate/scheduler.h"
+
+#include "engine/compress/random_model.h"
+#include "tests/support/support.h"
+
+namespace lacuna {
+namespace {
+
+/// All that a client can see of one request.
+struct Outcome {
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+  std::optional<GenerationReport> report;
+};
+
+GenerationRequest recorded(GenerationRequest request, Outcome& outcome) {
+  request.on_piece = [&outcome](const GeneratedPiece& piece) {
+    outcome.tokens.push_back(piece.token);
+    outcome.logits.insert(outcome.logits.end(), piece.logits.begin(), piece.logits.end());
+    return true;
+  };
+  request.on_end = [&outcome](const GenerationReport& report) {
+    EXPECT_FALSE(outcome.report) << "it ended twice";
+    outcome.report = report;
+  };
+  return request;
+}
+
+class Scheduling : public testing::Test {
+ protected:
+  /// Its second layer has a window.
+  LoadedModel random_model(Dtype dtype, Pattern pattern = {}) {
+    const ModelSpec spec = small_spec({{"model_type", "qwen2"},
+                                       {"use_sliding_window", true},
+                                       {"sliding_window", 40},
+                                       {"max_window_layers", 1},
+                                       {"max_position_embeddings", 1024}});
+    const fs::path path = folder_ / concat(++models_, ".tbm");
+    write_random_model({spec, dtype, pattern}, path);
+    return {open_source(path), {}, std::nullopt};
+  }
+
+  size_t below(size_t end) { return random_() % end; }
+
+  std::vector<Token> extended(std::vector<Token> tokens, size_t count) {
+    while (count-- > 0) tokens.push_back(static_cast<Token>(below(100)));
+    return tokens;
+  }
+
+  /// Often a part of an earlier text, so that caches are continued, copied and rewound.
+  GenerationRequest random_request(const std::vector<std::vector<Token>>& texts) {
+    std::vector<Token> prompt = texts[below(texts.size())];
+    if (below(2) == 0 || prompt.size() > 600) prompt.resize(below(prompt.size() + 1) % 600);
+    prompt = extended(prompt, below(4) == 0 ? below(330) : below(3) + (prompt.empty() ? 1 : 0));
+    if (prompt.empty()) prompt = extended({}, 1);
+    return {.prompt = prompt,
+            .codec = nullptr,
+            .max_tokens = below(40),
+            // A greedy random model soon repeats itself, so that guesses come true.
+            .sampler = {.temperature = below(2) == 0 ? 0.0F : 1.0F, .seed = random_()},
+            .speculates = below(4) != 0};
+  }
+
+  /// Runs requests together, and gives how much of each prompt was cached.
+  std::vector<size_t> reuse(const std::vector<std::vector<Token>>& prompts) {
+    std::vector<Outcome> outcomes(prompts.size());
+    for (size_t i = 0; i < prompts.size(); ++i) {
+      scheduler_.submit(
+          recorded({.prompt = prompts[i], .codec = nullptr, .max_tokens = 3}, outcomes[i]));
+    }
+    while (scheduler_.unfinished() != 0) scheduler_.step();
+    std::vector<size_t> counts(prompts.size());
+    std::ranges::transform(outcomes, counts.begin(),
+                           [](auto& one) { return one.report->reused_tokens; });
+    return counts;
+  }
+
+  std::mt19937 random_ = seeded(11);
+  TemporaryFolder folder_;
+  int models_ = 0;
+  LoadedModel model_ = random_model(Dtype::int8);
+  Instance instance_{model_, {.threads = 2, .sequences = 3}};
+  Scheduler scheduler_{instance_};
+};
+
+TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
+  GenerationReport sum;
+  size_t cancelled = 0;
+  for (size_t round = 0; round < 12; ++round) {
+    const LoadedModel model = round % 3 == 0   ? random_model(Dtype::bf16)
+                              : round % 3 == 1 ? random_model(Dtype::int4, {2, 4})
+                                               : random_model(Dtype::int8);
+    const CacheType cache_type = round % 4 == 0 ? CacheType::int8 : CacheType::fp16;
+    Instance shared(model,
+                    {.threads = 1 + below(4), .cache_type = cache_type, .sequences = 1 + below(6)});
+    Scheduler scheduler(shared);
+    std::vector<std::vector<Token>> texts{extended({}, 50)};
+    std::vector<GenerationRequest> requests;
+    std::vector<Outcome> outcomes(20);
+    while (requests.size() < outcomes.size() || scheduler.unfinished() != 0) {
+      while (requests.size() < outcomes.size() && below(6) == 0) {
+        requests.push_back(random_request(texts));
+        GenerationRequest request = recorded(requests.back(), outcomes[requests.size() - 1]);
+        if (below(4) == 0) request.keep_going = [left = below(30)]() mutable { return left-- > 0; };
+        texts.push_back(request.prompt);
+        scheduler.submit(std::move(request));
+      }
+      scheduler.step();
+      const Tokens held = shared.sequence(below(shared.capacity().sequences)).tokens();
+      if (below(8) == 0) texts.emplace_back(held.begin(), held.end());
+    }
+
+    for (size_t i = 0; i < requests.size(); ++i) {
+      SCOPED_TRACE(concat("round ", round, ", request ", i));
+      Outcome alone;
+      Instance fresh(model, {.threads = 1, .cache_type = cache_type});
+      requests[i].speculates = false;
+      generate(fresh, recorded(requests[i], alone));
+      const Outcome& among = outcomes[i];
+      ASSERT_TRUE(among.report);
+      const GenerationReport report = among.report.value_or(GenerationReport{});
+      ASSERT_FALSE(report.failure);
+      if (report.ending == Ending::cancelled) {
+        ++cancelled;
+        alone.tokens.resize(among.tokens.size());
+        alone.logits.resize(among.logits.size());
+      }
+      ASSERT_EQ(among.tokens, alone.tokens);
+      ASSERT_TRUE(among.logits == alone.logits);
+      sum.reused_tokens += report.reused_tokens;
+      sum.guessed_tokens += report.guessed_tokens;
+    }
+  }
+  // The schedules did reach what they are meant to.
+  EXPECT_GT(cancelled, 10U);
+  EXPECT_GT(sum.reused_tokens, 5000U);
+  EXPECT_GT(sum.guessed_tokens, 50U);
+}
+
+TEST_F(Scheduling, AnAnswerKeepsStreamingWhileALongPromptIsRead) {
+  Outcome streamed;
+  Outcome lengthy;
+  Outcome brief;
+  scheduler_.submit(recorded({.prompt = {1}, .codec = nullptr}, streamed));
+  scheduler_.submit(recorded({.prompt = extended({2}, 900), .codec = nullptr}, lengthy));
+  scheduler_.step();
+  scheduler_.submit(recorded({.prompt = {3, 4}, .codec = nullptr, .max_tokens = 3}, brief));
+  for (int step = 0; step < 3; ++step) scheduler_.step();
+  EXPECT_EQ(streamed.tokens.size(), 4U);
+  EXPECT_TRUE(brief.report);
+  EXPECT_TRUE(lengthy.tokens.empty());
+}
+
+TEST_F(Scheduling, ConversationsStayCachedUntilTheyAreTheOldest) {
+  const std::vector<Token> system = extended({}, 20);
+  const auto conversation = [&](Token mark, size_t length) {
+    std::vector<Token> tokens = system;
+    tokens.push_back(mark);
+    return extended(tokens, length - tokens.size());
+  };
+  const std::vector<Token> a = conversation(1, 200);
+  const std::vector<Token> b = conversation(2, 200);
+  const std::vector<Token> c = conversation(3, 30);
+  EXPECT_THAT(reuse({a}), ElementsAre(0));
+  EXPECT_THAT(reuse({b}), ElementsAre(20));
+  EXPECT_THAT(reuse({c}), ElementsAre(20));
+  EXPECT_THAT(reuse({a}), ElementsAre(199));
+  EXPECT_THAT(reuse({b}), ElementsAre(199));
+  EXPECT_THAT(reuse({conversation(4, 30)}), ElementsAre(20));
+  EXPECT_THAT(reuse({a, b}), ElementsAre(199, 199));
+  EXPECT_THAT(reuse({c}), ElementsAre(20));
+  // The newcomer arrives first, and yet does not take the place of the oldest, which is wanted.
+  EXPECT_THAT(reuse({conversation(5, 30), a}), ElementsAre(20, 199));
+}
+
+TEST_F(Scheduling, APromptThatArrivesSeveralTimesIsReadOnce) {
+  const std::vector<Token> prompt = extended({}, 700);
+  EXPECT_THAT(reuse({prompt, prompt, prompt}), ElementsAre(0, 699, 699));
+}
+
+TEST_F(Scheduling, OneFailureLeavesTheOthersAlone) {
+  Outcome failing;
+  Outcome sound;
+  GenerationRequest request = recorded({.prompt = {1}, .codec = nullptr}, failing);
+  request.on_piece = [](const GeneratedPiece&) -> bool { throw std::runtime_error("full disk"); };
+  scheduler_.submit(request);
+  scheduler_.submit(recorded({.prompt = {2}, .codec = nullptr, .max_tokens = 5}, sound));
+  while (scheduler_.unfinished() != 0) scheduler_.step();
+  const std::exception_ptr failure = failing.report.value_or(GenerationReport{}).failure;
+  ASSERT_TRUE(failure);
+  EXPECT_EQ(error_of([&] { std::rethrow_exception(failure); }), "full disk");
+  EXPECT_EQ(sound.tokens.size(), 5U);
+}
+
+}  // namespace
+}  // namespace lacuna

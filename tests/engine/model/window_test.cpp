@@ -1,0 +1,87 @@
+// A window layer forgets, so what goes back must be computed again.
+#include <lacuna/lacuna.hpp>
+
+#include "tests/support/support.h"
+
+namespace lacuna {
+namespace {
+
+class Windows : public testing::Test {
+ protected:
+  static constexpr size_t kVocabulary = 48;
+
+  Windows() {
+    std::mt19937 random = seeded(12);
+    for (Token& token : tokens_) token = static_cast<Token>(random() % kVocabulary);
+    open().feed(tokens_, expected_.data());
+  }
+
+  Session open() {
+    SessionOptions options;
+    options.context = 1024;
+    return Session(model_, options);
+  }
+
+  bool has_right_logits(Session& session) {
+    const size_t count = session.info().token_count;
+    return std::equal(session.logits(), session.logits() + kVocabulary,
+                      &expected_[(count - 1) * kVocabulary]);
+  }
+
+  /// Its second layer has a window of 24, and so a ring of 384.
+  Model model_{source_path("tests/fixtures/families/qwen2")};
+  std::vector<Token> tokens_ = std::vector<Token>(1000);
+  std::vector<float> expected_ = std::vector<float>(1000 * kVocabulary);
+};
+
+TEST_F(Windows, TheRingGivesWhatAWholeCacheGives) {
+  const LoadedModel model(open_source(source_path("tests/fixtures/families/qwen2")), {},
+                          std::nullopt);
+  Backend backend({}, 2);
+  Arena arena;
+  // With one batch as long as the text, no slot is used twice.
+  Runner runner(model.spec(), model.weights(), {1000, 1000}, backend, arena);
+  Sequence sequence(model.spec(), {CacheType::fp16, 1000, 1000}, arena);
+  std::vector<float> logits(expected_.size());
+  runner.feed(sequence, tokens_, tokens_.size(), logits.data());
+  EXPECT_TRUE(logits == expected_);
+}
+
+TEST_F(Windows, RewindingAnyDistanceGivesTheSameLogits) {
+  // The ring ends up with the positions from 616 on, which serve those from 639 on.
+  for (const size_t count : {999U, 744U, 641U, 640U, 639U, 638U, 384U, 1U}) {
+    Session session = open();
+    session.feed(tokens_);
+    session.rewind(count);
+    EXPECT_TRUE(has_right_logits(session)) << count;
+    session.feed({tokens_[count]});
+    EXPECT_TRUE(has_right_logits(session)) << count;
+  }
+}
+
+TEST_F(Windows, ASavedSessionHasOnlyTheWindowAndStillRewinds) {
+  for (const int count : {24, 25, 151, 639, 640, 999}) {
+    Session direct = open();
+    direct.feed({tokens_.begin(), tokens_.begin() + count});
+    Session rewound = open();
+    rewound.feed(tokens_);
+    rewound.rewind(count);
+    const std::string state = direct.save();
+    EXPECT_TRUE(rewound.save() == state) << count;
+
+    Session restored = open();
+    restored.restore(state);
+    EXPECT_TRUE(has_right_logits(restored)) << count;
+    restored.feed({tokens_[count]});
+    EXPECT_TRUE(has_right_logits(restored)) << count;
+    restored.rewind(count - 2);
+    EXPECT_TRUE(has_right_logits(restored)) << count;
+    // Of 2 heads x 128 positions x (8 + 16) numbers: 8 for the first layer, and 1 for the second.
+    if (count == 999) {
+      EXPECT_EQ(state.size(), 24U + 4 * 999 + 9 * 12288 + 8);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lacuna

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "tools/server/reply.h"
+
+namespace lacuna {
+
+/// Runs a batcher on a thread of its own, for the requests of many connections. Answers wait in a
+/// mailbox, so a client that reads slowly holds up no one else.
+class Dispatcher {
+  struct Job;
+
+ public:
+  /// The references must outlive this.
+  Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting);
+  /// Every ticket must be gone.
+  ~Dispatcher();
+
+  /// A request from its arrival on. Dropping the ticket cancels it.
+  class Ticket {
+   public:
+    /// Throws ApiError if too many requests wait.
+    Ticket(Dispatcher& dispatcher, CompletionRequest request);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
+
+    [[nodiscard]] const CompletionRequest& request() const;
+    /// What has come since the last call; nothing if `patience` runs out. Throws a failure.
+    [[nodiscard]] std::vector<Delta> collect(std::chrono::milliseconds patience) const;
+
+   private:
+    Dispatcher& dispatcher_;
+    std::shared_ptr<Job> job_;
+  };
+
+ private:
+  void run();
+  void submit_next_choice(const std::shared_ptr<Job>& job);
+
+  const Model& model_;
+  Batcher& batcher_;
+  size_t places_;
+  size_t max_tickets_;
+  std::exception_ptr breakdown_;  ///< Why a step failed, until all its requests have been told.
+
+  std::mutex mutex_;
+  std::condition_variable has_arrivals_;
+  std::vector<std::shared_ptr<Job>> arrivals_;
+  size_t tickets_ = 0;
+  bool is_stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace lacuna
