@@ -10,8 +10,11 @@ namespace {
 using tiled::kTileHeadBytes;
 using tiled::kTileRows;
 
-/// How far the weights are fetched ahead of one token, in bytes.
+/// How far the weights are fetched ahead of a few tokens, in bytes.
 constexpr size_t kPrefetchBytes = 2048;
+
+/// Up to this many tokens, reading the weights in one stream gains more than sharing an input does.
+constexpr size_t kFewTokens = 8;
 
 template <class Format>
 HWY_INLINE const uint8_t* tile_of(const Product& product, size_t blocks, size_t row) {
@@ -31,35 +34,46 @@ HWY_INLINE void prefetch_block(const uint8_t* block, size_t distance) {
       [&]<size_t kLine>() { prefetch(block, distance + kLine * kCacheLine); });
 }
 
-/// Bound by memory: the weights pass once, in the order of the file.
-template <class Format>
-HWY_FLATTEN HWY_NOINLINE void multiply_one_token(const Product& product, size_t first_row,
-                                                 size_t end_row) {
+/// Bound by memory: the weights pass once, in the order of the file. `kTokens` is the batch's size,
+/// so that the sums can stay in registers, or 0 for any size up to kFewTokens.
+template <class Format, size_t kTokens>
+HWY_FLATTEN HWY_NOINLINE void multiply_few(const Product& product, size_t first_row,
+                                           size_t end_row) {
   constexpr size_t kVectors = kTileRows / kLanes;
+  constexpr size_t kLevelBytes = level_bytes(Format::kFormat.input);
   const Floats d;
-  const TokenRun run(0, 1, product.weights->cols, Format::kFormat.input);
+  const size_t tokens = kTokens != 0 ? kTokens : product.tokens;
+  const TokenRun run(0, tokens, product.weights->cols, Format::kFormat.input);
   for (size_t row = first_row; row < end_row; row += kTileRows) {
     const uint8_t* tile = tile_of<Format>(product, run.blocks, row);
-    FloatVector sums[kVectors];
-    unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(d); });
+    FloatVector sums[kTokens != 0 ? kTokens : kFewTokens][kVectors];
+    for (size_t token = 0; token < tokens; ++token) {
+      unroll<kVectors>([&]<size_t kVector>() { sums[token][kVector] = hn::Zero(d); });
+    }
     for (size_t index = 0; index < run.blocks; ++index) {
       const uint8_t* block = tile + kTileHeadBytes + index * Format::kBlockBytes;
-      const uint8_t* input = product.quantized + index * level_bytes(Format::kFormat.input);
-      const auto head =
-          load_scalar<BlockHead>(product.quantized + run.heads_offset + index * sizeof(BlockHead));
+      const uint8_t* input = product.quantized + index * tokens * kLevelBytes;
+      const uint8_t* heads =
+          product.quantized + run.heads_offset + index * tokens * sizeof(BlockHead);
       prefetch_block<Format>(block, kPrefetchBytes);
       unroll<kVectors>([&]<size_t kVector>() {
         WeightBlock<Format> weights;
         weights.load(block, kVector * kLanes);
-        sums[kVector] = hn::MulAdd(weights.dot(input, head.offset_share), hn::Set(d, head.scale),
-                                   sums[kVector]);
+        for (size_t token = 0; token < tokens; ++token) {
+          const uint8_t* head = heads + token * sizeof(BlockHead);
+          const auto offset_share = load_scalar<int32_t>(head + offsetof(BlockHead, offset_share));
+          sums[token][kVector] =
+              hn::MulAdd(weights.dot(input + token * kLevelBytes, offset_share),
+                         hn::Set(d, load_scalar<float>(head)), sums[token][kVector]);
+        }
       });
     }
     unroll<kVectors>([&]<size_t kVector>() {
       const size_t first = row + kVector * kLanes;
-      if (first >= end_row) return;
-      store_first(hn::Mul(sums[kVector], row_scales<Format>(tile, first)), d,
-                  product.output + first, end_row - first);
+      for (size_t token = 0; token < tokens && first < end_row; ++token) {
+        store_first(hn::Mul(sums[token][kVector], row_scales<Format>(tile, first)), d,
+                    product.output + token * product.output_stride + first, end_row - first);
+      }
     });
   }
 }
@@ -114,7 +128,8 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
 
 template <class Format>
 void multiply(const Product& product, size_t first_row, size_t end_row) {
-  if (product.tokens == 1) return multiply_one_token<Format>(product, first_row, end_row);
+  if (product.tokens == 1) return multiply_few<Format, 1>(product, first_row, end_row);
+  if (product.tokens <= kFewTokens) return multiply_few<Format, 0>(product, first_row, end_row);
   constexpr size_t kVectors = kBlocksInRegisters;
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
     const TokenRun run(token, product.tokens, product.weights->cols, Format::kFormat.input);
