@@ -24,10 +24,14 @@ use_python() {
   PATH=$PWD/build-python/bin:$PATH
 }
 
-build_cross() {
+configure_cross() {
   install_cross "$1" libgtest-dev libgmock-dev
   configure "build-$1" --cross-file "tools/cross/$1-linux-gnu.ini" -Dwerror=true \
     -Dauto_features=disabled -Dtests=enabled "${unity[@]}"
+}
+
+build_cross() {
+  configure_cross "$1"
   build "build-$1" all tests/unit-tests
 }
 
@@ -53,7 +57,7 @@ build_sanitized() {
   CC=clang CXX=clang++ configure build-sanitized -Dwerror=true -Dfuzzers=true -Doptimization=1 \
     -Db_lundef=false -Dcpp_link_args=$checks -Dc_link_args=$checks \
     -Dcpp_args="$checks -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" "${unity[@]}"
-  build build-sanitized all tests/unit-tests
+  build build-sanitized all meson-test-prereq
 }
 
 # fuzz_all SECONDS

@@ -4,12 +4,26 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 LAYERS = ["formats/", "kernels/", "engine/", "tools/"]
-ONLY_IN = {"hwy/": "kernels/", "rapidjson/": "formats/base/json.cpp", "Eigen/": "tools/"}
-STRANGERS = [("engine/text/", "engine/model/"), ("engine/model/", "engine/text/")]
-PUBLIC_API_ONLY = ("tools/server/", "tools/cli/run.cpp", "tools/cli/chat.cpp")
+COMPRESSION = ("engine/compress/", "engine/evaluate/")
+# Only these files may come to include such a header, however indirectly.
+ONLY_IN = {
+    "hwy/": ("kernels/simd/", "kernels/x86/", "kernels/arm/"),
+    "rapidjson/": ("formats/base/json.cpp",),
+    "Eigen/": COMPRESSION,
+    "xsimd/": COMPRESSION,
+    "engine/compress/": (*COMPRESSION, "tools/"),
+}
+# And these files must not.
+NEVER_IN = {
+    "engine/model/": ("engine/text/",),
+    "engine/text/": ("engine/model/",),
+    "engine/families/": ("engine/model/",),
+    "engine/": ("tools/server/", "tools/cli/run.cpp", "tools/cli/chat.cpp", "tools/cli/serve.cpp"),
+}
 CRYPTO = r"\t(aes[a-z]+|sha(1|256|512)\w+|sm[34]\w+|eor3|rax1|xar|bcax|pmull2?\tv\d+\.1q)\b"
 
 
@@ -21,18 +35,43 @@ def layer_of(path: str) -> int:
     return next((i for i, layer in enumerate(LAYERS) if path.startswith(layer)), -1)
 
 
+def sources(*folders: str) -> list[str]:
+    listed = output("git", "ls-files", *folders).split()
+    return [path for path in listed if path.endswith((".h", ".cpp"))]
+
+
+@cache
+def direct_includes(path: str) -> list[str]:
+    text = Path(path).read_text() if Path(path).is_file() else ""
+    return re.findall(r'#include ["<]([^">]*)[">]', text)
+
+
+def all_includes(path: str) -> dict[str, str]:
+    """Each header that a file comes to include, and the file that names it."""
+    found: dict[str, str] = {}
+    waiting = [path]
+    for includer in waiting:
+        new = [header for header in direct_includes(includer) if header not in found]
+        found |= dict.fromkeys(new, includer)
+        waiting += new
+    return found
+
+
 def check_includes() -> Iterator[str]:
-    for path in output("git", "ls-files", *LAYERS).split():
-        if not path.endswith((".h", ".cpp")):
-            continue
-        for header in re.findall(r'#include ["<](.*)[">]', Path(path).read_text()):
+    for path in sources(*LAYERS):
+        for header, includer in all_includes(path).items():
             if (
                 layer_of(header) > layer_of(path)
                 or any(header.startswith(a) and not path.startswith(b) for a, b in ONLY_IN.items())
-                or any(path.startswith(a) and header.startswith(b) for a, b in STRANGERS)
-                or (path.startswith(PUBLIC_API_ONLY) and header.startswith("engine/"))
+                or any(header.startswith(a) and path.startswith(b) for a, b in NEVER_IN.items())
             ):
-                yield f"{path} must not include {header}"
+                yield f"{path} must not include {header}, which {includer} names"
+
+
+def check_messages() -> Iterator[str]:
+    for path in sources("formats/", "kernels/", "engine/"):
+        for flag in re.findall(r'"[^"\n]*(--[a-z][a-z-]+)', Path(path).read_text()):
+            yield f"{path} names the program's flag {flag}; see tools/cli/flag_names.h"
 
 
 def exported(archive: Path, prefix: str) -> list[tuple[str, str]]:
@@ -62,7 +101,7 @@ def check_no_crypto(build: Path, prefix: str) -> Iterator[str]:
 
 if __name__ == "__main__":
     folder, tool_prefix = Path(sys.argv[1]), "".join(sys.argv[2:])
-    faults = [*check_includes(), *check_symbols(folder, tool_prefix)]
+    faults = [*check_includes(), *check_messages(), *check_symbols(folder, tool_prefix)]
     if tool_prefix.startswith("aarch64"):
         faults += check_no_crypto(folder, tool_prefix)
     sys.exit("\n".join(faults) or 0)

@@ -1,4 +1,8 @@
-"""tidy.py BUILD: clang-tidy on a unity build's sources, and on those that it leaves out."""
+"""tidy.py BUILD [CROSS_BUILD...]: clang-tidy on all the code, as some unity builds compile it.
+
+A unity build includes its sources, and several checks look only at the main file. So the sources
+of each unit are joined into one real file, and findings are traced back to them.
+"""
 
 import json
 import os
@@ -7,41 +11,85 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-Job = tuple[Path, list[str]]
+
+@dataclass
+class Unit:
+    build: Path
+    sources: list[Path]
+    flags: list[str]
 
 
-def list_jobs(build: Path) -> list[Job]:
-    jobs = []
+def read_units(build: Path) -> list[Unit]:
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        # avx2 takes the same branches.
-        if "-DLACUNA_TIER=ssse3" not in words:
-            kept = [word for word in words if word.startswith(("-I", "-D", "-std", "-m", "-isys"))]
-            jobs.append((build / entry["file"], kept))
-    built = {
-        (build / name).resolve()
-        for file, _ in jobs
-        for name in re.findall(r"#include<(.*)>", file.read_text())
-    }
+        flags = [word for word in words if re.match(r"-(I|D|W|std|isys|m(?!fp16))", word)]
+        flags += [f"--target={word[:-4]}" for word in words if word.endswith("-g++")]
+        file = build / entry["file"]
+        names = re.findall(r"#include<(.*)>", file.read_text()) or [file]
+        if file.suffix == ".cpp" or "-std=c11" in flags:
+            units.append(Unit(build, [(build / name).resolve() for name in names], flags))
+    return units
+
+
+def native_units(build: Path) -> list[Unit]:
+    # avx2 takes the same branches as ssse3.
+    units = [unit for unit in read_units(build) if "-DLACUNA_TIER=ssse3" not in unit.flags]
+    built = {source for unit in units for source in unit.sources}
+    plain = next(unit.flags for unit in units if unit.sources[0].name == "text_probe.cpp")
     listed = subprocess.check_output(["git", "ls-files", "*.cpp"], text=True).split()
-    plain = next(flags for file, flags in jobs if "text-probe" in file.name)
-    return jobs + [(file, plain) for name in listed if (file := Path(name).resolve()) not in built]
+    left_out = [file for name in listed if (file := Path(name).resolve()) not in built]
+    return units + [Unit(build, [file], plain) for file in left_out]
+
+
+def cross_units(build: Path) -> list[Unit]:
+    """The tiers, and whatever else has lines for ARM alone."""
+    units = read_units(build)
+    for unit in units:
+        if not any(flag.startswith("-DLACUNA_TIER") for flag in unit.flags):
+            unit.sources = [s for s in unit.sources if re.search("__a(rm|arch64)__", s.read_text())]
+    return [unit for unit in units if unit.sources]
+
+
+def join(sources: list[Path], joined: Path) -> list[str]:
+    """Returns where each line came from. An include that an earlier source has is left blank."""
+    lines, origins = [], []
+    included: set[str] = set()
+    for source in sources:
+        earlier, depth = set(included), 0
+        for number, line in enumerate(source.read_text().splitlines(), 1):
+            depth += line.startswith("#if") - line.startswith("#endif")
+            if line.startswith("#include") and depth == 0:
+                included.add(line)
+            lines.append("" if line in earlier else line)
+            origins.append(f"{source}:{number}")
+    joined.write_text("\n".join(lines) + "\n")
+    return origins
+
+
+def tidy(number: int, unit: Unit) -> bool:
+    joined = unit.build / f"joined-{number}{unit.sources[0].suffix}"
+    origins = join(unit.sources, joined)
+    command = ["clang-tidy", "--quiet", f"--config-file={Path('.clang-tidy').resolve()}"]
+    command += [str(joined), "--", *unit.flags, "-Wno-unknown-warning-option"]
+    result = subprocess.run(command, cwd=unit.build, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        place = re.escape(str(joined)) + r":(\d+)"
+        report = result.stdout or result.stderr
+        print(re.sub(place, lambda match: origins[int(match[1]) - 1], report), flush=True)
+    return result.returncode == 0
 
 
 def main() -> int:
-    build = Path(sys.argv[1]).resolve()
-
-    def tidy(job: Job) -> bool:
-        command = ["clang-tidy", "--quiet", str(job[0]), "--", *job[1]]
-        result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
-        return result.returncode == 0
-
+    native, *others = (Path(name).resolve() for name in sys.argv[1:])
+    units = native_units(native) + [unit for build in others for unit in cross_units(build)]
+    # The longest first, so that the threads end together.
+    units.sort(key=lambda unit: -len(unit.sources))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return 0 if all(list(pool.map(tidy, list_jobs(build)))) else 1
+        return 0 if all(list(pool.map(tidy, range(len(units)), units))) else 1
 
 
 if __name__ == "__main__":

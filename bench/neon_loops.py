@@ -12,7 +12,8 @@ from pathlib import Path
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
 PREFILL_VECTORS = {"neon": 1, "neon_dotprod": 2}
 MCA = "llvm-mca-19"
-KERNEL = r"multiply_(one_token|run)<.*TileFormat<\(lacuna::Dtype\)(\d), (\d)u>(?:, (\d)ul)? ?>\("
+KERNEL = r"multiply_(few|run)<.*Unpacker<(\d+)ul>, (\d)ul>\("
+TABLE = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
 BLOCK_COLUMNS = 32
 
 
@@ -32,7 +33,13 @@ def cycles(loop: list[str], core: str) -> float:
     return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / 100
 
 
+def format_names() -> list[str]:
+    rows = re.findall(r'{Dtype::\w+, "(\w+)", \d, {(.*?)}', TABLE.read_text())
+    return [f"{name} {pattern.replace(', ', ':')}".strip() for name, pattern in rows]
+
+
 def main(build: Path) -> None:
+    formats = format_names()
     print(
         "| Tier, core | Loop | Type | Instructions | Spills | Cycles a weight |\n"
         + "|---" * 6
@@ -44,20 +51,19 @@ def main(build: Path) -> None:
         rows = []
         for body in subprocess.check_output(command, text=True).split("\n\n"):
             match = re.search(KERNEL, body.split("\n")[0])
-            if not match or (match[4] and int(match[4]) != PREFILL_VECTORS[tier]):
+            is_decode = match and match[1] == "few"
+            if not match or int(match[3]) != (1 if is_decode else PREFILL_VECTORS[tier]):
                 continue
             loop = inner_loop(body)
-            kind = {"4": "int8", "5": "int4"}[match[2]] + {"0": "", "4": " 2:4", "8": " 4:8"}[
-                match[3]
-            ]
-            name, weight_rows = (
-                ("decode", 16) if match[1] == "one_token" else ("prefill", 4 * int(match[4]))
-            )
+            kind = formats[int(match[2])]
+            name, weight_rows = ("decode", 16) if is_decode else ("prefill", 4 * int(match[3]))
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)
             cost = cycles(loop, core) / weight_rows / BLOCK_COLUMNS
             rows.append(
                 f"| {tier}, {core} | {name} | {kind} | {len(loop)} | {spills} | {cost:.3f} |"
             )
+        if len(rows) != 2 * len(formats):
+            sys.exit(f"{tier}: expected two loops for each format, found {len(rows)} in all")
         print("\n".join(sorted(rows)))
 
 

@@ -50,7 +50,9 @@ unit_tests = executable(
   'formats/weights/half_test.cpp',
   'kernels/attention_test.cpp',
   'kernels/elementwise_test.cpp',
+  'kernels/outside_test.cpp',
   'kernels/product_test.cpp',
+  'kernels/tiers_test.cpp',
   'release/stored_test.cpp',
   'support/support.cpp',
   cpp_args: [

@@ -63,7 +63,10 @@ def test_the_prefix_is_reused_and_changes_nothing(server):
     server.ask(TEXT, {"prompt": "And he said to me"})
     again = server.ask(TEXT, seeded)[1]
     assert again["choices"] == first["choices"]
-    assert again["usage"]["prompt_tokens_details"]["cached_tokens"] == again["usage"]["prompt_tokens"] - 1
+    assert (
+        again["usage"]["prompt_tokens_details"]["cached_tokens"]
+        == again["usage"]["prompt_tokens"] - 1
+    )
 
 
 def test_stop_and_logprobs(server):

@@ -47,14 +47,17 @@ TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
   }
 }
 
-TEST_P(Attending, SurvivesNumbersBeyondFp16) {
+class AnyAttending : public Attending {};
+
+TEST_P(AnyAttending, SurvivesNumbersBeyondFp16) {
   const SegmentShape shape{CacheType::fp16, 16};
   const std::vector<float> results =
       attend(kernels(), shape, std::vector<float>(2 * kSegmentPositions * 16, 1e6F), 7);
   EXPECT_EQ(results[0], 65504);
 }
 
-LACUNA_FOR_EACH_TIER(Attending);
+LACUNA_FOR_EACH_VECTOR_TIER(Attending);
+LACUNA_FOR_EACH_TIER(AnyAttending);
 
 }  // namespace
 }  // namespace lacuna

@@ -49,7 +49,9 @@ TEST_P(Elementwise, Add) {
   });
 }
 
-TEST_P(Elementwise, FindsANumberThatIsNotFinite) {
+class WholeArrays : public TierTest {};
+
+TEST_P(WholeArrays, FindsANumberThatIsNotFinite) {
   std::vector<float> numbers(37, 3e38F);
   EXPECT_TRUE(kernels().are_finite(numbers.data(), numbers.size()));
   for (float& number : numbers) {
@@ -61,16 +63,18 @@ TEST_P(Elementwise, FindsANumberThatIsNotFinite) {
   }
 }
 
-TEST_P(Elementwise, TheMemoryBenchmarkReadsEveryWord) {
+TEST_P(WholeArrays, TheMemoryBenchmarkReadsEveryWord) {
   const std::vector<float> numbers = random_floats(8192, random_);
   const auto* bytes = reinterpret_cast<const uint8_t*>(numbers.data());
+  uint32_t expected = 0;
+  for (const float number : numbers) expected ^= std::bit_cast<uint32_t>(number);
   for (const size_t streams : {1U, 2U, 4U, 8U}) {
-    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams),
-              reference().read_memory(bytes, 32768, 1));
+    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams), expected);
   }
 }
 
-LACUNA_FOR_EACH_TIER(Elementwise);
+LACUNA_FOR_EACH_VECTOR_TIER(Elementwise);
+LACUNA_FOR_EACH_TIER(WholeArrays);
 
 }  // namespace
 }  // namespace lacuna

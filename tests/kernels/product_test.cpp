@@ -115,6 +115,8 @@ class Products : public TierTest {
   ThreadPool one_thread_{1};
 };
 
+class AnyProducts : public Products {};
+
 TEST_P(Products, FlatAndCompactRowsMatchTheReference) {
   for (const Encoding encoding : row_encodings()) {
     for (const size_t cols : {6U, 80U, 172U, 1120U}) {
@@ -130,7 +132,7 @@ TEST_P(Products, FlatAndCompactRowsMatchTheReference) {
 TEST_P(Products, TilesMatchTheReference) {
   for (const Encoding encoding : tiled_encodings()) {
     for (const auto& [cols, tokens] :
-         {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}}) {
+         {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}, {96U, 9U}}) {
       const GuardedBytes bytes(random_packed(encoding, 71, cols).bytes());
       const Tensor weights = view_tensor(encoding, 71, cols, bytes.data());
       expect_right(weights, exact_input(tokens, cols), 1e-5);
@@ -156,7 +158,7 @@ TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
   }
 }
 
-TEST_P(Products, SumsAreNeverFp16) {
+TEST_P(AnyProducts, SumsAreNeverFp16) {
   const std::vector<float> numbers(64, 200);
   PackedTensor packed({Dtype::fp16}, 1, 64);
   packed.write_values(0, numbers.data());
@@ -171,7 +173,7 @@ TEST_P(Products, OneHugeActivationLeavesASmallError) {
   }
 }
 
-TEST_P(Products, ANanInTheInputReachesTheOutput) {
+TEST_P(AnyProducts, ANanInTheInputReachesTheOutput) {
   std::vector<float> input(96, 1);
   input[5] = NAN;
   for (const Encoding encoding : tiled_encodings()) {
@@ -179,13 +181,8 @@ TEST_P(Products, ANanInTheInputReachesTheOutput) {
   }
 }
 
-LACUNA_FOR_EACH_TIER(Products);
-
-TEST(Tiers, TheChosenOneIsTheOneThatThisCpuShouldGet) {
-  const char* expected = std::getenv("LACUNA_EXPECTED_ISA");
-  EXPECT_STREQ(choose_tier().name, expected != nullptr ? expected : available_tiers().back().name);
-  EXPECT_THAT(error_of([] { choose_tier("mmx"); }), HasSubstr("choose from portable"));
-}
+LACUNA_FOR_EACH_VECTOR_TIER(Products);
+LACUNA_FOR_EACH_TIER(AnyProducts);
 
 }  // namespace
 }  // namespace lacuna

@@ -3,7 +3,7 @@
 _lacuna() {
   local word=${COMP_WORDS[COMP_CWORD]} choices
   case ${COMP_WORDS[COMP_CWORD - 1]} in
-    --dtype | --head-dtype) choices="fp32 fp16 bf16 int8 int4" ;;
+    --dtype | --head-dtype) choices=$("$1" convert --help | sed -n 's/.*--dtype.*{\(.*\)}.*/\1/p' | tr , ' ') ;;
     --kv-cache) choices="fp16 int8" ;;
     --method) choices="magnitude calibrated" ;;
     --sparsity) choices="2:4 4:8" ;;

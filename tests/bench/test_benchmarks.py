@@ -1,0 +1,89 @@
+"""Runs each benchmark on something small, to see that it still works. No time is judged."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import DEMO, PROGRAM, ROOT, Tbm, lacuna
+
+NUMBER = r"\d+\.\d+"
+# The comparison refuses a peer whose code has no vector instruction.
+PEER = r"""
+#include <stdio.h>
+int main(int count, char** words) {
+  if (count == 0) __asm__("vpmaddubsw %ymm0, %ymm0, %ymm0");
+  return puts("[\n{\"avg_ts\": 100}, {\"avg_ts\": 10}]") < 0;
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def bench(script, *words):
+    command = [sys.executable, ROOT / "bench" / script, *map(str, words)]
+    return subprocess.check_output(command, text=True)
+
+
+def test_kernels():
+    tier = json.loads(lacuna("cpu", "--json").stdout)["isa"]
+    command = [Path(PROGRAM).parents[1] / "bench/kernel-bench", "--benchmark_format=json"]
+    command += [f"--benchmark_filter=^({tier}|scale)", "--benchmark_min_time=0.001"]
+    cases = json.loads(subprocess.check_output(command))["benchmarks"]
+    assert f"{tier}/int4 2:4 tiled/tokens:4" in [case["name"] for case in cases]
+    assert all(case["bytes_per_second"] > 0 for case in cases)
+
+
+def test_batching():
+    assert "| 1.00 |" in bench("batching.py", PROGRAM, DEMO, "--rounds", 1)
+
+
+def test_earlier():
+    words = ("earlier.py", PROGRAM, PROGRAM, DEMO, "--rounds", 2)
+    assert re.search(rf"\| decode .* {NUMBER} to", bench(*words))
+    assert re.search(rf"\| calibration text .* {NUMBER} to", bench(*words, "--text"))
+
+
+def test_latency():
+    Path("text").write_text("And the LORD spake unto Moses, saying, Speak unto the people.")
+    report = bench("latency.py", PROGRAM, DEMO, "text")
+    assert (report.count("times as fast"), report.count("times sooner")) == (3, 1)
+
+
+def test_packing():
+    assert re.search(rf"decoding {NUMBER} times", bench("packing.py", PROGRAM, DEMO, "."))
+
+
+def test_encoding():
+    place = Tbm(DEMO).index["tokenizer"]
+    Path("tokenizer.json").write_bytes(Path(DEMO).read_bytes()[place["offset"] :][: place["size"]])
+    report = bench("encoding.py", PROGRAM, ROOT / "LICENSE", "tokenizer.json")
+    assert re.search(rf"{NUMBER} times as fast", report)
+
+
+def test_compression():
+    options = ("--lacuna", PROGRAM, "--work", ".", "--pruning", "2:4", "--chart", "chart.png")
+    table = bench("compression.py", DEMO, ROOT / "LICENSE", *options)
+    assert len(table.splitlines()) == 2 + 7
+    assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in for a peer is for x86")
+def test_compare():
+    peer = Path("peer/bin")
+    peer.mkdir(parents=True)
+    compile_c = ["cc", "-x", "c", "-", "-o", peer / "llama-bench"]
+    subprocess.run(compile_c, input=PEER, text=True, check=True)
+    (peer / "llama-quantize").symlink_to("llama-bench")
+    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, "--ik", peer, "--work", "."]
+    command += ["--shape", "SmolLM2-135M", "--rounds", "1", "--chart", "chart.png"]
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    table = subprocess.check_output(command, text=True, env=os.environ | {"PATH": path})
+    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 4
