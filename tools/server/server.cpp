@@ -4,6 +4,7 @@
 
 #include "formats/base/error.h"
 #include "tools/server/access.h"
+#include "tools/server/api_error.h"
 #include "tools/server/dispatcher.h"
 #include "tools/server/listener.h"
 
