@@ -71,7 +71,7 @@ def check_includes() -> Iterator[str]:
 def check_messages() -> Iterator[str]:
     for path in sources("formats/", "kernels/", "engine/"):
         for flag in re.findall(r'"[^"\n]*(--[a-z][a-z-]+)', Path(path).read_text()):
-            yield f"{path} names the program's flag {flag}; see tools/cli/flag_names.h"
+            yield f"{path} names the program's flag {flag}; see tools/flag_names.h"
 
 
 def exported(archive: Path, prefix: str) -> list[tuple[str, str]]:

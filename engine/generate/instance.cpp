@@ -65,22 +65,23 @@ Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const Instan
   const uint64_t memory = free_memory.value_or(UINT64_MAX);
   const uint64_t room = memory - std::min<uint64_t>(memory / 8, uint64_t{64} << 20);
   const uint64_t modest_room = room - std::min(weight_bytes, room / 2);
+  const uint64_t context_room = options.context == 0 ? modest_room : room;
 
   const auto context_of = [&](size_t segments) {
     return std::min(segments * kSegmentPositions, wanted.context);
   };
-  const size_t context = context_of(
-      largest_that(1, divide_up(wanted.context, kSegmentPositions), [&](size_t segments) {
-        return needed(context_of(segments), fewest) <= (options.context == 0 ? modest_room : room);
-      }));
-  const std::string shortage = concat(
-      "a context of ", wanted.context, " tokens",
-      fewest == 1 ? "" : concat(" for each of ", fewest, " sequences"), " needs ",
-      size_text(static_cast<double>(needed(wanted.context, fewest))),
-      " of memory beside the weights, and ", size_text(static_cast<double>(memory)), " are free");
+  const size_t context = context_of(largest_that(
+      1, divide_up(wanted.context, kSegmentPositions),
+      [&](size_t segments) { return needed(context_of(segments), fewest) <= context_room; }));
+  const std::string shortage =
+      concat("a context of ", wanted.context, " tokens",
+             fewest == 1 ? "" : concat(" for each of ", fewest, " sequences"), " needs ",
+             size_text(static_cast<double>(needed(wanted.context, fewest))),
+             " of memory beside the weights, and ", size_text(static_cast<double>(context_room)),
+             " can be spared of the ", size_text(static_cast<double>(memory)), " that are free");
   if (needed(context, fewest) > memory) {
     fail(ErrorKind::memory, shortage, "; not even ", context, " tokens fit: use ",
-         fewest == 1 ? "" : "fewer sequences or ", "a smaller model");
+         fewest == 1 ? "" : "fewer at once, or ", "a smaller model");
   }
   if (context != wanted.context && options.context != 0) {
     fail(ErrorKind::memory, shortage, "; `context` ", context, " would fit");

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::array<char, 4> kStateMagic{'L', 'C', 'S', 'T'};
 constexpr uint32_t kWholeCache = 1;
-/// A window layer has only what the last token saw.
+/// A window layer has only what its ring still held.
 constexpr uint32_t kWindowsOnly = 2;
 
 struct Header {
@@ -19,6 +19,17 @@ struct Header {
 };
 static_assert(sizeof(Header) == 24);
 
+size_t cache_offset(const Header& header) {
+  return sizeof header + header.token_count * sizeof(Token) +
+         (header.version == kWindowsOnly ? sizeof(uint32_t) : 0);
+}
+
+/// The cache has what the positions from `earliest_restart` to the end see.
+struct Extent {
+  size_t tokens;
+  size_t earliest_restart;
+};
+
 /// One segment of all the heads of a layer, and which of its positions count.
 struct SavedSlot {
   LayerCache cache;
@@ -29,14 +40,13 @@ struct SavedSlot {
 
 /// Calls `visit` for each slot in the state, in their order, and returns their bytes.
 template <class Visit>
-size_t for_each_slot(const Instance& instance, const Header& header, const Visit& visit) {
+size_t for_each_slot(const Instance& instance, Extent extent, const Visit& visit) {
   const std::vector<LayerSpec>& layers = instance.model().spec().layers;
-  const size_t count = header.token_count;
+  const size_t count = extent.tokens;
   size_t offset = 0;
   for (size_t base = 0; base < count; base += kSegmentPositions) {
     for (size_t layer = 0; layer < layers.size(); ++layer) {
-      const size_t first =
-          header.version == kWholeCache ? 0 : layers[layer].attention.first_seen(count - 1);
+      const size_t first = layers[layer].attention.first_seen(extent.earliest_restart);
       if (first >= base + kSegmentPositions) continue;
       const SavedSlot slot{instance.sequence().cache().layer(layer), base / kSegmentPositions,
                            std::max(first, base) - base, std::min(count - base, kSegmentPositions)};
@@ -47,8 +57,8 @@ size_t for_each_slot(const Instance& instance, const Header& header, const Visit
   return offset;
 }
 
-size_t cache_bytes(const Instance& instance, const Header& header) {
-  return for_each_slot(instance, header, [](const SavedSlot& /*slot*/, size_t /*offset*/) {});
+size_t cache_bytes(const Instance& instance, Extent extent) {
+  return for_each_slot(instance, extent, [](const SavedSlot& /*slot*/, size_t /*offset*/) {});
 }
 
 /// The other positions may hold text that was rewound, which must not be given away.
@@ -65,34 +75,34 @@ void write_slot(const SavedSlot& slot, uint8_t* target) {
   }
 }
 
-/// After a rewind, a window may lack what the last token saw.
-void complete_cache(Instance& instance) {
-  Sequence& sequence = instance.sequence();
-  const Tokens tokens = sequence.tokens();
-  if (tokens.empty()) return;
-  if (sequence.pending() == 0 && sequence.reusable(tokens.size() - 1) == tokens.size() - 1) return;
-  sequence.rewind(tokens.size() - 1);
-  instance.feed(tokens.last(1));
+/// Whole segments are restored, and the last one may replace more of a ring than its tokens did.
+size_t restart_after_restoring(const Sequence& sequence, Extent extent) {
+  return std::max(extent.earliest_restart,
+                  sequence.cache().earliest_restart(round_up(extent.tokens, kSegmentPositions)));
 }
 
 }  // namespace
 
 void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& allocate) {
-  complete_cache(instance);
-  const Tokens tokens = instance.sequence().tokens();
-  const bool is_whole = std::ranges::all_of(instance.model().spec().layers, [&](const auto& layer) {
-    return tokens.empty() || layer.attention.first_seen(tokens.size() - 1) == 0;
-  });
-  const Header header{
-      kStateMagic, is_whole ? kWholeCache : kWindowsOnly, instance.model().fingerprint(),
-      static_cast<uint32_t>(instance.capacity().cache_type), static_cast<uint32_t>(tokens.size())};
-  const size_t cache_offset = sizeof header + tokens.size_bytes();
-  const size_t size = cache_offset + cache_bytes(instance, header);
+  instance.feed({});  // A rewind may have left tokens pending.
+  const Sequence& sequence = instance.sequence();
+  const Tokens tokens = sequence.tokens();
+  const Extent extent{tokens.size(), restart_after_restoring(
+                                         sequence, {tokens.size(), sequence.earliest_restart()})};
+  const Header header{kStateMagic, extent.earliest_restart == 0 ? kWholeCache : kWindowsOnly,
+                      instance.model().fingerprint(),
+                      static_cast<uint32_t>(instance.capacity().cache_type),
+                      static_cast<uint32_t>(tokens.size())};
+  const size_t size = cache_offset(header) + cache_bytes(instance, extent);
   uint8_t* state = allocate(size + sizeof(uint64_t));
   store(state, header);
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
-  for_each_slot(instance, header, [&](const SavedSlot& slot, size_t offset) {
-    write_slot(slot, state + cache_offset + offset);
+  if (header.version == kWindowsOnly) {
+    store(state + sizeof header + tokens.size_bytes(),
+          static_cast<uint32_t>(extent.earliest_restart));
+  }
+  for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
+    write_slot(slot, state + cache_offset(header) + offset);
   });
   store(state + size, checksum_of({state, size}));
 }
@@ -110,7 +120,7 @@ void restore_state(Instance& instance, Bytes state) {
   const Bytes checked = state.first(state.size() - sizeof(uint64_t));
   const Bytes body = checked.subspan(sizeof header);
   if (checksum_of(checked) != load<uint64_t>(&state[checked.size()]) ||
-      header.token_count > body.size() / sizeof(Token)) {
+      header.token_count > body.size() / sizeof(Token) || cache_offset(header) > checked.size()) {
     fail(ErrorKind::malformed, "the saved session is damaged or truncated: its checksum is wrong");
   }
   if (header.fingerprint != instance.model().fingerprint()) {
@@ -123,17 +133,22 @@ void restore_state(Instance& instance, Bytes state) {
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<Token>(&body[i * sizeof(Token)]);
   Sequence& sequence = instance.sequence();
   sequence.check(tokens, 0);
-  const Bytes cache = body.subspan(tokens.size() * sizeof(Token));
-  if (const size_t expected = cache_bytes(instance, header); cache.size() != expected) {
+  Extent extent{tokens.size(), 0};
+  if (header.version == kWindowsOnly) {
+    extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
+  }
+  const Bytes cache = checked.subspan(cache_offset(header));
+  if (const size_t expected = cache_bytes(instance, extent); cache.size() != expected) {
     fail(ErrorKind::malformed, "expected a cache of ", expected, " bytes, found ", cache.size());
   }
+  if (extent.earliest_restart > extent.tokens) {
+    fail(ErrorKind::malformed, "the saved session's windows start after its last token");
+  }
 
-  for_each_slot(instance, header, [&](const SavedSlot& slot, size_t offset) {
+  for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
     std::copy_n(&cache[offset], slot.cache.slot_bytes(), slot.cache.segment(0, slot.segment));
   });
-  const size_t stored = round_up(tokens.size(), kSegmentPositions);
-  const bool is_whole = header.version == kWholeCache || tokens.empty();
-  sequence.adopt(tokens, is_whole ? sequence.cache().earliest_restart(stored) : tokens.size() - 1);
+  sequence.adopt(tokens, restart_after_restoring(sequence, extent));
 }
 
 }  // namespace lacuna

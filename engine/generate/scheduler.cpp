@@ -13,6 +13,20 @@ constexpr size_t kPromptTokensAmongPlaces = 128;
 /// A start that saves fewer tokens than this is not worth waiting for.
 constexpr size_t kAwaitedTokens = 32;
 
+/// The prompt goes on from the place's last one, and keeps most of what the place holds. To share a
+/// system prompt or an opening is not to continue a conversation.
+bool is_extension(Overlap overlap) {
+  return overlap.common >= overlap.last_prompt && 2 * overlap.common >= overlap.held;
+}
+
+/// The prompt asks the last one again, or changes only the end of the text, as an edited message
+/// does. Some templates also drop a few tokens from the end of an earlier turn's prompt.
+bool is_revision(Overlap overlap) {
+  constexpr size_t kDroppedTokens = 4;
+  const size_t slack = std::min(kDroppedTokens, overlap.last_prompt / 4);
+  return overlap.common + slack >= overlap.last_prompt || 4 * overlap.common >= 3 * overlap.held;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Instance& instance) : instance_(instance) {
@@ -79,25 +93,28 @@ void Scheduler::admit_waiting() {
   const size_t idle = places_.size() - (unfinished() - waiting_.size());
   const auto end =
       std::next(waiting_.begin(), static_cast<ptrdiff_t>(std::min(idle, waiting_.size())));
+  const auto admit_by = [&](const auto& find) {
+    for (auto next = waiting_.begin(); next != end; ++next) {
+      Place* place = *next ? find((*next)->prompt()) : nullptr;
+      if (place != nullptr) place->generation = std::move(*next);
+    }
+  };
   // Conversations go back to their places before a newcomer can take one.
-  for (auto next = waiting_.begin(); next != end; ++next) {
-    if (Place* place = find_extended((*next)->prompt())) place->generation = std::move(*next);
-  }
-  for (auto next = waiting_.begin(); next != end; ++next) {
-    if (*next) find_spare()->generation = std::move(*next);
-  }
+  admit_by([this](Tokens prompt) { return find_related(prompt, is_extension); });
+  admit_by([this](Tokens /*prompt*/) { return find_empty(); });
+  admit_by([this](Tokens prompt) { return find_related(prompt, is_revision); });
+  admit_by([this](Tokens /*prompt*/) { return find_oldest(); });
   waiting_.erase(waiting_.begin(), end);
 }
 
-/// The idle place that has most of the prompt, among those whose whole last prompt it starts with.
-/// To share only a system prompt is not to continue a conversation.
-Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
+/// Of the idle places for which `is_related`, the one that has most of the prompt.
+Scheduler::Place* Scheduler::find_related(Tokens prompt, bool (*is_related)(Overlap)) {
   Place* best = nullptr;
   size_t most = 0;
   for (Place& place : places_) {
     if (place.generation) continue;
     const size_t common = place.sequence.common_start(prompt);
-    if (common >= place.prompt_size && common > most) {
+    if (common > most && is_related({common, place.prompt_size, place.sequence.tokens().size()})) {
       best = &place;
       most = common;
     }
@@ -105,11 +122,17 @@ Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
   return best;
 }
 
-/// An idle place that is empty, or else the one that was used the longest ago.
-Scheduler::Place* Scheduler::find_spare() {
+Scheduler::Place* Scheduler::find_empty() {
+  const auto found = std::ranges::find_if(places_, [](const Place& place) {
+    return !place.generation && place.sequence.tokens().empty();
+  });
+  return found == places_.end() ? nullptr : &*found;
+}
+
+/// There must be an idle place.
+Scheduler::Place* Scheduler::find_oldest() {
   return &*std::ranges::min_element(places_, {}, [](const Place& place) {
-    return std::tuple(place.generation != nullptr, !place.sequence.tokens().empty(),
-                      place.last_used);
+    return std::pair(place.generation != nullptr, place.last_used);
   });
 }
 

@@ -7,6 +7,13 @@
 
 namespace lacuna {
 
+/// How a prompt compares with the text of a place, in tokens.
+struct Overlap {
+  size_t common;
+  size_t last_prompt;
+  size_t held;  ///< The last prompt and its answer.
+};
+
 /// Advances many generations together, each in a *place*: one of an instance's sequences. A place
 /// keeps its tokens afterwards, so that the conversation's next request need not read them again.
 class Scheduler {
@@ -36,8 +43,9 @@ class Scheduler {
   void for_each_unfinished(void (Generation::*action)());
   void retire_ended();
   void admit_waiting();
-  Place* find_extended(Tokens prompt);
-  Place* find_spare();
+  Place* find_related(Tokens prompt, bool (*is_related)(Overlap));
+  Place* find_empty();
+  Place* find_oldest();
   void try_start(Place& place);
   void plan_pass();
   void run_pass();

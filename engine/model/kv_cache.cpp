@@ -14,7 +14,7 @@ KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& a
     auto ring = std::ranges::find(rings_, slots, &Ring::slots);
     if (ring == rings_.end()) ring = rings_.insert(ring, {slots});
     const SegmentShape shape{limits.type, attention.head_dim};
-    places_.push_back(
+    parts_.push_back(
         {shape, attention.kv_heads, static_cast<size_t>(ring - rings_.begin()), ring->slot_stride});
     ring->slot_stride += uint64_t{attention.kv_heads} * segment_bytes(shape);
     ring->widest_window = std::max(ring->widest_window, window);
@@ -25,9 +25,9 @@ KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& a
 }
 
 LayerCache KvCache::layer(size_t index) const {
-  const Place& place = places_[index];
-  const Ring& ring = rings_[place.ring];
-  return {place.shape, place.heads, ring.slots, ring.data + place.offset,
+  const LayerPart& part = parts_[index];
+  const Ring& ring = rings_[part.ring];
+  return {part.shape, part.heads, ring.slots, ring.data + part.offset,
           static_cast<size_t>(ring.slot_stride)};
 }
 

@@ -54,7 +54,7 @@ class KvCache {
     uint64_t slot_stride = 0;
     uint8_t* data = nullptr;
   };
-  struct Place {
+  struct LayerPart {
     SegmentShape shape;
     size_t heads;
     size_t ring;
@@ -62,7 +62,7 @@ class KvCache {
   };
 
   std::vector<Ring> rings_;
-  std::vector<Place> places_;  ///< For each layer.
+  std::vector<LayerPart> parts_;
 };
 
 }  // namespace lacuna

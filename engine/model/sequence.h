@@ -15,6 +15,8 @@ class Sequence {
   [[nodiscard]] Tokens tokens() const { return {tokens_, size_}; }
   [[nodiscard]] size_t cached() const { return cached_; }
   [[nodiscard]] size_t pending() const { return size_ - cached_; }
+  /// Windows have moved past what an earlier position would need.
+  [[nodiscard]] size_t earliest_restart() const { return earliest_restart_; }
   [[nodiscard]] const KvCache& cache() const { return cache_; }
 
   /// Throws unless the tokens are the model's, and fit after `position` others.

@@ -160,6 +160,19 @@ def test_a_short_request_does_not_wait_for_long_ones():
         assert reply["usage"]["completion_tokens"] == 3
 
 
+def test_many_choices_leave_room_for_others():
+    with Server(DEMO, *SLOW) as server:
+        with server.send(TEXT, ENDLESS | {"stream": True, "n": 8}).getresponse():
+            assert server.ask(TEXT, {"prompt": "a", "max_tokens": 1})[0] == 200
+
+
+def test_a_whole_reply_has_a_bounded_number_of_logprobs(server):
+    request = QUESTION | {"n": 128, "logprobs": True, "top_logprobs": 20}
+    status, reply = server.ask(CHAT, request)
+    assert (status, reply["error"]["param"]) == (400, "n")
+    assert server.ask(CHAT, request | {"max_tokens": 1})[0] == 200
+
+
 def test_conversations_stay_cached_around_a_short_request():
     def cached(text):
         messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
@@ -176,7 +189,7 @@ def test_conversations_stay_cached_around_a_short_request():
 
 @pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer fits under no cap")
 def test_the_check_of_memory_counts_every_cache():
-    cap = {resource.RLIMIT_DATA: 500 << 20}
+    cap = {resource.RLIMIT_DATA: 1000 << 20}
     message = refusal("serve", DEMO, "--context", 100_000, "--parallel", 64, limits=cap)
     assert "each of 64 sequences" in message and "--context" in message
 

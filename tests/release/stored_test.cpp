@@ -49,6 +49,7 @@ TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {
   const Model model(source_path("tests/fixtures/families/mistral"));
   for (const auto& [name, cache_type, count] :
        {std::tuple("v1-window.session", LACUNA_CACHE_FP16, 400),
+        {"v2-window.session", LACUNA_CACHE_FP16, 400},
         {"v1-int8.session", LACUNA_CACHE_INT8, 20}}) {
     SessionOptions options;
     options.context = 1024;

@@ -6,7 +6,7 @@
 #include "formats/base/json_field.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
-#include "tools/cli/flag_names.h"
+#include "tools/flag_names.h"
 
 namespace lacuna {
 namespace {

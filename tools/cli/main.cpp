@@ -234,8 +234,8 @@ class CommandLine {
     http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
     http.text("--api-key", "KEY", server.api_key, "Demand this key")->envname("LACUNA_API_KEY");
     http.number("--parallel", serve_.parallel, 1, kMaxSequences,
-                "Requests that are answered at once [4, or as many as fit]");
-    http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait [32]");
+                "Requests answered at once, up to 128 [4, or as many as fit]");
+    http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait, up to 100 [32]");
     http.app()
         .add_option("--allow-origin", server.allowed_origins, "Let this web origin in, or *")
         ->allow_extra_args(false);

@@ -1,6 +1,9 @@
+#include <pthread.h>
+
 #include <csignal>
 
 #include "formats/base/error.h"
+#include "formats/base/pages.h"
 #include "formats/base/utf8.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
@@ -8,6 +11,24 @@
 namespace lacuna {
 
 #ifdef LACUNA_HAS_SERVER
+namespace {
+
+/// Each connection has a thread, whose stack counts against `ulimit -d` and `-v`. So the room for
+/// those is taken while the caches are fitted into the rest.
+Batcher open_batcher(const Model& model, const ServeArguments& arguments) {
+  pthread_attr_t defaults;
+  size_t stack_bytes = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &stack_bytes);
+  pthread_attr_destroy(&defaults);
+  constexpr size_t kOwnThreads = 4;
+  const uint64_t threads = arguments.parallel == 0 ? 0 : arguments.parallel + kOwnThreads;
+  const Pages stacks = Pages::allocate(threads * stack_bytes, "the threads that --parallel needs");
+  return Batcher(model, session_options(arguments.model), arguments.parallel);
+}
+
+}  // namespace
+
 void serve(const ServeArguments& arguments) {
   const Model model = open_model(arguments.model);
   // A missing tokenizer should stop the start, not the first request.
@@ -19,7 +40,7 @@ void serve(const ServeArguments& arguments) {
   sigaddset(&endings, SIGINT);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
 
-  Batcher batcher(model, session_options(arguments.model), arguments.parallel);
+  Batcher batcher = open_batcher(model, arguments);
   ServerOptions options = arguments.server;
   const std::filesystem::path path = arguments.model.name;
   options.model_name =

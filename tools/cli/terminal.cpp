@@ -10,7 +10,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
-#include "tools/cli/flag_names.h"
+#include "tools/flag_names.h"
 
 namespace lacuna {
 namespace {

@@ -89,9 +89,10 @@ void Dispatcher::run() {
       }
       jobs.swap(arrivals_);
     }
-    // A request with many choices takes turns with the others, a few choices at a time.
+    // One request's choices take at most half the places, so that they neither keep others waiting
+    // nor drive all the conversations out of the caches.
     for (const std::shared_ptr<Job>& job : jobs) {
-      for (size_t i = 0; i < places_; ++i) submit_next_choice(job);
+      for (size_t i = 0; i < (places_ + 1) / 2; ++i) submit_next_choice(job);
     }
     try {
       batcher_.step();

@@ -20,6 +20,8 @@ class Dispatcher {
   /// Every ticket must be gone.
   ~Dispatcher();
 
+  [[nodiscard]] size_t max_tickets() const { return max_tickets_; }
+
   /// A request from its arrival on. Dropping the ticket cancels it.
   class Ticket {
    public:

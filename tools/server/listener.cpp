@@ -12,8 +12,7 @@ namespace lacuna {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using std::chrono_literals::operator""ms;
-using std::chrono_literals::operator""s;
+using namespace std::chrono_literals;
 
 constexpr size_t kMaxHeaderBytes = size_t{32} << 10;
 constexpr auto kIdleLimit = 10s;
@@ -112,7 +111,8 @@ void refuse_connection(socket_t socket) {
 
 }  // namespace
 
-Listener::Listener() {
+Listener::Listener(size_t max_requests)
+    : max_connections_(std::max<size_t>(max_requests + 16, 128)) {
   new_task_queue = [] { return new httplib::ThreadPool(1); };
   set_tcp_nodelay(true);
   // The default, SO_REUSEPORT, would let a second server share the port without a word.
@@ -165,7 +165,7 @@ bool Listener::process_and_close_socket(socket_t socket) {
   }
   connections_.remove_if([](auto& done) { return done.wait_for(0s) == std::future_status::ready; });
   try {
-    if (connections_.size() < kMaxConnections) {
+    if (connections_.size() < max_connections_) {
       connections_.push_back(std::async(std::launch::async, [this, socket] { converse(socket); }));
       return true;
     }

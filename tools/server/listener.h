@@ -16,9 +16,8 @@ constexpr size_t kMaxBodyBytes = size_t{4} << 20;
 /// Each connection has a thread and carries one request.
 class Listener : public httplib::Server {
  public:
-  static constexpr size_t kMaxConnections = 128;
-
-  Listener();
+  /// It takes somewhat more connections than that, to answer /health or say that the queue is full.
+  explicit Listener(size_t max_requests);
   ~Listener() override;
 
   /// Returns the port.
@@ -33,6 +32,7 @@ class Listener : public httplib::Server {
   bool process_and_close_socket(socket_t socket) override;
   void converse(socket_t socket) noexcept;
 
+  size_t max_connections_;
   std::atomic<bool> is_shutting_down_ = false;
   std::future<void> acceptor_;
   std::mutex connections_mutex_;

@@ -4,7 +4,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
-#include "tools/cli/flag_names.h"
+#include "tools/flag_names.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {
@@ -153,6 +153,19 @@ void read_reporting(const JsonField& json, CompletionRequest& request) {
   });
 }
 
+/// A whole reply is built in memory, where each log-probability takes most of a kilobyte.
+void limit_logprobs(const CompletionRequest& request, size_t context) {
+  constexpr uint64_t kMaxLogprobs = 500'000;
+  if (!request.top_logprobs || request.is_streamed || request.choices == 1) return;
+  const uint64_t tokens = std::min(static_cast<size_t>(request.options.max_tokens), context);
+  const uint64_t count = request.choices * tokens * (*request.top_logprobs + 1);
+  if (count <= kMaxLogprobs) return;
+  throw ApiError(400,
+                 concat("the reply could have ", count, " log-probabilities, over the limit of ",
+                        kMaxLogprobs, "; lower `n` or `max_tokens`, or stream it"),
+                 "n");
+}
+
 Json parse_body(std::string_view body) {
   try {
     Json json = Json::parse(body);
@@ -178,6 +191,7 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body, const M
   read_limits(json, request.options);
   read_choices(json, request);
   read_reporting(json, request);
+  limit_logprobs(request, context);
 
   const char* key = is_chat ? "messages" : "prompt";
   with(json, key, [&](const JsonField& field) {

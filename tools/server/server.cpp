@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "formats/base/error.h"
+#include "tools/flag_names.h"
 #include "tools/server/access.h"
 #include "tools/server/api_error.h"
 #include "tools/server/dispatcher.h"
@@ -23,7 +24,7 @@ ApiError as_api_error(const std::exception_ptr& failure) {
   } catch (const ApiError& error) {
     return error;
   } catch (const Exception& error) {
-    return {error.status() == LACUNA_INVALID_ARGUMENT ? 400 : 500, error.what()};
+    return {error.status() == LACUNA_INVALID_ARGUMENT ? 400 : 500, with_flag_names(error.what())};
   } catch (const std::exception& error) {
     return {500, error.what()};
   }
@@ -56,7 +57,8 @@ class Server::Routes {
       : model_(model),
         options_(options),
         context_(batcher.info().context),
-        dispatcher_(model, batcher, options.max_queue) {
+        dispatcher_(model, batcher, options.max_queue),
+        listener_(dispatcher_.max_tickets()) {
     add_routes();
     add_error_handling();
     port_ = listener_.start(options.host, options.port);

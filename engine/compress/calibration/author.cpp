@@ -6,7 +6,7 @@ namespace lacuna {
 namespace {
 
 constexpr size_t kLongestQuestion = 64;
-/// Less than the fitting that follows takes.
+/// Enough for 10 chunks of a 1.7B model. Fewer are written at once if memory is short.
 constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
 
 InstanceOptions with_many_sequences(const ModelSpec& spec, InstanceOptions options, size_t chunks) {
@@ -49,7 +49,11 @@ void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
     for (; next < count && scheduler_.unfinished() < instance_.capacity().sequences; ++next) {
       Draft& draft = drafts.emplace_back(Draft{chunks[next], std::mt19937_64(seeds_())});
       // Conversations alone would be too much alike.
-      has_chats&& next % 2 == 0 ? start_turn(draft) : start_text(draft);
+      if (has_chats && next % 2 == 0) {
+        start_turn(draft);
+      } else {
+        start_text(draft);
+      }
     }
     scheduler_.step();
     size_t written = 0;

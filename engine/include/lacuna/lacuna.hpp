@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "lacuna.h"
@@ -252,9 +253,11 @@ class Session {
 };
 
 /// Many generations in one pass over the weights. Callbacks run within `step`, and may `submit`.
+/// Destroying a batcher drops its unfinished requests without calling them back.
 class Batcher {
  public:
-  /// `failure` is null, an Exception, or what one of the request's callbacks threw.
+  /// `failure` is null, an Exception, or what another of the request's callbacks threw. A cancelled
+  /// answer is no failure: see its `finish`. What this callback throws comes out of `step`.
   using OnEnd = std::function<void(const Answer& answer, const std::exception_ptr& failure)>;
 
   explicit Batcher(const Model& model, const SessionOptions& options = {}, size_t places = 0) {
@@ -274,7 +277,8 @@ class Batcher {
   // NOLINTBEGIN(readability-make-member-function-const): they change what the handle points to
   void submit(const std::vector<lacuna_token>& prompt, const GenerateOptions& options,
               OnEnd on_end) {
-    auto request = std::make_unique<Request>(options, std::move(on_end));
+    auto request =
+        std::make_unique<Request>(options, std::move(on_end), batcher_.get_deleter().state);
     detail::check(request->connect([&](auto* plain) {
       return lacuna_batcher_submit(handle(), prompt.data(), prompt.size(), plain, Request::end);
     }));
@@ -285,32 +289,55 @@ class Batcher {
   size_t step() {
     size_t unfinished = 0;
     detail::check(lacuna_batcher_step(handle(), &unfinished));
+    std::exception_ptr& thrown = batcher_.get_deleter().state->thrown;
+    if (thrown) std::rethrow_exception(std::exchange(thrown, nullptr));
     return unfinished;
   }
   // NOLINTEND(readability-make-member-function-const)
 
  private:
+  struct State {
+    bool is_closing = false;
+    std::exception_ptr thrown;
+  };
+
   /// Lives from its submission to its end.
   struct Request : detail::Relay {
-    Request(GenerateOptions given, OnEnd callback)
-        : detail::Relay{own_options}, own_options(std::move(given)), on_end(std::move(callback)) {}
+    Request(GenerateOptions given, OnEnd callback, std::shared_ptr<State> batcher_state)
+        : detail::Relay{own_options},
+          own_options(std::move(given)),
+          on_end(std::move(callback)),
+          state(std::move(batcher_state)) {}
 
-    static void end(void* relay, lacuna_status status, const lacuna_result* result) {
+    static void end(void* relay, lacuna_status status, const lacuna_result* result) noexcept {
       const std::unique_ptr<Request> self(
           static_cast<Request*>(static_cast<detail::Relay*>(relay)));
-      static_cast<lacuna_result&>(self->answer) = *result;
-      if (!self->failure && status != LACUNA_OK) {
-        self->failure = std::make_exception_ptr(Exception(status, lacuna_last_error()));
+      if (!self->on_end || self->state->is_closing) return;
+      try {
+        static_cast<lacuna_result&>(self->answer) = *result;
+        if (!self->failure && status != LACUNA_OK) {
+          self->failure = std::make_exception_ptr(Exception(status, lacuna_last_error()));
+        }
+        self->on_end(self->answer, self->failure);
+      } catch (...) {
+        if (!self->state->thrown) self->state->thrown = std::current_exception();
       }
-      if (self->on_end) self->on_end(self->answer, self->failure);
     }
 
     GenerateOptions own_options;
     OnEnd on_end;
+    std::shared_ptr<State> state;
   };
 
-  std::unique_ptr<lacuna_batcher, void (*)(lacuna_batcher*)> batcher_{nullptr,
-                                                                      lacuna_batcher_close};
+  struct Closer {
+    std::shared_ptr<State> state;
+    void operator()(lacuna_batcher* batcher) const {
+      state->is_closing = true;
+      lacuna_batcher_close(batcher);
+    }
+  };
+
+  std::unique_ptr<lacuna_batcher, Closer> batcher_{nullptr, Closer{std::make_shared<State>()}};
 };
 
 }  // namespace lacuna

@@ -58,17 +58,40 @@ TEST_F(Batching, ACallbackMaySubmitButNotStep) {
 }
 
 TEST_F(Batching, ClosingEndsEveryRequestOnce) {
-  std::vector<lacuna_finish> endings;
-  {
-    Batcher batcher(model_, {}, 2);
-    for (uint64_t seed = 0; seed < 4; ++seed) {
-      batcher.submit(prompt_, sampled(seed), [&](const Answer& answer, const auto& /*failure*/) {
-        endings.push_back(answer.finish);
-      });
-    }
-    batcher.step();
+  using Endings = std::vector<lacuna_finish>;
+  Endings endings;
+  lacuna_generate_options options = LACUNA_GENERATE_OPTIONS_INIT;
+  options.temperature = 0;
+  options.user_data = &endings;
+  lacuna_batcher* batcher = nullptr;
+  ASSERT_EQ(lacuna_batcher_open(model_.handle(), nullptr, 2, &batcher), LACUNA_OK);
+  for (int i = 0; i < 4; ++i) {
+    lacuna_batcher_submit(batcher, prompt_.data(), prompt_.size(), &options,
+                          [](void* data, lacuna_status /*status*/, const lacuna_result* result) {
+                            static_cast<Endings*>(data)->push_back(result->finish);
+                          });
   }
-  EXPECT_EQ(endings, std::vector(4, LACUNA_FINISH_CANCELLED));
+  lacuna_batcher_step(batcher, nullptr);
+  lacuna_batcher_close(batcher);
+  EXPECT_EQ(endings, Endings(4, LACUNA_FINISH_CANCELLED));
+}
+
+TEST_F(Batching, ADestructorCallsNothingBackButFreesIt) {
+  const auto calls = std::make_shared<int>(0);
+  Batcher(model_).submit(prompt_, {}, [calls](const auto&, const auto&) { ++*calls; });
+  EXPECT_EQ(*calls, 0);
+  EXPECT_EQ(calls.use_count(), 1);
+}
+
+TEST_F(Batching, WhatTheLastCallbackThrowsComesOutOfStep) {
+  GenerateOptions options;
+  options.max_tokens = 1;
+  bool has_ended = false;
+  batcher_.submit(prompt_, options,
+                  [](const auto&, const auto&) { throw std::range_error("mine"); });
+  batcher_.submit(prompt_, options, [&](const auto&, const auto&) { has_ended = true; });
+  EXPECT_THROW(batcher_.step(), std::range_error);
+  EXPECT_TRUE(has_ended);
 }
 
 TEST_F(Batching, ABadRequestIsRefusedAtOnceAndNeverEnds) {

@@ -160,17 +160,39 @@ TEST_F(Scheduling, ConversationsStayCachedUntilTheyAreTheOldest) {
   };
   const std::vector<Token> a = conversation(1, 200);
   const std::vector<Token> b = conversation(2, 200);
-  const std::vector<Token> c = conversation(3, 30);
+  const std::vector<Token> c = conversation(3, 40);
   EXPECT_THAT(reuse({a}), ElementsAre(0));
   EXPECT_THAT(reuse({b}), ElementsAre(20));
   EXPECT_THAT(reuse({c}), ElementsAre(20));
   EXPECT_THAT(reuse({a}), ElementsAre(199));
   EXPECT_THAT(reuse({b}), ElementsAre(199));
-  EXPECT_THAT(reuse({conversation(4, 30)}), ElementsAre(20));
+  EXPECT_THAT(reuse({conversation(4, 40)}), ElementsAre(20));
   EXPECT_THAT(reuse({a, b}), ElementsAre(199, 199));
   EXPECT_THAT(reuse({c}), ElementsAre(20));
   // The newcomer arrives first, and yet does not take the place of the oldest, which is wanted.
-  EXPECT_THAT(reuse({conversation(5, 30), a}), ElementsAre(20, 199));
+  EXPECT_THAT(reuse({conversation(5, 40), a}), ElementsAre(20, 199));
+}
+
+TEST_F(Scheduling, AConversationThatIsEditedAgainAndAgainEvictsNoOther) {
+  const std::vector<Token> other = extended({1}, 200);
+  std::vector<Token> edited = extended({2}, 200);
+  reuse({other, edited});
+  for (const size_t changed : {3U, 25U, 10U, 4U, 25U}) {
+    edited.resize(edited.size() - changed);
+    const size_t kept = edited.size();
+    edited = extended(edited, 40);
+    EXPECT_GE(reuse({edited})[0], kept);
+  }
+  EXPECT_THAT(reuse({other}), ElementsAre(200));
+}
+
+TEST_F(Scheduling, TheSameOpeningDoesNotReplaceALongAnswer) {
+  Outcome story;
+  scheduler_.submit(recorded({.prompt = {1, 2, 3}, .codec = nullptr, .max_tokens = 150}, story));
+  reuse({});
+  story.tokens.insert(story.tokens.begin(), {1, 2, 3});
+  EXPECT_THAT(reuse({{1, 2, 3, (story.tokens[3] + 1) % 100}}), ElementsAre(3));
+  EXPECT_THAT(reuse({story.tokens}), ElementsAre(152));
 }
 
 TEST_F(Scheduling, APromptThatArrivesSeveralTimesIsReadOnce) {

@@ -1,6 +1,7 @@
 // A window layer forgets, so what goes back must be computed again.
 #include <lacuna/lacuna.hpp>
 
+#include "engine/generate/saved_session.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -59,28 +60,36 @@ TEST_F(Windows, RewindingAnyDistanceGivesTheSameLogits) {
   }
 }
 
-TEST_F(Windows, ASavedSessionHasOnlyTheWindowAndStillRewinds) {
-  for (const int count : {24, 25, 151, 639, 640, 999}) {
-    Session direct = open();
-    direct.feed({tokens_.begin(), tokens_.begin() + count});
-    Session rewound = open();
-    rewound.feed(tokens_);
-    rewound.rewind(count);
-    const std::string state = direct.save();
-    EXPECT_TRUE(rewound.save() == state) << count;
-
-    Session restored = open();
-    restored.restore(state);
-    EXPECT_TRUE(has_right_logits(restored)) << count;
-    restored.feed({tokens_[count]});
-    EXPECT_TRUE(has_right_logits(restored)) << count;
-    restored.rewind(count - 2);
-    EXPECT_TRUE(has_right_logits(restored)) << count;
-    // Of 2 heads x 128 positions x (8 + 16) numbers: 8 for the first layer, and 1 for the second.
-    if (count == 999) {
-      EXPECT_EQ(state.size(), 24U + 4 * 999 + 9 * 12288 + 8);
+TEST_F(Windows, ASavedSessionRewindsAsFar) {
+  for (const int count : {24, 384, 385, 638, 639, 640, 999}) {
+    for (const int fed : {count, 1000}) {
+      Session original = open();
+      original.feed({tokens_.begin(), tokens_.begin() + fed});
+      original.rewind(count);
+      const std::string state = original.save();
+      for (const int back : {0, 1, 20, 233, 234, 235, 300}) {
+        Session restored = open();
+        restored.restore(state);
+        EXPECT_TRUE(restored.save() == state) << count;
+        restored.rewind(std::max(count - back, 1));
+        EXPECT_TRUE(has_right_logits(restored)) << count << ' ' << back;
+      }
     }
   }
+}
+
+TEST_F(Windows, ASavedSessionHasOnlyTheRingAndNeedsNoComputingAfterAShortRewind) {
+  const LoadedModel model(open_source(source_path("tests/fixtures/families/qwen2")), {},
+                          std::nullopt);
+  Session session = open();
+  session.feed(tokens_);
+  const std::string state = session.save();
+  // Segments of 2 heads x 128 positions x (8 + 16) numbers: 8 of the first layer, 3 of the second.
+  EXPECT_EQ(state.size(), 24U + 4 * 1000 + 4 + (8 + 3) * 12288 + 8);
+  Instance instance(model, {.context = 1024});
+  restore_state(instance, as_bytes(state));
+  instance.sequence().rewind(800);
+  EXPECT_EQ(instance.sequence().pending(), 0U);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace lacuna {
 namespace {
 
-using std::string_literals::operator""s;
+using namespace std::string_literals;
 
 TEST(Json, RefusesDeepNestingWithoutRecursing) {
   EXPECT_THAT(error_of([] { Json::parse(std::string(200'000, '[')); }), HasSubstr("depth"));
