@@ -4,11 +4,13 @@
 avx2 = ['avx2', 'fma', 'f16c', 'bmi', 'bmi2']
 avx512 = avx2 + ['avx512f', 'avx512vl', 'avx512dq', 'avx512bw', 'avx512cd', 'avx512vnni']
 ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
+# Otherwise GCC 12 copies the widening sums to a new register for every product.
+no_copies = compiler.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 tiers = [
   {'name': 'ssse3', 'cpu': 'x86_64', 'needs': ['ssse3'], 'dot': 'x86/dot_pairs.h'},
   {'name': 'avx2', 'cpu': 'x86_64', 'needs': avx2, 'dot': 'x86/dot_pairs.h'},
   {'name': 'avx512', 'cpu': 'x86_64', 'needs': avx512, 'dot': 'x86/dot_vnni.h'},
-  {'name': 'neon', 'cpu': 'aarch64', 'needs': [], 'dot': 'arm/dot_widening.h'},
+  {'name': 'neon', 'cpu': 'aarch64', 'needs': [], 'flags': no_copies, 'dot': 'arm/dot_widening.h'},
   {
     'name': 'neon-dotprod',
     'cpu': 'aarch64',

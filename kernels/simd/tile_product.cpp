@@ -34,22 +34,26 @@ HWY_INLINE void prefetch_block(const uint8_t* block, size_t distance) {
       [&]<size_t kLine>() { prefetch(block, distance + kLine * kCacheLine); });
 }
 
-/// Bound by memory: the weights pass once, in the order of the file. `kTokens` is the batch's size,
-/// so that the sums can stay in registers, or 0 for any size up to kFewTokens.
-template <class Format, size_t kTokens>
+/// Bound by memory: the weights pass once, in the order of the file. For one token, the sums
+/// stay in registers.
+template <class Format, size_t kMostTokens>
 HWY_FLATTEN HWY_NOINLINE void multiply_few(const Product& product, size_t first_row,
                                            size_t end_row) {
   constexpr size_t kVectors = kTileRows / kLanes;
   constexpr size_t kLevelBytes = level_bytes(Format::kFormat.input);
   const Floats d;
-  const size_t tokens = kTokens != 0 ? kTokens : product.tokens;
+  const size_t tokens = kMostTokens == 1 ? 1 : product.tokens;
+  const auto for_each_token = [tokens](const auto& body) {
+    if constexpr (kMostTokens == 1) return body(0);
+    for (size_t token = 0; token < tokens; ++token) body(token);
+  };
   const TokenRun run(0, tokens, product.weights->cols, Format::kFormat.input);
   for (size_t row = first_row; row < end_row; row += kTileRows) {
     const uint8_t* tile = tile_of<Format>(product, run.blocks, row);
-    FloatVector sums[kTokens != 0 ? kTokens : kFewTokens][kVectors];
-    for (size_t token = 0; token < tokens; ++token) {
+    FloatVector sums[kMostTokens][kVectors];
+    for_each_token([&](size_t token) {
       unroll<kVectors>([&]<size_t kVector>() { sums[token][kVector] = hn::Zero(d); });
-    }
+    });
     for (size_t index = 0; index < run.blocks; ++index) {
       const uint8_t* block = tile + kTileHeadBytes + index * Format::kBlockBytes;
       const uint8_t* input = product.quantized + index * tokens * kLevelBytes;
@@ -59,21 +63,22 @@ HWY_FLATTEN HWY_NOINLINE void multiply_few(const Product& product, size_t first_
       unroll<kVectors>([&]<size_t kVector>() {
         WeightBlock<Format> weights;
         weights.load(block, kVector * kLanes);
-        for (size_t token = 0; token < tokens; ++token) {
+        for_each_token([&](size_t token) {
           const uint8_t* head = heads + token * sizeof(BlockHead);
           const auto offset_share = load_scalar<int32_t>(head + offsetof(BlockHead, offset_share));
           sums[token][kVector] =
               hn::MulAdd(weights.dot(input + token * kLevelBytes, offset_share),
                          hn::Set(d, load_scalar<float>(head)), sums[token][kVector]);
-        }
+        });
       });
     }
     unroll<kVectors>([&]<size_t kVector>() {
       const size_t first = row + kVector * kLanes;
-      for (size_t token = 0; token < tokens && first < end_row; ++token) {
+      if (first >= end_row) return;
+      for_each_token([&](size_t token) {
         store_first(hn::Mul(sums[token][kVector], row_scales<Format>(tile, first)), d,
                     product.output + token * product.output_stride + first, end_row - first);
-      }
+      });
     });
   }
 }
@@ -129,7 +134,8 @@ HWY_FLATTEN HWY_NOINLINE void multiply_run(const Product& product, const TokenRu
 template <class Format>
 void multiply(const Product& product, size_t first_row, size_t end_row) {
   if (product.tokens == 1) return multiply_few<Format, 1>(product, first_row, end_row);
-  if (product.tokens <= kFewTokens) return multiply_few<Format, 0>(product, first_row, end_row);
+  if (product.tokens <= kFewTokens)
+    return multiply_few<Format, kFewTokens>(product, first_row, end_row);
   constexpr size_t kVectors = kBlocksInRegisters;
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
     const TokenRun run(token, product.tokens, product.weights->cols, Format::kFormat.input);
