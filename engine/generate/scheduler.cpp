@@ -27,6 +27,9 @@ bool is_revision(Overlap overlap) {
   return overlap.common + slack >= overlap.last_prompt || 4 * overlap.common >= 3 * overlap.held;
 }
 
+bool is_empty(Overlap overlap) { return overlap.held == 0; }
+bool is_any(Overlap /*overlap*/) { return true; }
+
 }  // namespace
 
 Scheduler::Scheduler(Instance& instance) : instance_(instance) {
@@ -100,40 +103,39 @@ void Scheduler::admit_waiting() {
     }
   };
   // Conversations go back to their places before a newcomer can take one.
-  admit_by([this](Tokens prompt) { return find_related(prompt, is_extension); });
-  admit_by([this](Tokens /*prompt*/) { return find_empty(); });
-  admit_by([this](Tokens prompt) { return find_related(prompt, is_revision); });
-  admit_by([this](Tokens /*prompt*/) { return find_oldest(); });
+  admit_by([this](Tokens prompt) { return find_extended(prompt); });
+  for (const auto suits : {is_empty, is_revision, is_any}) {
+    admit_by([&](Tokens prompt) { return find_oldest(prompt, suits); });
+  }
   waiting_.erase(waiting_.begin(), end);
 }
 
-/// Of the idle places for which `is_related`, the one that has most of the prompt.
-Scheduler::Place* Scheduler::find_related(Tokens prompt, bool (*is_related)(Overlap)) {
+Overlap Scheduler::Place::overlap(Tokens prompt) const {
+  return {sequence.common_start(prompt), prompt_size, sequence.tokens().size()};
+}
+
+/// Of the idle places that the prompt extends, the one that has most of it.
+Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
   Place* best = nullptr;
   size_t most = 0;
   for (Place& place : places_) {
     if (place.generation) continue;
-    const size_t common = place.sequence.common_start(prompt);
-    if (common > most && is_related({common, place.prompt_size, place.sequence.tokens().size()})) {
-      best = &place;
-      most = common;
-    }
+    const Overlap overlap = place.overlap(prompt);
+    if (overlap.common <= most || !is_extension(overlap)) continue;
+    best = &place;
+    most = overlap.common;
   }
   return best;
 }
 
-Scheduler::Place* Scheduler::find_empty() {
-  const auto found = std::ranges::find_if(places_, [](const Place& place) {
-    return !place.generation && place.sequence.tokens().empty();
-  });
-  return found == places_.end() ? nullptr : &*found;
-}
-
-/// There must be an idle place.
-Scheduler::Place* Scheduler::find_oldest() {
-  return &*std::ranges::min_element(places_, {}, [](const Place& place) {
-    return std::pair(place.generation != nullptr, place.last_used);
-  });
+/// Of the idle places that suit the prompt, the one that was used the longest ago.
+Scheduler::Place* Scheduler::find_oldest(Tokens prompt, bool (*suits)(Overlap)) {
+  Place* oldest = nullptr;
+  for (Place& place : places_) {
+    if (place.generation || !suits(place.overlap(prompt))) continue;
+    if (oldest == nullptr || place.last_used < oldest->last_used) oldest = &place;
+  }
+  return oldest;
 }
 
 /// Starts from the longest cached start of the prompt, whichever place has it. If a much longer

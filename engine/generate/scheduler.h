@@ -38,14 +38,15 @@ class Scheduler {
     std::unique_ptr<Generation> generation = nullptr;  ///< Null if the place is idle.
     size_t prompt_size = 0;  ///< Of its last request. What follows was only an answer.
     uint64_t last_used = 0;
+
+    [[nodiscard]] Overlap overlap(Tokens prompt) const;
   };
 
   void for_each_unfinished(void (Generation::*action)());
   void retire_ended();
   void admit_waiting();
-  Place* find_related(Tokens prompt, bool (*is_related)(Overlap));
-  Place* find_empty();
-  Place* find_oldest();
+  Place* find_extended(Tokens prompt);
+  Place* find_oldest(Tokens prompt, bool (*suits)(Overlap));
   void try_start(Place& place);
   void plan_pass();
   void run_pass();

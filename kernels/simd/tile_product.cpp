@@ -43,7 +43,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_few(const Product& product, size_t first_
   constexpr size_t kLevelBytes = level_bytes(Format::kFormat.input);
   const Floats d;
   const size_t tokens = kMostTokens == 1 ? 1 : product.tokens;
-  const auto for_each_token = [tokens](const auto& body) {
+  const auto for_each_token = [&](const auto& body) {
     if constexpr (kMostTokens == 1) return body(0);
     for (size_t token = 0; token < tokens; ++token) body(token);
   };

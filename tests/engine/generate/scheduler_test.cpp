@@ -186,6 +186,17 @@ TEST_F(Scheduling, AConversationThatIsEditedAgainAndAgainEvictsNoOther) {
   EXPECT_THAT(reuse({other}), ElementsAre(200));
 }
 
+TEST_F(Scheduling, UnderALongSystemPromptTheOldestStillGoesFirst) {
+  const std::vector<Token> system = extended({}, 200);
+  const auto question = [&](Token mark) {
+    std::vector<Token> tokens = system;
+    tokens.insert(tokens.end(), 10, mark);
+    return tokens;
+  };
+  for (const Token mark : {1, 2, 3, 1, 4}) reuse({question(mark)});
+  EXPECT_THAT(reuse({question(1), question(3), question(4)}), ElementsAre(209, 209, 209));
+}
+
 TEST_F(Scheduling, TheSameOpeningDoesNotReplaceALongAnswer) {
   Outcome story;
   scheduler_.submit(recorded({.prompt = {1, 2, 3}, .codec = nullptr, .max_tokens = 150}, story));
