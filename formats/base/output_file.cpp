@@ -36,7 +36,7 @@ OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
   }
 
   static std::atomic<unsigned> files_made;
-  temporary_ = folder_of(path_) / concat(".lacuna-", ::getpid(), '-', files_made++, ".tmp");
+  temporary_ = folder_of(path_) / concat(kTemporaryPrefix, ::getpid(), '-', files_made++, ".tmp");
   file_ = os::open_nameless_file(folder_of(path_));
   staging_ = file_.is_open() ? Staging::nameless : Staging::named;
   if (staging_ == Staging::named) {

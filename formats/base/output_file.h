@@ -12,6 +12,8 @@ namespace lacuna {
 /// A device or a pipe, such as /dev/stdout, is written directly.
 class OutputFile {
  public:
+  static constexpr const char* kTemporaryPrefix = ".lacuna-";
+
   explicit OutputFile(const std::filesystem::path& path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;

@@ -2,6 +2,7 @@
 
 #include "formats/archive.h"
 #include "formats/base/error.h"
+#include "formats/base/output_file.h"
 
 namespace lacuna {
 namespace {
@@ -26,7 +27,11 @@ std::filesystem::path StepFolder::path_of(const std::string& step) const {
 void StepFolder::clear() const {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
-    if (entry.path().extension() == kExtension) std::filesystem::remove(entry.path(), ignored);
+    // Where files cannot be nameless, a kill leaves the one that was being written.
+    const bool is_unfinished =
+        entry.path().filename().string().starts_with(OutputFile::kTemporaryPrefix);
+    if (is_unfinished || entry.path().extension() == kExtension)
+      std::filesystem::remove(entry.path(), ignored);
   }
   remove_if_empty();
 }
