@@ -1,6 +1,7 @@
 #include "engine/compress/round_rows.h"
 
 #include <cmath>
+#include <optional>
 
 #include "engine/compress/scale_search.h"
 #include "formats/base/error.h"
@@ -29,24 +30,19 @@ void round_rows(PackedTensor& packed, const RowSource& source, ThreadPool& pool,
                 std::span<const float> importance) {
   const Tensor& view = packed.view();
   const Dtype dtype = view.encoding.dtype;
-  const auto round_range = [&](size_t begin, size_t end, const auto& write) {
+  std::optional<Grid> grid;
+  if (info(dtype).is_integer) grid.emplace(view.encoding, view.cols);
+  pool.for_ranges(view.rows, PackedTensor::kRowsPerWriter, [&](size_t begin, size_t end, size_t) {
     std::vector<float> weights(view.cols);
     for (size_t row = begin; row < end; ++row) {
       source(row, weights);
       expect_representable(dtype, row, weights);
-      write(row, weights);
-    }
-  };
-  pool.for_ranges(view.rows, PackedTensor::kRowsPerWriter, [&](size_t begin, size_t end, size_t) {
-    if (!info(dtype).is_integer) {
-      return round_range(begin, end, [&](size_t row, std::span<const float> weights) {
+      if (grid) {
+        packed.write_scaled(row, weights.data(), *grid, search_scales(*grid, weights, importance));
+      } else {
         packed.write_values(row, weights.data());
-      });
+      }
     }
-    const Grid grid(view.encoding, view.cols);
-    round_range(begin, end, [&](size_t row, std::span<const float> weights) {
-      packed.write_scaled(row, weights.data(), grid, search_scales(grid, weights, importance));
-    });
   });
 }
 

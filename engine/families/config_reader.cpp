@@ -4,8 +4,7 @@ namespace lacuna {
 
 size_t ConfigReader::count(const char* key, size_t lowest, size_t highest,
                            std::optional<size_t> fallback) {
-  const JsonField field = (*this)[key];
-  const size_t value = field.present() || !fallback ? field.count(lowest, highest) : *fallback;
+  const size_t value = read_count((*this)[key], lowest, highest, fallback);
   settle(key, value);
   return value;
 }
@@ -45,8 +44,9 @@ double read_positive(const JsonField& field, std::optional<double> fallback) {
   return value;
 }
 
-size_t read_count(const JsonField& field, size_t lowest, size_t highest, size_t fallback) {
-  return field.present() ? field.count(lowest, highest) : fallback;
+size_t read_count(const JsonField& field, size_t lowest, size_t highest,
+                  std::optional<size_t> fallback) {
+  return field.present() || !fallback ? field.count(lowest, highest) : *fallback;
 }
 
 std::vector<JsonField> per_layer(const JsonField& list, const ModelSpec& spec) {

@@ -48,7 +48,8 @@ class ConfigReader {
 [[noreturn]] void refuse(const JsonField& field);
 
 double read_positive(const JsonField& field, std::optional<double> fallback = std::nullopt);
-size_t read_count(const JsonField& field, size_t lowest, size_t highest, size_t fallback);
+size_t read_count(const JsonField& field, size_t lowest, size_t highest,
+                  std::optional<size_t> fallback);
 /// An item for each layer, or none if the list is absent.
 std::vector<JsonField> per_layer(const JsonField& list, const ModelSpec& spec);
 

@@ -3,14 +3,10 @@
 #include <algorithm>
 
 namespace lacuna {
-namespace {
 
-/// Rows beyond the tokenizer's ids are padding.
 size_t pickable_tokens(const TextCodec* codec, size_t vocabulary) {
   return codec == nullptr ? vocabulary : std::min(vocabulary, codec->tokenizer().size());
 }
-
-}  // namespace
 
 Generation::Generation(GenerationRequest request, Instance& instance)
     : request_(std::move(request)),

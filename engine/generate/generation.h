@@ -46,6 +46,9 @@ struct GenerationRequest {
   std::function<void(const GenerationReport&)> on_end = nullptr;
 };
 
+/// Rows of logits beyond the tokenizer's ids are padding. `codec` may be null.
+size_t pickable_tokens(const TextCodec* codec, size_t vocabulary);
+
 /// One answer, which advances a pass at a time: it is asked for its work, picks tokens from the
 /// logits, and delivers them. The answer depends neither on what its sequence held before, nor on
 /// speculation, nor on how its prompt is cut.

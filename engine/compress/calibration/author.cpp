@@ -83,11 +83,8 @@ std::vector<Token> Author::open_user_turn(std::vector<ChatMessage> messages) con
 }
 
 void Author::start_text(Draft& draft) {
-  size_t vocabulary = instance_.model().spec().vocabulary;
-  if (codec_ != nullptr) {
-    vocabulary = std::min(vocabulary, codec_->tokenizer().size());
-    if (draft.tokens.empty()) draft.tokens = codec_->tokenizer().encode("", {});
-  }
+  const size_t vocabulary = pickable_tokens(codec_, instance_.model().spec().vocabulary);
+  if (draft.tokens.empty() && codec_ != nullptr) draft.tokens = codec_->tokenizer().encode("", {});
   if (draft.tokens.empty()) draft.tokens.push_back(static_cast<Token>(draft.random() % vocabulary));
   write(draft, length_, false, [] {});
 }
