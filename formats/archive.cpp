@@ -16,6 +16,11 @@ void Payload::verify() const {
   }
 }
 
+void StoredTensor::verify() const {
+  about("its header", [&] { header.verify(); });
+  payload.verify();
+}
+
 void Archive::absorb(Archive&& part) {
   std::ranges::move(part.tensors, std::back_inserter(tensors));
   std::ranges::move(part.foreign, std::back_inserter(foreign));

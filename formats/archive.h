@@ -30,7 +30,11 @@ struct StoredTensor {
   std::string name;
   Tensor tensor;  ///< One row if the file gives a vector, or no usable shape.
   Payload payload;
+  Payload header = {};          ///< In a .tbm file: all between the previous payload and this one.
   bool mask_set_aside = false;  ///< It had the wrong size; the zeros in the values count.
+
+  /// Throws if a checksum is wrong. It reads all the bytes.
+  void verify() const;
 };
 
 /// A safetensors entry whose type is none of the float types.
@@ -44,7 +48,8 @@ enum class Container { safetensors, tbm_1, tbm_2 };
 
 struct Archive {
   Container container;
-  Json index = {};  ///< A .tbm file's index or a folder's manifest, else null.
+  Json index = {};                  ///< A .tbm file's index or a folder's manifest, else null.
+  bool has_index_checksum = false;  ///< If so, it was right.
   std::vector<StoredTensor> tensors = {};
   std::vector<ForeignTensor> foreign = {};  ///< Refused later, so that the config can say why.
   std::optional<Payload> tokenizer = std::nullopt;

@@ -12,6 +12,7 @@ library_sources += files(
   'safetensors/bitmask_tensors.cpp',
   'safetensors/reader.cpp',
   'tbm/blob_header.cpp',
+  'tbm/checksums.cpp',
   'tbm/reader.cpp',
   'tbm/writer.cpp',
   'weights/codec.cpp',

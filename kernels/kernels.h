@@ -27,23 +27,44 @@ struct Product {
 enum class CacheType : uint8_t { fp16 = 0, int8 = 1 };
 
 /// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
-/// lanes are positions; the values [128][padded_dim]; and for int8 their scales, 2 x float[128].
+/// lanes are positions, and the values [128][padded_dim].
+///
+/// int8 adds their scales, 2 x float[128], and the high bytes [loud_room][128] of the keys' *loud*
+/// channels. The level of such a channel is 256 x its high byte + its usual one, both signed.
 struct SegmentShape {
   CacheType type;
   size_t head_dim;
+  const uint16_t* loud_channels = nullptr;  ///< `loud_room` of them. Null: none is loud.
 };
 constexpr size_t kSegmentPositions = 128;
+constexpr size_t kMaxLoudChannels = 16;
+constexpr int kHighByteWeight = 256;
 
 static constexpr size_t padded_dim(SegmentShape shape) { return round_up(shape.head_dim, 16); }
+
+/// An eighth of the channels, and whole pairs.
+static constexpr size_t loud_room(SegmentShape shape) {
+  if (shape.type == CacheType::fp16) return 0;
+  if (shape.head_dim < 32) return shape.head_dim < 4 ? shape.head_dim : 4;
+  return shape.head_dim < 8 * kMaxLoudChannels ? shape.head_dim / 16 * 2 : kMaxLoudChannels;
+}
+
+static constexpr size_t loud_count(SegmentShape shape) {
+  return shape.loud_channels == nullptr ? 0 : loud_room(shape);
+}
 
 static constexpr size_t segment_numbers(SegmentShape shape) {
   return kSegmentPositions * (shape.head_dim + padded_dim(shape));
 }
 
-static constexpr size_t segment_bytes(SegmentShape shape) {
+static constexpr size_t high_bytes_offset(SegmentShape shape) {
   return shape.type == CacheType::fp16
              ? 2 * segment_numbers(shape)
              : segment_numbers(shape) + 2 * kSegmentPositions * sizeof(float);
+}
+
+static constexpr size_t segment_bytes(SegmentShape shape) {
+  return high_bytes_offset(shape) + loud_room(shape) * kSegmentPositions;
 }
 
 /// One head of one token, attending to one segment.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "formats/base/bytes.h"
 #include "formats/weights/codec.h"
@@ -55,22 +56,35 @@ Place value_place(SegmentShape shape, size_t position) {
           segment_numbers(shape) + (kSegmentPositions + position) * sizeof(float)};
 }
 
-void write(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
-  if (shape.type == CacheType::fp16) {
-    for (size_t i = 0; i < shape.head_dim; ++i) {
-      store(segment + 2 * (place.first + i * place.stride),
-            float_to_fp16(std::clamp(numbers[i], -kLargestFp16, kLargestFp16)));
-    }
-    return;
+void write_fp16(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
+  for (size_t i = 0; i < shape.head_dim; ++i) {
+    store(segment + 2 * (place.first + i * place.stride),
+          float_to_fp16(std::clamp(numbers[i], -kLargestFp16, kLargestFp16)));
   }
+}
+
+/// `high_bytes` has room for the shape's loud channels, a row of the segment apart.
+void write_int8(SegmentShape shape, uint8_t* segment, Place place, const float* numbers,
+                uint8_t* high_bytes) {
+  const std::span loud(shape.loud_channels, loud_count(shape));
   float largest = 0;
   for (size_t i = 0; i < shape.head_dim; ++i) {
-    largest = std::isfinite(numbers[i]) ? std::max(largest, std::abs(numbers[i])) : NAN;
+    if (std::abs(numbers[i]) <= largest) continue;
+    const bool is_loud = std::ranges::find(loud, i) != loud.end();
+    const float size = std::abs(numbers[i]) / (is_loud ? kHighByteWeight : 1);
+    largest = std::isfinite(size) ? std::max(largest, size) : NAN;
   }
   store(segment + place.scale_offset, largest / 127);
+  const auto level = [&](size_t i) {
+    return largest > 1e-30F ? std::lrint(numbers[i] * (127 / largest)) : 0;
+  };
   for (size_t i = 0; i < shape.head_dim; ++i) {
-    const long level = largest > 1e-30F ? std::lrint(numbers[i] * (127 / largest)) : 0;
-    segment[place.first + i * place.stride] = static_cast<uint8_t>(level);
+    segment[place.first + i * place.stride] = static_cast<uint8_t>(level(i));
+  }
+  for (size_t i = 0; i < loud.size(); ++i) {
+    const long whole = level(loud[i]);
+    high_bytes[i * kSegmentPositions] =
+        static_cast<uint8_t>((whole - static_cast<int8_t>(whole)) / kHighByteWeight);
   }
 }
 
@@ -82,8 +96,20 @@ double read(SegmentShape shape, const uint8_t* segment, Place place, size_t i) {
 
 void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value) {
-  write(shape, segment, key_place(shape, position), key);
-  write(shape, segment, value_place(shape, position), value);
+  if (shape.type == CacheType::fp16) {
+    write_fp16(shape, segment, key_place(shape, position), key);
+    write_fp16(shape, segment, value_place(shape, position), value);
+    return;
+  }
+  write_int8(shape, segment, key_place(shape, position), key,
+             segment + high_bytes_offset(shape) + position);
+  write_int8({shape.type, shape.head_dim}, segment, value_place(shape, position), value, nullptr);
+}
+
+double read_high_part(SegmentShape shape, const uint8_t* segment, size_t position, size_t i) {
+  Place place = key_place(shape, position);
+  place.first += high_bytes_offset(shape);
+  return kHighByteWeight * read(shape, segment, place, i);
 }
 
 void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
@@ -92,6 +118,10 @@ void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
   for (size_t position = query.first; position < query.end; ++position) {
     for (size_t i = 0; i < shape.head_dim; ++i) {
       weights[position] += query.vector[i] * read(shape, segment, key_place(shape, position), i);
+    }
+    for (size_t i = 0; i < loud_count(shape); ++i) {
+      weights[position] +=
+          query.vector[shape.loud_channels[i]] * read_high_part(shape, segment, position, i);
     }
     // Rounded like the top score, so that none lies above it.
     weights[position] = static_cast<float>(weights[position] / std::sqrt(shape.head_dim));

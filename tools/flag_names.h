@@ -9,6 +9,7 @@ namespace lacuna {
 inline std::string with_flag_names(std::string message) {
   constexpr std::pair<std::string_view, std::string_view> kFlags[] = {
       {"`calibration`", "--calibration"},
+      {"`calibration_tokens`", "--calibration-tokens"},
       {"`config_path`", "--config"},
       {"`context`", "--context"},
       {"`dtype`", "--dtype"},

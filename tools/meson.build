@@ -1,28 +1,43 @@
 cli11 = dependency('CLI11', include_type: 'system')
 curl = dependency('libcurl', version: '>=7.85', required: get_option('hub'))
+crypto = dependency('libcrypto', required: get_option('hub'))
 httplib = dependency('cpp-httplib', include_type: 'system', required: get_option('server'))
 libedit = dependency('libedit', include_type: 'system', required: get_option('line_editing'))
 
 tool_sources = files(
+  'cli/suggestion.cpp',
   'cli/terminal.cpp',
+  'hub/cache.cpp',
+  'hub/conversions.cpp',
+  'hub/fetch.cpp',
   'hub/hub.cpp',
-  curl.found() ? 'hub/download.cpp' : 'hub/no_download.cpp',
+  'hub/name.cpp',
+  'hub/record.cpp',
+  'hub/settings.cpp',
 )
+if curl.found() and crypto.found()
+  tool_sources += files('hub/download.cpp', 'hub/hash.cpp')
+else
+  tool_sources += files('hub/no_download.cpp')
+endif
 if httplib.found()
   tool_sources += files(
     'server/access.cpp',
+    'server/connection.cpp',
     'server/dispatcher.cpp',
+    'server/intake.cpp',
     'server/listener.cpp',
     'server/reply.cpp',
     'server/request.cpp',
     'server/server.cpp',
+    'server/unsupported.cpp',
   )
 endif
 tools = declare_dependency(
   link_with: static_library(
     'lacuna-tools',
     tool_sources,
-    dependencies: [engine, curl, httplib],
+    dependencies: [compress, curl, crypto, httplib],
     override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   ),
   dependencies: compress,
@@ -31,6 +46,8 @@ tools = declare_dependency(
 program = executable(
   'lacuna',
   'cli/bench.cpp',
+  'cli/bus_error.cpp',
+  'cli/cache_commands.cpp',
   'cli/chat.cpp',
   'cli/conversation.cpp',
   'cli/convert.cpp',

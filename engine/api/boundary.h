@@ -11,6 +11,8 @@
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct lacuna_model {
   std::shared_ptr<const lacuna::LoadedModel> loaded;
+  mutable std::once_flag has_shown_defaults = {};
+  mutable std::vector<const char*> default_stops = {};  ///< For lacuna_generate_options.
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -52,12 +52,15 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
   GenerationRequest request{.prompt = {},
                             .codec = &model.codec(),
                             .sampler = read_sampler(options),
+                            .ignores_stop_tokens = options.ignore_eos != 0,
                             .starts_a_text = options.is_answer != 0,
                             .speculates = options.speculate != 0};
   if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
   for (const char* stop : required(options.stop, options.stop_count, "stop")) {
     request.stop_strings.emplace_back(&required(stop, "a stop string"));
   }
+  const Tokens stop_tokens = required(options.stop_tokens, options.stop_token_count, "stop_tokens");
+  request.stop_tokens.assign(stop_tokens.begin(), stop_tokens.end());
   if (options.on_piece != nullptr) {
     request.on_piece = [options](const GeneratedPiece& piece) {
       const lacuna_piece view{piece.token, piece.text.c_str(), piece.text.size(),

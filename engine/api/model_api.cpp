@@ -28,6 +28,23 @@ lacuna_status open_model(const lacuna_model_options* given, lacuna_model** model
   });
 }
 
+RenderOptions chat_options_of(const lacuna_chat_options& given) {
+  if (given.ending > LACUNA_CHAT_CONTINUED) {
+    fail(ErrorKind::invalid_argument, "unknown ending ", given.ending);
+  }
+  RenderOptions options{.ending = given.ending == LACUNA_CHAT_CONTINUED ? ChatEnding::continued
+                                  : given.ending == LACUNA_CHAT_CLOSED  ? ChatEnding::closed
+                                                                        : ChatEnding::new_answer};
+  if (given.variables == nullptr) return options;
+  try {
+    const Json variables = Json::parse(given.variables);
+    options.variables = JsonField(variables).object();
+  } catch (const Error& error) {
+    fail(ErrorKind::invalid_argument, "the template's variables: ", error.what());
+  }
+  return options;
+}
+
 }  // namespace
 
 lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
@@ -56,14 +73,50 @@ lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info
   });
 }
 
+lacuna_status lacuna_model_get_generate_options(const lacuna_model* model,
+                                                lacuna_generate_options* options) {
+  return guarded([&] {
+    const SamplingDefaults& stated = codec_of(model).sampling_defaults();
+    std::call_once(model->has_shown_defaults, [&] {
+      for (const std::string& warning : stated.warnings) model->loaded->warn(warning);
+      for (const std::string& stop : stated.stop_strings) {
+        model->default_stops.push_back(stop.c_str());
+      }
+    });
+    auto result = read_options<lacuna_generate_options>(&required(options, "options"),
+                                                        LACUNA_GENERATE_OPTIONS_INIT);
+    const auto take = [](auto& option, const auto& setting) { option = setting.value_or(option); };
+    take(result.max_tokens, stated.max_tokens);
+    take(result.temperature, stated.temperature);
+    take(result.top_k, stated.top_k);
+    take(result.top_p, stated.top_p);
+    take(result.min_p, stated.min_p);
+    take(result.repetition_penalty, stated.repetition_penalty);
+    take(result.presence_penalty, stated.presence_penalty);
+    take(result.frequency_penalty, stated.frequency_penalty);
+    if (!model->default_stops.empty()) {
+      result.stop = model->default_stops.data();
+      result.stop_count = model->default_stops.size();
+    }
+    write_info(options, result);
+  });
+}
+
 lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_t size,
                               unsigned flags, lacuna_token** tokens, size_t* count) {
+  return lacuna_tokenize_within(model, text, size, flags, 0, tokens, count);
+}
+
+lacuna_status lacuna_tokenize_within(const lacuna_model* model, const char* text, size_t size,
+                                     unsigned flags, size_t context, lacuna_token** tokens,
+                                     size_t* count) {
   return guarded([&] {
     if (flags > (LACUNA_TOKENIZE_BARE | LACUNA_TOKENIZE_PLAIN)) {
       fail(ErrorKind::invalid_argument, "unknown flags ", flags);
     }
     const Tokenizer::Options options{.is_bare = (flags & LACUNA_TOKENIZE_BARE) != 0,
-                                     .is_from_user = (flags & LACUNA_TOKENIZE_PLAIN) != 0};
+                                     .is_from_user = (flags & LACUNA_TOKENIZE_PLAIN) != 0,
+                                     .context = context};
     hand_over(
         codec_of(model).tokenizer().encode({required(text, size, "text").data(), size}, options),
         tokens, &required(count, "count"));
@@ -88,16 +141,32 @@ lacuna_status lacuna_token_bytes(const lacuna_model* model, lacuna_token token, 
 
 lacuna_status lacuna_chat_render(const lacuna_model* model, const lacuna_message* messages,
                                  size_t message_count, char** text, size_t* size) {
-  return guarded([&] {
-    const ChatTemplate& chat = codec_of(model).chat_template();
-    hand_over(chat.render(read_messages(messages, message_count), true).text(), text, size);
-  });
+  return lacuna_chat_render_with(model, messages, message_count, nullptr, text, size);
 }
 
 lacuna_status lacuna_chat_tokenize(const lacuna_model* model, const lacuna_message* messages,
                                    size_t message_count, lacuna_token** tokens, size_t* count) {
+  return lacuna_chat_tokenize_with(model, messages, message_count, nullptr, tokens, count);
+}
+
+lacuna_status lacuna_chat_render_with(const lacuna_model* model, const lacuna_message* messages,
+                                      size_t message_count, const lacuna_chat_options* options,
+                                      char** text, size_t* size) {
   return guarded([&] {
-    hand_over(codec_of(model).encode_chat(read_messages(messages, message_count), true), tokens,
-              &required(count, "count"));
+    const ChatTemplate& chat = codec_of(model).chat_template();
+    const auto given = read_options<lacuna_chat_options>(options, LACUNA_CHAT_OPTIONS_INIT);
+    hand_over(chat.render(read_messages(messages, message_count), chat_options_of(given)).text(),
+              text, size);
+  });
+}
+
+lacuna_status lacuna_chat_tokenize_with(const lacuna_model* model, const lacuna_message* messages,
+                                        size_t message_count, const lacuna_chat_options* options,
+                                        lacuna_token** tokens, size_t* count) {
+  return guarded([&] {
+    const auto given = read_options<lacuna_chat_options>(options, LACUNA_CHAT_OPTIONS_INIT);
+    hand_over(codec_of(model).encode_chat(read_messages(messages, message_count),
+                                          chat_options_of(given), given.context),
+              tokens, &required(count, "count"));
   });
 }

@@ -72,6 +72,7 @@ lacuna_status lacuna_session_feed(lacuna_session* session, const lacuna_token* t
   return guarded([&] {
     Instance& instance = instance_of(session);
     if (required(tokens, count, "tokens").empty()) return;
+    instance.model().expect_unchanged_files();
     session->has_logits = false;
     if (all_logits != nullptr) return instance.feed({tokens, count}, count, all_logits);
     instance.feed({tokens, count}, 1, instance.logits());
@@ -132,7 +133,8 @@ lacuna_status lacuna_generate(lacuna_session* session, const lacuna_token* promp
 lacuna_status lacuna_generate_text(lacuna_session* session, const char* prompt, size_t size,
                                    const lacuna_generate_options* options, lacuna_result* result) {
   return run_generation(session, options, result, false, [&](const TextCodec& codec) {
-    return codec.tokenizer().encode({required(prompt, size, "prompt").data(), size}, {});
+    return codec.tokenizer().encode({required(prompt, size, "prompt").data(), size},
+                                    {.context = session->instance.capacity().context});
   });
 }
 
@@ -140,6 +142,7 @@ lacuna_status lacuna_chat(lacuna_session* session, const lacuna_message* message
                           size_t message_count, const lacuna_generate_options* options,
                           lacuna_result* result) {
   return run_generation(session, options, result, true, [&](const TextCodec& codec) {
-    return codec.encode_chat(read_messages(messages, message_count), true);
+    return codec.encode_chat(read_messages(messages, message_count), {},
+                             session->instance.capacity().context);
   });
 }

@@ -96,17 +96,17 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
 }
 
 void expect_undamaged(const Source& source) {
-  const auto expect = [&source](const std::string& what, const Payload& payload) {
-    about(concat(source.name, ": ", what), [&] { payload.verify(); });
-  };
   for (const MappedFile& file : source.archive.files) file.expect_full_read();
   for (const StoredTensor& stored : source.archive.tensors) {
-    expect(quote(stored.name), stored.payload);
-    if (stored.payload.checksum || stored.tensor.encoding.layout != Layout::compact) continue;
-    about(concat(source.name, ": ", quote(stored.name)),
-          [&] { check_compact_masks(stored.tensor); });
+    about(concat(source.name, ": ", quote(stored.name)), [&] {
+      stored.verify();
+      if (!stored.payload.checksum && stored.tensor.encoding.layout == Layout::compact) {
+        check_compact_masks(stored.tensor);
+      }
+    });
   }
-  if (source.archive.tokenizer) expect("the tokenizer", *source.archive.tokenizer);
+  if (!source.archive.tokenizer) return;
+  about(concat(source.name, ": the tokenizer"), [&] { source.archive.tokenizer->verify(); });
 }
 
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
@@ -143,7 +143,8 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
     writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
     progress->advance(weights_in(spec));
   }
-  if (recipe.format_version > 1 && !text.tokenizer.empty()) writer.add_tokenizer(text.tokenizer);
+  if (recipe.format_version > 1 && !text.tokenizer.empty())
+    writer.add_tokenizer(write_tokenizer(text));
   writer.finish(index);
 }
 

@@ -24,6 +24,9 @@ bool ConfigReader::flag(const char* key, bool fallback) {
 
 JsonField ConfigReader::operator[](const char* key) {
   read_keys_.insert(key);
+  for (const auto& [alias, usual] : hints_.aliases) {
+    if (usual == key && json_[alias].stated()) return json_[alias];
+  }
   return json_[key];
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <span>
 
 #include "engine/model/spec.h"
 #include "formats/base/error.h"
@@ -9,8 +10,16 @@
 
 namespace lacuna {
 
-/// What a config may leave to the tensors.
+/// Another format's key for what transformers calls `usual`.
+struct KeyAlias {
+  std::string_view alias;
+  std::string_view usual;
+};
+
+/// What a config may leave to the file that has the tensors.
 struct TensorHints {
+  std::string_view family = {};
+  std::span<const KeyAlias> aliases = {};
   bool has_head = false;
   uint64_t query_weights = 0;  ///< These two are of the first layer.
   uint64_t key_weights = 0;

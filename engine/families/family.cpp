@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/families/family_list.h"  // Written by meson.build.
+#include "formats/base/ascii.h"
 
 namespace lacuna {
 
@@ -20,15 +21,24 @@ struct Family {
 constexpr Family kFamilies[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
 
 const Family& find_family(std::string_view name) {
-  const auto same_letter = [](unsigned char given, char known) {
-    return (given >= 'A' && given <= 'Z' ? given + ('a' - 'A') : given) == known;
-  };
   std::string names;
   for (const Family& family : kFamilies) {
-    if (std::ranges::equal(name, std::string_view(family.name), same_letter)) return family;
+    if (lower_case(name) == family.name) return family;
     names += concat(names.empty() ? "" : ", ", family.name);
   }
   fail(ErrorKind::unsupported, "unknown architecture ", quote(name), "; Lacuna runs ", names);
+}
+
+std::string family_name(const JsonField& config, std::string_view fallback) {
+  if (config["model_type"].present()) return config["model_type"].string();
+  if (const auto classes = config["architectures"].one_or_more(16); !classes.empty()) {
+    const std::string& name = classes.front().string();  // LlamaForCausalLM, Qwen2Model
+    return name.substr(0, std::min(name.find("For"), name.rfind("Model")));
+  }
+  if (!fallback.empty()) return std::string(fallback);
+  fail(ErrorKind::malformed,
+       "there is neither a model_type nor architectures, so the family is unknown; for a LLaMA, "
+       "add \"model_type\": \"llama\"");
 }
 
 /// Lets through what compressed-tensors writes for a model that is pruned, but not quantized.
@@ -69,7 +79,7 @@ void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec
 void expect_known_family(std::string_view name) { find_family(name); }
 
 ModelSpec read_spec(const JsonField& config, TensorHints hints) {
-  const Family& family = find_family(config["model_type"].string("llama"));
+  const Family& family = find_family(family_name(config, hints.family));
   refuse_quantization(config["quantization_config"].or_else(config["compression_config"]));
   ConfigReader reader(config, hints);
   reader.settle("model_type", family.name);

@@ -61,9 +61,13 @@ void expect_silu(ConfigReader& config) {
   }
 }
 
-AttentionSpec read_heads(ConfigReader& config, size_t hidden_size) {
+AttentionSpec read_heads(ConfigReader& config, size_t hidden_size, size_t usual_kv_heads) {
   const size_t heads = config.count("num_attention_heads", 1, kMaxHeadDim);
-  const size_t kv_heads = config.count("num_key_value_heads", 1, heads, heads);
+  // A null means a KV head for each head, in every family.
+  const bool takes_usual =
+      !config["num_key_value_heads"].stated() && usual_kv_heads != 0 && heads % usual_kv_heads == 0;
+  const size_t kv_heads =
+      config.count("num_key_value_heads", 1, heads, takes_usual ? usual_kv_heads : heads);
   if (heads % kv_heads != 0) {
     config["num_key_value_heads"].reject(concat("a divisor of the ", heads, " heads"));
   }
@@ -83,9 +87,9 @@ ModelSpec read_llama_keys(ConfigReader& config, LlamaDefaults defaults) {
   spec.hidden_size = config.count("hidden_size", 2, kMaxWidth);
   layer.feed_forward.width = config.count("intermediate_size", 2, kMaxWidth);
   const size_t layers = config.count("num_hidden_layers", 1, kMaxLayers);
-  layer.attention = read_heads(config, spec.hidden_size);
+  layer.attention = read_heads(config, spec.hidden_size, defaults.kv_heads);
   spec.vocabulary = config.count("vocab_size", 2, kMaxVocabulary);
-  spec.trained_context = config.count("max_position_embeddings", 1, INT32_MAX, 2048);
+  spec.trained_context = config.count("max_position_embeddings", 1, INT32_MAX, defaults.context);
   spec.final_norm_epsilon = layer.norm_epsilon = config.positive("rms_norm_eps", 1e-6F);
   spec.ties_embeddings =
       config.flag("tie_word_embeddings", defaults.ties_embeddings) && !config.hints().has_head;

@@ -7,7 +7,10 @@
 
 namespace lacuna {
 
+/// What transformers' config class of a family takes for a missing key.
 struct LlamaDefaults {
+  size_t context = 2048;
+  size_t kv_heads = 0;  ///< 0: as many as there are heads.
   bool ties_embeddings = false;
   double rope_theta = 10000;
 };

@@ -4,7 +4,7 @@
 namespace lacuna {
 
 ModelSpec read_qwen2(ConfigReader& config) {
-  ModelSpec spec = read_llama_keys(config);
+  ModelSpec spec = read_llama_keys(config, {.context = 32768, .kv_heads = 32});
   for (LayerSpec& layer : spec.layers) {
     layer.attention.has_qkv_bias = true;
     layer.attention.has_output_bias = false;

@@ -10,6 +10,7 @@ size_t pickable_tokens(const TextCodec* codec, size_t vocabulary) {
 
 Generation::Generation(GenerationRequest request, Instance& instance)
     : request_(std::move(request)),
+      model_(instance.model()),
       runner_(instance.runner()),
       context_(instance.capacity().context),
       vocabulary_(instance.model().spec().vocabulary),
@@ -20,6 +21,7 @@ Generation::Generation(GenerationRequest request, Instance& instance)
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   instance.sequence().check(history_, 0);
+  model_.expect_unchanged_files();
 }
 
 template <class Action>
@@ -81,21 +83,36 @@ void Generation::deliver() noexcept {
       poll();
     }
     if (!has_ended_ || report_.ending == Ending::cancelled) return;
+    model_.expect_unchanged_files();
     const std::string& rest = stream_.finish();
     if (!rest.empty() && request_.on_piece) request_.on_piece({kNoToken, rest, {}});
   });
   picks_.clear();
 }
 
+bool Generation::is_stop_token(Token token) const {
+  return std::ranges::count(request_.stop_tokens, token) != 0 ||
+         (request_.codec != nullptr && !request_.ignores_stop_tokens &&
+          request_.codec->is_stop_token(token));
+}
+
+const std::string& Generation::push_to_stream(Token token, bool is_stop) {
+  if (request_.codec == nullptr) return stream_.push("");
+  const Tokenizer& tokenizer = request_.codec->tokenizer();
+  const std::string_view bytes = tokenizer.bytes_of(token);
+  if (bytes.empty()) return stream_.push_unseen(tokenizer.control_spelling(token));
+  return is_stop ? stream_.push_unseen(bytes) : stream_.push(bytes);
+}
+
 void Generation::accept(Token token, std::span<const float> logits) {
-  const TextCodec* codec = request_.codec;
   history_.push_back(token);
   ++report_.generated_tokens;
-  if (codec != nullptr && !request_.ignores_stop_tokens && codec->is_stop_token(token)) {
+  const bool is_stop = is_stop_token(token);
+  const std::string& text = push_to_stream(token, is_stop);
+  if (is_stop) {
+    if (!text.empty() && request_.on_piece) request_.on_piece({kNoToken, text, {}});
     return end(Ending::stop);
   }
-  const std::string& text =
-      stream_.push(codec != nullptr ? codec->tokenizer().bytes_of(token) : "");
   if (request_.on_piece && !request_.on_piece({token, text, logits})) return cancel();
   if (stream_.has_stopped()) return end(Ending::stop);
   if (report_.generated_tokens == request_.max_tokens) return end(Ending::length);

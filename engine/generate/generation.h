@@ -35,7 +35,8 @@ struct GenerationRequest {
   size_t max_tokens = SIZE_MAX;
   SamplerSettings sampler = {};
   std::vector<std::string> stop_strings = {};
-  bool ignores_stop_tokens = false;
+  std::vector<Token> stop_tokens = {};  ///< Beside the model's own.
+  bool ignores_stop_tokens = false;     ///< The model's own.
   bool starts_a_text = false;  ///< A chat answer: it loses the space that a tokenizer adds.
   bool speculates = false;
   /// Either ends the generation by returning false, or by throwing. The second is asked while the
@@ -85,11 +86,14 @@ class Generation {
 
   template <class Action>
   void guarded(const Action& action) noexcept;
+  [[nodiscard]] bool is_stop_token(Token token) const;
+  const std::string& push_to_stream(Token token, bool is_stop);
   void accept(Token token, std::span<const float> logits);
   void end(Ending ending);
   double lap_seconds();
 
   GenerationRequest request_;
+  const LoadedModel& model_;
   const Runner& runner_;
   size_t context_;
   size_t vocabulary_;

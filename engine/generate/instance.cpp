@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/base/os.h"
+#include "formats/weights/encoding.h"
 
 namespace lacuna {
 namespace {
@@ -23,14 +24,15 @@ size_t largest_that(size_t lowest, size_t highest, const Fits& fits) {
 
 }  // namespace
 
-Workspace::Workspace(const ModelSpec& spec, const Weights& weights, Capacity capacity,
-                     Backend& backend, Arena& arena)
+Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
+                     const LoudChannels* loud_channels, Capacity capacity, Backend& backend,
+                     Arena& arena)
     : runner(spec, weights,
              {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
               .context = capacity.context},
              backend, arena),
       logits(arena.take<float>(uint64_t{capacity.sequences + kMaxGuesses} * spec.vocabulary)) {
-  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows};
+  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows, loud_channels};
   sequences.reserve(capacity.sequences);
   while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
 }
@@ -38,7 +40,7 @@ Workspace::Workspace(const ModelSpec& spec, const Weights& weights, Capacity cap
 uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend) {
   Arena arena(Arena::Mode::measure);
   const Weights none;
-  const Workspace measured(spec, none, capacity, backend, arena);
+  const Workspace measured(spec, none, nullptr, capacity, backend, arena);
   return arena.bytes();
 }
 
@@ -97,12 +99,39 @@ Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const Instan
   return {context, sequences, wanted.cache_type};
 }
 
+void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_memory) {
+  if (!free_memory || model.bytes_per_token() <= *free_memory) return;
+  std::string remedy = "no type makes this model small enough, so choose a smaller one";
+  uint64_t best_bytes = 0;
+  for (const DtypeInfo& type : all_dtypes()) {
+    if (!type.is_integer) continue;
+    uint64_t bytes = 0;
+    for (const Tensor& tensor : model.streamed_tensors()) {
+      // A conversion leaves the head in int8.
+      const bool is_head = tensor.values == model.weights().head.weights.values;
+      const Encoding encoding{is_head ? Dtype::int8 : type.dtype, Layout::tiled};
+      bytes += section_sizes(encoding, tensor.rows, tensor.cols).total();
+    }
+    if (bytes > *free_memory || bytes < best_bytes) continue;
+    best_bytes = bytes;
+    remedy = concat("converted with `dtype` ", type.name, ", they would take ",
+                    size_text(static_cast<double>(bytes)));
+  }
+  model.warn(concat("the weights take ", size_text(static_cast<double>(model.bytes_per_token())),
+                    ", but only ", size_text(static_cast<double>(*free_memory)),
+                    " of memory are free, so each token will wait for the disk; ", remedy));
+}
+
 Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
     : model_(model),
       backend_(options.isa, options.threads),
       capacity_(fit_capacity(model.spec(), model.bytes_per_token(), options, backend_,
                              os::available_memory(),
                              [&](const std::string& message) { model.warn(message); })),
-      workspace_(model.spec(), model.weights(), capacity_, backend_, arena_) {}
+      workspace_(model.spec(), model.weights(),
+                 options.cache_type == CacheType::int8 ? &model.loud_channels() : nullptr,
+                 capacity_, backend_, arena_) {
+  check_weights_fit(model, os::free_memory());
+}
 
 }  // namespace lacuna

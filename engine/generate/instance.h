@@ -37,10 +37,13 @@ Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options);
 Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const InstanceOptions& options,
                       Backend& backend, std::optional<uint64_t> free_memory, const Warn& warn);
 
+/// Warns if the weights that each token reads cannot all stay in memory, and names a type that can.
+void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_memory);
+
 /// All that an instance takes from its arena.
 struct Workspace {
-  Workspace(const ModelSpec& spec, const Weights& weights, Capacity capacity, Backend& backend,
-            Arena& arena);
+  Workspace(const ModelSpec& spec, const Weights& weights, const LoudChannels* loud_channels,
+            Capacity capacity, Backend& backend, Arena& arena);
 
   Runner runner;
   std::vector<Sequence> sequences;

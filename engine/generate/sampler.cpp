@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/base/error.h"
+#include "formats/generation_settings.h"
 
 namespace lacuna {
 namespace {
 
-void check_range(const char* name, float value, float lowest, float highest) {
-  if (!(value >= lowest && value <= highest)) {
-    fail(ErrorKind::invalid_argument, name, ": expected ", lowest, " to ", highest, ", found ",
-         value);
+void check_range(const NumberRange& range, float value) {
+  if (!(value >= static_cast<float>(range.lowest) && value <= static_cast<float>(range.highest))) {
+    fail(ErrorKind::invalid_argument, range.name, ": expected ", range.lowest, " to ",
+         range.highest, ", found ", value);
   }
 }
 
@@ -23,12 +23,12 @@ constexpr auto kIsBetter = [](const auto& left, const auto& right) {
 
 Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt)
     : settings_(settings), vocabulary_(vocabulary), random_(settings.seed) {
-  check_range("temperature", settings.temperature < 0 ? 0 : settings.temperature, 0, 1000);
-  check_range("top_p", settings.top_p, 0, 1);
-  check_range("min_p", settings.min_p, 0, 1);
-  check_range("repetition_penalty", settings.repetition_penalty, 0.01F, 100);
-  check_range("presence_penalty", settings.presence_penalty, -2, 2);
-  check_range("frequency_penalty", settings.frequency_penalty, -2, 2);
+  check_range(kTemperatureRange, settings.temperature < 0 ? 0 : settings.temperature);
+  check_range(kTopPRange, settings.top_p);
+  check_range(kMinPRange, settings.min_p);
+  check_range(kRepetitionPenaltyRange, settings.repetition_penalty);
+  check_range(kPresencePenaltyRange, settings.presence_penalty);
+  check_range(kFrequencyPenaltyRange, settings.frequency_penalty);
   if (vocabulary == 0) fail(ErrorKind::malformed, "the tokenizer has no tokens");
   if (settings.temperature <= 0) settings_.top_k = 1;
   if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;

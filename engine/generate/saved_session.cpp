@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "engine/load/fingerprint.h"
+
 namespace lacuna {
 namespace {
 
 constexpr std::array<char, 4> kStateMagic{'L', 'C', 'S', 'T'};
-constexpr uint32_t kWholeCache = 1;
-/// A window layer has only what its ring still held.
-constexpr uint32_t kWindowsOnly = 2;
+/// It has every position of every layer, no high bytes, and a weaker fingerprint.
+constexpr uint32_t kFirstVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 struct Header {
   std::array<char, 4> magic;
@@ -21,13 +23,18 @@ static_assert(sizeof(Header) == 24);
 
 size_t cache_offset(const Header& header) {
   return sizeof header + header.token_count * sizeof(Token) +
-         (header.version == kWindowsOnly ? sizeof(uint32_t) : 0);
+         (header.version == kFirstVersion ? 0 : sizeof(uint32_t));
+}
+
+size_t saved_bytes(SegmentShape shape, uint32_t version) {
+  return version == kFirstVersion ? high_bytes_offset(shape) : segment_bytes(shape);
 }
 
 /// The cache has what the positions from `earliest_restart` to the end see.
 struct Extent {
   size_t tokens;
   size_t earliest_restart;
+  uint32_t version = kVersion;
 };
 
 /// One segment of all the heads of a layer, and which of its positions count.
@@ -51,7 +58,7 @@ size_t for_each_slot(const Instance& instance, Extent extent, const Visit& visit
       const SavedSlot slot{instance.sequence().cache().layer(layer), base / kSegmentPositions,
                            std::max(first, base) - base, std::min(count - base, kSegmentPositions)};
       visit(slot, offset);
-      offset += slot.cache.slot_bytes();
+      offset += slot.cache.heads * saved_bytes(slot.cache.shape, extent.version);
     }
   }
   return offset;
@@ -63,15 +70,24 @@ size_t cache_bytes(const Instance& instance, Extent extent) {
 
 /// The other positions may hold text that was rewound, which must not be given away.
 void write_slot(const SavedSlot& slot, uint8_t* target) {
-  const SegmentShape shape = slot.cache.shape;
   std::copy_n(slot.cache.segment(0, slot.segment), slot.cache.slot_bytes(), target);
-  const std::vector<float> zeros(shape.head_dim);
+  const std::vector<float> zeros(slot.cache.shape.head_dim);
   for (size_t head = 0; head < slot.cache.heads; ++head) {
+    const SegmentShape shape = slot.cache.shape_of(head);
     for (size_t at = 0; at < kSegmentPositions; ++at) {
       if (at >= slot.first && at < slot.end) continue;
       portable::kKernels.store_kv(shape, target + head * segment_bytes(shape), at, zeros.data(),
                                   zeros.data());
     }
+  }
+}
+
+void read_slot(const SavedSlot& slot, const uint8_t* source, uint32_t version) {
+  const size_t size = saved_bytes(slot.cache.shape, version);
+  for (size_t head = 0; head < slot.cache.heads; ++head) {
+    uint8_t* segment = slot.cache.segment(head, slot.segment);
+    std::fill(std::copy_n(source + head * size, size, segment),
+              segment + segment_bytes(slot.cache.shape), 0);
   }
 }
 
@@ -89,18 +105,15 @@ void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& alloc
   const Tokens tokens = sequence.tokens();
   const Extent extent{tokens.size(), restart_after_restoring(
                                          sequence, {tokens.size(), sequence.earliest_restart()})};
-  const Header header{kStateMagic, extent.earliest_restart == 0 ? kWholeCache : kWindowsOnly,
-                      instance.model().fingerprint(),
+  const Header header{kStateMagic, kVersion, instance.model().fingerprint(),
                       static_cast<uint32_t>(instance.capacity().cache_type),
                       static_cast<uint32_t>(tokens.size())};
   const size_t size = cache_offset(header) + cache_bytes(instance, extent);
   uint8_t* state = allocate(size + sizeof(uint64_t));
   store(state, header);
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
-  if (header.version == kWindowsOnly) {
-    store(state + sizeof header + tokens.size_bytes(),
-          static_cast<uint32_t>(extent.earliest_restart));
-  }
+  store(state + sizeof header + tokens.size_bytes(),
+        static_cast<uint32_t>(extent.earliest_restart));
   for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
     write_slot(slot, state + cache_offset(header) + offset);
   });
@@ -113,7 +126,7 @@ void restore_state(Instance& instance, Bytes state) {
     fail(ErrorKind::malformed, "these bytes are not a saved session");
   }
   const auto header = load<Header>(state.data());
-  if (header.version != kWholeCache && header.version != kWindowsOnly) {
+  if (header.version != kFirstVersion && header.version != kVersion) {
     fail(ErrorKind::unsupported, "the saved session has version ", header.version,
          "; a newer Lacuna may read it");
   }
@@ -123,18 +136,26 @@ void restore_state(Instance& instance, Bytes state) {
       header.token_count > body.size() / sizeof(Token) || cache_offset(header) > checked.size()) {
     fail(ErrorKind::malformed, "the saved session is damaged or truncated: its checksum is wrong");
   }
-  if (header.fingerprint != instance.model().fingerprint()) {
-    fail(ErrorKind::invalid_argument, "the session was saved with another model");
+  const LoadedModel& model = instance.model();
+  if (header.fingerprint != (header.version == kFirstVersion
+                                 ? sampled_fingerprint(model.checkpoint())
+                                 : model.fingerprint())) {
+    fail(ErrorKind::invalid_argument,
+         "the session was saved with another model: its weights or its config differ");
   }
   if (header.cache_type != static_cast<uint32_t>(instance.capacity().cache_type)) {
     fail(ErrorKind::invalid_argument, "the session was saved with another type of KV cache");
+  }
+  if (header.token_count > instance.capacity().context) {
+    fail(ErrorKind::context_full, "the saved session has ", header.token_count,
+         " tokens, but the context holds ", instance.capacity().context, "; raise `context`");
   }
   std::vector<Token> tokens(header.token_count);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<Token>(&body[i * sizeof(Token)]);
   Sequence& sequence = instance.sequence();
   sequence.check(tokens, 0);
-  Extent extent{tokens.size(), 0};
-  if (header.version == kWindowsOnly) {
+  Extent extent{tokens.size(), 0, header.version};
+  if (header.version != kFirstVersion) {
     extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
   }
   const Bytes cache = checked.subspan(cache_offset(header));
@@ -146,7 +167,7 @@ void restore_state(Instance& instance, Bytes state) {
   }
 
   for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
-    std::copy_n(&cache[offset], slot.cache.slot_bytes(), slot.cache.segment(0, slot.segment));
+    read_slot(slot, &cache[offset], header.version);
   });
   sequence.adopt(tokens, restart_after_restoring(sequence, extent));
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/base/error.h"
 #include "formats/base/utf8.h"
+#include "formats/generation_settings.h"
 
 namespace lacuna {
 
@@ -31,12 +31,21 @@ const std::string& TextStream::push(std::string_view bytes) {
   return release(false);
 }
 
+const std::string& TextStream::push_unseen(std::string_view spelling) {
+  const auto holds_it = [&](const std::string& stop) {
+    return stop.find(spelling) != std::string::npos;
+  };
+  if (!spelling.empty() && std::ranges::any_of(stop_strings_, holds_it)) {
+    hold_characters(true);
+    held_ += spelling;
+    is_seen_.resize(held_.size(), false);
+  }
+  return release(false);
+}
+
 const std::string& TextStream::finish() { return release(true); }
 
-const std::string& TextStream::release(bool is_last) {
-  piece_.clear();
-  if (has_stopped_) return piece_;
-
+void TextStream::hold_characters(bool is_last) {
   std::string_view rest = partial_character_;
   while (!rest.empty()) {
     const Utf8Character character = first_character(rest);
@@ -45,6 +54,13 @@ const std::string& TextStream::release(bool is_last) {
     rest.remove_prefix(character.size);
   }
   partial_character_.erase(0, partial_character_.size() - rest.size());
+  is_seen_.resize(held_.size(), true);
+}
+
+const std::string& TextStream::release(bool is_last) {
+  piece_.clear();
+  if (has_stopped_) return piece_;
+  hold_characters(is_last);
 
   size_t end = std::string::npos;
   for (const std::string& stop : stop_strings_) end = std::min(end, held_.find(stop));
@@ -56,8 +72,12 @@ const std::string& TextStream::release(bool is_last) {
     end = 0;
     while (end < held_.size() && std::ranges::none_of(stop_strings_, starts_a_stop)) ++end;
   }
-  piece_.assign(held_, 0, end);
+  end = std::min(end, held_.size());
+  for (size_t i = 0; i < end; ++i) {
+    if (is_seen_[i]) piece_ += held_[i];
+  }
   held_.erase(0, end);
+  is_seen_.erase(is_seen_.begin(), is_seen_.begin() + static_cast<ptrdiff_t>(end));
   return piece_;
 }
 

@@ -8,18 +8,18 @@ namespace lacuna {
 /// Turns the bytes of tokens into pieces of valid UTF-8, and ends before a stop string.
 class TextStream {
  public:
-  static constexpr size_t kMaxStopStrings = 64;
-  static constexpr size_t kMaxStopBytes = 1024;
-
   TextStream(std::vector<std::string> stop_strings, bool strips_leading_space);
 
   /// The text that is now certain. The start of a character or of a stop string is held back.
   const std::string& push(std::string_view bytes);
+  /// For a token that prints nothing. Its spelling counts only toward a stop string that holds it.
+  const std::string& push_unseen(std::string_view spelling);
   /// What was held back.
   const std::string& finish();
   [[nodiscard]] bool has_stopped() const { return has_stopped_; }
 
  private:
+  void hold_characters(bool is_last);
   const std::string& release(bool is_last);
 
   std::vector<std::string> stop_strings_;
@@ -27,6 +27,7 @@ class TextStream {
   bool has_stopped_ = false;
   std::string partial_character_;
   std::string held_;
+  std::vector<bool> is_seen_;  ///< For each byte that is held.
   std::string piece_;
 };
 

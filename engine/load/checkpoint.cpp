@@ -7,10 +7,13 @@ namespace lacuna {
 namespace {
 
 ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOptions& options) {
-  if (!options.config && source.archive.container == Container::tbm_2) {
+  if (source.archive.container == Container::tbm_2) {
     const JsonField index(source.archive.index);
-    expect_known_family(index["architecture"].string());
-    return read_spec(index["config"], hints);
+    hints.family = index["architecture"].string();
+    if (!options.config) {
+      expect_known_family(hints.family);
+      return read_spec(index["config"], hints);
+    }
   }
   const auto path = options.config ? options.config : source.find_beside("config.json");
   if (!path) fail(ErrorKind::io, "there is no config.json beside it; pass one with `config_path`");
@@ -21,8 +24,9 @@ ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOp
 }  // namespace
 
 ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
+  for (const std::string& warning : source.warnings) options.warn(warning);
   return about(source.name, [&] {
-    const Inventory inventory(source.archive.tensors);
+    const Inventory inventory(source.archive);
     ModelSpec spec = source.archive.container == Container::tbm_1
                          ? repair_spec(source, inventory, options)
                          : read_stated_spec(source, inventory.hints(), options);
@@ -42,7 +46,7 @@ ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
 
 Checkpoint load_checkpoint(Source source, const LoadOptions& options) {
   ModelSpec spec = settle_spec(source, options);
-  const Inventory inventory(source.archive.tensors);
+  const Inventory inventory(source.archive);
   std::vector<std::pair<TensorSpec, Tensor>> tensors;
   Weights weights = bind_weights(spec, [&](const TensorSpec& tensor) {
     return tensors.emplace_back(tensor, inventory.view(tensor)).second;

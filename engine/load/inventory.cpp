@@ -25,8 +25,9 @@ bool is_derived(std::string_view name) { return name.find("rotary_emb.") != std:
 
 }  // namespace
 
-Inventory::Inventory(const std::vector<StoredTensor>& tensors) {
-  for (const StoredTensor& stored : tensors) {
+Inventory::Inventory(const Archive& archive)
+    : is_safetensors_(archive.container == Container::safetensors) {
+  for (const StoredTensor& stored : archive.tensors) {
     const std::string& name = stored.name;
     if (!tensors_.emplace(name, &stored).second) {
       fail(ErrorKind::malformed, "tensor ", quote(name), " appears twice (a duplicate)");
@@ -41,6 +42,11 @@ Inventory::Inventory(const std::vector<StoredTensor>& tensors) {
       }
       layer_count_ = std::max(layer_count_, layer + 1);
     }
+  }
+  // Of two tied matrices, some tools save the head alone.
+  if (is_safetensors_ && find(kEmbeddingName) == nullptr && find(kHeadName) != nullptr) {
+    tensors_[kEmbeddingName] = find(kHeadName);
+    tensors_.erase(kHeadName);
   }
 }
 
@@ -70,13 +76,17 @@ void Inventory::expect_all(const ModelSpec& model) const {
   }
   if (missing == 0) return;
   if (names == kHeadName) {
-    fail(ErrorKind::malformed, "tensor ", kHeadName,
+    const bool has_only_head = find(kEmbeddingName)->name == kHeadName;
+    fail(ErrorKind::malformed, "tensor ", has_only_head ? kEmbeddingName : kHeadName,
          " is missing, and the config does not set tie_word_embeddings");
   }
   if (missing > kMostNamed) names += concat(" and ", missing - kMostNamed, " more");
   fail(ErrorKind::malformed, missing, missing == 1 ? " tensor is" : " tensors are",
        " missing: ", names,
-       ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o OUT");
+       is_safetensors_
+           ? ". Is the config this model's, and is the checkpoint whole? Name its folder, not a "
+             "shard"
+           : ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o OUT");
 }
 
 std::optional<std::string> Inventory::contradiction(const ModelSpec& model) const {

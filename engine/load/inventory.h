@@ -11,8 +11,8 @@ namespace lacuna {
 /// The tensors that a file has, by name, held against those that a spec calls for.
 class Inventory {
  public:
-  /// Refuses a name that appears twice. `tensors` must outlive this.
-  explicit Inventory(const std::vector<StoredTensor>& tensors);
+  /// Refuses a name that appears twice. `archive` must outlive this.
+  explicit Inventory(const Archive& archive);
 
   [[nodiscard]] const StoredTensor* find(std::string_view name) const;
 
@@ -35,6 +35,7 @@ class Inventory {
 
   std::map<std::string_view, const StoredTensor*> tensors_;
   size_t layer_count_ = 0;
+  bool is_safetensors_;
 };
 
 }  // namespace lacuna

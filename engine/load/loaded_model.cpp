@@ -1,53 +1,64 @@
 #include "engine/load/loaded_model.h"
 
-#include "formats/weights/codec.h"
+#include "engine/load/fingerprint.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
 
 LoadedModel::LoadedModel(Source source, LoadOptions options,
                          std::optional<std::filesystem::path> tokenizer)
-    : options_(std::move(options)),
-      tokenizer_path_(std::move(tokenizer)),
-      checkpoint_(load_checkpoint(std::move(source), options_)) {
+    : options_(std::move(options)), checkpoint_(load_checkpoint(std::move(source), options_)) {
   for (const MappedFile& file : checkpoint_.source.archive.files) file.expect_full_read();
+  try {
+    text_files_ =
+        std::make_unique<const TextFiles>(read_text_files({.archive = &checkpoint_.source.archive,
+                                                           .folder = checkpoint_.source.folder,
+                                                           .tokenizer = std::move(tokenizer),
+                                                           .config = options_.config}));
+  } catch (const Error&) {
+    text_failure_ = std::current_exception();
+  }
 }
 
 const TextCodec& LoadedModel::codec() const {
+  if (text_failure_) std::rethrow_exception(text_failure_);
   const std::lock_guard lock(mutex_);
   if (!codec_) {
-    const Source& source = checkpoint_.source;
-    const TextFiles files = read_text_files({.archive = &source.archive,
-                                             .folder = source.folder,
-                                             .tokenizer = tokenizer_path_,
-                                             .config = options_.config});
-    codec_ = about(source.name, [&] { return std::make_unique<const TextCodec>(files); });
+    codec_ = about(checkpoint_.source.name,
+                   [&] { return std::make_unique<const TextCodec>(*text_files_); });
+    text_files_.reset();
   }
   return *codec_;
 }
 
-uint64_t LoadedModel::bytes_per_token() const {
-  uint64_t bytes = stored_bytes(weights().head.weights);
-  for (const auto& [spec, tensor] : checkpoint_.tensors) {
-    if (spec.role == Role::projection) bytes += stored_bytes(tensor);
-  }
-  return bytes;
+const LoudChannels& LoadedModel::loud_channels() const {
+  const std::lock_guard lock(mutex_);
+  if (!loud_channels_) loud_channels_ = find_loud_channels(spec(), weights());
+  return *loud_channels_;
 }
 
 uint64_t LoadedModel::fingerprint() const {
-  // Saved states hold this number, so what goes into it must never change.
-  const LayerSpec& layer = spec().layers.front();
-  const AttentionSpec& first = layer.attention;
-  std::string facts = concat(first.heads, ' ', first.kv_heads, ' ', first.rope.theta, ' ',
-                             first.rope.factor, ' ', layer.norm_epsilon);
-  std::vector<float> row;
-  for (const auto& [_, tensor] : checkpoint_.tensors) {
-    row.resize(tensor.cols);
-    decode(tensor, tensor.rows / 2, 0, tensor.cols, row.data());
-    const Bytes bytes(reinterpret_cast<const uint8_t*>(row.data()), row.size() * sizeof(float));
-    facts += concat(' ', tensor.rows, ' ', checksum_of(bytes));
+  const std::lock_guard lock(mutex_);
+  if (!fingerprint_) fingerprint_ = whole_fingerprint(checkpoint_);
+  return *fingerprint_;
+}
+
+std::vector<Tensor> LoadedModel::streamed_tensors() const {
+  std::vector<Tensor> tensors{weights().head.weights};
+  for (const auto& [spec, tensor] : checkpoint_.tensors) {
+    if (spec.role == Role::projection) tensors.push_back(tensor);
   }
-  return checksum_of(as_bytes(facts));
+  return tensors;
+}
+
+uint64_t LoadedModel::bytes_per_token() const {
+  uint64_t bytes = 0;
+  for (const Tensor& tensor : streamed_tensors()) bytes += stored_bytes(tensor);
+  return bytes;
+}
+
+void LoadedModel::expect_unchanged_files() const {
+  for (const MappedFile& file : checkpoint_.source.archive.files) file.expect_unchanged();
 }
 
 }  // namespace lacuna

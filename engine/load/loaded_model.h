@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/load/checkpoint.h"
+#include "engine/model/loud_channels.h"
 #include "engine/text/text_codec.h"
 
 namespace lacuna {
@@ -16,21 +17,29 @@ class LoadedModel {
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const ModelSpec& spec() const { return checkpoint_.spec; }
   [[nodiscard]] const Weights& weights() const { return checkpoint_.weights; }
-  /// Read at its first use, since logits need none. Throws if there is no tokenizer.
+  /// Its files are read with the weights, since a path may later lead elsewhere. But logits need no
+  /// tokenizer, so only the first call builds it, and only this throws for a fault in those files.
   [[nodiscard]] const TextCodec& codec() const;
 
-  /// The bytes of weights that each token reads.
-  [[nodiscard]] uint64_t bytes_per_token() const;
-  /// Differs between models, without reading all the weights.
+  // These two read weights at their first call.
+  [[nodiscard]] const LoudChannels& loud_channels() const;
   [[nodiscard]] uint64_t fingerprint() const;
+
+  /// The matrices that each token reads.
+  [[nodiscard]] std::vector<Tensor> streamed_tensors() const;
+  [[nodiscard]] uint64_t bytes_per_token() const;
+  void expect_unchanged_files() const;
   void warn(const std::string& message) const { options_.warn(message); }
 
  private:
   LoadOptions options_;
-  std::optional<std::filesystem::path> tokenizer_path_;
   Checkpoint checkpoint_;
+  std::exception_ptr text_failure_;
   mutable std::mutex mutex_;
+  mutable std::unique_ptr<const TextFiles> text_files_;  ///< Until there is a codec.
   mutable std::unique_ptr<const TextCodec> codec_;
+  mutable std::optional<LoudChannels> loud_channels_;
+  mutable std::optional<uint64_t> fingerprint_;
 };
 
 }  // namespace lacuna

@@ -8,23 +8,24 @@ namespace lacuna {
 namespace {
 
 /// The specification's keys, and transformers' for the same things.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRenamedKeys{{
-    {"num_heads", "num_attention_heads"},
-    {"num_kv_heads", "num_key_value_heads"},
-    {"num_layers", "num_hidden_layers"},
-    {"max_seq_len", "max_position_embeddings"},
+constexpr KeyAlias kRenamedKeys[] = {
+    {"num_heads", "num_attention_heads"}, {"num_kv_heads", "num_key_value_heads"},
+    {"num_layers", "num_hidden_layers"},  {"max_seq_len", "max_position_embeddings"},
     {"norm_eps", "rms_norm_eps"},
-}};
+};
 
+/// Keys stay as they are spelled, so that a message names what is in the file.
 void overlay(Json& base, const JsonField& settings) {
   if (!settings.present()) return;
-  for (const auto& [key, value] : settings.object()) {
-    const auto* renamed =
-        std::ranges::find(kRenamedKeys, key, [](auto pair) { return pair.first; });
-    // More keys than any config has: the rest are unknown ones, and `set` searches.
-    if (base.get<Json::Object>()->size() > 4096) settings.reject("at most 4096 keys");
-    base.set(renamed == kRenamedKeys.end() ? std::string_view(key) : renamed->second, value);
+  // More keys than any config has: the rest are unknown ones, and `set` searches.
+  if (settings.object().size() > 4096) settings.reject("at most 4096 keys");
+  Json::Object members = *base.get<Json::Object>();
+  for (const KeyAlias& key : kRenamedKeys) {
+    if (!settings[key.usual].stated()) continue;
+    std::erase_if(members, [&](const auto& member) { return member.first == key.alias; });
   }
+  base = std::move(members);
+  for (const auto& [key, value] : settings.object()) base.set(key, value);
 }
 
 /// tb-prune and the merge script write the number of tensors as the number of layers.
@@ -36,19 +37,19 @@ bool is_from_producer(const Archive& archive) {
 }
 
 /// What a version-1 file means where its config is silent.
-Json unspoken_settings(const Archive& archive, const Inventory& inventory) {
-  return Json::Object{{"model_type", JsonField(archive.index)["architecture"].string("llama")},
-                      {"num_hidden_layers", std::max<size_t>(inventory.layer_count(), 1)},
+Json unspoken_settings(const Inventory& inventory) {
+  return Json::Object{{"num_hidden_layers", std::max<size_t>(inventory.layer_count(), 1)},
                       {"tie_word_embeddings", true}};
 }
 
 Json settings_of_index(const Archive& archive, const Inventory& inventory) {
-  Json settings = unspoken_settings(archive, inventory);
+  Json settings = unspoken_settings(inventory);
   const Json counted = *settings.find("num_hidden_layers");
   settings.set("sliding_window", Json());
+  settings.set("num_key_value_heads", Json());
   settings.set("rms_norm_eps", 1e-5);
   overlay(settings, JsonField(archive.index)["config"]);
-  if (is_from_producer(archive)) settings.set("num_hidden_layers", counted);
+  if (is_from_producer(archive)) settings.set("num_layers", counted);
   return settings;
 }
 
@@ -67,8 +68,8 @@ Json settings_of_file(const std::filesystem::path& path, const Archive& archive,
   const Json json = Json::parse_file(path);
   return about(path.string(), [&] {
     const JsonField file(json);
-    Json settings = stands_alone(file) ? unspoken_settings(archive, inventory)
-                                       : settings_of_index(archive, inventory);
+    Json settings =
+        stands_alone(file) ? unspoken_settings(inventory) : settings_of_index(archive, inventory);
     overlay(settings, file);
     return settings;
   });
@@ -77,24 +78,24 @@ Json settings_of_file(const std::filesystem::path& path, const Archive& archive,
 class Chooser {
  public:
   Chooser(const Source& source, const Inventory& inventory)
-      : archive_(source.archive), inventory_(inventory) {}
+      : archive_(source.archive),
+        inventory_(inventory),
+        family_(JsonField(archive_.index)["architecture"].string("llama")) {}
 
   std::optional<ModelSpec> try_file(const std::filesystem::path& path) {
     const Json settings = settings_of_file(path, archive_, inventory_);
-    return try_spec(path.string(), about(path.string(), [&] {
-                      return read_spec(JsonField(settings), inventory_.hints());
-                    }));
+    return try_spec(path.string(),
+                    about(path.string(), [&] { return read_spec(JsonField(settings), hints()); }));
   }
 
   std::optional<ModelSpec> try_index() {
     const Json settings = settings_of_index(archive_, inventory_);
-    if (!JsonField(settings)["num_attention_heads"].present()) {
+    if (!stands_alone(JsonField(settings))) {
       objections_.emplace_back("it has no config with head counts, which shapes cannot tell");
       return std::nullopt;
     }
     try {
-      return try_spec("the config in the index",
-                      read_spec(JsonField(settings, "config"), inventory_.hints()));
+      return try_spec("the config in the index", read_spec(JsonField(settings, "config"), hints()));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::malformed) throw;
       objections_.emplace_back(error.what());
@@ -117,6 +118,13 @@ class Chooser {
   }
 
  private:
+  [[nodiscard]] TensorHints hints() const {
+    TensorHints hints = inventory_.hints();
+    hints.family = family_;
+    hints.aliases = kRenamedKeys;
+    return hints;
+  }
+
   std::optional<ModelSpec> try_spec(const std::string& origin, ModelSpec spec) {
     const std::optional<std::string> contradiction = inventory_.contradiction(spec);
     if (!contradiction) return spec;
@@ -126,6 +134,7 @@ class Chooser {
 
   const Archive& archive_;
   const Inventory& inventory_;
+  std::string family_;
   std::vector<std::string> objections_;
 };
 

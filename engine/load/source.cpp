@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/load/tensor_names.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
 #include "formats/safetensors/bitmask_tensors.h"
@@ -39,12 +40,23 @@ void merge(std::optional<Archive>& whole, Archive&& part) {
   }
 }
 
-std::optional<Archive> read_folder(const fs::path& folder) {
-  if (is_file(folder / "manifest.json")) return read_manifest(folder / "manifest.json");
-  if (is_file(folder / kSafetensorsIndexFile)) {
-    return read_safetensors_shards(folder / kSafetensorsIndexFile);
+/// Saving one file leaves an earlier index in place. As in transformers, the file counts.
+Archive read_safetensors_folder(const fs::path& folder, std::vector<std::string>& warnings) {
+  const fs::path index = folder / kSafetensorsIndexFile;
+  if (!is_file(folder / kSafetensorsFile)) return read_safetensors_shards(index);
+  if (has_all_shards(index)) {
+    const std::vector<std::string> shards = shard_names(index);
+    if (std::ranges::count(shards, kSafetensorsFile) == 0) {
+      warnings.push_back(unused_shards_warning(folder.string()));
+    } else if (shards.size() > 1) {
+      return read_safetensors_shards(index);
+    }
   }
-  if (is_file(folder / kSafetensorsFile)) return read_safetensors_file(folder / kSafetensorsFile);
+  return read_safetensors_file(folder / kSafetensorsFile);
+}
+
+std::optional<Archive> read_tensorbit_folder(const fs::path& folder) {
+  if (is_file(folder / "manifest.json")) return read_manifest(folder / "manifest.json");
   if (is_file(folder / "model.tbm")) return read_tbm_file(folder / "model.tbm");
   std::optional<Archive> whole;
   for (const fs::path& path : list_folder(folder)) {
@@ -53,8 +65,13 @@ std::optional<Archive> read_folder(const fs::path& folder) {
   return whole;
 }
 
-Archive read_folder_or_shards(const fs::path& folder) {
-  std::optional<Archive> whole = read_folder(folder);
+Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warnings) {
+  if (is_file(folder / kAdapterConfigFile)) refuse_adapter((folder / kAdapterConfigFile).string());
+  if (!is_file(folder / "manifest.json") &&
+      (is_file(folder / kSafetensorsFile) || is_file(folder / kSafetensorsIndexFile))) {
+    return read_safetensors_folder(folder, warnings);
+  }
+  std::optional<Archive> whole = read_tensorbit_folder(folder);
   if (whole) return std::move(*whole);
   for (const fs::path& path : list_folder(folder)) {
     if (!is_folder(path) || !(is_file(path / "model.tbm") ||
@@ -63,7 +80,7 @@ Archive read_folder_or_shards(const fs::path& folder) {
                               }))) {
       continue;
     }
-    if (std::optional<Archive> shard = read_folder(path)) merge(whole, std::move(*shard));
+    if (std::optional<Archive> shard = read_tensorbit_folder(path)) merge(whole, std::move(*shard));
   }
   if (whole) return std::move(*whole);
   fail(ErrorKind::io, folder.string(), ": no model in this folder; expected manifest.json, ",
@@ -87,10 +104,24 @@ std::optional<fs::path> Source::find_beside(std::string_view file) const {
 }
 
 Source open_source(const fs::path& path) {
-  Source source = is_folder(path) ? Source{path.string(), read_folder_or_shards(path), path}
+  std::vector<std::string> warnings;
+  Source source = is_folder(path) ? Source{path.string(), read_model_folder(path, warnings), path}
                                   : Source{path.string(), read_file(path), path.parent_path()};
-  about(source.name, [&] { join_bitmask_tensors(source.archive); });
+  source.warnings = std::move(warnings);
+  if (source.archive.container != Container::safetensors) return source;
+  about(source.name, [&] {
+    join_bitmask_tensors(source.archive);
+    settle_tensor_names(source);
+  });
+  if (const auto adapter = source.find_beside(kAdapterConfigFile)) {
+    source.warnings.push_back(concat("the adapter of ", adapter->string(), " is not applied"));
+  }
   return source;
+}
+
+std::string unused_shards_warning(std::string_view place) {
+  return concat(place, " has both ", kSafetensorsFile, " and the shards of ", kSafetensorsIndexFile,
+                "; as in transformers, the single file counts");
 }
 
 Source open_shards(const std::vector<fs::path>& paths) {

@@ -143,7 +143,8 @@ std::span<Query> Attention::attend(const Request& request, Group group, size_t s
     }
   }
   const LayerCache cache = request.rows[group.run.first_row].cache->layer(request.cache_layer);
-  backend_.kernels.attend(cache.shape, cache.segment(group.kv_head, segment), queries, count);
+  backend_.kernels.attend(cache.shape_of(group.kv_head), cache.segment(group.kv_head, segment),
+                          queries, count);
   return {queries, count};
 }
 

@@ -13,7 +13,10 @@ KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& a
         divide_up(std::min(window - 1 + limits.batch, limits.context), kSegmentPositions);
     auto ring = std::ranges::find(rings_, slots, &Ring::slots);
     if (ring == rings_.end()) ring = rings_.insert(ring, {slots});
-    const SegmentShape shape{limits.type, attention.head_dim};
+    SegmentShape shape{limits.type, attention.head_dim};
+    if (limits.loud_channels != nullptr) {
+      shape.loud_channels = (*limits.loud_channels)[parts_.size()].data();
+    }
     parts_.push_back(
         {shape, attention.kv_heads, static_cast<size_t>(ring - rings_.begin()), ring->slot_stride});
     ring->slot_stride += uint64_t{attention.kv_heads} * segment_bytes(shape);

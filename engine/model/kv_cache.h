@@ -8,14 +8,20 @@
 
 namespace lacuna {
 
+/// For each layer, the loud channels of one KV head after the other.
+using LoudChannels = std::vector<std::vector<uint16_t>>;
+
 /// One layer's part of a cache: a ring of slots, each with a segment for every KV head.
 struct LayerCache {
-  SegmentShape shape;
+  SegmentShape shape;  ///< Of the first head.
   size_t heads;
   size_t slots;
   uint8_t* data;
   size_t slot_stride;
 
+  [[nodiscard]] SegmentShape shape_of(size_t head) const {
+    return {shape.type, shape.head_dim, shape.loud_channels + head * loud_count(shape)};
+  }
   /// The positions from `index` x 128 on. They replace those that are a whole ring earlier.
   [[nodiscard]] uint8_t* segment(size_t head, size_t index) const {
     return data + index % slots * slot_stride + head * segment_bytes(shape);
@@ -28,6 +34,7 @@ struct CacheLimits {
   CacheType type;
   size_t context;
   size_t batch;  ///< The most tokens that are stored before any of them attends.
+  const LoudChannels* loud_channels = nullptr;  ///< For int8. They must outlive the cache.
 };
 
 /// The keys and values of one sequence. A layer with a window keeps only that and one batch.

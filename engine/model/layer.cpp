@@ -75,7 +75,8 @@ void DecoderLayer::store_kv(Layer layer, Batch batch) {
       const Row& row = batch.rows[task % rows];
       const size_t offset = task % rows * spec.kv_size() + head * spec.head_dim;
       const LayerCache cache = row.cache->layer(layer.cache_layer);
-      backend_.kernels.store_kv(cache.shape, cache.segment(head, row.position / kSegmentPositions),
+      backend_.kernels.store_kv(cache.shape_of(head),
+                                cache.segment(head, row.position / kSegmentPositions),
                                 row.position % kSegmentPositions, keys_ + offset, values_ + offset);
     }
   });

@@ -14,8 +14,7 @@ Sequence::Sequence(const ModelSpec& spec, CacheLimits limits, Arena& arena)
 
 void Sequence::check(Tokens tokens, size_t position) const {
   if (tokens.size() > context_ - position) {
-    fail(ErrorKind::context_full, "the prompt has ", uint64_t{position} + tokens.size(),
-         " tokens, but the context holds ", context_, "; shorten it or raise `context`");
+    refuse_long_prompt(uint64_t{position} + tokens.size(), context_);
   }
   for (const Token token : tokens) {
     if (static_cast<size_t>(token) >= vocabulary_) {

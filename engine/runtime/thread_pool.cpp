@@ -13,7 +13,7 @@
 namespace lacuna {
 namespace {
 
-constexpr uint64_t kOpen = 1;
+constexpr size_t kOpen = 1;
 constexpr int kJobShift = 1;
 
 /// The default of 8 MiB would count against a small board's `ulimit`.
@@ -32,6 +32,13 @@ void wait_briefly(size_t attempt) {
 #endif
 }
 
+/// How many forks lie between the first pool's process and this one.
+unsigned fork_count() {
+  static std::atomic<unsigned> count = 0;
+  [[maybe_unused]] static const int status = ::pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
+
 size_t checked_count(size_t threads) {
   if (threads > ThreadPool::kMaxThreads) {
     fail(ErrorKind::invalid_argument, "expected at most ", ThreadPool::kMaxThreads,
@@ -42,11 +49,21 @@ size_t checked_count(size_t threads) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(checked_count(threads)), seats_(size()) {
+ThreadPool::ThreadPool(size_t threads)
+    : shares_(checked_count(threads)), seats_(size()), forks_at_start_(fork_count()) {
   start_workers();
 }
 
-ThreadPool::~ThreadPool() { stop_workers(); }
+ThreadPool::~ThreadPool() {
+  if (is_in_forked_child()) {
+    // The condition variable's destructor would wait for the parent's sleepers.
+    ::operator delete(dormitory_.release());
+  } else {
+    stop_workers();
+  }
+}
+
+bool ThreadPool::is_in_forked_child() const { return fork_count() != forks_at_start_; }
 
 void ThreadPool::start_workers() {
   workers_.reserve(size());
@@ -81,14 +98,15 @@ void ThreadPool::start_workers() {
 
 void ThreadPool::stop_workers() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(dormitory_->mutex);
     stopping_ = true;
   }
-  wake_.notify_all();
+  dormitory_->wake.notify_all();
   for (const pthread_t worker : workers_) ::pthread_join(worker, nullptr);
 }
 
 void ThreadPool::run(const Job& job) {
+  if (is_in_forked_child()) return job.call(job.context, 0, job.count, 0);
   job_ = job;
   const uint64_t grains = divide_up(job.count, job.grain);
   for (size_t thread = 0; thread < size(); ++thread) {
@@ -96,10 +114,10 @@ void ThreadPool::run(const Job& job) {
                                std::memory_order_relaxed);
     shares_[thread].end = static_cast<size_t>(divide_up(grains * (thread + 1), size()));
   }
-  gate_ += (uint64_t{1} << kJobShift) + kOpen;
+  gate_ += (size_t{1} << kJobShift) + kOpen;
   if (sleepers_ != 0) {
-    const std::lock_guard lock(mutex_);
-    wake_.notify_all();
+    const std::lock_guard lock(dormitory_->mutex);
+    dormitory_->wake.notify_all();
   }
   work(0);
   gate_ -= kOpen;
@@ -110,8 +128,8 @@ void ThreadPool::run(const Job& job) {
 }
 
 void ThreadPool::serve(size_t thread) {
-  for (uint64_t last_job = 0;;) {
-    uint64_t gate = await_job(last_job);
+  for (size_t last_job = 0;;) {
+    size_t gate = await_job(last_job);
     if (stopping_) return;
     if ((gate & kOpen) != 0) {
       // In this order, either `run` sees the seat taken, or this sees the gate closed.
@@ -124,8 +142,8 @@ void ThreadPool::serve(size_t thread) {
   }
 }
 
-uint64_t ThreadPool::await_job(uint64_t last_job) {
-  uint64_t gate = 0;
+size_t ThreadPool::await_job(size_t last_job) {
+  size_t gate = 0;
   const auto has_news = [&] {
     gate = gate_;
     return gate >> kJobShift != last_job || stopping_;
@@ -134,9 +152,9 @@ uint64_t ThreadPool::await_job(uint64_t last_job) {
   for (size_t attempt = 1; !has_news(); ++attempt) {
     wait_briefly(attempt);
     if (attempt % 64 == 0 && std::chrono::steady_clock::now() > deadline) {
-      std::unique_lock lock(mutex_);
+      std::unique_lock lock(dormitory_->mutex);
       ++sleepers_;
-      wake_.wait(lock, has_news);
+      dormitory_->wake.wait(lock, has_news);
       --sleepers_;
     }
   }
@@ -157,7 +175,7 @@ void ThreadPool::work(size_t thread) {
       }
     }
   } catch (...) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(dormitory_->mutex);
     failure_ = std::current_exception();
   }
 }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace lacuna {
 ///
 /// Each thread starts on a share of its own and then helps with the others'. A job never waits
 /// for a thread that has not joined it, so slow or descheduled threads cost little.
+/// A forked child has none of the workers, so there the caller does all the work.
 class ThreadPool {
  public:
   static constexpr size_t kMaxThreads = 256;
@@ -65,15 +67,22 @@ class ThreadPool {
     std::atomic<bool> is_taken = false;
   };
 
+  struct Dormitory {
+    std::mutex mutex;
+    std::condition_variable wake;
+  };
+
+  [[nodiscard]] bool is_in_forked_child() const;
   void start_workers();
   void stop_workers();
   void run(const Job& job);
   void serve(size_t thread);
-  uint64_t await_job(uint64_t last_job);
+  size_t await_job(size_t last_job);
   void work(size_t thread);
 
-  /// The job's number, and whether it may still be joined.
-  alignas(128) std::atomic<uint64_t> gate_ = 0;
+  /// The job's number, and whether it may still be joined. The number may wrap around. ARMv6 has no
+  /// atomics of 64 bits.
+  alignas(128) std::atomic<size_t> gate_ = 0;
   Job job_{};
   std::vector<Share> shares_;
   std::vector<Seat> seats_;
@@ -81,8 +90,8 @@ class ThreadPool {
   alignas(128) std::atomic<size_t> sleepers_ = 0;
   std::atomic<size_t> started_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  std::unique_ptr<Dormitory> dormitory_ = std::make_unique<Dormitory>();
+  unsigned forks_at_start_;
   std::exception_ptr failure_;
   std::vector<pthread_t> workers_;
 };

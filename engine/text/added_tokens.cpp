@@ -28,6 +28,10 @@ void AddedTokens::add(const std::string& text, AddedToken token) {
   first_bytes_.set(static_cast<uint8_t>(text.front()));
 }
 
+void AddedTokens::make_controls(const std::set<Token>& ids) {
+  for (auto& [text, token] : tokens_) token.is_control |= ids.contains(token.id);
+}
+
 const AddedTokens::Table::value_type* AddedTokens::longest_at_start(std::string_view text) const {
   if (!first_bytes_[static_cast<uint8_t>(text.front())]) return nullptr;
   // The last key that is not above the text is its prefix, or shows how long a prefix can be.
@@ -48,7 +52,7 @@ std::vector<AddedTokens::Piece> AddedTokens::split(const MarkedText& marked) con
   for (size_t position = 0; position < text.size();) {
     const auto* entry = longest_at_start(text.substr(position));
     if (entry == nullptr ||
-        (entry->second.is_special && marked.has_user_text(position, entry->first.size()))) {
+        (entry->second.is_control && marked.has_user_text(position, entry->first.size()))) {
       ++position;
       continue;
     }

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,10 @@ namespace lacuna {
 
 struct AddedToken {
   Token id;
-  bool is_special;  ///< A control token: never found in a user's text, and printed as nothing.
-  bool strips_left;
-  bool strips_right;
-  bool is_single_word;
+  bool is_control = false;  ///< Never found in a user's text.
+  bool strips_left = false;
+  bool strips_right = false;
+  bool is_single_word = false;
 };
 
 /// Finds the tokens that are matched whole, before any merging.
@@ -29,6 +30,7 @@ class AddedTokens {
   };
 
   void add(const std::string& text, AddedToken token);
+  void make_controls(const std::set<Token>& ids);
   /// Takes the leftmost match, and of those the longest.
   [[nodiscard]] std::vector<Piece> split(const MarkedText& marked) const;
 

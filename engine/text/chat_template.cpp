@@ -1,6 +1,8 @@
 #include "engine/text/chat_template.h"
 
-#include "engine/text/jinja/interpreter.h"
+#include "formats/base/ascii.h"
+#include "formats/base/file_kind.h"
+#include "formats/base/json_field.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna {
@@ -9,36 +11,85 @@ namespace {
 using jinja::Value;
 
 constexpr std::string_view kSubject = "the chat template";
+/// Shows where a message ends in the rendered text. Its space shows whether the template trims.
+constexpr std::string_view kEndTag = "LACUNA_END_OF_MESSAGE ";
 
-Value message_value(const ChatMessage& message) {
+Value users_text(std::string_view text) { return MarkedText(repair_utf8(text), true); }
+
+Value message_value(const std::string& role, std::string_view content) {
   // Templates build control tokens from the role, so it cannot be just any text.
-  const std::string& role = message.role;
   if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
     fail(ErrorKind::invalid_argument, "unknown role ", quote(role),
          "; expected system, user, assistant or tool");
   }
-  return Value::Dict{{"role", Value::of(role)},
-                     {"content", MarkedText(repair_utf8(message.content), true)}};
+  return Value::mapping_of({{"role", Value::of(role)}, {"content", users_text(content)}});
+}
+
+Value users_value(const Json& json) {
+  if (const auto* flag = json.get<bool>()) return *flag;
+  if (const auto* integer = json.get<int64_t>()) return *integer;
+  if (const auto* text = json.get<std::string>()) return users_text(*text);
+  if (const auto* items = json.get<Json::Array>()) {
+    Value::List list;
+    for (const Json& item : *items) list.push_back(users_value(item));
+    return list;
+  }
+  if (const auto* members = json.get<Json::Object>()) {
+    Value::Dict dict;
+    for (const auto& [key, member] : *members) assign(dict, users_text(key), users_value(member));
+    return dict;
+  }
+  return json.is_null() ? Value(Value::None{}) : Value(JsonField(json).number());
+}
+
+MarkedText before_end_tag(const MarkedText& rendered) {
+  const std::string_view text = rendered.text();
+  const size_t tag = text.rfind(trimmed(kEndTag));
+  if (tag == std::string::npos) {
+    fail(ErrorKind::invalid_argument,
+         "it leaves out the last message, so that cannot be continued");
+  }
+  const bool is_trimmed = !text.substr(tag).starts_with(kEndTag);
+  return rendered.part(0,
+                       is_trimmed ? text.substr(0, tag).find_last_not_of(kAsciiSpaces) + 1 : tag);
+}
+
+jinja::Node parse(std::string_view source) {
+  refuse_foreign_file(as_bytes(source), "a Jinja template");
+  if (const size_t valid = valid_utf8_prefix(source); valid != source.size()) {
+    fail(ErrorKind::malformed, "it is not UTF-8 (see its byte ", valid, "); save it as UTF-8");
+  }
+  return jinja::parse_template(source);
 }
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(const TextSettings& settings)
-    : body_(about(kSubject, [&] { return jinja::parse_template(settings.chat_template); })),
+ChatTemplate::ChatTemplate(std::string_view source, const NamedTokens& tokens)
+    : body_(about(kSubject, [&] { return parse(source); })),
       constants_{{"tools", Value::None{}}, {"documents", Value::None{}}} {
-  if (!settings.bos_token.empty()) assign(constants_, "bos_token", Value::of(settings.bos_token));
-  if (!settings.eos_token.empty()) assign(constants_, "eos_token", Value::of(settings.eos_token));
+  for (const auto& [name, spelling] : tokens) assign(constants_, name, Value::of(spelling));
 }
 
-MarkedText ChatTemplate::render(std::span<const ChatMessage> messages, bool asks_for_answer) const {
+MarkedText ChatTemplate::render(std::span<const ChatMessage> messages,
+                                const RenderOptions& options) const {
   if (messages.empty()) fail(ErrorKind::invalid_argument, "the conversation has no messages");
+  const bool continues = options.ending == ChatEnding::continued;
   Value::List list;
-  for (const ChatMessage& message : messages) list.push_back(message_value(message));
+  for (const auto& [role, content] : messages) {
+    const bool is_tagged = continues && list.size() + 1 == messages.size();
+    list.push_back(is_tagged ? message_value(role, concat(content, kEndTag))
+                             : message_value(role, content));
+  }
   return about(kSubject, [&] {
-    Value::Dict variables = constants_;
+    Value::Names variables = constants_;
+    assign(variables, "add_generation_prompt", options.ending == ChatEnding::new_answer);
+    for (const auto& [name, value] : options.variables) {
+      if (name == "messages") fail(ErrorKind::invalid_argument, "no variable can replace messages");
+      assign(variables, name, users_value(value));
+    }
     assign(variables, "messages", std::move(list));
-    assign(variables, "add_generation_prompt", asks_for_answer);
-    return jinja::render(body_, std::move(variables));
+    MarkedText text = jinja::render(body_, std::move(variables), options.max_steps);
+    return continues ? before_end_tag(text) : text;
   });
 }
 

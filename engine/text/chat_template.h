@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 
-#include "engine/text/jinja/syntax.h"
+#include "engine/text/jinja/interpreter.h"
+#include "formats/base/json.h"
 
 namespace lacuna {
 
@@ -12,25 +14,33 @@ struct ChatMessage {
   std::string content;
 };
 
-/// What a model's files say about text, beside its tokenizer.json.
-struct TextSettings {
-  std::string chat_template;
-  std::string bos_token;
-  std::string eos_token;
+/// Spellings, by names such as "eos_token".
+using NamedTokens = std::map<std::string, std::string, std::less<>>;
+
+enum class ChatEnding {
+  new_answer,  ///< The assistant's turn is opened.
+  closed,      ///< Nothing follows the last message's own end.
+  continued    ///< The text stops within the last message.
+};
+
+struct RenderOptions {
+  ChatEnding ending = ChatEnding::new_answer;
+  Json::Object variables = {};  ///< For the template. Their strings count as a user's.
+  uint64_t max_steps = jinja::kMaxSteps;
 };
 
 /// Renders conversations as transformers' `apply_chat_template` does.
 class ChatTemplate {
  public:
-  explicit ChatTemplate(const TextSettings& settings);
+  ChatTemplate(std::string_view source, const NamedTokens& tokens);
 
-  /// The messages' contents are marked as a user's. `asks_for_answer` opens the assistant's turn.
+  /// The messages' contents are marked as a user's.
   [[nodiscard]] MarkedText render(std::span<const ChatMessage> messages,
-                                  bool asks_for_answer) const;
+                                  const RenderOptions& options = {}) const;
 
  private:
   jinja::Node body_;
-  jinja::Value::Dict constants_;
+  jinja::Value::Names constants_;
 };
 
 }  // namespace lacuna

@@ -7,35 +7,81 @@
 namespace lacuna {
 namespace {
 
+/// With its role after it, the content of a sample's message.
+constexpr std::string_view kSampleWords = "Words of the ";
+
 Tokenizer read_tokenizer(const TextFiles& files) {
   if (files.tokenizer.empty()) {
+    if (!files.why_no_tokenizer.empty()) fail(ErrorKind::unsupported, files.why_no_tokenizer);
     fail(ErrorKind::io,
          "it has no tokenizer: put the model's tokenizer.json beside it, or pass `tokenizer_path`");
   }
   return about(files.tokenizer_origin, [&] {
     refuse_foreign_file(as_bytes(files.tokenizer), "a tokenizer.json");
-    const Json json = Json::parse(files.tokenizer);
+    Json json = Json::parse(files.tokenizer);
+    files.added_tokens.add_to(json);
     return Tokenizer(JsonField(json));
   });
+}
+
+ChatTemplate read_template(const TextFiles& files) {
+  if (files.chat_template.empty()) {
+    fail(ErrorKind::unsupported,
+         "the model has no chat template, so it can only continue a text; if it is a chat model, "
+         "pass `tokenizer_path` with the folder that has its tokenizer_config.json");
+  }
+  return {files.chat_template, files.named_tokens};
 }
 
 }  // namespace
 
 TextCodec::TextCodec(const TextFiles& files)
     : tokenizer_(read_tokenizer(files)),
-      settings_(files.settings),
-      stop_tokens_(files.stop_tokens) {
-  const auto add_stop_token = [this](std::string_view spelling) {
-    const Token token = tokenizer_.find(spelling);
-    if (token != kNoToken) stop_tokens_.push_back(token);
-  };
-  add_stop_token(settings_.eos_token);
-  if (!stop_tokens_.empty()) return;
-  // A version-1 file often comes with nothing but its tokenizer.json.
-  for (const char* usual :
-       {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>"}) {
-    if (tokenizer_.bytes_of(tokenizer_.find(usual)).empty()) add_stop_token(usual);
+      sampling_defaults_(read_sampling_defaults(JsonField(files.generation_config))) {
+  try {
+    chat_template_.emplace(read_template(files));
+  } catch (const Error&) {
+    why_no_template_ = std::current_exception();
   }
+  // A template spells its markers out, names them, or builds them from a role.
+  std::string markers = chat_template_ ? files.chat_template : "";
+  for (const auto& [name, spelling] : files.named_tokens) markers += ' ' + spelling;
+  markers += sample_chat({"user", "assistant"}) + sample_chat({"system", "user"}) +
+             sample_chat({"user", "assistant", "tool"});
+  tokenizer_.make_controls(markers);
+
+  const auto eos = files.named_tokens.find("eos_token");
+  stop_tokens_ =
+      decide_stop_tokens(files.stop_tokens, tokenizer_,
+                         eos == files.named_tokens.end() ? "" : eos->second, find_turn_end());
+}
+
+/// Empty if the template refuses these roles.
+std::string TextCodec::sample_chat(std::initializer_list<const char*> roles) const {
+  constexpr uint64_t kSampleSteps = 100'000;
+  if (!chat_template_) return "";
+  std::vector<ChatMessage> messages;
+  for (const char* role : roles) messages.push_back({role, concat(kSampleWords, role)});
+  try {
+    return chat_template_->render(messages, {ChatEnding::closed, {}, kSampleSteps}).text();
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+/// The first control token after an answer. Some templates have one only where a next turn begins.
+Token TextCodec::find_turn_end() const {
+  const std::string answer = concat(kSampleWords, "assistant");
+  for (const std::string& chat :
+       {sample_chat({"user", "assistant"}), sample_chat({"user", "assistant", "user"})}) {
+    const size_t start = chat.rfind(answer);
+    if (start == std::string::npos) continue;
+    const std::string rest = chat.substr(start, chat.find(kSampleWords, start + 1) - start);
+    for (const Token token : tokenizer_.encode_bare(MarkedText(rest.substr(answer.size())))) {
+      if (!tokenizer_.control_spelling(token).empty()) return token;
+    }
+  }
+  return kNoToken;
 }
 
 bool TextCodec::is_stop_token(Token token) const {
@@ -43,19 +89,16 @@ bool TextCodec::is_stop_token(Token token) const {
 }
 
 const ChatTemplate& TextCodec::chat_template() const {
-  if (settings_.chat_template.empty()) {
-    fail(ErrorKind::unsupported,
-         "the model has no chat template, so it can only continue a text; if it is a chat model, "
-         "pass `tokenizer_path` with the folder that has its tokenizer_config.json");
-  }
-  const std::lock_guard lock(mutex_);
-  if (!chat_template_) chat_template_ = std::make_unique<const ChatTemplate>(settings_);
+  if (!chat_template_) std::rethrow_exception(why_no_template_);
   return *chat_template_;
 }
 
 std::vector<Token> TextCodec::encode_chat(std::span<const ChatMessage> messages,
-                                          bool asks_for_answer) const {
-  return tokenizer_.encode_bare(chat_template().render(messages, asks_for_answer));
+                                          const RenderOptions& options, size_t context) const {
+  size_t bytes = 0;
+  for (const ChatMessage& message : messages) bytes += message.content.size();
+  tokenizer_.expect_room(bytes, context);
+  return tokenizer_.encode_bare(chat_template().render(messages, options), context);
 }
 
 }  // namespace lacuna

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
+#include <exception>
 
+#include "engine/text/generation_defaults.h"
 #include "engine/text/text_files.h"
-#include "engine/text/tokenizer.h"
 
 namespace lacuna {
 
-/// How a model reads and writes: its tokenizer, chat template and stop tokens.
+/// How a model reads and writes: its tokenizer, chat template, stop tokens and default sampling.
 class TextCodec {
  public:
   /// Throws if there is no tokenizer.
@@ -16,18 +15,23 @@ class TextCodec {
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] bool is_stop_token(Token token) const;
-  /// Parsed at its first use, so that a template that Lacuna lacks spoils only chat.
+  [[nodiscard]] const SamplingDefaults& sampling_defaults() const { return sampling_defaults_; }
+  /// Throws if there is none. A template that Lacuna cannot read spoils only chat.
   [[nodiscard]] const ChatTemplate& chat_template() const;
-  /// The template decides on BOS, as in transformers.
+  /// The template decides on BOS, as in transformers. `context` is as for the tokenizer.
   [[nodiscard]] std::vector<Token> encode_chat(std::span<const ChatMessage> messages,
-                                               bool asks_for_answer) const;
+                                               const RenderOptions& options = {},
+                                               size_t context = 0) const;
 
  private:
+  [[nodiscard]] std::string sample_chat(std::initializer_list<const char*> roles) const;
+  [[nodiscard]] Token find_turn_end() const;
+
   Tokenizer tokenizer_;
-  TextSettings settings_;
+  std::optional<ChatTemplate> chat_template_;
+  std::exception_ptr why_no_template_;
   std::vector<Token> stop_tokens_;
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<const ChatTemplate> chat_template_;
+  SamplingDefaults sampling_defaults_;
 };
 
 }  // namespace lacuna

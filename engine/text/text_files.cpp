@@ -1,7 +1,7 @@
 #include "engine/text/text_files.h"
 
-#include <algorithm>
-
+#include "engine/text/generation_defaults.h"
+#include "engine/text/vocab_merges.h"
 #include "formats/base/text_file.h"
 
 namespace lacuna {
@@ -9,102 +9,129 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void add_stop_tokens(const JsonField& ids, TextFiles& files) {
-  constexpr size_t kMaxStopTokens = 256;
-  if (!ids.present()) return;
-  for (const JsonField& id : ids.is<Json::Array>() ? ids.items(kMaxStopTokens) : std::vector{ids}) {
-    if (id.number() < 0) continue;  // Some configs write -1 for none.
-    const auto token = static_cast<Token>(id.count(0, INT32_MAX));
-    if (std::ranges::count(files.stop_tokens, token) == 0) files.stop_tokens.push_back(token);
-  }
-}
-
-/// A template is a string, or one of a named list; a token is a string, or has a `content`.
-void fill_settings(const JsonField& json, TextSettings& settings) {
-  const auto fill = [](std::string& setting, const JsonField& field) {
-    if (setting.empty()) setting = (field.is<Json::Object>() ? field["content"] : field).string("");
-  };
-  fill(settings.bos_token, json["bos_token"]);
-  fill(settings.eos_token, json["eos_token"]);
-  if (!json["chat_template"].is<Json::Array>()) {
-    return fill(settings.chat_template, json["chat_template"]);
-  }
-  for (const JsonField& entry : json["chat_template"].items()) {
-    if (entry["name"].string() == "default") fill(settings.chat_template, entry["template"]);
-  }
-}
-
-template <class Use>
-void with_json(const fs::path& path, Use use) {
-  if (!is_file(path)) return;
-  const Json json = Json::parse_file(path);
-  about(path.string(), [&] { use(JsonField(json)); });
-}
-
-void read_tokenizer(const fs::path& path, TextFiles& files) {
+void read_tokenizer_file(const fs::path& path, TextFiles& files) {
   files.tokenizer = read_text_file(path);
   files.tokenizer_origin = path.string();
   if (files.tokenizer.empty()) fail(ErrorKind::malformed, path.string(), ": the file is empty");
 }
 
-/// Adds what is still missing.
-void read_folder(const fs::path& folder, TextFiles& files) {
-  if (files.tokenizer.empty() && is_file(folder / "tokenizer.json")) {
-    read_tokenizer(folder / "tokenizer.json", files);
+/// Takes the folder's tokenizer if none has been found yet.
+TokenizerConfig read_tokenizer_and_config(const fs::path& folder, TextFiles& files) {
+  if (!files.tokenizer.empty()) return read_tokenizer_config(folder);
+  TokenizerConfig config;
+  if (is_file(folder / "tokenizer.json")) {
+    read_tokenizer_file(folder / "tokenizer.json", files);
+    config = read_tokenizer_config(folder);
+  } else if (has_vocab_and_merges(folder)) {
+    try {
+      AssembledTokenizer assembled = read_vocab_and_merges(folder);
+      files.tokenizer = assembled.tokenizer.dump();
+      files.tokenizer_origin = concat((folder / "vocab.json").string(), " with merges.txt");
+      config = std::move(assembled.config);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw;
+      files.why_no_tokenizer = error.what();
+    }
+  } else {
+    if (is_file(folder / kSentencePieceFile)) files.why_no_tokenizer = kSentencePieceRefusal;
+    config = read_tokenizer_config(folder);
   }
-  if (files.settings.chat_template.empty() && is_file(folder / "chat_template.jinja")) {
-    files.settings.chat_template = read_text_file(folder / "chat_template.jinja");
-  }
-  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    with_json(folder / name, [&](const JsonField& json) { fill_settings(json, files.settings); });
-  }
-  for (const char* name : {"generation_config.json", "config.json"}) {
-    with_json(folder / name,
-              [&](const JsonField& json) { add_stop_tokens(json["eos_token_id"], files); });
-  }
+  files.added_tokens = std::move(config.added_tokens);
+  return config;
+}
+
+/// Adds what is still missing, and returns the folder's generation config.
+Json read_folder(const fs::path& folder, TextFiles& files) {
+  TokenizerConfig config = read_tokenizer_and_config(folder, files);
+  if (files.chat_template.empty()) files.chat_template = std::move(config.chat_template);
+  files.named_tokens.merge(config.named_tokens);
+
+  Json generation_config;
+  with_json_file(folder / "generation_config.json", [&](const JsonField& json) {
+    add_stop_tokens(json["eos_token_id"], files.stop_tokens);
+    generation_config = json.value();
+  });
+  with_json_file(folder / "config.json", [&](const JsonField& json) {
+    add_listed_stop_tokens(JsonField(generation_config), json, files.stop_tokens);
+  });
+  return generation_config;
 }
 
 void read_archive(const Archive& archive, TextFiles& files) {
-  const JsonField index(archive.index);
-  add_stop_tokens(index["config"]["eos_token_id"], files);
-  if (archive.container != Container::tbm_2) return;
-  fill_settings(index["text"], files.settings);
-  add_stop_tokens(index["text"]["stop_tokens"], files);
+  const JsonField text = JsonField(archive.index)["text"];
+  if (files.chat_template.empty()) files.chat_template = text["chat_template"].string("");
+  files.named_tokens.merge(read_named_tokens(text));
+  add_stop_tokens(text["stop_tokens"], files.stop_tokens);
+  if (text["generation_config"].present()) {
+    files.generation_config = text["generation_config"].object();
+  }
   if (files.tokenizer.empty() && archive.tokenizer) {
+    about("the tokenizer in the model file", [&] { archive.tokenizer->verify(); });
     files.tokenizer = as_text(archive.tokenizer->bytes);
     files.tokenizer_origin = "the tokenizer in the model file";
   }
+}
+
+/// Returns the generation config that lies beside it.
+Json read_named_tokenizer(const fs::path& path, TextFiles& files) {
+  // The other files of a folder belong to its tokenizer.json, not to one of another name.
+  if (!is_folder(path) && (path.filename() != "tokenizer.json" || !is_file(path))) {
+    read_tokenizer_file(path, files);
+  }
+  Json generation_config = read_folder(is_folder(path) ? path : path.parent_path(), files);
+  if (!files.tokenizer.empty()) return generation_config;
+  if (files.why_no_tokenizer.empty()) {
+    fail(ErrorKind::io, path.string(), ": there is no tokenizer.json in this folder");
+  }
+  fail(ErrorKind::unsupported, path.string(), ": ", files.why_no_tokenizer);
 }
 
 }  // namespace
 
 TextFiles read_text_files(const TextPlaces& places) {
   TextFiles files;
-  if (places.tokenizer) {
-    const fs::path path =
-        is_folder(*places.tokenizer) ? *places.tokenizer / "tokenizer.json" : *places.tokenizer;
-    read_tokenizer(path, files);
-    read_folder(path.parent_path(), files);
-  }
+  Json of_tokenizer = places.tokenizer ? read_named_tokenizer(*places.tokenizer, files) : Json();
   if (places.config) {
-    with_json(*places.config,
-              [&](const JsonField& json) { add_stop_tokens(json["eos_token_id"], files); });
+    with_json_file(*places.config, [&](const JsonField& json) {
+      add_stop_tokens(json["eos_token_id"], files.stop_tokens);
+    });
   }
-  if (places.archive != nullptr) read_archive(*places.archive, files);
+  const Archive* archive = places.archive;
+  if (archive != nullptr && archive->container == Container::tbm_2) read_archive(*archive, files);
   // A file with its own tokenizer is whole: what lies beside it may be another model's.
-  const bool is_whole = places.archive != nullptr && places.archive->tokenizer;
-  if (places.folder && !is_whole) read_folder(*places.folder, files);
+  const bool is_whole = archive != nullptr && archive->tokenizer;
+  Json beside = places.folder && !is_whole ? read_folder(*places.folder, files) : Json();
+  if (files.generation_config.is_null()) {
+    files.generation_config = std::move(beside.is_null() ? of_tokenizer : beside);
+  }
+  if (archive != nullptr) {
+    add_listed_stop_tokens(JsonField(files.generation_config), JsonField(archive->index)["config"],
+                           files.stop_tokens);
+  }
   return files;
+}
+
+std::string write_tokenizer(const TextFiles& files) {
+  if (files.tokenizer.empty() || files.added_tokens.empty()) return files.tokenizer;
+  return about(files.tokenizer_origin, [&] {
+    Json tokenizer = Json::parse(files.tokenizer);
+    return files.added_tokens.add_to(tokenizer) ? tokenizer.dump() : files.tokenizer;
+  });
 }
 
 Json write_text_settings(const TextFiles& files) {
   Json json = Json::Object{{"stop_tokens", Json::array_of(files.stop_tokens)}};
-  const auto write = [&json](const char* key, const std::string& value) {
-    if (!value.empty()) json.set(key, value);
-  };
-  write("bos_token", files.settings.bos_token);
-  write("eos_token", files.settings.eos_token);
-  write("chat_template", files.settings.chat_template);
+  Json::Object extra_tokens;
+  for (const auto& [name, spelling] : files.named_tokens) {
+    if (name.ends_with("_token")) {
+      json.set(name, spelling);
+    } else {
+      extra_tokens.emplace_back(name, spelling);
+    }
+  }
+  if (!extra_tokens.empty()) json.set("extra_special_tokens", std::move(extra_tokens));
+  if (!files.chat_template.empty()) json.set("chat_template", files.chat_template);
+  if (!files.generation_config.is_null()) json.set("generation_config", files.generation_config);
   return json;
 }
 

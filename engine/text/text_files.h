@@ -1,22 +1,28 @@
+// Gathers a model's tokenizer, chat template and generation config from wherever they are kept.
 #pragma once
 
-// Gathers a model's tokenizer, chat template and stop tokens from wherever they are kept.
-
-#include <filesystem>
 #include <optional>
-#include <vector>
 
-#include "engine/text/chat_template.h"
+#include "engine/text/tokenizer_config.h"
 #include "engine/token.h"
 #include "formats/archive.h"
 
 namespace lacuna {
 
+constexpr const char* kSentencePieceFile = "tokenizer.model";
+constexpr const char* kSentencePieceRefusal =
+    "its only tokenizer is tokenizer.model, and Lacuna cannot read SentencePiece files; save it as "
+    "tokenizer.json with transformers, or pass `tokenizer_path`";
+
 struct TextFiles {
-  std::string tokenizer;  ///< The text of tokenizer.json; empty if there is none.
-  std::string tokenizer_origin;
-  TextSettings settings;
-  std::vector<Token> stop_tokens;
+  std::string tokenizer = {};  ///< The text of tokenizer.json; empty if there is none.
+  std::string tokenizer_origin = {};
+  ConfiguredTokens added_tokens = {};
+  std::string why_no_tokenizer = {};  ///< If there is one that Lacuna cannot read.
+  std::string chat_template = {};
+  NamedTokens named_tokens = {};
+  std::vector<Token> stop_tokens = {};  ///< Those that the files list by id.
+  Json generation_config = {};
 };
 
 struct TextPlaces {
@@ -27,6 +33,9 @@ struct TextPlaces {
 };
 
 TextFiles read_text_files(const TextPlaces& places);
+
+/// The text of a tokenizer.json that needs no other file.
+std::string write_tokenizer(const TextFiles& files);
 
 /// The `text` member of a version-2 index.
 Json write_text_settings(const TextFiles& files);

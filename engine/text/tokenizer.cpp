@@ -1,16 +1,26 @@
 #include "engine/text/tokenizer.h"
 
+#include <algorithm>
+
 #include "engine/text/steps.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna {
 namespace {
 
+/// A text up to this size is tokenized whole even if it cannot fit, so that the error has its
+/// count.
+constexpr size_t kAlwaysCounted = size_t{256} << 10;
+
 void check_size(size_t bytes) {
   if (bytes > Tokenizer::kMaxTextBytes) {
     fail(ErrorKind::invalid_argument, "the text has ", bytes, " bytes, over the limit of ",
          Tokenizer::kMaxTextBytes);
   }
+}
+
+bool is_ascii_punctuation(char byte) {
+  return std::string_view(R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)").find(byte) != std::string::npos;
 }
 
 }  // namespace
@@ -21,8 +31,10 @@ Tokenizer::Tokenizer(const JsonField& json)
       pre_tokenizer_(json["pre_tokenizer"]),
       decoder_(json["decoder"]) {
   bytes_.reserve(model_.spellings().size());
-  for (const std::string& spelling : model_.spellings())
+  for (const std::string& spelling : model_.spellings()) {
     bytes_.push_back(decoder_.decode(spelling));
+    longest_token_ = std::max(longest_token_, bytes_.back().size());
+  }
   read_added_tokens(json["added_tokens"]);
   read_post_processor(json["post_processor"]);
 }
@@ -38,18 +50,38 @@ void Tokenizer::read_added_tokens(const JsonField& list) {
       bytes_.push_back(content);
     }
     added_ids_[content] = id;
+    longest_token_ = std::max(longest_token_, content.size());
+    const bool is_special = entry["special"].boolean(false);
     const AddedToken token{.id = id,
-                           .is_special = entry["special"].boolean(false),
+                           .is_control = is_special,
                            .strips_left = entry["lstrip"].boolean(false),
                            .strips_right = entry["rstrip"].boolean(false),
                            .is_single_word = entry["single_word"].boolean(false)};
-    if (token.is_special) bytes_[id].clear();
-    if (entry["normalized"].boolean(!token.is_special)) {
+    if (is_special) {
+      bytes_[id].clear();
+      controls_[id] = content;
+    }
+    if (entry["normalized"].boolean(!is_special)) {
       normalized_tokens_.add(normalizer_.apply(content), token);
     } else {
       raw_tokens_.add(content, token);
     }
   }
+}
+
+void Tokenizer::make_controls(const std::string& text) {
+  AddedTokens markers;
+  for (const auto& [content, id] : added_ids_) {
+    if (std::ranges::any_of(content, is_ascii_punctuation)) markers.add(content, {.id = id});
+  }
+  std::set<Token> found;
+  for (const auto& [begin, end, token] : markers.split(MarkedText(text))) {
+    if (token == kNoToken) continue;
+    found.insert(token);
+    controls_[token] = text.substr(begin, end - begin);
+  }
+  raw_tokens_.make_controls(found);
+  normalized_tokens_.make_controls(found);
 }
 
 void Tokenizer::read_post_processor(const JsonField& stage) {
@@ -64,10 +96,13 @@ void Tokenizer::read_post_processor(const JsonField& stage) {
         ++sequences;
         continue;
       }
-      const JsonField ids = step["special_tokens"][part["SpecialToken"]["id"].string()]["ids"];
-      if (!ids.present()) ids.reject("a list of ids");
+      std::vector<Token>& side = sequences == 0 ? before : suffix_;
+      const std::string& name = part["SpecialToken"]["id"].string();
+      const JsonField ids = step["special_tokens"][name]["ids"];
+      if (!ids.present() && find(name) == kNoToken) ids.reject("a list of ids");
+      if (!ids.present()) side.push_back(find(name));
       for (const JsonField& id : ids.items(kMaxParts)) {
-        (sequences == 0 ? before : suffix_).push_back(static_cast<Token>(id.count(0, INT32_MAX)));
+        side.push_back(static_cast<Token>(id.count(0, INT32_MAX)));
       }
     }
     if (sequences != 1) step["single"].reject("exactly one Sequence");
@@ -75,19 +110,32 @@ void Tokenizer::read_post_processor(const JsonField& stage) {
   }
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, Options options) const {
-  check_size(text.size());
-  std::vector<Token> tokens = encode_bare(MarkedText(repair_utf8(text), options.is_from_user));
-  if (options.is_bare) return tokens;
-  tokens.insert(tokens.begin(), prefix_.begin(), prefix_.end());
-  tokens.insert(tokens.end(), suffix_.begin(), suffix_.end());
-  return tokens;
+void Tokenizer::expect_room(size_t bytes, size_t context) const {
+  if (context != 0 && bytes > kAlwaysCounted && bytes / longest_token_ > context) {
+    refuse_long_prompt(concat("at least ", bytes / longest_token_), context);
+  }
+  check_size(bytes);
 }
 
-std::vector<Token> Tokenizer::encode_bare(const MarkedText& text) const {
-  check_size(text.size());
-  std::vector<Token> tokens;
+std::vector<Token> Tokenizer::encode(std::string_view text, Options options) const {
+  expect_room(text.size(), options.context);
+  const MarkedText marked(repair_utf8(text), options.is_from_user);
+  return options.is_bare ? encode_bare(marked, options.context)
+                         : encode_between(prefix_, marked, suffix_, options.context);
+}
+
+std::vector<Token> Tokenizer::encode_bare(const MarkedText& text, size_t context) const {
+  return encode_between({}, text, {}, context);
+}
+
+std::vector<Token> Tokenizer::encode_between(Tokens before, const MarkedText& text, Tokens after,
+                                             size_t context) const {
+  expect_room(text.size(), context);
+  std::vector<Token> tokens(before.begin(), before.end());
   const PreTokenizer::Emit encode_word = [&](std::string_view word) {
+    if (context != 0 && tokens.size() > context && text.size() > kAlwaysCounted) {
+      refuse_long_prompt(concat("at least ", tokens.size()), context);
+    }
     model_.encode(word, tokens);
   };
   for (const AddedTokens::Piece& raw : raw_tokens_.split(text)) {
@@ -105,6 +153,8 @@ std::vector<Token> Tokenizer::encode_bare(const MarkedText& text) const {
       }
     }
   }
+  tokens.insert(tokens.end(), after.begin(), after.end());
+  if (context != 0 && tokens.size() > context) refuse_long_prompt(tokens.size(), context);
   return tokens;
 }
 
@@ -117,6 +167,11 @@ std::string Tokenizer::decode(Tokens tokens) const {
 
 std::string_view Tokenizer::bytes_of(Token token) const {
   return static_cast<size_t>(token) < bytes_.size() ? bytes_[token] : std::string_view();
+}
+
+std::string_view Tokenizer::control_spelling(Token token) const {
+  const auto control = controls_.find(token);
+  return control == controls_.end() ? std::string_view() : control->second;
 }
 
 Token Tokenizer::find(std::string_view spelling) const {

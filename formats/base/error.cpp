@@ -29,13 +29,12 @@ std::string size_text(double bytes) {
   return concat(std::round(bytes * 10) / 10, ' ', kUnits[unit]);
 }
 
-std::string quote(std::string_view text) {
-  constexpr size_t kLongest = 120;
-  std::string shown = repair_utf8(text.substr(0, kLongest));
+std::string quote(std::string_view text, size_t longest) {
+  std::string shown = repair_utf8(text.substr(0, longest));
   for (char& byte : shown) {
     if (static_cast<unsigned char>(byte) < 0x20 || byte == 0x7F) byte = '?';
   }
-  return concat('"', shown, text.size() > kLongest ? "...\"" : "\"");
+  return concat('"', shown, text.size() > longest ? "...\"" : "\"");
 }
 
 std::string system_message(int code) { return std::generic_category().message(code); }

@@ -35,7 +35,7 @@ std::string number_text(float value);
 std::string size_text(double bytes);
 
 /// Text from a file, made safe for a message: quoted, short, without control characters.
-std::string quote(std::string_view text);
+std::string quote(std::string_view text, size_t longest = 120);
 
 /// The message for an `errno` value.
 std::string system_message(int code);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 
 namespace lacuna {
@@ -10,10 +11,7 @@ namespace {
 
 bool is_web_page(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), text.size()));
-  std::string start(text.substr(0, 16));
-  for (char& letter : start) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string start = lower_case(text.substr(0, 16));
   return start.starts_with("<!doctype html") || start.starts_with("<html");
 }
 

@@ -40,25 +40,32 @@ struct ThrowingAllocator : rapid::CrtAllocator {
   }
 };
 
-Json parse_number(std::string_view digits) {
-  int64_t integer = 0;
+template <class Integer>
+bool parse_whole(std::string_view digits, Integer& value) {
   const char* end = digits.data() + digits.size();
-  if (const auto result = std::from_chars(digits.data(), end, integer);
-      result.ec == std::errc() && result.ptr == end) {
-    return integer;
-  }
+  const auto result = std::from_chars(digits.data(), end, value);
+  return result.ec == std::errc() && result.ptr == end;
+}
+
+Json parse_number(std::string_view digits) {
+  if (int64_t integer = 0; parse_whole(digits, integer)) return integer;
+  if (uint64_t integer = 0; parse_whole(digits, integer)) return integer;
+  if (digits == "NaN") return std::nan("");
+  if (digits == "Infinity") return HUGE_VAL;
+  if (digits == "-Infinity") return -HUGE_VAL;
   // A stream, because strtod follows the host's locale and libc++ lacks from_chars for doubles.
   std::istringstream stream{std::string(digits)};
   stream.imbue(std::locale::classic());
   double number = 0;
-  if (!(stream >> number))
-    fail(ErrorKind::malformed, "the number ", quote(digits), " is too large");
+  if (!(stream >> number)) fail(ErrorKind::malformed, "cannot read the number ", quote(digits));
   return number;
 }
 
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON names a handler's methods
 class TreeBuilder : public rapid::BaseReaderHandler<rapid::UTF8<>, TreeBuilder> {
  public:
+  explicit TreeBuilder(size_t max_values) : max_values_(max_values) {}
+
   bool Null() { return add({}); }
   bool Bool(bool value) { return add(value); }
   bool RawNumber(const char* text, size_t size, bool) { return add(parse_number({text, size})); }
@@ -88,9 +95,8 @@ class TreeBuilder : public rapid::BaseReaderHandler<rapid::UTF8<>, TreeBuilder> 
 
  private:
   bool add(Json value) {
-    if (++values_ > Json::kMaxValues) {
-      fail(ErrorKind::unsupported, "the JSON has more than the limit of ", Json::kMaxValues,
-           " values");
+    if (++values_ > max_values_) {
+      fail(ErrorKind::unsupported, "the JSON has more than the limit of ", max_values_, " values");
     }
     pending_.push_back(std::move(value));
     return true;
@@ -111,6 +117,7 @@ class TreeBuilder : public rapid::BaseReaderHandler<rapid::UTF8<>, TreeBuilder> 
   }
 
   std::vector<Json> pending_;  ///< The keys and values of the containers that are still open.
+  size_t max_values_;
   size_t depth_ = 0;
   size_t values_ = 0;
 };
@@ -135,6 +142,8 @@ void write_value(Writer& writer, const Json& value) {
     writer.Bool(*flag);
   } else if (const auto* integer = value.get<int64_t>()) {
     writer.Int64(*integer);
+  } else if (const auto* large = value.get<uint64_t>()) {
+    writer.Uint64(*large);
   } else if (const auto* number = value.get<double>(); number && std::isfinite(*number)) {
     writer.Double(*number);
   } else if (const auto* text = value.get<std::string>()) {
@@ -169,16 +178,17 @@ Json& Json::operator=(const Json& other) = default;
 Json& Json::operator=(Json&& other) noexcept = default;
 Json::~Json() = default;
 
-Json Json::parse(std::string_view text) {
+Json Json::parse(std::string_view text, size_t max_values) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (const size_t valid = valid_utf8_prefix(text); valid < text.size()) {
     fail_to_parse(text, valid, "The text is not UTF-8.");
   }
   rapid::MemoryStream stream(text.data(), text.size());
   rapid::GenericReader<rapid::UTF8<>, rapid::UTF8<>, ThrowingAllocator> reader;
-  TreeBuilder builder;
-  const rapid::ParseResult result =
-      reader.Parse<rapid::kParseIterativeFlag | rapid::kParseNumbersAsStringsFlag>(stream, builder);
+  TreeBuilder builder(max_values);
+  constexpr unsigned kFlags =
+      rapid::kParseIterativeFlag | rapid::kParseNumbersAsStringsFlag | rapid::kParseNanAndInfFlag;
+  const rapid::ParseResult result = reader.Parse<kFlags>(stream, builder);
   if (result.IsError())
     fail_to_parse(text, result.Offset(), rapid::GetParseError_En(result.Code()));
   if (stream.Tell() < text.size()) fail_to_parse(text, stream.Tell(), "A zero byte follows it.");

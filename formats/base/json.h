@@ -23,7 +23,11 @@ class Json {
   Json() = default;
   Json(bool value) : value_(value) {}
   template <std::integral Integer>
-  Json(Integer value) : value_(static_cast<int64_t>(value)) {}
+  Json(Integer value) : value_(static_cast<int64_t>(value)) {
+    if (std::is_unsigned_v<Integer> && std::get<int64_t>(value_) < 0) {
+      value_ = static_cast<uint64_t>(value);
+    }
+  }
   Json(double value) : value_(value) {}
   Json(const char* value) : value_(std::string(value)) {}
   Json(std::string value) : value_(std::move(value)) {}
@@ -43,8 +47,8 @@ class Json {
     return Array(std::begin(items), std::end(items));
   }
 
-  /// Accepts a byte-order mark.
-  static Json parse(std::string_view text);
+  /// Accepts a byte-order mark, and NaN and Infinity as Python writes them.
+  static Json parse(std::string_view text, size_t max_values = kMaxValues);
   static Json parse_file(const std::filesystem::path& path);
 
   /// Doubles read back exactly. JSON has no infinity or NaN, so those become null.
@@ -54,6 +58,7 @@ class Json {
   [[nodiscard]] bool is_null() const { return value_.index() == 0; }
 
   /// The value if it is a T (bool, int64_t, double, std::string, Array, Object), else null.
+  /// Only a whole number that is too large for int64_t is a uint64_t.
   template <class T>
   [[nodiscard]] const T* get() const {
     return std::get_if<T>(&value_);
@@ -66,7 +71,7 @@ class Json {
   void set(std::string_view key, Json value);
 
  private:
-  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
+  std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Array, Object> value_;
 };
 
 }  // namespace lacuna

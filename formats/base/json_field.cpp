@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/base/error.h"
+#include "formats/base/text_file.h"
 
 namespace lacuna {
 namespace {
@@ -12,6 +13,9 @@ std::string describe(const Json* value) {
   if (const auto* text = value->get<std::string>()) return "the string " + quote(*text);
   if (const auto* items = value->get<Json::Array>()) return concat("a list of ", items->size());
   if (value->get<Json::Object>() != nullptr) return "an object";
+  if (const auto* number = value->get<double>(); number != nullptr && !std::isfinite(*number)) {
+    return number_text(*number);
+  }
   return value->dump();
 }
 
@@ -36,6 +40,8 @@ uint64_t JsonField::integer(uint64_t lowest, uint64_t highest) const {
   std::optional<uint64_t> whole;
   if (is<int64_t>() && *value_->get<int64_t>() >= 0) {
     whole = static_cast<uint64_t>(*value_->get<int64_t>());
+  } else if (is<uint64_t>()) {
+    whole = *value_->get<uint64_t>();
   } else if (is<double>()) {
     const double value = *value_->get<double>();
     if (value >= 0 && value <= 0x1p53 && value == std::floor(value)) {
@@ -49,7 +55,17 @@ uint64_t JsonField::integer(uint64_t lowest, uint64_t highest) const {
 }
 
 double JsonField::number() const {
-  return is<int64_t>() ? static_cast<double>(*value_->get<int64_t>()) : require<double>("a number");
+  if (is<int64_t>()) return static_cast<double>(*value_->get<int64_t>());
+  if (is<uint64_t>()) return static_cast<double>(*value_->get<uint64_t>());
+  if (!std::isfinite(require<double>("a number"))) reject("a finite number");
+  return *value_->get<double>();
+}
+
+double JsonField::number(double lowest, double highest) const {
+  if (number() < lowest || number() > highest) {
+    reject(concat("a number from ", lowest, " to ", highest));
+  }
+  return number();
 }
 
 bool JsonField::boolean(bool fallback) const {
@@ -76,9 +92,20 @@ std::vector<JsonField> JsonField::items(size_t max_items) const {
   return fields;
 }
 
+std::vector<JsonField> JsonField::one_or_more(size_t max_items) const {
+  return present() && !is<Json::Array>() ? std::vector{*this} : items(max_items);
+}
+
 void JsonField::reject(std::string_view expected) const {
   fail(ErrorKind::malformed, path_, path_.empty() ? "" : ": ", "expected ", expected, ", found ",
        describe(value_));
+}
+
+void with_json_file(const std::filesystem::path& path,
+                    const std::function<void(const JsonField&)>& use) {
+  if (!is_file(path)) return;
+  const Json json = Json::parse_file(path);
+  about(path.string(), [&] { use(JsonField(json)); });
 }
 
 }  // namespace lacuna

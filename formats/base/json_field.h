@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "formats/base/json.h"
@@ -20,6 +21,8 @@ class JsonField {
   [[nodiscard]] bool is() const {
     return present() && value_->get<T>() != nullptr;
   }
+  /// For a field that is stated.
+  [[nodiscard]] const Json& value() const { return *value_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
   JsonField operator[](std::string_view key) const;
@@ -31,7 +34,9 @@ class JsonField {
   [[nodiscard]] size_t count(size_t lowest, size_t highest) const {
     return static_cast<size_t>(integer(lowest, highest));
   }
+  /// A finite one.
   [[nodiscard]] double number() const;
+  [[nodiscard]] double number(double lowest, double highest) const;
   [[nodiscard]] bool boolean(bool fallback) const;
   [[nodiscard]] const std::string& string() const;
   [[nodiscard]] std::string string(std::string_view fallback) const;
@@ -40,6 +45,8 @@ class JsonField {
 
   /// The items of an array; none if the field is absent.
   [[nodiscard]] std::vector<JsonField> items(size_t max_items = size_t{1} << 20) const;
+  /// The same, but a value that is no array stands for a list of itself.
+  [[nodiscard]] std::vector<JsonField> one_or_more(size_t max_items) const;
 
   /// Throws "`path`: expected `expected`, found ...".
   [[noreturn]] void reject(std::string_view expected) const;
@@ -53,5 +60,9 @@ class JsonField {
   const Json* value_;
   std::string path_;
 };
+
+/// Calls `use` if the file exists. Its errors get the file's name.
+void with_json_file(const std::filesystem::path& path,
+                    const std::function<void(const JsonField&)>& use);
 
 }  // namespace lacuna

@@ -17,6 +17,9 @@ bool name_file(const Descriptor& nameless, const std::filesystem::path& path);
 /// A hint. Streaming through small pages costs a TLB miss every 4 KiB.
 void prefer_huge_pages(void* address, size_t size);
 
+/// For a program, not a library. Else glibc keeps large freed blocks for each thread that had them.
+void return_large_blocks();
+
 struct ArmFeatures {
   bool neon = false;  ///< On 32-bit ARM: NEON with VFPv4.
   bool dot_product = false;
@@ -29,8 +32,11 @@ ArmFeatures arm_features();
 /// ones, within its cgroup's quota.
 size_t useful_threads(const std::filesystem::path& root = "/");
 
-/// The bytes of private memory that this process can still take, by the smallest of free memory,
-/// its cgroup's limit and its ulimits.
+/// The bytes that this process can still keep in memory, mapped files included: the smallest of the
+/// system's free memory and what its cgroups' limits leave.
+std::optional<uint64_t> free_memory(const std::filesystem::path& root = "/");
+
+/// The bytes of private memory that it can still take: its ulimits count too.
 std::optional<uint64_t> available_memory(const std::filesystem::path& root = "/");
 
 }  // namespace lacuna::os

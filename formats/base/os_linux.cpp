@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -36,6 +37,18 @@ std::optional<uint64_t> number_in(std::string_view text, std::string_view label 
   uint64_t number = 0;
   const auto result = std::from_chars(text.data() + start, text.data() + text.size(), number);
   return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+/// For the files of /proc that count in KiB.
+std::optional<uint64_t> bytes_in(std::string_view text, std::string_view label) {
+  const std::optional<uint64_t> kibibytes = number_in(text, label);
+  return kibibytes ? std::optional(*kibibytes << 10) : std::nullopt;
+}
+
+void lower_to_rest(std::optional<uint64_t>& least, std::optional<uint64_t> limit,
+                   std::optional<uint64_t> used) {
+  if (!limit) return;
+  least = std::min(least.value_or(UINT64_MAX), *limit - std::min(*limit, used.value_or(0)));
 }
 
 /// This process's cgroup folders and their parents, whose limits all apply.
@@ -115,6 +128,12 @@ bool name_file(const Descriptor& nameless, const Path& path) {
 
 void prefer_huge_pages(void* address, size_t size) { ::madvise(address, size, MADV_HUGEPAGE); }
 
+void return_large_blocks() {
+#ifdef M_MMAP_THRESHOLD
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
+}
+
 ArmFeatures arm_features() {
 #if defined(__aarch64__)
   const unsigned long flags = ::getauxval(AT_HWCAP);
@@ -137,30 +156,29 @@ size_t useful_threads(const Path& root) {
       std::clamp<uint64_t>(cgroup_cpu_limit(root), 1, static_cast<uint64_t>(big_cores)));
 }
 
-std::optional<uint64_t> available_memory(const Path& root) {
-  std::optional<uint64_t> least;
-  const auto consider = [&least](std::optional<uint64_t> limit, uint64_t used) {
-    if (limit) least = std::min(least.value_or(UINT64_MAX), *limit - std::min(*limit, used));
-  };
-  const auto kibibytes = [](std::optional<uint64_t> count) {
-    return count ? std::optional(*count << 10) : std::nullopt;
-  };
-  consider(kibibytes(number_in(contents(root / "proc/meminfo"), "MemAvailable:")), 0);
-
+std::optional<uint64_t> free_memory(const Path& root) {
+  std::optional<uint64_t> least = bytes_in(contents(root / "proc/meminfo"), "MemAvailable:");
   for (const Path& folder : cgroup_folders(root, "memory")) {
     // Cached files count toward a cgroup's use too, but give way.
     const std::string use = "\n" + contents(folder / "memory.stat");
-    consider(number_in(contents(folder / "memory.max")), number_in(use, "\nanon ").value_or(0));
-    consider(number_in(contents(folder / "memory.limit_in_bytes")),
-             number_in(use, "\ntotal_rss ").value_or(0));
+    // Past memory.high a process is not killed, but slowed to a crawl.
+    for (const auto& [limit, used] : {std::pair("memory.max", "\nanon "),
+                                      {"memory.high", "\nanon "},
+                                      {"memory.limit_in_bytes", "\ntotal_rss "}}) {
+      lower_to_rest(least, number_in(contents(folder / limit)), number_in(use, used));
+    }
   }
+  return least;
+}
 
+std::optional<uint64_t> available_memory(const Path& root) {
+  std::optional<uint64_t> least = free_memory(root);
   const std::string status = contents(root / "proc/self/status");
   for (const auto& [resource, label] :
        {std::pair(RLIMIT_DATA, "VmData:"), {RLIMIT_AS, "VmSize:"}}) {
     rlimit limit{};
     if (::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-      consider(limit.rlim_cur, kibibytes(number_in(status, label)).value_or(0));
+      lower_to_rest(least, limit.rlim_cur, bytes_in(status, label));
     }
   }
   return least;

@@ -15,6 +15,8 @@ bool name_file(const Descriptor& /*nameless*/, const std::filesystem::path& /*pa
 
 void prefer_huge_pages(void* /*address*/, size_t /*size*/) {}
 
+void return_large_blocks() {}
+
 ArmFeatures arm_features() {
   // With no way to ask, trust what the compiler takes for granted on this system.
   ArmFeatures features;
@@ -31,13 +33,18 @@ size_t useful_threads(const std::filesystem::path& /*root*/) {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-std::optional<uint64_t> available_memory(const std::filesystem::path& /*root*/) {
+std::optional<uint64_t> free_memory(const std::filesystem::path& /*root*/) {
   const long pages = ::sysconf(_SC_PHYS_PAGES);
   if (pages <= 0) return std::nullopt;
-  uint64_t bytes = static_cast<uint64_t>(pages) * static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  return static_cast<uint64_t>(pages) * static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+}
+
+std::optional<uint64_t> available_memory(const std::filesystem::path& root) {
+  std::optional<uint64_t> bytes = free_memory(root);
+  if (!bytes) return std::nullopt;
   for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
     rlimit limit{};
-    if (::getrlimit(resource, &limit) == 0) bytes = std::min<uint64_t>(bytes, limit.rlim_cur);
+    if (::getrlimit(resource, &limit) == 0) bytes = std::min<uint64_t>(*bytes, limit.rlim_cur);
   }
   return bytes;
 }

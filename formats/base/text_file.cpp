@@ -78,6 +78,13 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   });
 }
 
+void warn_unless_utf8(std::string_view text, std::string_view origin, const Warn& warn) {
+  const size_t offset = std::min(valid_utf8_prefix(text), text.find('\0'));
+  if (offset == text.size()) return;
+  warn(concat(origin, " is not UTF-8 text (see its byte ", offset,
+              "), so the model gets other characters than were meant; save it as UTF-8"));
+}
+
 std::string with_plain_line_ends(std::string text) {
   size_t size = 0;
   for (size_t i = 0; i < text.size(); ++i) {

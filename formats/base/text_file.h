@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "formats/base/reporter.h"
+
 namespace lacuna {
 
 constexpr size_t kMaxTextFileBytes = size_t{64} << 20;
@@ -15,6 +17,9 @@ std::string decode_text(std::string bytes);
 std::string read_text(int descriptor, size_t max_bytes = kMaxTextFileBytes);
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes = kMaxTextFileBytes);
+
+/// Warns of a user's text that has bytes which no UTF-8 text has. `origin` names it.
+void warn_unless_utf8(std::string_view text, std::string_view origin, const Warn& warn);
 
 /// LF for each CRLF.
 std::string with_plain_line_ends(std::string text);

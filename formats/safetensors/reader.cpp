@@ -1,5 +1,6 @@
 #include "formats/safetensors/reader.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -29,6 +30,21 @@ Bytes find_data(const JsonField& field, Bytes data) {
          data.size(), " bytes; the file is truncated or damaged");
   }
   return slice(data, begin, size);
+}
+
+void refuse_overlaps(const Archive& archive) {
+  std::vector<std::pair<Bytes, std::string_view>> parts;
+  for (const StoredTensor& one : archive.tensors) parts.emplace_back(one.payload.bytes, one.name);
+  for (const ForeignTensor& one : archive.foreign) {
+    if (!one.bytes.empty()) parts.emplace_back(one.bytes, one.name);
+  }
+  std::ranges::sort(parts, {}, [](const auto& part) { return part.first.data(); });
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const auto& [earlier, earlier_name] = parts[i - 1];
+    if (earlier.data() + earlier.size() <= parts[i].first.data()) continue;
+    fail(ErrorKind::malformed, "the data of the tensors ", quote(earlier_name), " and ",
+         quote(parts[i].second), " overlap; the file is damaged");
+  }
 }
 
 void read_entry(const std::string& name, const JsonField& entry, Bytes data, Archive& archive) {
@@ -89,6 +105,7 @@ Archive read_safetensors(Bytes file) {
     about("tensor " + quote(entry.first),
           [&] { read_entry(entry.first, JsonField(entry.second), data, archive); });
   }
+  refuse_overlaps(archive);
   return archive;
 }
 
@@ -97,6 +114,16 @@ Archive read_safetensors_file(const std::filesystem::path& path) {
   Archive archive = about(path.string(), [&] { return read_safetensors(file.bytes()); });
   archive.files.push_back(std::move(file));
   return archive;
+}
+
+bool has_all_shards(const std::filesystem::path& index_path) {
+  try {
+    return std::ranges::all_of(shard_names(index_path), [&](const std::string& name) {
+      return is_file(path_within(index_path.parent_path(), name));
+    });
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::vector<std::string> shard_names(const std::filesystem::path& index_path) {

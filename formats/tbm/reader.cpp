@@ -1,12 +1,12 @@
 #include "formats/tbm/reader.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
 #include "formats/base/text_file.h"
 #include "formats/tbm/blob_header.h"
+#include "formats/tbm/checksums.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
@@ -30,17 +30,6 @@ void expect_within(Bytes blob, std::string_view what, uint64_t offset, uint64_t 
     fail(ErrorKind::malformed, "its ", what, " are out of range: ", size, " bytes at offset ",
          offset, ", but only ", blob.size(), " are left; the file is truncated or damaged");
   }
-}
-
-std::optional<uint64_t> read_checksum(const JsonField& field) {
-  if (!field.present()) return std::nullopt;
-  const std::string& digits = field.string();
-  uint64_t checksum = 0;
-  const char* end = digits.data() + digits.size();
-  if (digits.size() != 16 || std::from_chars(digits.data(), end, checksum, 16).ptr != end) {
-    field.reject("16 hexadecimal digits");
-  }
-  return checksum;
 }
 
 Encoding read_encoding(const BlobHeader& header, const JsonField& entry, int file_version) {
@@ -148,6 +137,22 @@ void read_listed_tensors(Archive& archive, const FindBlob& find_blob) {
   }
 }
 
+/// Each covers the padding before its header too, so that no byte of the file goes unchecked.
+void read_header_checksums(Archive& archive, const uint8_t* start) {
+  const std::vector<JsonField> entries = JsonField(archive.index)["tensors"].items();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Bytes payload = archive.tensors[i].payload.bytes;
+    archive.tensors[i].header = {{std::min(start, payload.data()), payload.data()},
+                                 read_checksum(entries[i]["header_xxh3"])};
+    start = payload.data() + payload.size();
+  }
+}
+
+/// Damage can hide one of the two signs of a file with this checksum, but not both.
+bool claims_index_checksum(const Archive& archive) {
+  return archive.index.find(kIndexChecksumKey) != nullptr || archive.tensors[0].header.checksum;
+}
+
 Bytes find_index(Bytes file) {
   const size_t end = file.size() - std::min<size_t>(file.size(), sizeof(uint32_t));
   const uint32_t length = end == 0 ? 0 : load<uint32_t>(&file[end]);
@@ -188,6 +193,13 @@ Archive read_tbm(Bytes file) {
   Archive archive{Container::tbm_1};
   archive.index = about("the index", [&] { return Json::parse(as_text(index)); });
   read_listed_tensors(archive, from_offset);
+  read_header_checksums(archive, file.data());
+  archive.has_index_checksum = claims_index_checksum(archive);
+  if (archive.has_index_checksum && !has_right_checksum(as_text(index))) {
+    fail(ErrorKind::malformed,
+         "the checksum of its index is wrong: the file is damaged, or was edited; copy or convert "
+         "it again");
+  }
   const JsonField tokenizer = JsonField(archive.index)["tokenizer"];
   if (archive.container == Container::tbm_2 && tokenizer.present()) {
     archive.tokenizer = about("the tokenizer", [&] {

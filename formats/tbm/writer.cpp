@@ -4,21 +4,13 @@
 #include "formats/base/error.h"
 #include "formats/base/rounding.h"
 #include "formats/tbm/blob_header.h"
+#include "formats/tbm/checksums.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
 namespace {
 
 constexpr uint64_t kBlobAlignment = 64;
-
-std::string checksum_text(Bytes bytes) {
-  std::string digits(16, '0');
-  uint64_t checksum = checksum_of(bytes);
-  for (size_t i = digits.size(); i-- > 0; checksum >>= 4) {
-    digits[i] = "0123456789abcdef"[checksum & 0xF];
-  }
-  return digits;
-}
 
 }  // namespace
 
@@ -35,8 +27,7 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
     fail(ErrorKind::invalid_argument, name, ": expected ", sizes.total(), " bytes, found ",
          sections.size());
   }
-  if (version_ > 1)
-    file_.write_zeros(static_cast<size_t>(round_up(size(), kBlobAlignment) - size()));
+  const uint64_t offset = version_ > 1 ? round_up(size(), kBlobAlignment) : size();
 
   const BlobHeader header{.version = is_flat ? 1U : 2U,
                           .pattern = encoding.pattern,
@@ -45,8 +36,10 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
                           .masks_offset = BlobHeader::kBytes + sizes.values + sizes.scales,
                           .precision = static_cast<uint8_t>(encoding.dtype),
                           .layout = static_cast<uint8_t>(encoding.layout)};
+  const std::string padded_header =
+      concat(std::string(static_cast<size_t>(offset - size()), '\0'), as_text(header.bytes()));
   Json entry = Json::Object{{"name", name},
-                            {"offset", size()},
+                            {"offset", offset},
                             {"shape", rows == 1 ? Json::Array{cols} : Json::Array{rows, cols}},
                             {"nm_n", encoding.pattern.n},
                             {"nm_m", encoding.pattern.m},
@@ -60,9 +53,10 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
   if (version_ > 1) {
     entry.set("layout", layout_name(encoding.layout));
     entry.set("xxh3", checksum_text(sections));
+    entry.set("header_xxh3", checksum_text(as_bytes(padded_header)));
   }
   tensors_.push_back(std::move(entry));
-  file_.write(header.bytes());
+  file_.write(as_bytes(padded_header));
   file_.write(sections);
 }
 
@@ -76,7 +70,7 @@ void TbmWriter::finish(Json index) {
   if (version_ > 1) index.set("format_version", version_);
   if (!tokenizer_.is_null()) index.set("tokenizer", tokenizer_);
   index.set("tensors", std::move(tensors_));
-  const std::string text = index.dump();
+  const std::string text = version_ > 1 ? with_own_checksum(index.dump()) : index.dump();
   if (text.size() > kMaxIndexBytes) {
     fail(ErrorKind::unsupported, "the index would have ", text.size(), " bytes, over the limit of ",
          kMaxIndexBytes);

@@ -91,6 +91,20 @@ HWY_FLATTEN void weigh(float* scores, size_t first, size_t end, float unit, cons
   query.weight_sum = hn::GetLane(hn::SumOfLanes(d, sum));
 }
 
+/// Adds what the high bytes of the keys' loud channels give to the scores in [first, end).
+HWY_FLATTEN void add_high_bytes(SegmentShape shape, const uint8_t* segment, const float* query,
+                                size_t first, size_t end, float* scores) {
+  const Floats d;
+  const uint8_t* rows = segment + high_bytes_offset(shape);
+  for (size_t row = 0; row < loud_count(shape); ++row) {
+    const FloatVector factor = hn::Set(d, kHighByteWeight * query[shape.loud_channels[row]]);
+    for (size_t at = first; at < end; at += kLanes) {
+      const FloatVector high = widen<Dtype::int8>(d, rows, row * kSegmentPositions + at);
+      hn::Store(hn::MulAdd(factor, high, hn::Load(d, scores + at)), d, scores + at);
+    }
+  }
+}
+
 template <Dtype kDtype, size_t kQueries>
 void attend_together(SegmentShape shape, const uint8_t* segment, Query* queries) {
   alignas(kCacheLine) float scores[kQueries][kSegmentPositions];
@@ -114,8 +128,12 @@ void attend_together(SegmentShape shape, const uint8_t* segment, Query* queries)
 
   combine<kDtype, kQueries>(vectors, {segment, kSegmentPositions, 0, shape.head_dim}, first_lane,
                             end_lane, weights);
-  for (size_t i = 0; i < kQueries; ++i)
+  for (size_t i = 0; i < kQueries; ++i) {
+    if constexpr (kDtype == Dtype::int8) {
+      add_high_bytes(shape, segment, vectors[i], first_lane, end_lane, scores[i]);
+    }
     weigh(scores[i], first_lane, end_lane, unit, scales, queries[i]);
+  }
   combine<kDtype, kQueries>(weights, {values, padded_dim(shape), first, end}, 0,
                             round_up(shape.head_dim, kLanes), results);
 }

@@ -81,6 +81,10 @@ class Tbm:
         return self.blobs[entry["offset"] :][: masks_offset + entry["num_mask_bytes"]]
 
     def save(self, path):
+        """Without the checksums of the index and the headers, which would catch any edit first."""
+        self.index.pop("index_xxh3", None)
+        for entry in self.index["tensors"]:
+            entry.pop("header_xxh3", None)
         text = json.dumps(self.index).encode()
         Path(path).write_bytes(self.blobs + text + struct.pack("<I", len(text)))
         return path
@@ -111,3 +115,19 @@ def character_tokenizer(size):
     vocabulary = {chr(ord("A") + token): token for token in range(size)}
     model = {"type": "BPE", "vocab": vocabulary, "merges": []}
     return json.dumps({"model": model, "decoder": {"type": "Fuse"}})
+
+
+def tokens_of(model, text):
+    return json.loads(lacuna("tokenize", model, "-p", text).stdout)
+
+
+def saved_and_converted(folder):
+    """What holds for a folder must hold for its conversion, with nothing beside it."""
+    Path("alone").mkdir(exist_ok=True)
+    lacuna("convert", folder, "-o", "alone/model.tbm")
+    return folder, "alone/model.tbm"
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6

@@ -11,6 +11,15 @@ from harness import PROGRAM
 needs_server = pytest.mark.skipif(
     b"without the server" in Path(PROGRAM).read_bytes(), reason="built without the server"
 )
+CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
+QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "temperature": 0}
+# Hours of work on the scalar tier, so a test ends only if the server gives it up.
+ENDLESS = {"prompt": [9] * 200_000, "max_tokens": 1}
+SLOW = ("--isa", "portable", "--context", 200_001, "--threads", 1)
+
+
+def content(reply):
+    return reply["choices"][0]["message"]["content"]
 
 
 class Server:
@@ -19,8 +28,10 @@ class Server:
     def __init__(self, model, *options):
         command = [PROGRAM, "serve", model, "--port", "0", *map(str, options)]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        line = next(line for line in self.process.stderr if line.startswith("Listening"))
-        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", line)[1])
+        self.greeting = ""
+        while "Listening" not in self.greeting:
+            self.greeting += next(self.process.stderr)
+        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", self.greeting)[1])
 
     def __enter__(self):
         return self

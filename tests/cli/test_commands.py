@@ -1,16 +1,18 @@
 import json
 import resource
-import signal
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import DEMO, IS_SANITIZED, PROGRAM, lacuna, logits, refusal
+from parrot import make_parrot
 
 GREEDY = ("-n", 8, "--temperature", 0)
 PROMPT = "And the LORD said unto"
-COMMANDS = "run chat serve pull convert inspect verify tokenize logits eval bench cpu".split()
+COMMANDS = (
+    "run chat serve pull list rm convert inspect verify tokenize logits eval bench cpu".split()
+)
 
 
 def test_run_prints_the_continuation_alone():
@@ -132,40 +134,49 @@ def test_a_context_that_does_not_fit_says_what_would():
     assert "would fit" in refusal("run", DEMO, "-p", "a", "--context", 1_000_000, limits=cap)
 
 
-def test_chat_saves_loads_and_resets():
-    lacuna("chat", DEMO, "--system", "Be", *GREEDY, stdin="Who?\n/save a\n/reset\n/save b\n")
-    lacuna("chat", DEMO, *GREEDY, stdin="/load a\nWhy?\n/save c\n")
-    first, reset, second = (json.loads(Path(name).read_text())["messages"] for name in "abc")
-    assert [message["role"] for message in first] == ["system", "user", "assistant"]
-    assert reset == first[:1]
-    assert second[:4] == [*first, {"role": "user", "content": "Why?"}]
+@pytest.mark.parametrize("way", ["pipe", "file"])
+def test_a_question_takes_a_text_after_it(way):
+    want = lacuna("run", DEMO, "--chat", "-p", "Who?\n\nThe king", *GREEDY)
+    Path("text").write_text("The king\n")
+    words, stdin = (["-f", "text"], "") if way == "file" else ([], "The king\n")
+    got = lacuna("run", DEMO, "Who?", *words, *GREEDY, stdin=stdin)
+    assert (got.stdout, got.stderr.split(" at ")[0]) == (want.stdout, want.stderr.split(" at ")[0])
 
 
-def test_chat_drops_the_oldest_turns_and_says_so():
-    turns = "".join(f"Who is the king of the land {i}?\n" for i in range(9))
-    result = lacuna("chat", DEMO, "--system", "Be", "-c", 96, *GREEDY, stdin=turns + "/save a\n")
-    messages = json.loads(Path("a").read_text())["messages"]
-    assert "dropped the oldest" in result.stderr
-    assert [message["role"] for message in messages[:2]] == ["system", "user"]
-    assert messages[-2]["content"].endswith("8?")
+def test_a_prompt_takes_a_file_but_leaves_stdin_with_a_warning():
+    want = lacuna("run", DEMO, "-p", f"So\n\n{PROMPT}", *GREEDY)
+    assert "standard input" not in want.stderr
+    Path("text").write_text(PROMPT)
+    with open("text") as stdin:
+        words = [PROGRAM, "run", DEMO, "-p", "So", "-f", "text", *map(str, GREEDY)]
+        got = subprocess.run(words, stdin=stdin, capture_output=True, text=True, check=True)
+        assert stdin.read() == PROMPT
+    assert got.stdout == want.stdout
+    assert 'lacuna run MODEL "question"' in got.stderr
 
 
-def test_chat_outlives_mistakes():
-    Path("notes").write_text("mine")
-    mistakes = "/load missing\n/save notes\n" + "a " * 400 + "\nWho?\n"
-    result = lacuna("chat", DEMO, *GREEDY, stdin=mistakes)
-    assert result.stderr.count("lacuna: ") == 3
-    assert result.stdout.strip()
-    assert Path("notes").read_text() == "mine"
+def test_an_empty_continuation_of_a_chat_model_gets_a_hint():
+    folder = make_parrot()
+    result = lacuna("run", folder, "-p", "Well?")
+    assert result.stdout == "\n"
+    assert "--chat" in result.stderr
+    (folder / "chat_template.jinja").unlink()
+    assert "--chat" not in lacuna("run", folder, "-p", "Well?").stderr
+    assert "with -p" in refusal("run", folder, "Well?")
 
 
-def test_ctrl_c_does_not_end_the_chat():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([PROGRAM, "chat", DEMO, "--isa", "portable"], **pipes) as chat:
-        chat.stdin.write(b"Who?\n")
-        chat.stdin.flush()
-        chat.stdout.read(1)
-        chat.send_signal(signal.SIGINT)
-        chat.communicate(b"\n/save a\n")
-    assert chat.returncode == 0
-    assert len(json.loads(Path("a").read_text())["messages"]) == 2
+def test_a_prompt_that_is_not_utf8_gets_a_warning():
+    Path("prompt").write_bytes("Café".encode("latin-1"))
+    assert "prompt is not UTF-8" in lacuna("run", DEMO, "-f", "prompt", *GREEDY).stderr
+
+
+@pytest.mark.parametrize("words", [[], ["--chat"], ["Well?"]])
+def test_a_huge_prompt_is_refused_in_little_memory(words):
+    Path("huge").write_text("ab " * 20_000_000)
+    cap = {resource.RLIMIT_DATA: 200_000_000}
+    assert "context" in refusal("run", DEMO, *words, "-f", "huge", "--threads", 1, limits=cap)
+
+
+def test_a_typo_gets_a_suggestion():
+    assert 'did you mean "serve"' in refusal("sevre", DEMO, status=2)
+    assert f'did you mean "{DEMO}"' in refusal("run", DEMO.with_name("dmeo.tbm"), "Who?")

@@ -263,3 +263,10 @@ def test_the_bitmask_form_of_compressed_tensors(folder):
     tensors[f"{name}.bitmask"] = ("U8", [32, 5], b"\x37" * 160)
     write_safetensors(folder / "model.safetensors", tensors)
     assert "does not have 2 bits" in refusal("convert", folder, "-o", "out.tbm")
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer fits under no cap")
+def test_more_calibration_than_fits_is_refused_before_any_is_written():
+    words = ("convert", DEMO, "-o", "out.tbm", "--sparsity", "2:4", "--calibration-tokens", 1 << 22)
+    assert "lower --calibration-tokens" in refusal(*words, limits={resource.RLIMIT_DATA: 1 << 30})
+    assert not list(Path().iterdir())

@@ -1,13 +1,14 @@
 """Every kind of damage exits 1, in little memory, and names its cause."""
 
 import json
+import random
 import resource
 import shutil
 import struct
 from pathlib import Path
 
 import pytest
-from harness import DEMO, FAMILIES, Tbm, lacuna, refusal
+from harness import DEMO, FAMILIES, Tbm, character_tokenizer, lacuna, refusal
 
 NAME = "model.layers.1.mlp.up_proj.weight"
 HUGE = 2**64 - 8
@@ -143,3 +144,32 @@ def test_verify_finds_a_flipped_bit():
     tbm.blobs[tbm.index["tokenizer"]["offset"] + 50] ^= 1
     message = refusal("verify", tbm.save("bad.tbm"))
     assert all(part in message for part in (NAME, "tokenizer", "checksum"))
+
+
+def test_an_edit_of_the_index_is_seen():
+    lacuna("convert", FAMILIES / "llama2", "-o", "model.tbm")
+    data = Path("model.tbm").read_bytes()
+    Path("bad.tbm").write_bytes(data.replace(b'"rope_theta":1', b'"rope_theta":2'))
+    assert "checksum of its index" in refuse("bad.tbm")
+
+
+@pytest.mark.parametrize("recipe", [(), ("--dtype", "int4", "--sparsity", "2:4")])
+def test_verify_finds_any_flipped_byte(folder, recipe):
+    (folder / "tokenizer.json").write_text(character_tokenizer(48))
+    lacuna("convert", folder, "-o", "model.tbm", "--method", "magnitude", *recipe)
+    assert "OK" in lacuna("verify", "model.tbm").stdout
+    data, tbm = Path("model.tbm").read_bytes(), Tbm("model.tbm")
+    source = random.Random(12)
+    header = tbm.entry(NAME)["offset"]
+    places = [
+        *source.sample(range(len(tbm.blobs)), 40),
+        *source.sample(range(header - 8, header + 64), 20),
+        *source.sample(range(header + 4096, header + 4096 + 256), 10),
+        *source.sample(range(len(tbm.blobs), len(data)), 60),
+        *range(len(data) - 38, len(data)),
+    ]
+    for place in places:
+        damaged = bytearray(data)
+        damaged[place] ^= source.choice([1, 2, 32, 255])
+        Path("bad.tbm").write_bytes(damaged)
+        assert "bad.tbm" in refusal("verify", "bad.tbm"), place

@@ -1,148 +1,223 @@
-"""`lacuna pull` against a hub of the test's own, on loopback."""
+"""Downloads, against a hub of the test's own."""
 
-import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import itertools
+import json
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
-from harness import PROGRAM, Tbm, character_tokenizer, edit_json, lacuna, refusal
-
-pytestmark = pytest.mark.skipif(
-    b"without the hub" in Path(PROGRAM).read_bytes(), reason="built without the hub"
+from harness import PROGRAM, edit_json, lacuna, read_safetensors, refusal, write_safetensors
+from mock_hub import (
+    DOWNLOAD,
+    NAME,
+    WEIGHTS,
+    Hub,
+    cut,
+    files_in,
+    flipped,
+    hash_of,
+    needs_hub,
+    page,
+    pulled,
+    status,
 )
-WEIGHTS = "model.safetensors"
+
+pytestmark = needs_hub
+SHARDS = ["one.safetensors", "two.safetensors"]
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        hub = self.server
-        name = urlsplit(self.path).path.rsplit("/", 1)[1]
-        hub.requests.append((name, self.headers))
-        fault = hub.faults.pop(0) if name == WEIGHTS and hub.faults else None
-        if isinstance(fault, int) or not (hub.folder / name).exists():
-            self.send_error(fault or 404)
-            return
-        data = (hub.folder / name).read_bytes()
-        if fault == "page":
-            data = b"<html>Sign in</html>"
-        if fault == "changed":
-            hub.version = '"2"'
-        resumes = "Range" in self.headers and self.headers["If-Range"] == hub.version
-        start = int(self.headers["Range"][6:-1]) if resumes else 0
-        self.send_response(302 if isinstance(fault, tuple) else 206 if resumes else 200)
-        if isinstance(fault, tuple):
-            self.send_header("Location", f"http://127.0.0.1:{fault[1]}/{name}")
-        if resumes:
-            self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
-        self.send_header("ETag", hub.version)
-        self.send_header("Content-Length", str(len(data) - start))
-        self.end_headers()
-        self.wfile.write(data[start : start + 5000] if fault == "cut" else data[start:])
-
-    def log_message(self, *_):
-        pass
+def shard(folder):
+    tensors = list(read_safetensors(folder / WEIGHTS).items())
+    places = {}
+    for index, name in enumerate(SHARDS):
+        write_safetensors(folder / name, dict(tensors[index::2]))
+        places |= {tensor: name for tensor, _ in tensors[index::2]}
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
 
 
-@pytest.fixture
-def start_hub(folder):
-    servers = []
-
-    def start():
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.folder, server.requests, server.faults, server.version = folder, [], [], '"1"'
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+def test_retries_and_resumes(hub, parrot):
+    hub.faults[WEIGHTS] = [status(503), cut, cut]
+    assert pulled() == files_in(parrot)
+    assert hub.requests[-1].headers["Range"] == "bytes=10000-"
 
 
-@pytest.fixture
-def hub(start_hub, folder, monkeypatch):
-    (folder / "tokenizer.json").write_text(character_tokenizer(48))
-    server = start_hub()
-    monkeypatch.delenv("HF_HUB_OFFLINE")
-    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    return server
-
-
-def pulled_weights():
-    return (Path(lacuna("pull", "owner/model").stdout.strip()) / WEIGHTS).read_bytes()
-
-
-def test_a_name_is_fetched_and_converted_once(hub):
-    words = ("run", "owner/model", "-p", "AB", "-n", 3, "--seed", 1)
-    first = lacuna(*words).stdout
+def test_a_failed_download_is_continued_by_the_next_command(hub, parrot):
+    hub.faults[WEIGHTS] = [cut] + 3 * [status(500)]
+    assert "HTTP status 500" in refusal("pull", NAME)
+    part = DOWNLOAD / f"{WEIGHTS}.part"
+    assert part.stat().st_size == 5000
+    part.write_bytes(part.read_bytes()[:-100] + bytes(100 * [7]))
     hub.requests.clear()
-    assert lacuna(*words).stdout == first
-    assert hub.requests == []
-    converted = Tbm("cache/lacuna/models/owner/model/int8.tbm")
-    assert converted.entry("lm_head.weight")["dtype"] == "int8"
+    assert pulled() == files_in(parrot)
+    ranges = [one.headers["Range"] for one in hub.requests if one.file == WEIGHTS]
+    assert ranges == ["bytes=5000-", None]
 
 
-def test_retries_and_resumes(hub, folder):
-    hub.faults = [503, "cut", "cut"]
-    assert pulled_weights() == (folder / WEIGHTS).read_bytes()
-    assert hub.requests[-1][1]["Range"] == "bytes=10000-"
+@pytest.mark.parametrize("file", [WEIGHTS, "config.json", "tokenizer.json", "chat_template.jinja"])
+@pytest.mark.parametrize("fault", [flipped, cut, page, status(404)])
+def test_a_passing_fault_ends_in_the_right_model(hub, parrot, file, fault):
+    hub.faults[file] = [fault]
+    assert pulled() == files_in(parrot)
 
 
-def test_a_file_that_changed_starts_again(hub, folder):
-    hub.faults = ["cut", "changed"]
-    assert pulled_weights() == (folder / WEIGHTS).read_bytes()
+@pytest.mark.parametrize(
+    ("file", "fault", "cause"),
+    [
+        (WEIGHTS, flipped, "hash"),
+        (WEIGHTS, page, "HTML"),
+        (WEIGHTS, status(404), "404"),
+        ("config.json", flipped, "damaged"),
+        ("chat_template.jinja", flipped, "hash"),
+        ("chat_template.jinja", page, "HTML"),
+        ("tokenizer.json", status(404), "404"),
+        ("tokenizer.json", status(429, {"Retry-After": 9000}), "wait 9000 s"),
+    ],
+)
+def test_a_lasting_fault_is_named_and_leaves_nothing_to_clean(hub, parrot, file, fault, cause):
+    hub.faults[file] = 9 * [fault]
+    message = refusal("run", NAME, "Well?")
+    assert file in message and cause in message
+    assert (WEIGHTS in hub.downloads()) == (file == WEIGHTS)
+    hub.faults.clear()
+    assert lacuna("run", NAME, "Well?").stdout == "OK\n"
+    assert pulled() == files_in(parrot)
 
 
-def test_a_failed_download_is_continued_by_the_next_command(hub, folder):
-    hub.faults = ["cut", 500, 500, 500]
-    assert "HTTP status 500" in refusal("pull", "owner/model")
-    assert pulled_weights() == (folder / WEIGHTS).read_bytes()
-    assert hub.requests[-1][1]["Range"] == "bytes=5000-"
+def test_the_hash_is_that_of_the_hub_and_the_token_stays_there(hub, parrot, monkeypatch):
+    def redirect(reply):
+        reply.status = 302
+        reply.headers["X-Linked-Etag"] = reply.headers.pop("ETag")
+        reply.headers["Location"] = f"{storage.url}/main/{WEIGHTS}"
+
+    with Hub(parrot) as storage:
+        storage.on_each = lambda reply: setattr(reply, "headers", {"ETag": hash_of("", b"its own")})
+        hub.faults[WEIGHTS], storage.faults[WEIGHTS] = 2 * [redirect], [flipped]
+        monkeypatch.setenv("HF_TOKEN", "secret")
+        assert pulled() == files_in(parrot)
+    assert {one.headers["Authorization"] for one in hub.requests} == {"Bearer secret"}
+    assert [one.headers["Authorization"] for one in storage.requests] == [None, None]
 
 
-def test_an_error_page_is_not_cached(hub, folder):
-    hub.faults = ["page"]
-    assert "HTML" in refusal("pull", "owner/model")
-    assert pulled_weights() == (folder / WEIGHTS).read_bytes()
+def test_a_mirror_that_states_no_hash_gets_a_warning(hub, parrot):
+    hub.on_each = lambda reply: reply.headers.clear()
+    assert "states no hash" in lacuna("pull", NAME).stderr
+    assert pulled() == files_in(parrot)
 
 
-def test_the_token_goes_to_the_hub_alone(hub, start_hub, monkeypatch):
-    storage = start_hub()
-    hub.faults = [("redirect", storage.server_port)]
-    monkeypatch.setenv("HF_TOKEN", "secret")
-    pulled_weights()
-    assert hub.requests[0][1]["Authorization"] == "Bearer secret"
-    assert "Authorization" not in storage.requests[0][1]
+@pytest.mark.parametrize("knows_commits", [True, False])
+def test_a_commit_between_two_shards(hub, parrot, knows_commits):
+    shard(parrot)
+    (parrot / WEIGHTS).unlink()
+    hub.publish(parrot)
+    old = files_in(parrot)
+    for name in SHARDS:
+        (parrot / name).write_bytes(old[name][:-1] + b"\1")
+    hub.knows_commits = knows_commits
+    hub.faults[SHARDS[0]] = [lambda reply: hub.publish(parrot)]
+    assert pulled() == (old if knows_commits else files_in(parrot))
 
 
-def test_a_proxy_is_used(hub, start_hub, monkeypatch):
-    proxy = start_hub()
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
-    for name in ("no_proxy", "NO_PROXY"):
-        monkeypatch.delenv(name, raising=False)
-    pulled_weights()
+def test_a_commit_between_two_commands(hub, parrot):
+    hub.faults[WEIGHTS] = [cut, status(403)]
+    refusal("pull", NAME)
+    (parrot / WEIGHTS).write_bytes((parrot / WEIGHTS).read_bytes()[:-1] + b"\1")
+    (parrot / "generation_config.json").unlink()
+    edit_json(parrot / "config.json", rope_theta=5)
+    hub.publish(parrot)
+    assert pulled() == files_in(parrot)
+
+
+def test_the_single_file_outranks_an_index(hub, parrot):
+    want = files_in(parrot)
+    shard(parrot)
+    hub.publish(parrot)
+    assert "single file counts" in lacuna("pull", NAME).stderr
+    assert pulled() == want
+
+
+def test_a_kill_at_any_request(hub, parrot):
+    def kill_in_time(reply):
+        if len(hub.requests) == count:
+            cut(reply)
+            reply.afterwards = process.kill
+
+    for count in itertools.count(1):  # noqa: B007
+        hub.requests.clear()
+        hub.on_each = kill_in_time
+        process = subprocess.Popen([PROGRAM, "pull", NAME], stdout=subprocess.DEVNULL)
+        if process.wait() == 0:
+            break
+        hub.on_each = lambda reply: None
+        assert pulled() == files_in(parrot)
+        lacuna("rm", NAME)
+    assert count > len(files_in(parrot))
+
+
+def test_a_kill_at_any_time_after_the_last_request(hub, parrot):
+    def kill_later(reply):
+        reply.afterwards = lambda: (time.sleep(delay), process.kill())
+
+    for delay in [0.0003 * 1.4**step for step in range(14)]:  # noqa: B007
+        hub.faults[WEIGHTS] = [kill_later]
+        process = subprocess.Popen([PROGRAM, "pull", f"{NAME}:int8"], stdout=subprocess.DEVNULL)
+        process.wait()
+        assert lacuna("run", NAME, "Well?").stdout == "OK\n"
+        assert pulled() == files_in(parrot)
+        lacuna("rm", NAME)
+
+
+def test_processes_that_fetch_one_model_share_the_work(hub, parrot):
+    hub.on_each = lambda reply: time.sleep(0.02)
+    names = [NAME, NAME, f"{NAME}:int4", f"{NAME}:exact"]
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert set(pool.map(lambda name: lacuna("run", name, "Well?").stdout, names)) == {"OK\n"}
+    assert sorted(hub.downloads()) == sorted(files_in(parrot))
+
+
+@pytest.mark.parametrize("header", [{"Retry-After": 1}, {"RateLimit": '"resolvers";r=0;t=1'}])
+def test_waits_as_the_hub_asks(hub, parrot, header):
+    hub.faults[WEIGHTS] = [status(429, header)]
+    assert "Waiting for 1 s" in lacuna("pull", NAME).stderr
+    assert pulled() == files_in(parrot)
+
+
+def test_a_proxy_is_used(hub, parrot, monkeypatch):
+    with Hub(parrot) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        pulled()
     assert proxy.requests
     assert not hub.requests
 
 
-def test_hugging_faces_cache_is_reused(hub, folder):
-    model = Path("cache/huggingface/hub/models--owner--model")
-    shutil.copytree(folder, model / "snapshots/abc")
-    (model / "refs").mkdir()
-    (model / "refs/main").write_text("abc")
-    assert lacuna("pull", "owner/model").stdout.endswith("snapshots/abc\n")
-    assert hub.requests == []
+def test_the_variables_of_huggingface_hub(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "yes")
+    assert "HF_HUB_OFFLINE" in refusal("pull", NAME)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "False")
+    Path("key").write_bytes(b"secret\r\n")
+    monkeypatch.setenv("HF_TOKEN_PATH", "key")
+    pulled()
+    assert hub.requests[0].headers["Authorization"] == "Bearer secret"
 
 
-def test_refusals(hub, folder):
-    hub.faults = [401]
-    assert "HF_TOKEN" in refusal("pull", "owner/model")
+def test_refusals(hub, parrot, monkeypatch):
+    hub.faults[WEIGHTS] = [status(401), status(403, {"X-Error-Message": "Accept the licence"})]
+    assert "set HF_TOKEN" in refusal("pull", NAME)
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    message = refusal("pull", NAME)
+    assert "Accept the licence" in message and "set HF_TOKEN" not in message
     assert "not a hub name" in refusal("pull", "../model")
-    edit_json(folder / "config.json", model_type="mamba")
-    hub.requests.clear()
-    assert "mamba" in refusal("pull", "owner/other")
-    assert [name for name, _ in hub.requests] == ["config.json"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [("config.json", '{"model_type": "mamba"}', "mamba"), ("adapter_config.json", "{}", "LoRA")],
+)
+def test_what_would_not_run_is_refused_before_the_weights(hub, parrot, file, text, cause):
+    (parrot / file).write_text(text)
+    hub.publish(parrot)
+    assert cause in refusal("pull", NAME)
+    assert hub.downloads() == ["config.json"]

@@ -1,30 +1,14 @@
 import contextlib
 import json
 import resource
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from harness import DEMO, IS_SANITIZED, Tbm, lacuna, logits, refusal
-from serving import Server, needs_server
+from serving import CHAT, ENDLESS, QUESTION, SLOW, TEXT, Server, content, needs_server
 
 pytestmark = needs_server
-CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
-QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "temperature": 0}
-# Hours of work on the scalar tier, so a test ends only if the server gives it up.
-ENDLESS = {"prompt": [9] * 200_000, "max_tokens": 1}
-SLOW = ("--isa", "portable", "--context", 200_001, "--threads", 1)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with Server(DEMO) as running:
-        yield running
-
-
-def content(reply):
-    return reply["choices"][0]["message"]["content"]
 
 
 def test_models_and_health(server):
@@ -166,13 +150,6 @@ def test_many_choices_leave_room_for_others():
             assert server.ask(TEXT, {"prompt": "a", "max_tokens": 1})[0] == 200
 
 
-def test_a_whole_reply_has_a_bounded_number_of_logprobs(server):
-    request = QUESTION | {"n": 128, "logprobs": True, "top_logprobs": 20}
-    status, reply = server.ask(CHAT, request)
-    assert (status, reply["error"]["param"]) == (400, "n")
-    assert server.ask(CHAT, request | {"max_tokens": 1})[0] == 200
-
-
 def test_conversations_stay_cached_around_a_short_request():
     def cached(text):
         messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}]
@@ -205,18 +182,6 @@ def test_origins_and_keys():
         assert reply.status == 200
         assert reply.headers["Access-Control-Allow-Origin"] == "https://app.example"
         assert "in use" in refusal("serve", DEMO, "--port", server.port)
-
-
-def test_the_queue_is_bounded_and_clients_that_leave_free_it():
-    with Server(DEMO, *SLOW, "--parallel", 2, "--max-queue", 1) as server:
-        # The headers of a stream come once it has its place.
-        clients = [server.send(TEXT, ENDLESS | {"stream": True}).getresponse() for _ in range(3)]
-        assert server.ask(TEXT, {"prompt": "a"})[0] == 429
-        for client in clients:
-            client.close()
-        while (status := server.ask(TEXT, {"prompt": "a"})[0]) == 429:
-            time.sleep(0.05)
-        assert status == 200
 
 
 def test_sigterm_ends_an_answer_with_an_error():

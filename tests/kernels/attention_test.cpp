@@ -49,6 +49,20 @@ TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
 
 class AnyAttending : public Attending {};
 
+TEST_P(AnyAttending, KeepsLoudChannelsFromDrowningTheOthers) {
+  constexpr size_t kDim = 20;
+  constexpr std::array<uint16_t, 4> kLoud{3, 13, 0, 10};
+  std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
+  // The first numbers are the queries too.
+  for (size_t at = 1; at < kSegmentPositions; ++at) numbers[2 * at * kDim + 13] += 40;
+  for (size_t i = 0; i < 2 * kDim; ++i) numbers[i] /= 40;
+  const SegmentShape shape{CacheType::int8, kDim, kLoud.data()};
+  const std::vector<float> results = attend(kernels(), shape, numbers, 7);
+  EXPECT_LT(relative_error(results, attend(reference(), shape, numbers, 7)), 1e-4);
+  EXPECT_LT(relative_error(results, attend(reference(), {CacheType::fp16, kDim}, numbers, 7)),
+            0.01);
+}
+
 TEST_P(AnyAttending, SurvivesNumbersBeyondFp16) {
   const SegmentShape shape{CacheType::fp16, 16};
   const std::vector<float> results =

@@ -35,6 +35,10 @@ CONSTRUCTS = [
     "{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='role') | join(',') }}",
     "{{ ' a b '.split() }} {{ 'a,b'.split(',', 1) }} {{ 'xxa'.lstrip('x') }} {{ 'ab'.title() }}",
     "{{ 1 is number }} {{ 'a' is string }} {{ {} is mapping }} {{ x is not defined }}",
+    "{{ none | selectattr('a') | list }} {{ none | map('upper') | list }} {{ x | reject | list }}",
+    "{{ {1: 'a', '1': 'b'}[1] }} {{ {0: 'x'} }} {{ 2 in {2: 0} }} {{ {1: 2} | tojson }}",
+    "{{ 'a\\nb\\n\\nc' | indent(2) }} {{ 'a\\nb' | indent(1, true) }} {{ -3 | abs }}",
+    "{{ 6 is divisibleby 3 }} {{ [1] | count }} {{ 'ab'.removeprefix('a') }} {{ '12' | int }}",
 ]
 
 

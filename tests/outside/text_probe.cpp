@@ -1,5 +1,5 @@
 // Many texts in one process, for the comparisons in this folder. The input is a JSON list on stdin.
-//   text-probe encode TOKENIZER.json   for each text, its ids and their decoding
+//   text-probe encode TOKENIZER        for each text, its ids and their decoding
 //   text-probe render TEMPLATE         the conversation of [role, content] pairs
 #include <unistd.h>
 
@@ -25,7 +25,8 @@ void render(const char* source, const JsonField& turns) {
   for (const JsonField& turn : turns.items()) {
     messages.push_back({turn.items().at(0).string(), turn.items().at(1).string()});
   }
-  print(ChatTemplate({source, "<s>", "</s>"}).render(messages, true).text());
+  print(
+      ChatTemplate(source, {{"bos_token", "<s>"}, {"eos_token", "</s>"}}).render(messages).text());
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ TEST(Releases, EveryFileStillGivesItsLogits) {
 
 TEST(Releases, AVersion2FileStillHasItsTextCodec) {
   const LoadedModel model(open_source(fixture("v2-bf16-2of4.tbm")), {}, std::nullopt);
-  EXPECT_THAT(model.codec().encode_chat(std::vector<ChatMessage>{{"user", "B"}}, true),
+  EXPECT_THAT(model.codec().encode_chat(std::vector<ChatMessage>{{"user", "B"}}),
               ElementsAre(0, 1));
   EXPECT_TRUE(model.codec().is_stop_token(2));
 }
@@ -47,23 +47,36 @@ TEST(Releases, ASavedSessionStillRestores) {
 
 TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {
   const Model model(source_path("tests/fixtures/families/mistral"));
-  for (const auto& [name, cache_type, count] :
-       {std::tuple("v1-window.session", LACUNA_CACHE_FP16, 400),
-        {"v2-window.session", LACUNA_CACHE_FP16, 400},
-        {"v1-int8.session", LACUNA_CACHE_INT8, 20}}) {
+  for (const char* name : {"v1-window.session", "v2-window.session"}) {
     SessionOptions options;
     options.context = 1024;
-    options.cache_type = cache_type;
     Session restored(model, options);
     Session computed(model, options);
     restored.restore(read_bytes(fixture(name)));
-    for (int i = 0; i < count; ++i) computed.feed({i * i % 47});
-    for (const int kept : {count, count / 2, 3}) {
+    for (int i = 0; i < 400; ++i) computed.feed({i * i % 47});
+    for (const int kept : {400, 200, 3}) {
       restored.rewind(kept);
       computed.rewind(kept);
       EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << kept;
     }
   }
+}
+
+/// Today's keys have more bits, so the reference is what the first release computed.
+TEST(Releases, ASavedInt8SessionStillRestoresWithEveryNumber) {
+  SessionOptions options;
+  options.cache_type = LACUNA_CACHE_INT8;
+  Session session(Model(source_path("tests/fixtures/families/mistral")), options);
+  const std::string stored = read_bytes(fixture("v1-int8.session"));
+  session.restore(stored);
+  const std::string again = session.save();
+  constexpr size_t kCacheStart = 24 + 20 * sizeof(Token);
+  constexpr size_t kSegment = high_bytes_offset({CacheType::int8, 8});
+  for (size_t at = kCacheStart; at + kSegment < stored.size(); at += kSegment) {
+    EXPECT_NE(again.find(stored.substr(at, kSegment)), std::string::npos) << at;
+  }
+  const std::vector<float> expected = read_npy(fixture("v1-int8.npy"));
+  EXPECT_LT(relative_error({session.logits(), 48}, std::span(expected).last(48)), 0.003);
 }
 
 }  // namespace

@@ -120,9 +120,10 @@ std::vector<float> logits_of(const fs::path& model, Tokens tokens, const Instanc
 
 ModelSpec small_spec(const Json::Object& changes) {
   Json config = Json::Object{
-      {"hidden_size", 80},        {"intermediate_size", 172},       {"num_hidden_layers", 2},
-      {"num_attention_heads", 6}, {"num_key_value_heads", 2},       {"head_dim", 20},
-      {"vocab_size", 100},        {"max_position_embeddings", 512}, {"rms_norm_eps", 1e-5}};
+      {"model_type", "llama"},  {"hidden_size", 80},        {"intermediate_size", 172},
+      {"num_hidden_layers", 2}, {"num_attention_heads", 6}, {"num_key_value_heads", 2},
+      {"head_dim", 20},         {"vocab_size", 100},        {"max_position_embeddings", 512},
+      {"rms_norm_eps", 1e-5}};
   for (const auto& [key, value] : changes) config.set(key, value);
   return read_spec(JsonField(config));
 }

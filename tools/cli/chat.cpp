@@ -2,17 +2,21 @@
 #include <atomic>
 #include <csignal>
 
+#include "formats/base/ascii.h"
+#include "formats/base/text_file.h"
 #include "tools/cli/conversation.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/line_reader.h"
 #include "tools/cli/speed_line.h"
+#include "tools/cli/suggestion.h"
 
 namespace lacuna {
 namespace {
 
 constexpr const char* kHelp =
     "/reset forgets the conversation, /save FILE and /load FILE keep it, /exit or Ctrl-D ends.\n"
-    "Ctrl-C stops an answer. A \\ at the end of a line continues the message.";
+    "Ctrl-C stops an answer. A \\ at the end of a line continues the message, and // sends a "
+    "/word.";
 
 std::atomic<bool> is_interrupted = false;
 
@@ -25,7 +29,7 @@ void catch_interrupts(int flags) {
   is_interrupted = false;
 }
 
-std::optional<std::string> read_message(const LineReader& read_line) {
+std::optional<std::string> read_lines(const LineReader& read_line) {
   catch_interrupts(0);
   std::optional<std::string> message = read_line();
   while (message && message->ends_with('\\')) {
@@ -35,9 +39,11 @@ std::optional<std::string> read_message(const LineReader& read_line) {
   return is_interrupted ? "" : message;
 }
 
-std::string trimmed(const std::string& text) {
-  const size_t start = std::min(text.find_first_not_of(" \t\n"), text.size());
-  return text.substr(start, text.find_last_not_of(" \t\n") + 1 - start);
+/// A slash and letters. So a path, or a model's own /no_think, is a message.
+bool looks_like_command(std::string_view word) {
+  const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
+  return word.starts_with('/') &&
+         (word == "/?" || std::ranges::all_of(lower_case(word.substr(1)), is_letter));
 }
 
 /// As a shell would read it: in quotes, or under ~.
@@ -54,62 +60,82 @@ class Chat {
   explicit Chat(const RunArguments& arguments)
       : model_(open_model(arguments.model)),
         session_(model_, session_options(arguments.model)),
-        options_(arguments.generation) {
+        options_(generate_options(model_, arguments.sampling)) {
     // A model that cannot chat should say so before the user types.
     std::ignore = model_.render_chat({{"user", "Hello"}});
-    if (arguments.system) conversation_.messages.push_back({"system", *arguments.system});
+    if (arguments.system) conversation_.add({"system", *arguments.system});
+    options_.is_answer = 1;
     options_.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
     options_.is_cancelled = [] { return is_interrupted.load(); };
   }
 
   /// False if the user wants to leave.
   bool respond(const std::string& line) {
-    const std::string command = trimmed(line);
-    const std::string word = command.substr(0, command.find(' '));
-    const std::string file = file_name(trimmed(command.substr(word.size())));
-    if (command.empty()) return true;
-    if (word == "/exit" || word == "/quit" || word == "/bye") return false;
-    if (word == "/reset") {
-      conversation_.reset();
-      note("The conversation starts anew.");
-    } else if (word == "/save" && !file.empty()) {
-      conversation_.save(file);
-      note(concat("Saved to ", file, '.'));
-    } else if (word == "/load" && !file.empty()) {
-      conversation_ = Conversation::load(file);
-      note(concat("Loaded ", conversation_.messages.size(), " messages."));
-    } else if (word.rfind('/') == 0 && file.empty()) {
-      note(kHelp);
-    } else {
-      answer(line);
+    const std::string_view text = trimmed(line);
+    const std::string word(text.substr(0, text.find_first_of(kAsciiSpaces)));
+    if (text.empty()) return true;
+    if (looks_like_command(word) && text.find('\n') == std::string::npos) {
+      return obey(lower_case(word), trimmed(text.substr(word.size())), line);
     }
+    const bool is_escaped = word.size() > 2 && word[0] == '/' && looks_like_command(word.substr(1));
+    answer(is_escaped ? std::string(text.substr(1)) : line);
     return true;
   }
 
  private:
+  bool obey(const std::string& command, std::string_view argument, const std::string& line) {
+    const bool leaves = command == "/exit" || command == "/quit" || command == "/bye";
+    const bool helps = command == "/help" || command == "/?" || command == "/";
+    if (command == "/save" || command == "/load") {
+      use_file(command, file_name(std::string(argument)));
+    } else if (!leaves && !helps && command != "/reset") {
+      note(concat("Unknown command ", quote(command),
+                  did_you_mean(command, {"/exit", "/help", "/load", "/quit", "/reset", "/save"}),
+                  "\n", kHelp));
+    } else if (!argument.empty()) {
+      answer(line);  // These take no argument, so "/exit strategy?" is a question.
+    } else if (helps) {
+      note(kHelp);
+    } else if (!leaves) {
+      conversation_.reset();
+      note("The conversation starts anew.");
+    }
+    return !leaves || !argument.empty();
+  }
+
+  void use_file(const std::string& command, const std::string& file) {
+    if (file.empty()) return note(concat("Name a file: ", command, " FILE"));
+    if (command == "/save") {
+      conversation_.save(file);
+      return note(concat("Saved ", conversation_.size(), " messages to ", file, '.'));
+    }
+    conversation_ = Conversation::load(file);
+    note(concat("Loaded ", conversation_.size(), " messages."));
+  }
+
   void answer(const std::string& question) {
-    Conversation next = conversation_;
-    next.messages.push_back({"user", question});
+    warn_unless_utf8(question, "the message", warn);
     const size_t context = session_.info().context;
     const size_t for_answer =
         std::min<size_t>(context / 4, static_cast<size_t>(options_.max_tokens));
-    size_t dropped = 0;
-    if (model_.tokenize_chat(next.messages).size() > context - for_answer) {
-      // Each cut makes the session read the rest again, so cut deep.
-      dropped = next.fit(model_, context / 2);
-    }
-    if (dropped != 0 && model_.tokenize_chat(next.messages).size() <= context) {
+    // Each cut makes the session read the rest again, so cut deep.
+    const Conversation::View view =
+        conversation_.view(model_, question, context - for_answer, context / 2);
+    ChatOptions within_context;
+    within_context.context = context;
+    const std::vector<lacuna_token> prompt = model_.tokenize_chat(view.messages, within_context);
+    if (const size_t turns = view.newly_hidden_turns; turns != 0) {
       note(concat("[the context is full: dropped the oldest ",
-                  dropped == 1 ? "turn" : concat(dropped, " turns"), ']'));
+                  turns == 1 ? "turn" : concat(turns, " turns"), " from it; /save keeps all]"));
     }
     catch_interrupts(SA_RESTART);
-    const Answer answer = session_.chat(next.messages, options_);
+    const Answer answer = session_.generate(prompt, options_);
     print("\n");
     if (answer.finish == LACUNA_FINISH_CANCELLED && answer.text.empty()) return;
     if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) note("[the answer filled the context]");
+    if (answer.finish == LACUNA_FINISH_LENGTH) note("[the answer reached its limit; see -n]");
     note(speed_line(answer, session_));
-    next.messages.push_back({"assistant", answer.text});
-    conversation_ = std::move(next);
+    conversation_.add_turn(view, answer.text);
   }
 
   Model model_;
@@ -124,7 +150,7 @@ void chat(const RunArguments& arguments) {
   Chat chat(arguments);
   const LineReader read_line = make_line_reader();
   note(kHelp);
-  while (const std::optional<std::string> line = read_message(read_line)) {
+  while (const std::optional<std::string> line = read_lines(read_line)) {
     try {
       if (!chat.respond(*line)) return;
     } catch (const std::runtime_error& error) {

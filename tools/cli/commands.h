@@ -29,10 +29,21 @@ struct TextArguments {
   OptionalText file;
 };
 
+/// What is unset is left to the model's defaults.
+struct SamplingArguments {
+  std::optional<int32_t> max_tokens, top_k;
+  std::optional<float> temperature, top_p, min_p, repetition_penalty;
+  uint64_t seed = LACUNA_RANDOM_SEED;
+  std::vector<std::string> stop_strings;
+  bool forbids_speculation = false;
+};
+
 struct RunArguments {
   ModelArguments model;
+  OptionalText question;
   TextArguments text;
-  GenerateOptions generation;
+  SamplingArguments sampling;
+  bool gives_advice = true;  ///< On the flags of `lacuna run`, which tb-run lacks.
   bool is_chat = false;
   OptionalText system;
 };
@@ -43,9 +54,14 @@ void chat(const RunArguments& arguments);
 struct ServeArguments {
   ModelArguments model;
   ServerOptions server;
+  OptionalText api_key;
   size_t parallel = 0;  ///< 0: the library's choice.
 };
 void serve(const ServeArguments& arguments);
+
+void pull_model(const std::string& name);
+void list_models(bool as_json);
+void remove_models(const std::vector<std::string>& names);
 
 void inspect(const ModelArguments& model, bool as_json);
 void verify(const ModelArguments& model);

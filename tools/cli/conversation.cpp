@@ -3,32 +3,86 @@
 #include <algorithm>
 
 #include "formats/base/error.h"
-#include "formats/base/json_field.h"
 #include "formats/base/output_file.h"
 #include "formats/base/text_file.h"
-#include "formats/base/utf8.h"
+#include "tools/messages.h"
 
 namespace lacuna {
 namespace {
 
-std::vector<Message>::iterator first_turn(std::vector<Message>& messages) {
-  return std::ranges::find_if(messages, [](const Message& one) { return one.role != "system"; });
+bool is_within(const Model& model, const std::vector<Message>& messages, size_t tokens) {
+  ChatOptions options;
+  options.context = std::max<size_t>(tokens, 1);
+  try {
+    std::ignore = model.tokenize_chat(messages, options);
+    return true;
+  } catch (const Exception& error) {
+    if (error.status() != LACUNA_CONTEXT_FULL) throw;
+    return false;
+  }
+}
+
+/// The largest count up to `most` that is `good`, or 0. It tries none over twice the result.
+template <class Good>
+size_t most_that_are(const Good& good, size_t most) {
+  size_t low = 0;
+  size_t high = 1;
+  for (; high <= most && good(high); high *= 2) low = high;
+  for (high = std::min(high, most + 1); high - low > 1;) {
+    const size_t middle = low + (high - low) / 2;
+    (good(middle) ? low : high) = middle;
+  }
+  return low;
 }
 
 }  // namespace
 
-void Conversation::reset() { messages.erase(first_turn(messages), messages.end()); }
+size_t Conversation::first_turn() const {
+  const auto is_turn = [](const Message& message) { return message.role != "system"; };
+  return static_cast<size_t>(std::ranges::find_if(messages_, is_turn) - messages_.begin());
+}
 
-size_t Conversation::fit(const Model& model, size_t room) {
-  size_t dropped = 0;
-  for (; model.tokenize_chat(messages).size() > room; ++dropped) {
-    const auto oldest = first_turn(messages);
-    if (oldest == messages.end()) break;
-    const auto next = std::ranges::find(oldest + 1, messages.end(), "user", &Message::role);
-    if (next == messages.end()) break;
-    messages.erase(oldest, next);
+void Conversation::add(const Message& message) {
+  messages_.push_back(message);
+  saved_forms_.emplace_back(Json::Object{{"role", message.role}, {"content", message.content}});
+}
+
+void Conversation::reset() {
+  messages_.resize(first_turn());
+  saved_forms_.resize(messages_.size());
+  first_shown_ = 0;
+}
+
+Conversation::View Conversation::view(const Model& model, const std::string& question, size_t limit,
+                                      size_t target) const {
+  const size_t system_end = first_turn();
+  const size_t oldest = std::max(first_shown_, system_end);
+  std::vector<size_t> starts{size()};  // Of the last 0, 1, 2 and so on turns.
+  for (size_t index = size(); index-- > oldest;) {
+    if (messages_[index].role == "user" || index == oldest) starts.push_back(index);
   }
-  return dropped;
+  const auto with_turns = [&](size_t count) {
+    const auto at = [this](size_t index) {
+      return messages_.begin() + static_cast<ptrdiff_t>(index);
+    };
+    std::vector<Message> shown(messages_.begin(), at(system_end));
+    shown.insert(shown.end(), at(starts[count]), messages_.end());
+    shown.push_back({"user", question});
+    return shown;
+  };
+  const size_t all = starts.size() - 1;
+  const auto most_turns_in = [&](size_t tokens) {
+    return most_that_are([&](size_t count) { return is_within(model, with_turns(count), tokens); },
+                         all);
+  };
+  const size_t kept = most_turns_in(limit) == all ? all : most_turns_in(target);
+  return {with_turns(kept), starts[kept], all - kept};
+}
+
+void Conversation::add_turn(const View& view, const std::string& answer) {
+  first_shown_ = view.first_shown;
+  add(view.messages.back());
+  add({"assistant", answer});
 }
 
 void Conversation::save(const std::string& path) const {
@@ -36,31 +90,27 @@ void Conversation::save(const std::string& path) const {
   if (is_file(path) && std::filesystem::file_size(path, missing) != 0) {
     about("not overwriting a file that is no conversation", [&] { load(path); });
   }
-  Json::Array list;
-  for (const auto& [role, content] : messages) {
-    list.emplace_back(Json::Object{{"role", role}, {"content", repair_utf8(content)}});
-  }
+  Json document = document_;
+  document.set("messages", saved_forms_);
   OutputFile file(path);
-  file.write(as_bytes(Json(Json::Object{{"messages", list}}).dump_indented() + '\n'));
+  file.write(as_bytes(document.dump_indented() + '\n'));
   file.commit();
 }
 
 Conversation Conversation::load(const std::string& path) {
-  const Json json = Json::parse_file(path);
-  return about(path, [&] {
-    const JsonField root(json);
+  Conversation conversation;
+  conversation.document_ = Json::parse_file(path);
+  about(path, [&] {
+    const JsonField root(conversation.document_);
     const JsonField list = root.is<Json::Array>() ? root : root["messages"];
     if (!list.present()) list.reject("a list of messages");
-    Conversation conversation;
     for (const JsonField& message : list.items()) {
-      const std::string& role = message["role"].string();
-      if (role != "system" && role != "user" && role != "assistant") {
-        message["role"].reject("system, user or assistant");
-      }
-      conversation.messages.push_back({role, message["content"].string()});
+      conversation.messages_.push_back(read_message(message));
     }
-    return conversation;
+    conversation.saved_forms_ = list.array();
   });
+  conversation.document_.set("messages", Json());
+  return conversation;
 }
 
 }  // namespace lacuna

@@ -5,21 +5,42 @@
 
 #include <lacuna/lacuna.hpp>
 
+#include "formats/base/json.h"
+
 namespace lacuna {
 
-/// The messages of a chat: perhaps a system prompt, then the turns.
-struct Conversation {
-  std::vector<Message> messages;
-
-  /// Keeps the system prompt.
-  void reset();
-  /// Drops the oldest turns until the prompt has at most `room` tokens, or only its last turn.
-  /// Returns how many went.
-  size_t fit(const Model& model, size_t room);
-
+/// The whole transcript of a chat: perhaps a system prompt, then the turns. When the context is
+/// full, the model is shown only the latest turns.
+class Conversation {
+ public:
+  static Conversation load(const std::string& path);
   /// As OpenAI's list of messages. Replaces no file but an earlier conversation.
   void save(const std::string& path) const;
-  static Conversation load(const std::string& path);
+
+  [[nodiscard]] size_t size() const { return messages_.size(); }
+  void add(const Message& message);
+  /// Keeps the system prompt.
+  void reset();
+
+  /// What the model is shown for a new question.
+  struct View {
+    std::vector<Message> messages;
+    size_t first_shown;
+    size_t newly_hidden_turns;
+  };
+  /// If that would be over `limit` tokens, it hides turns until at most `target` are left.
+  [[nodiscard]] View view(const Model& model, const std::string& question, size_t limit,
+                          size_t target) const;
+  /// Adds the view's question and its answer. What the view hid stays hidden.
+  void add_turn(const View& view, const std::string& answer);
+
+ private:
+  [[nodiscard]] size_t first_turn() const;
+
+  std::vector<Message> messages_;
+  Json::Array saved_forms_;  ///< Of each message, with the keys that Lacuna does not use.
+  Json document_;            ///< What else a loaded file had.
+  size_t first_shown_ = 0;
 };
 
 }  // namespace lacuna

@@ -3,6 +3,7 @@
 #include "engine/compress/calibration/calibrate.h"
 #include "engine/compress/convert.h"
 #include "formats/base/error.h"
+#include "formats/base/text_file.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
 
@@ -66,7 +67,8 @@ void check_recipe(const Recipe& recipe) {
 void convert(const ConvertArguments& arguments) {
   const Recipe& recipe = arguments.recipe;
   std::vector<std::filesystem::path> paths;
-  for (const std::string& source : arguments.sources) paths.push_back(find_source(source));
+  for (const std::string& source : arguments.sources)
+    paths.push_back(find_source(source, arguments.model.threads));
   std::vector<std::filesystem::path> inputs = paths;
   for (const OptionalText& path : {arguments.model.tokenizer, arguments.model.config}) {
     if (path) inputs.emplace_back(*path);
@@ -83,6 +85,7 @@ void convert(const ConvertArguments& arguments) {
     if (!text.tokenizer.empty() && error.kind() != ErrorKind::unsupported) throw;
     warn(concat("the result will not run on text: ", error.what()));
   }
+  warn_unless_utf8(text.chat_template, "the chat template", warn);
   warn_of_stored_zeros(model.spec(), recipe);
   if (recipe.calibration) {
     const std::optional<Scores> scores =

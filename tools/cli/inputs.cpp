@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
-#include "engine/compress/convert.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/engine_options.h"
-#include "tools/hub/hub.h"
+#include "tools/cli/bus_error.h"
+#include "tools/cli/suggestion.h"
+#include "tools/cli/terminal.h"
+#include "tools/hub/cache.h"
+#include "tools/hub/conversions.h"
 
 namespace lacuna {
 namespace {
@@ -20,26 +22,48 @@ bool means_hub(const std::string& name) {
          path.extension() != ".tb" && path.extension() != ".safetensors";
 }
 
+std::string suggest_for_path(const fs::path& path) {
+  constexpr size_t kMostNeighbours = 10'000;
+  std::vector<std::string> neighbours;
+  std::error_code error;
+  for (fs::directory_iterator entry(path.has_parent_path() ? path.parent_path() : ".", error), end;
+       !error && entry != end && neighbours.size() < kMostNeighbours; entry.increment(error)) {
+    neighbours.push_back((path.parent_path() / entry->path().filename()).string());
+  }
+  const std::string neighbour = did_you_mean(path.string(), neighbours);
+  return !neighbour.empty() ? neighbour
+                            : suggest_model(path.string(), HubSettings::from_environment());
+}
+
+fs::path find_path(const std::string& name, std::string_view usual_type, const HubNeeds& needs) {
+  fs::path path = name;
+  if (means_hub(name)) {
+    HubName hub_name = parse_hub_name(name);
+    if (hub_name.type.empty()) hub_name.type = usual_type;
+    path = find_hub_model(hub_name, HubSettings::from_environment(), needs);
+  } else if (std::error_code error; !fs::exists(path, error) && !error) {
+    fail(ErrorKind::io, name, ": ", system_message(ENOENT),
+         suggest_for_path(path.has_filename() ? path : path.parent_path()));
+  }
+  explain_bus_errors(path.string());
+  return path;
+}
+
 const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
 
 }  // namespace
 
-fs::path find_source(const std::string& name) {
-  return means_hub(name) ? pull(name, HubSettings::from_environment()) : fs::path(name);
+fs::path find_model(const ModelArguments& arguments, Use use) {
+  return find_path(arguments.name, kUsualType,
+                   {.tokenizer = use == Use::text && !arguments.tokenizer,
+                    .full_check = use == Use::verification,
+                    .threads = static_cast<size_t>(arguments.threads)});
 }
 
-fs::path find_model(const ModelArguments& arguments) {
-  const std::string& name = arguments.name;
-  if (!means_hub(name)) return name;
-  fs::path path = HubSettings::from_environment().cache / "models" / name / "int8.tbm";
-  if (is_file(path)) return path;
-  note(concat("Fetching ", name, " and converting it to int8, once"));
-  const Checkpoint checkpoint = load_checkpoint(open_source(find_source(name)), {.warn = warn});
-  fs::create_directories(path.parent_path());
-  ThreadPool pool(static_cast<size_t>(arguments.threads));
-  write_model(checkpoint, text_files_of(checkpoint.source, {}), {.dtype = Dtype::int8}, path, pool,
-              terminal_reporter());
-  return path;
+fs::path find_source(const std::string& name, int threads) {
+  return find_path(
+      name, kExactType,
+      {.tokenizer = false, .full_check = true, .threads = static_cast<size_t>(threads)});
 }
 
 Model open_model(const ModelArguments& arguments) {
@@ -47,7 +71,7 @@ Model open_model(const ModelArguments& arguments) {
   options.tokenizer_path = or_null(arguments.tokenizer);
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
-  return Model(find_model(arguments).string(), options);
+  return Model(find_model(arguments, Use::text).string(), options);
 }
 
 SessionOptions session_options(const ModelArguments& arguments) {
@@ -59,11 +83,30 @@ SessionOptions session_options(const ModelArguments& arguments) {
   return options;
 }
 
-std::string read_exact_text(const TextArguments& arguments) {
-  if (arguments.prompt) return *arguments.prompt;
-  if (arguments.file && *arguments.file != "-") return read_text_file(*arguments.file);
-  if (::isatty(STDIN_FILENO) == 1) note("Type the text, and end it with Ctrl-D on a new line.");
-  return about("standard input", [] { return read_text(STDIN_FILENO); });
+GenerateOptions generate_options(const Model& model, const SamplingArguments& flags) {
+  GenerateOptions options = model.generate_options();
+  options.max_tokens = flags.max_tokens.value_or(options.max_tokens);
+  options.temperature = flags.temperature.value_or(options.temperature);
+  options.top_k = flags.top_k.value_or(options.top_k);
+  options.top_p = flags.top_p.value_or(options.top_p);
+  options.min_p = flags.min_p.value_or(options.min_p);
+  options.repetition_penalty = flags.repetition_penalty.value_or(options.repetition_penalty);
+  options.seed = flags.seed;
+  options.speculate = flags.forbids_speculation ? 0 : 1;
+  if (!flags.stop_strings.empty()) options.stop_strings = flags.stop_strings;
+  return options;
+}
+
+std::string read_users_file(const std::string& path) {
+  const bool is_stdin = path == "-";
+  const std::string origin = is_stdin ? "standard input" : path;
+  if (is_stdin && ::isatty(STDIN_FILENO) == 1) {
+    note("Type the text, and end it with Ctrl-D on a new line.");
+  }
+  std::string text =
+      is_stdin ? about(origin, [] { return read_text(STDIN_FILENO); }) : read_text_file(path);
+  warn_unless_utf8(text, origin, warn);
+  return text;
 }
 
 }  // namespace lacuna

@@ -1,4 +1,4 @@
-// From the command line's words to models and texts.
+// From the command line's words to models, options and texts.
 #pragma once
 
 #include <filesystem>
@@ -7,16 +7,25 @@
 
 namespace lacuna {
 
-/// A path; for a hub name, its downloaded folder.
-std::filesystem::path find_source(const std::string& name);
-/// A path; for a hub name, its int8 conversion, which is made once.
-std::filesystem::path find_model(const ModelArguments& arguments);
+/// What a command wants of a model that it names on the hub.
+enum class Use {
+  text,         ///< It must have a tokenizer, unless --tokenizer names one.
+  weights,      ///< It need not.
+  verification  ///< Nor here, and all that the cache has of it is checked anew.
+};
+
+/// A path; for a hub name, its type's file or else its int8 conversion, which are made once.
+std::filesystem::path find_model(const ModelArguments& arguments, Use use);
+/// The same, but a hub name without a type means its download.
+std::filesystem::path find_source(const std::string& name, int threads);
 
 Model open_model(const ModelArguments& arguments);
 /// They point into `arguments`.
 SessionOptions session_options(const ModelArguments& arguments);
+/// The flags outrank the model's defaults.
+GenerateOptions generate_options(const Model& model, const SamplingArguments& flags);
 
-/// With its line ends as they are.
-std::string read_exact_text(const TextArguments& arguments);
+/// "-" is stdin. Line ends stay as they are. Warns of a text that is not UTF-8.
+std::string read_users_file(const std::string& path);
 
 }  // namespace lacuna

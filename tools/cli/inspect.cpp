@@ -87,14 +87,6 @@ Json describe(const Source& source, const ModelArguments& arguments) {
   return json;
 }
 
-/// A name from a file must not steer the terminal.
-std::string cell(std::string text, size_t width) {
-  std::ranges::replace_if(
-      text, [](char c) { return c < ' ' || c > '~'; }, '?');
-  text.resize(std::max(text.size() + 1, width), ' ');
-  return text;
-}
-
 std::string tensor_table(const JsonField& tensors) {
   std::string table = concat(cell("tensor", 50), cell("shape", 14), cell("type", 6),
                              cell("pattern", 9), cell("layout", 9), "bits\n");
@@ -138,7 +130,7 @@ std::string summary(const Json& description) {
 }  // namespace
 
 void inspect(const ModelArguments& model, bool as_json) {
-  const Json json = describe(open_source(find_model(model)), model);
+  const Json json = describe(open_source(find_model(model, Use::weights)), model);
   print(as_json ? json.dump_indented() + '\n'
                 : concat(tensor_table(JsonField(json)["tensors"]), '\n', summary(json)));
   if (const Json* problem = json.find("problem")) {

@@ -9,15 +9,16 @@
 #include "formats/weights/encoding.h"
 #include "kernels/tiers.h"
 #include "tools/cli/convert.h"
+#include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
-#include "tools/hub/hub.h"
 
 namespace lacuna {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
-constexpr const char* kModelHelp = "A .tbm file, a model's folder, or a hub name (owner/name)";
+constexpr const char* kModelHelp =
+    "A .tbm file, a model's folder, or a hub name: owner/name[:TYPE]";
 
 /// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
 template <class T>
@@ -116,24 +117,21 @@ class Command {
     return name;
   }
 
-  void prompt(TextArguments& input) const {
-    text("-f,--file", "FILE", input.file, "Read the text from a file [stdin]")
-        ->excludes(text("-p,--prompt", "TEXT", input.prompt, "The text"));
-  }
-
-  void sampling(GenerateOptions& options) const {
-    number("-n,--max-tokens", options.max_tokens, -1, INT32_MAX, "The most tokens to write [all]");
-    number("--temperature", options.temperature, -1000, 1000, "0 is greedy [0.8]");
-    number("--top-k", options.top_k, 0, INT32_MAX, "Pick among the best N; 0 is off [40]");
-    number("--top-p", options.top_p, 0, 1, "Pick within this much probability; 1 is off [0.95]");
-    number("--min-p", options.min_p, 0, 1, "Skip tokens below this part of the best [0.05]");
-    number("--repetition-penalty", options.repetition_penalty, 0.01F, 100, "1 is off [1]");
-    number("--seed", options.seed, 0, UINT64_MAX - 1, "Makes the answer repeatable [random]");
-    app_.add_option("--stop", options.stop_strings, "End before this text; may be repeated")
+  void sampling(SamplingArguments& flags) const {
+    number<int32_t>("-n,--max-tokens", flags.max_tokens, -1, INT32_MAX,
+                    "The most tokens to write [all]");
+    number<float>("--temperature", flags.temperature, -1000, 1000, "0 is greedy [0.8]");
+    number<int32_t>("--top-k", flags.top_k, 0, INT32_MAX, "Pick among the best N; 0 is off [40]");
+    number<float>("--top-p", flags.top_p, 0, 1,
+                  "Pick within this much probability; 1 is off [0.95]");
+    number<float>("--min-p", flags.min_p, 0, 1, "Skip tokens below this part of the best [0.05]");
+    number<float>("--repetition-penalty", flags.repetition_penalty, 0.01F, 100, "1 is off [1]");
+    number("--seed", flags.seed, 0, UINT64_MAX - 1, "Makes the answer repeatable [random]");
+    app_.add_option("--stop", flags.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
-    app_.add_flag_callback(
-        "--no-speculation", [&options] { options.speculate = 0; },
-        "Do not guess tokens from the prompt (the answer is the same)");
+    flag("--no-speculation", flags.forbids_speculation,
+         "Do not guess tokens from the prompt (the answer is the same)");
+    app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 
  private:
@@ -152,6 +150,7 @@ class CommandLine {
 
   void add_commands() {
     add_talking();
+    add_caching();
     add_convert();
     add_looking();
     add_measuring();
@@ -160,16 +159,18 @@ class CommandLine {
   void add_tb_run_flags() {
     const Command flags(*app_.add_option_group("The flags of tb-run, with no command"));
     run_.text.prompt = "hello";
-    run_.generation.max_tokens = 50;
+    run_.sampling.max_tokens = 50;
+    run_.gives_advice = false;
     flags.text("--model", "FILE", run_.model.name, "A .tbm file");
     flags.value("--model-dir", "DIR", "A folder with manifest.json",
                 [this](const std::string& path) {
                   run_.model.name = path + '/';  // So that it cannot be taken for a hub name.
                 });
     flags.text("--prompt", "TEXT", run_.text.prompt, "[hello]");
-    flags.number("--max-tokens", run_.generation.max_tokens, 0, INT32_MAX, "[50]");
-    flags.number("--temperature", run_.generation.temperature, -1000, 1000, "0 is greedy [0.8]");
-    flags.number("--seed", run_.generation.seed, 0, UINT64_MAX - 1, "[random]");
+    flags.number<int32_t>("--max-tokens", run_.sampling.max_tokens, 0, INT32_MAX, "[50]");
+    flags.number<float>("--temperature", run_.sampling.temperature, -1000, 1000,
+                        "0 is greedy [0.8]");
+    flags.number("--seed", run_.sampling.seed, 0, UINT64_MAX - 1, "[random]");
     flags.flag("--mock", is_mock_, "Run a random 2:4 model");
     flags.number("--mock-hidden", mock_.hidden, 2, 16384, "[256]");
     flags.number("--mock-intermediate", mock_.intermediate, 2, 65536, "[1024]");
@@ -201,11 +202,12 @@ class CommandLine {
     }
   }
 
-  [[nodiscard]] std::string command_names() const {
-    std::string names;
-    for (const CLI::App* command : app_.get_subcommands(nullptr))
-      names += ' ' + command->get_name();
-    return names + ' ';
+  [[nodiscard]] std::vector<std::string> command_names() const {
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) {
+      names.push_back(command->get_name());
+    }
+    return names;
   }
 
  private:
@@ -214,35 +216,50 @@ class CommandLine {
   }
 
   void add_talking() {
-    const Command once =
-        add("run", "Continue a text, or answer one question", [this] { run(run_); });
+    const Command once = add("run", "Answer one question, or continue a text", [this] {
+      if (run_.system && !run_.is_chat && !run_.question) {
+        throw CLI::ValidationError("--system", "it needs a question, or --chat");
+      }
+      run(run_);
+    });
     once.model(run_.model);
-    once.prompt(run_.text);
-    once.text("--system", "TEXT", run_.system, "The system prompt")
-        ->needs(once.flag("--chat", run_.is_chat, "Send the text as a user's turn"));
-    once.sampling(run_.generation);
+    once.text("QUESTION", "", run_.question, "In quotes. Piped text or -f is added to it")
+        ->excludes(
+            once.text("-p,--prompt", "TEXT", run_.text.prompt, "A text to continue [stdin]"));
+    once.text("-f,--file", "FILE", run_.text.file, "Read the text, or add to it; - is stdin");
+    once.flag("--chat", run_.is_chat, "Send the text as a user's turn, as a question is");
+    once.text("--system", "TEXT", run_.system, "The system prompt");
+    once.sampling(run_.sampling);
 
     const Command talk = add("chat", "Talk with a model in the terminal", [this] { chat(run_); });
     talk.model(run_.model);
     talk.text("--system", "TEXT", run_.system, "The system prompt");
-    talk.sampling(run_.generation);
+    talk.sampling(run_.sampling);
 
     const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(serve_); });
     http.model(serve_.model);
     ServerOptions& server = serve_.server;
     http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
     http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
-    http.text("--api-key", "KEY", server.api_key, "Demand this key")->envname("LACUNA_API_KEY");
+    http.text("--api-key", "KEY", serve_.api_key, "Demand this key")->envname("LACUNA_API_KEY");
     http.number("--parallel", serve_.parallel, 1, kMaxSequences,
                 "Requests answered at once, up to 128 [4, or as many as fit]");
     http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait, up to 100 [32]");
     http.app()
         .add_option("--allow-origin", server.allowed_origins, "Let this web origin in, or *")
         ->allow_extra_args(false);
+  }
 
-    add("pull", "Download a model from the Hugging Face hub",
-        [this] { print(pull(model_.name, HubSettings::from_environment()).string() + '\n'); })
+  void add_caching() {
+    add("pull", "Download a model from the Hugging Face hub", [this] { pull_model(model_.name); })
         .text("NAME", "", model_.name, "Such as HuggingFaceTB/SmolLM2-135M-Instruct")
+        ->required();
+    add("list", "Show the models in the cache", [this] {
+      list_models(as_json_);
+    }).flag("--json", as_json_, "Print JSON");
+    add("rm", "Remove a model from the cache", [this] { remove_models(names_); })
+        .app()
+        .add_option("NAME", names_, "owner/name for all of it, or owner/name:TYPE for one type")
         ->required();
   }
 
@@ -319,7 +336,8 @@ class CommandLine {
       tokenize(model_, text_);
     });
     split.model(model_)->required(false);
-    split.prompt(text_);
+    split.text("-f,--file", "FILE", text_.file, "Read the text from a file [stdin]")
+        ->excludes(split.text("-p,--prompt", "TEXT", text_.prompt, "The text"));
 
     const Command dump = add("logits", "Write the logits of some tokens as a .npy file",
                              [this] { write_logits(logits_); });
@@ -365,6 +383,7 @@ class CommandLine {
   CLI::App app_{"Runs LLaMA-family language models on the CPU.", "lacuna"};
   std::function<void()> action_;
   ModelArguments model_;
+  std::vector<std::string> names_;
   TextArguments text_;
   RunArguments run_;
   ServeArguments serve_;
@@ -380,14 +399,32 @@ class CommandLine {
   bool as_json_ = false;
 };
 
+std::string advice_for_unknown(const std::string& word, const std::vector<std::string>& commands) {
+  constexpr std::pair<std::string_view, const char*> kOtherProgramsWords[] = {
+      {"ls", "list"},       {"remove", "rm"},        {"delete", "rm"},
+      {"download", "pull"}, {"show", "inspect"},     {"help", "--help"},
+      {"generate", "run"},  {"quantize", "convert"}, {"version", "--version"}};
+  for (const auto& [theirs, ours] : kOtherProgramsWords) {
+    if (word == theirs) return concat("; did you mean ", quote(ours), '?');
+  }
+  if (word.find_first_of("/.") != std::string::npos) {
+    return "; to use a model, put run, chat or serve before it";
+  }
+  std::string advice = did_you_mean(word, commands);
+  if (!advice.empty()) return advice;
+  for (const std::string& command : commands) advice += ' ' + command;
+  return "; choose from" + advice;
+}
+
 int dispatch(int argc, char** argv) {
   const std::string first = argc > 1 ? argv[1] : "";
   const bool has_command = !first.empty() && first[0] != '-';
   CommandLine line;
   if (has_command || first == "--help" || first == "-h") line.add_commands();
   if (!has_command) line.add_tb_run_flags();
-  if (has_command && line.command_names().find(' ' + first + ' ') == std::string::npos) {
-    note(concat("lacuna: unknown command ", quote(first), "; choose from", line.command_names()));
+  if (const auto names = line.command_names();
+      has_command && std::ranges::count(names, first) == 0) {
+    note(concat("lacuna: unknown command ", quote(first), advice_for_unknown(first, names)));
     return kWrongUsage;
   }
   return line.execute(argc, argv, has_command ? kWrongUsage : kFailed);

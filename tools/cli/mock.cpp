@@ -11,7 +11,8 @@
 namespace lacuna {
 
 void run_mock(RunArguments arguments, const MockArguments& mock) {
-  const Json config = Json::Object{{"hidden_size", mock.hidden},
+  const Json config = Json::Object{{"model_type", "llama"},
+                                   {"hidden_size", mock.hidden},
                                    {"intermediate_size", mock.intermediate},
                                    {"num_hidden_layers", mock.layers},
                                    {"num_attention_heads", 4},

@@ -20,11 +20,14 @@ std::string npy_header(size_t rows, size_t cols) {
 }  // namespace
 
 void tokenize(const ModelArguments& model, const TextArguments& text) {
-  const TextFiles files = model.name.empty() ? read_text_files({.tokenizer = model.tokenizer})
-                                             : text_files_of(open_source(find_model(model)), model);
+  const TextFiles files = model.name.empty()
+                              ? read_text_files({.tokenizer = model.tokenizer})
+                              : text_files_of(open_source(find_model(model, Use::text)), model);
   const TextCodec codec(files);
   std::string list = "[";
-  for (const Token token : codec.tokenizer().encode(read_exact_text(text), {})) {
+  if (text.prompt) warn_unless_utf8(*text.prompt, "the text", warn);
+  const std::string input = text.prompt ? *text.prompt : read_users_file(text.file.value_or("-"));
+  for (const Token token : codec.tokenizer().encode(input, {})) {
     list += concat(list.size() == 1 ? "" : ", ", token);
   }
   print(list + "]\n");
@@ -32,8 +35,8 @@ void tokenize(const ModelArguments& model, const TextArguments& text) {
 
 void write_logits(const LogitsArguments& arguments) {
   protect_sources({arguments.model.name}, arguments.output);
-  const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
-                          std::nullopt);
+  const LoadedModel model(open_source(find_model(arguments.model, Use::weights)),
+                          load_options(arguments.model), std::nullopt);
   Instance instance(model, instance_options(arguments.model));
   const Tokens tokens = arguments.tokens;
   instance.sequence().check(tokens, 0);
@@ -51,9 +54,9 @@ void write_logits(const LogitsArguments& arguments) {
 }
 
 void eval(const EvalArguments& arguments, bool as_json) {
-  const std::string text = with_plain_line_ends(read_text_file(arguments.text));
-  const LoadedModel model(open_source(find_model(arguments.model)), load_options(arguments.model),
-                          arguments.model.tokenizer);
+  const std::string text = with_plain_line_ends(read_users_file(arguments.text));
+  const LoadedModel model(open_source(find_model(arguments.model, Use::text)),
+                          load_options(arguments.model), arguments.model.tokenizer);
   InstanceOptions options = instance_options(arguments.model);
   if (options.context == 0) options.context = std::min<size_t>(512, model.spec().trained_context);
   const Chunks chunks =
@@ -64,8 +67,8 @@ void eval(const EvalArguments& arguments, bool as_json) {
   std::optional<Instance> reference_instance;
   if (arguments.reference) {
     // A hub name means the exact model here, not its int8 conversion.
-    reference.emplace(open_source(find_source(*arguments.reference)), LoadOptions{.warn = warn},
-                      std::nullopt);
+    reference.emplace(open_source(find_source(*arguments.reference, arguments.model.threads)),
+                      LoadOptions{.warn = warn}, std::nullopt);
     options.cache_type = CacheType::fp16;
     reference_instance.emplace(*reference, options);
   }

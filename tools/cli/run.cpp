@@ -1,3 +1,8 @@
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/base/ascii.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
@@ -5,30 +10,87 @@
 namespace lacuna {
 namespace {
 
-std::string read_prompt(const TextArguments& text) {
-  if (text.prompt) return *text.prompt;
+/// Neither a terminal nor /dev/null.
+bool is_stdin_piped() {
+  struct stat status {};
+  return ::fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode) &&
+         !S_ISDIR(status.st_mode);
+}
+
+bool is_text_waiting_on_stdin() {
+  int bytes = 0;
+  return is_stdin_piped() && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+bool reads_stdin(const RunArguments& arguments) {
+  if (arguments.text.file) return *arguments.text.file == "-";
+  return arguments.question ? is_stdin_piped() : !arguments.text.prompt;
+}
+
+/// The question or the text of -p, then an empty line, then the file or stdin.
+std::string read_prompt(const RunArguments& arguments) {
+  const OptionalText& start = arguments.question ? arguments.question : arguments.text.prompt;
+  if (start) warn_unless_utf8(*start, "the prompt", warn);
+  if (!arguments.text.file && !reads_stdin(arguments)) return start.value_or("");
+  std::string prompt = with_plain_line_ends(read_users_file(arguments.text.file.value_or("-")));
   // Editors and `echo` end a text with a line end that is no part of it.
-  std::string prompt = with_plain_line_ends(read_exact_text(text));
   if (prompt.ends_with('\n')) prompt.pop_back();
+  if (start && !start->empty()) prompt.insert(0, prompt.empty() ? *start : *start + "\n\n");
   return prompt;
+}
+
+/// Nothing if the model can chat.
+std::optional<Exception> why_no_chat(const Model& model) {
+  try {
+    std::ignore = model.render_chat({{"user", "Hello"}});
+    return std::nullopt;
+  } catch (const Exception& error) {
+    return error;
+  }
+}
+
+Answer ask(const Model& model, Session& session, const RunArguments& arguments,
+           const GenerateOptions& options) {
+  if (const auto error = arguments.question ? why_no_chat(model) : std::nullopt;
+      error && error->status() == LACUNA_UNSUPPORTED) {
+    fail(ErrorKind::unsupported, error->what(), "; to continue a text, give it with -p");
+  }
+  std::vector<Message> messages;
+  if (arguments.system) messages.push_back({"system", *arguments.system});
+  messages.push_back({"user", read_prompt(arguments)});
+  return session.chat(messages, options);
+}
+
+void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
+  if (!reads_stdin(arguments) && is_text_waiting_on_stdin()) {
+    warn(concat("the text on standard input was not read; to add it to a question, use: ... | ",
+                "lacuna run MODEL \"question\", or pass -f -"));
+  }
+  const bool is_empty = answer.finish == LACUNA_FINISH_STOP && trimmed(answer.text).empty();
+  if (is_empty && !arguments.is_chat && !arguments.question && !why_no_chat(model)) {
+    note(
+        "Hint: the model took the text as finished. It is a chat model, so to ask it something, "
+        "add --chat, or use: lacuna run MODEL \"question\"");
+  }
+  if (answer.finish == LACUNA_FINISH_LENGTH && !arguments.sampling.max_tokens) {
+    warn("the answer ended at the max_new_tokens of the model's generation_config.json; see -n");
+  }
 }
 
 }  // namespace
 
 void run_with(const Model& model, const RunArguments& arguments) {
-  const std::string prompt = read_prompt(arguments.text);
-  Session session(model, session_options(arguments.model));
-  GenerateOptions options = arguments.generation;
+  GenerateOptions options = generate_options(model, arguments.sampling);
   options.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
-  std::vector<Message> messages;
-  if (arguments.system) messages.push_back({"system", *arguments.system});
-  messages.push_back({"user", prompt});
-  const Answer answer =
-      arguments.is_chat ? session.chat(messages, options) : session.generate_text(prompt, options);
+  Session session(model, session_options(arguments.model));
+  const Answer answer = arguments.is_chat || arguments.question
+                            ? ask(model, session, arguments, options)
+                            : session.generate_text(read_prompt(arguments), options);
   print("\n");
   if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) {
     warn(concat("the context of ", session.info().context, " tokens is full; see --context"));
   }
+  if (arguments.gives_advice) advise(model, arguments, answer);
   note(speed_line(answer, session));
 }
 

@@ -1,8 +1,12 @@
 #include <pthread.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <mutex>
 
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "formats/base/pages.h"
 #include "formats/base/utf8.h"
 #include "tools/cli/inputs.h"
@@ -27,9 +31,26 @@ Batcher open_batcher(const Model& model, const ServeArguments& arguments) {
   return Batcher(model, session_options(arguments.model), arguments.parallel);
 }
 
+void warn_of_access(const ServeArguments& arguments, const ServerOptions& options) {
+  const char* variable = std::getenv("LACUNA_API_KEY");
+  if (options.api_key.empty() && (arguments.api_key || variable != nullptr)) {
+    warn("the API key is empty, so there is no key, and the server demands none");
+  }
+  if (options.api_key.empty() && !options.host.starts_with("127.") && options.host != "localhost" &&
+      options.host != "::1") {
+    warn("anyone who can reach this address can use the model; see --api-key");
+  }
+  for (const std::string& origin : options.allowed_origins) {
+    if (origin == "*" || origin == "null" || origin.find("://") != std::string::npos) continue;
+    warn(
+        concat("no browser has the origin ", quote(origin), "; put http:// or https:// before it"));
+  }
+}
+
 }  // namespace
 
 void serve(const ServeArguments& arguments) {
+  os::return_large_blocks();
   const Model model = open_model(arguments.model);
   // A missing tokenizer should stop the start, not the first request.
   std::ignore = model.tokenize("");
@@ -46,18 +67,26 @@ void serve(const ServeArguments& arguments) {
   options.model_name =
       repair_utf8((path.has_filename() ? path : path.parent_path()).filename().string());
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
+  // A header cannot carry the spaces, or the line end that a file leaves.
+  options.api_key = trimmed(arguments.api_key.value_or(""));
+  std::once_flag first_loss;
+  std::optional<Exception> loss;
+  options.on_lost_model = [&](const Exception& error) {
+    std::call_once(first_loss, [&] { loss = error; });
+    ::kill(::getpid(), SIGTERM);
+  };
+  warn_of_access(arguments, options);
   const lacuna_batcher_info info = batcher.info();  // From here on, the batcher is the server's.
-  const Server server(model, batcher, options);
-  const bool is_ipv6 = options.host.find(':') != std::string::npos;
-  note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
-              server.port(), "/v1 with a context of ", info.context, " tokens, ", info.places,
-              info.places == 1 ? " request" : " requests", " at a time"));
-  if (options.api_key.empty() && !options.host.starts_with("127.") && options.host != "localhost" &&
-      options.host != "::1") {
-    warn("anyone who can reach this address can use the model; see --api-key");
+  {
+    const Server server(model, batcher, options);
+    const bool is_ipv6 = options.host.find(':') != std::string::npos;
+    note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
+                server.port(), "/v1 with a context of ", info.context, " tokens, ", info.places,
+                info.places == 1 ? " request" : " requests", " at a time"));
+    int signal = 0;
+    sigwait(&endings, &signal);
   }
-  int signal = 0;
-  sigwait(&endings, &signal);
+  if (loss) throw Exception(*loss);
 }
 #else
 void serve(const ServeArguments& /*arguments*/) {

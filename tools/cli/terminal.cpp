@@ -69,6 +69,13 @@ std::string fixed(double value, int digits) {
   return text.data();
 }
 
+std::string cell(std::string text, size_t width) {
+  std::ranges::replace_if(
+      text, [](char c) { return c < ' ' || c > '~'; }, '?');
+  text.resize(std::max(text.size() + 1, width), ' ');
+  return text;
+}
+
 ProgressBar::ProgressBar(std::string label, double total)
     : label_(std::move(label)), total_(total), is_on_terminal_(::isatty(STDERR_FILENO) == 1) {}
 

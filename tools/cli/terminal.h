@@ -24,6 +24,9 @@ Reporter terminal_reporter();
 /// `value` with so many digits after the point.
 std::string fixed(double value, int digits);
 
+/// Text for a column of a table. A name from a file must not steer the terminal, so it is ASCII.
+std::string cell(std::string text, size_t width);
+
 /// A bar on a terminal. Elsewhere, a plain line every half minute.
 class ProgressBar : public Progress {
  public:

@@ -2,9 +2,11 @@
 #include <cmath>
 
 #include "formats/base/error.h"
+#include "formats/base/text_file.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
+#include "tools/hub/record.h"
 
 namespace lacuna {
 namespace {
@@ -53,7 +55,7 @@ void check_flat_masks(const Tensor& tensor) {
 void check_tensor(const StoredTensor& stored) {
   const Tensor& tensor = stored.tensor;
   const uint32_t m = tensor.encoding.pattern.m;
-  stored.payload.verify();
+  stored.verify();
   check_finite(tensor);
   if (tensor.encoding.layout == Layout::compact) check_compact_masks(tensor);
   if (tensor.encoding.layout == Layout::flat && m != 0 && m <= kMaxGroupWidth) {
@@ -61,11 +63,21 @@ void check_tensor(const StoredTensor& stored) {
   }
 }
 
+/// A model may lack these, or use what Lacuna lacks, and still be sound.
+void check_text_files(const Source& source, const ModelArguments& model) {
+  try {
+    const TextFiles files = text_files_of(source, model);
+    if (!files.tokenizer.empty()) std::ignore = TextCodec(files).chat_template();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+  }
+}
+
 }  // namespace
 
 void verify(const ModelArguments& model) {
   constexpr size_t kMostShown = 20;
-  const std::filesystem::path path = find_model(model);
+  const std::filesystem::path path = find_model(model, Use::verification);
   const Source source = open_source(path);
   const Archive& archive = source.archive;
   for (const MappedFile& file : archive.files) file.expect_full_read();
@@ -79,12 +91,16 @@ void verify(const ModelArguments& model) {
     }
   };
   if (path.extension() != ".tb") check("", [&] { settle_spec(source, load_options(model)); });
+  check("", [&] { check_text_files(source, model); });
   ProgressBar progress("Verifying", static_cast<double>(archive.tensors.size()));
   for (const StoredTensor& stored : archive.tensors) {
     check(concat("tensor ", quote(stored.name), ": "), [&] { check_tensor(stored); });
     progress.advance(1);
   }
-  if (archive.tokenizer) check("the tokenizer: ", [&] { archive.tokenizer->verify(); });
+  if (archive.tokenizer && model.tokenizer) {
+    check("the tokenizer: ", [&] { archive.tokenizer->verify(); });
+  }
+  if (is_folder(path)) check("", [&] { expect_as_downloaded(path); });
   if (faults != 0) {
     fail(ErrorKind::malformed, source.name, " has ", faults,
          faults == 1 ? " fault:" : " faults:", report, faults > kMostShown ? "\n  and more" : "");

@@ -1,25 +1,24 @@
 // Models by their name on the Hugging Face hub.
 #pragma once
 
-#include <filesystem>
-#include <string>
+#include <optional>
+
+#include "tools/hub/settings.h"
 
 namespace lacuna {
 
-struct HubSettings {
-  std::string endpoint;
-  std::string token;
-  std::filesystem::path cache;         ///< Lacuna's own.
-  std::filesystem::path shared_cache;  ///< Hugging Face's, which is only read.
-  bool is_offline = false;
-
-  static HubSettings from_environment();
+struct HubNeeds {
+  bool tokenizer = true;
+  bool full_check = false;  ///< Else only files that have been touched since are read.
+  size_t threads = 0;       ///< For a conversion.
 };
 
-/// Whether the text has the form owner/name.
-bool is_hub_name(const std::string& text);
+/// The folder with the model's files. They are downloaded unless a cache has them undamaged.
+std::filesystem::path pull(const std::string& repository, const HubSettings& settings,
+                           const HubNeeds& needs);
 
-/// The folder with the model's files, which are downloaded unless a cache has them.
-std::filesystem::path pull(const std::string& name, const HubSettings& settings);
+/// The same, but only if a cache has the weights, and they could be checked.
+std::optional<std::filesystem::path> find_checked_download(const std::string& repository,
+                                                           const HubSettings& settings);
 
 }  // namespace lacuna

@@ -1,12 +1,23 @@
-// In place of download.cpp where the `hub` feature is off.
+// In place of download.cpp and hash.cpp where the `hub` feature is off.
 #include "formats/base/error.h"
 #include "tools/hub/download.h"
 
 namespace lacuna {
 
-long download(const Download& request) {
+bool is_reachable(const HubRequest& /*request*/) { return false; }
+
+HubReply ask_about(const HubRequest& request) {
   fail(ErrorKind::unsupported, "this lacuna was built without the hub, and cannot download ",
        request.url, "; copy a .tbm file here instead");
+}
+
+HubReply download(const HubRequest& request, const std::filesystem::path& /*target*/) {
+  return ask_about(request);
+}
+
+/// Without libcrypto, Hugging Face's own cache is taken on trust.
+bool differs_from_hash(const std::filesystem::path& /*file*/, std::string_view /*hash*/) {
+  return false;
 }
 
 }  // namespace lacuna

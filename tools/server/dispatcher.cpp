@@ -107,7 +107,8 @@ void Dispatcher::submit_next_choice(const std::shared_ptr<Job>& job) try {
   if (job->submitted_choices == request.choices || job->is_cancelled) return;
   const size_t choice = job->submitted_choices++;
   GenerateOptions options = request.options;
-  if (options.seed != LACUNA_RANDOM_SEED) options.seed += choice;
+  if (options.seed != LACUNA_RANDOM_SEED)
+    options.seed = (options.seed + choice) % LACUNA_RANDOM_SEED;
   options.receive = [this, job, choice](const lacuna_piece& piece) {
     job->post(describe_piece(job->request, model_, choice, piece));
   };

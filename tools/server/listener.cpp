@@ -1,9 +1,5 @@
 #include "tools/server/listener.h"
 
-#include <poll.h>
-
-#include <array>
-
 #include "formats/base/descriptor.h"
 #include "formats/base/error.h"
 #include "tools/server/api_error.h"
@@ -11,101 +7,17 @@
 namespace lacuna {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr size_t kMaxHeaderBytes = size_t{32} << 10;
-constexpr auto kIdleLimit = 10s;
-constexpr auto kRequestLimit = 60s;
+thread_local Connection* current_connection = nullptr;
 
-thread_local socket_t current_socket = -1;
-
-/// Debian's cpp-httplib reads lines of any length, for as long as bytes trickle in.
-class BoundedStream : public httplib::Stream {
- public:
-  BoundedStream(socket_t socket, const std::atomic<bool>& gives_up)
-      : socket_(socket), gives_up_(gives_up) {}
-
-  /// With room for the framing of a chunked one.
-  void expect_body() { budget_ = 2 * kMaxBodyBytes; }
-
-  ssize_t read(char* data, size_t size) override {
-    if (begin_ == end_) {
-      if (!wait_readable()) return -1;
-      const ssize_t count = ::recv(socket_, buffer_.data(), buffer_.size(), 0);
-      if (count <= 0) return count;
-      begin_ = 0;
-      end_ = static_cast<size_t>(count);
-    }
-    size = std::min({size, end_ - begin_, budget_});
-    if (size == 0) return -1;
-    std::copy_n(&buffer_[begin_], size, data);
-    begin_ += size;
-    budget_ -= size;
-    return static_cast<ssize_t>(size);
-  }
-
-  ssize_t write(const char* data, size_t size) override {
-    for (size_t done = 0; done < size;) {
-      if (!wait_writable()) return -1;
-      const ssize_t count = ::send(socket_, data + done, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
-      if (count <= 0) return -1;
-      done += static_cast<size_t>(count);
-    }
-    return static_cast<ssize_t>(size);
-  }
-
-  /// Closing with unread bytes would reset the connection before the client has read an error.
-  void linger() {
-    ::shutdown(socket_, SHUT_WR);
-    const Clock::time_point deadline = Clock::now() + 2s;
-    while (Clock::now() < deadline && await(POLLIN, deadline) &&
-           ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
-    }
-  }
-
-  // Which of these are virtual depends on the version of cpp-httplib.
-  // NOLINTBEGIN(modernize-use-override)
-  [[nodiscard]] bool is_readable() const override { return begin_ != end_ || wait_readable(); }
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Winconsistent-missing-override"
-#endif
-  [[nodiscard]] bool is_writable() const { return wait_writable(); }
-  [[nodiscard]] bool wait_readable() const {
-    const Clock::time_point deadline = start_ + kRequestLimit;
-    return Clock::now() < deadline && await(POLLIN, std::min(Clock::now() + kIdleLimit, deadline));
-  }
-  [[nodiscard]] bool wait_writable() const { return await(POLLOUT, Clock::now() + kIdleLimit); }
-  [[nodiscard]] time_t duration() const { return (Clock::now() - start_) / 1ms; }
-  // NOLINTEND(modernize-use-override)
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  [[nodiscard]] socket_t socket() const override { return socket_; }
-
- private:
-  [[nodiscard]] bool await(short event, Clock::time_point deadline) const {
-    pollfd wanted{.fd = socket_, .events = event, .revents = 0};
-    while (::poll(&wanted, 1, 100) <= 0) {
-      if (gives_up_ || Clock::now() >= deadline) return false;
-    }
-    return true;
-  }
-
-  socket_t socket_;
-  const std::atomic<bool>& gives_up_;
-  Clock::time_point start_ = Clock::now();
-  size_t budget_ = kMaxHeaderBytes;
-  std::array<char, 16384> buffer_{};
-  size_t begin_ = 0;
-  size_t end_ = 0;
-};
-
-void refuse_connection(socket_t socket) {
-  const Descriptor owner(socket);
-  const std::string body = ApiError(503, "too many connections; try again").body();
-  const std::string reply =
-      concat("HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n",
-             "Connection: close\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
+/// For what never reaches cpp-httplib.
+void send_refusal(socket_t socket, const ApiError& error) {
+  const std::string body = error.body();
+  const std::string reply = concat(
+      "HTTP/1.1 ", error.status(), error.status() == 503 ? " Service Unavailable" : " Bad Request",
+      "\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: ", body.size(),
+      "\r\n\r\n", body);
   ::send(socket, reply.data(), reply.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -150,12 +62,7 @@ void Listener::shut_down() {
   acceptor_.wait();
 }
 
-bool Listener::has_client_left() {
-  // Bytes after the request are dropped, since they would hide the end of the stream.
-  std::array<char, 256> extra{};
-  const ssize_t count = ::recv(current_socket, extra.data(), extra.size(), MSG_DONTWAIT);
-  return count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
-}
+Connection& Listener::connection() { return *current_connection; }
 
 bool Listener::process_and_close_socket(socket_t socket) {
   const std::lock_guard lock(connections_mutex_);
@@ -171,20 +78,21 @@ bool Listener::process_and_close_socket(socket_t socket) {
     }
   } catch (const std::system_error&) {  // No more threads.
   }
-  refuse_connection(socket);
+  const Descriptor owner(socket);
+  send_refusal(socket, {503, "too many connections; try again"});
   return false;
 }
 
 void Listener::converse(socket_t socket) noexcept {
   const Descriptor owner(socket);
-  current_socket = socket;
-  BoundedStream stream(socket, is_shutting_down_);
-  const auto after_headers = [&stream](httplib::Request& request) {
-    stream.expect_body();
+  Connection stream(socket, is_shutting_down_);
+  current_connection = &stream;
+  std::optional<httplib::Headers> headers;
+  const auto after_headers = [&headers](httplib::Request& request) {
+    request.headers = std::move(headers).value_or(httplib::Headers());
     // A body is JSON whatever it is called, and an answer is sent whole and as it comes.
     request.headers.erase("Content-Type");
     request.headers.erase("Accept-Encoding");
-    request.ranges.clear();
   };
   const auto process = [&](auto& self) {
     bool is_closed = false;
@@ -195,10 +103,14 @@ void Listener::converse(socket_t socket) noexcept {
     }
   };
   try {
-    process(*this);
+    headers = stream.read_headers();
+    if (headers) process(*this);
+  } catch (const ApiError& error) {
+    send_refusal(socket, error);
   } catch (const std::exception&) {  // The parser throws for some garbage.
   }
   stream.linger();
+  current_connection = nullptr;
 }
 
 }  // namespace lacuna

@@ -9,9 +9,9 @@
 #include <mutex>
 #include <thread>
 
-namespace lacuna {
+#include "tools/server/connection.h"
 
-constexpr size_t kMaxBodyBytes = size_t{4} << 20;
+namespace lacuna {
 
 /// Each connection has a thread and carries one request.
 class Listener : public httplib::Server {
@@ -25,8 +25,8 @@ class Listener : public httplib::Server {
   void shut_down();
 
   [[nodiscard]] bool is_shutting_down() const { return is_shutting_down_; }
-  /// For the request that the calling thread handles.
-  static bool has_client_left();
+  /// Of the request that the calling thread handles.
+  static Connection& connection();
 
  private:
   bool process_and_close_socket(socket_t socket) override;

@@ -154,10 +154,12 @@ Json Reply::completion_logprobs(const std::vector<Step>& steps) const {
     values.emplace_back(step.picked.value);
     offsets.emplace_back(step.text_offset);
     Json& top = tops.emplace_back(Json::Object{});
-    for (const Logprob& logprob : step.top) {
+    const auto list = [&](const Logprob& logprob) {
       const std::string text = repair_utf8(model_.token_bytes(logprob.token));
       if (top.find(text) == nullptr) top.set(text, logprob.value);
-    }
+    };
+    std::ranges::for_each(step.top, list);
+    list(step.picked);
   }
   return Json::Object{{"tokens", std::move(tokens)},
                       {"token_logprobs", std::move(values)},

@@ -2,16 +2,20 @@
 
 #include <algorithm>
 
-#include "formats/base/error.h"
-#include "formats/base/json_field.h"
+#include "formats/generation_settings.h"
 #include "tools/flag_names.h"
+#include "tools/messages.h"
 #include "tools/server/api_error.h"
+#include "tools/server/unsupported.h"
 
 namespace lacuna {
 namespace {
 
 constexpr size_t kMaxMessages = 4096;
 constexpr size_t kMaxChoices = 128;
+constexpr size_t kMaxBodyValues = 200'000;
+constexpr size_t kMaxVariableBytes = size_t{256} << 10;
+constexpr const char* kContextExceeded = "context_length_exceeded";
 
 /// Calls `use` on a member that is present, and blames it for a failure.
 template <class Use>
@@ -22,108 +26,138 @@ void with(const JsonField& json, const char* key, const Use& use) {
     throw ApiError(400, error.what(), key);
   } catch (const Exception& error) {
     if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
-    throw ApiError(400, with_flag_names(error.what()), key);
+    throw ApiError(400, with_flag_names(error.what()), key,
+                   error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
   }
 }
 
-/// Clients often spell out a default that asks for nothing.
-bool asks_for_nothing(std::string_view key, const JsonField& field) {
-  if (key == "response_format") return field["type"].string("") == "text";
-  if (key == "modalities") return field.items().size() == 1 && field.items()[0].string() == "text";
-  if (field.is<bool>()) return !field.boolean(false);
-  if (field.is<Json::Array>()) return field.array().empty();
-  if (field.is<Json::Object>()) return field.object().empty();
-  const std::string& text = field.string();
-  return text.empty() || (key != "suffix" && (text == "none" || text == "auto"));
-}
-
-void refuse_unsupported(const JsonField& json) {
-  for (const char* key : {"tools", "tool_choice", "functions", "function_call", "response_format",
-                          "echo", "suffix", "logit_bias", "audio", "modalities"}) {
-    with(json, key, [key](const JsonField& field) {
-      if (asks_for_nothing(key, field)) return;
-      throw ApiError(400, concat("this server does not support `", key, "` with that value"), key,
-                     "unsupported_parameter");
-    });
-  }
-}
-
-std::string read_content(const JsonField& content) {
-  if (!content.is<Json::Array>()) return content.string();
-  std::string text;
-  for (const JsonField& part : content.items(kMaxMessages)) {
-    if (part["type"].string() != "text") part["type"].reject("\"text\"");
-    text += part["text"].string();
-  }
-  return text;
-}
-
-std::vector<Message> read_messages(const JsonField& list) {
-  std::vector<Message> messages;
-  for (const JsonField& message : list.items(kMaxMessages)) {
-    if (!message["tool_calls"].items().empty()) message["tool_calls"].reject("none");
-    const std::string& role = message["role"].string();
-    const bool is_silent = role == "assistant" && !message["content"].present();
-    messages.push_back(
-        {role == "developer" ? "system" : role, is_silent ? "" : read_content(message["content"])});
-  }
-  return messages;
-}
-
-std::vector<lacuna_token> read_prompt(const JsonField& given, const Model& model) {
-  const bool is_wrapped = given.is<Json::Array>() && given.array().size() == 1 &&
-                          given.array()[0].get<int64_t>() == nullptr;
-  const JsonField prompt = is_wrapped ? given.items()[0] : given;
-  if (!prompt.is<Json::Array>()) return model.tokenize(prompt.string());
+std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model) {
   const size_t last_token = model.info().vocabulary - 1;
   std::vector<lacuna_token> tokens;
-  for (const Json& item : prompt.array()) {
-    if (item.get<int64_t>() == nullptr) given.reject("one text or one list of tokens");
-    tokens.push_back(static_cast<lacuna_token>(JsonField(item, "prompt").count(0, last_token)));
+  for (const Json& item : list.array()) {
+    tokens.push_back(static_cast<lacuna_token>(JsonField(item, list.path()).count(0, last_token)));
   }
   return tokens;
 }
 
+void read_text_prompt(const JsonField& json, const ServedModel& served,
+                      CompletionRequest& request) {
+  unsigned flags = 0;
+  with(json, "add_special_tokens",
+       [&](const JsonField& field) { flags = field.boolean(true) ? 0 : LACUNA_TOKENIZE_BARE; });
+  with(json, "prompt", [&](const JsonField& given) {
+    const auto is_token = [](const Json& item) { return item.get<int64_t>() != nullptr; };
+    const bool is_wrapped =
+        given.is<Json::Array>() && given.array().size() == 1 && !is_token(given.array()[0]);
+    const JsonField prompt = is_wrapped ? given.items()[0] : given;
+    if (!prompt.is<Json::Array>()) {
+      request.prompt = served.model.tokenize_within(prompt.string(), served.context, flags);
+      return;
+    }
+    if (!std::ranges::all_of(prompt.array(), is_token)) {
+      given.reject("one text or one list of tokens");
+    }
+    request.prompt = read_tokens(prompt, served.model);
+  });
+}
+
+size_t read_chat_ending(const JsonField& json) {
+  size_t ending = LACUNA_CHAT_NEW_ANSWER;
+  with(json, "continue_final_message", [&](const JsonField& field) {
+    if (field.boolean(false)) ending = LACUNA_CHAT_CONTINUED;
+  });
+  with(json, "add_generation_prompt", [&](const JsonField& field) {
+    if (ending == LACUNA_CHAT_CONTINUED && field.boolean(false)) {
+      field.reject("false, since continue_final_message is true");
+    }
+    if (ending == LACUNA_CHAT_NEW_ANSWER && !field.boolean(true)) ending = LACUNA_CHAT_CLOSED;
+  });
+  return ending;
+}
+
+/// As JSON text.
+std::string read_template_variables(const JsonField& json) {
+  Json::Object variables;
+  with(json, "reasoning_effort", [&](const JsonField& field) {
+    variables.emplace_back("reasoning_effort", field.string());
+    if (field.string() == "none") variables.emplace_back("enable_thinking", false);
+  });
+  with(json, "chat_template_kwargs", [&](const JsonField& field) {
+    if (field["messages"].stated()) field["messages"].reject("nothing");
+    variables.insert(variables.end(), field.object().begin(), field.object().end());
+  });
+  std::string text = Json(std::move(variables)).dump();
+  if (text.size() > kMaxVariableBytes) {
+    throw ApiError(
+        400, concat("the template's variables are over the limit of ", kMaxVariableBytes, " bytes"),
+        "chat_template_kwargs");
+  }
+  return text;
+}
+
+void read_chat_prompt(const JsonField& json, const ServedModel& served,
+                      CompletionRequest& request) {
+  const std::string variables = read_template_variables(json);
+  ChatOptions options;
+  options.variables = variables.c_str();
+  options.ending = read_chat_ending(json);
+  options.context = served.context;
+  // A continuation may well begin with a space.
+  request.options.is_answer = options.ending == LACUNA_CHAT_CONTINUED ? 0 : 1;
+  with(json, "messages", [&](const JsonField& list) {
+    std::vector<Message> messages;
+    for (const JsonField& message : list.items(kMaxMessages)) {
+      messages.push_back(read_message(message));
+    }
+    request.prompt = served.model.tokenize_chat(messages, options);
+  });
+}
+
 void read_sampling(const JsonField& json, GenerateOptions& options) {
-  const auto read = [&json](const char* key, double lowest, double highest, float& target) {
-    with(json, key, [&](const JsonField& field) {
-      if (!(field.number() >= lowest && field.number() <= highest)) {
-        field.reject(concat("a number from ", lowest, " to ", highest));
-      }
-      target = static_cast<float>(field.number());
+  const auto read = [&json](NumberRange range, float& target) {
+    with(json, range.name, [&](const JsonField& field) {
+      target = static_cast<float>(field.number(range.lowest, range.highest));
     });
   };
-  read("temperature", 0, 2, options.temperature);
-  read("top_p", 0, 1, options.top_p);
-  read("min_p", 0, 1, options.min_p);
-  read("presence_penalty", -2, 2, options.presence_penalty);
-  read("frequency_penalty", -2, 2, options.frequency_penalty);
-  read("repetition_penalty", 0.01, 100, options.repetition_penalty);
-  with(json, "top_k", [&](const JsonField& field) {
-    options.top_k = field.number() < 0 ? 0 : static_cast<int32_t>(field.count(0, INT32_MAX));
+  read({"temperature", 0, 2}, options.temperature);
+  read(kTopPRange, options.top_p);
+  read(kMinPRange, options.min_p);
+  read(kPresencePenaltyRange, options.presence_penalty);
+  read(kFrequencyPenaltyRange, options.frequency_penalty);
+  for (const char* name : {"repeat_penalty", "repetition_penalty"}) {
+    read({name, kRepetitionPenaltyRange.lowest, kRepetitionPenaltyRange.highest},
+         options.repetition_penalty);
+  }
+  with(json, "repeat_last_n", [&](const JsonField& field) {
+    if (field.number() == 0) options.repetition_penalty = 1;
+    if (field.number() > 0 && options.repetition_penalty != 1) {
+      field.reject("-1 or 0, since the penalty counts the whole context");
+    }
   });
+  with(json, "top_k", [&](const JsonField& field) { options.top_k = read_top_k(field); });
   with(json, "seed", [&](const JsonField& field) {
     // Clients of other servers send -1 for a random one.
     if (field.number() == -1) return;
     options.seed = field.number() < 0 ? static_cast<uint64_t>(std::min(-field.number(), 9e18))
-                                      : field.integer(0, INT64_MAX);
+                                      : field.integer(0, UINT64_MAX) % LACUNA_RANDOM_SEED;
   });
 }
 
-void read_limits(const JsonField& json, GenerateOptions& options) {
-  for (const char* key : {"max_tokens", "max_completion_tokens"}) {
+void read_endings(const JsonField& json, const Model& model, GenerateOptions& options) {
+  for (const char* key : {"n_predict", "max_tokens", "max_completion_tokens"}) {
     with(json, key, [&](const JsonField& field) {
-      options.max_tokens = static_cast<int32_t>(field.count(0, INT32_MAX));
+      options.max_tokens =
+          field.number() == -1 ? -1 : static_cast<int32_t>(field.count(0, INT32_MAX));
     });
   }
-  with(json, "stop", [&](const JsonField& field) {
-    for (const JsonField& stop : field.is<Json::Array>() ? field.items(64) : std::vector{field}) {
-      if (stop.string().size() > 1024 || stop.string().find('\0') != std::string::npos) {
-        stop.reject("at most 1024 bytes, none of them zero");
-      }
-      if (!stop.string().empty()) options.stop_strings.push_back(stop.string());
-    }
+  with(json, "stop",
+       [&](const JsonField& field) { options.stop_strings = read_stop_strings(field); });
+  with(json, "stop_token_ids", [&](const JsonField& field) {
+    std::ignore = field.items(kMaxStopTokens);
+    options.stop_token_ids = read_tokens(field, model);
   });
+  with(json, "ignore_eos",
+       [&](const JsonField& field) { options.ignore_eos = field.boolean(false) ? 1 : 0; });
 }
 
 void read_choices(const JsonField& json, CompletionRequest& request) {
@@ -166,44 +200,51 @@ void limit_logprobs(const CompletionRequest& request, size_t context) {
                  "n");
 }
 
-Json parse_body(std::string_view body) {
+/// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
+Json parse_body(std::string_view body, size_t context) {
   try {
-    Json json = Json::parse(body);
+    Json json = Json::parse(body, kMaxBodyValues + context);
     std::ignore = JsonField(json).object();
     return json;
   } catch (const Error& error) {
-    throw ApiError(400, concat("the body is not a JSON object: ", error.what()));
+    const bool is_over_limit = error.kind() == ErrorKind::unsupported;
+    throw ApiError(400, concat(is_over_limit ? "the body: " : "the body is not a JSON object: ",
+                               error.what()));
   }
 }
 
 }  // namespace
 
-CompletionRequest read_request(Endpoint endpoint, std::string_view body, const Model& model,
-                               size_t context) {
-  const Json document = parse_body(body);
+ServedModel::ServedModel(const Model& served, size_t tokens)
+    : model(served), context(tokens), chat_defaults(served.generate_options()) {
+  GenerateOptions brief;
+  brief.max_tokens = 16;  // As in OpenAI's API.
+  completion_defaults = served.generate_options(brief);
+}
+
+CompletionRequest read_request(Endpoint endpoint, std::string_view body,
+                               const ServedModel& served) {
+  const Json document = parse_body(body, served.context);
   const JsonField json(document);
   const bool is_chat = endpoint == Endpoint::chat;
   CompletionRequest request{endpoint};
-  request.options.is_answer = is_chat ? 1 : 0;
-  request.options.max_tokens = is_chat ? -1 : 16;
-  refuse_unsupported(json);
+  request.options = is_chat ? served.chat_defaults : served.completion_defaults;
+  refuse_unsupported_fields(json);
   read_sampling(json, request.options);
-  read_limits(json, request.options);
+  read_endings(json, served.model, request.options);
   read_choices(json, request);
   read_reporting(json, request);
-  limit_logprobs(request, context);
+  limit_logprobs(request, served.context);
+  (is_chat ? read_chat_prompt : read_text_prompt)(json, served, request);
 
   const char* key = is_chat ? "messages" : "prompt";
-  with(json, key, [&](const JsonField& field) {
-    request.prompt =
-        is_chat ? model.tokenize_chat(read_messages(field)) : read_prompt(field, model);
-  });
   if (request.prompt.empty()) throw ApiError(400, concat('`', key, "` is missing or empty"), key);
-  if (request.prompt.size() > context) {
-    throw ApiError(400,
-                   concat("the prompt has ", request.prompt.size(),
-                          " tokens, but the context holds ", context),
-                   key, "context_length_exceeded");
+  if (request.prompt.size() >= served.context) {
+    throw ApiError(
+        400,
+        concat("the prompt has ", request.prompt.size(), " tokens, but the context holds ",
+               served.context, ", and the answer needs room too"),
+        key, kContextExceeded);
   }
   return request;
 }

@@ -21,8 +21,17 @@ struct CompletionRequest {
   std::optional<size_t> top_logprobs = std::nullopt;  ///< Set if log-probabilities are wanted.
 };
 
+/// What requests are read against.
+struct ServedModel {
+  ServedModel(const Model& served, size_t tokens);
+
+  const Model& model;
+  size_t context;
+  GenerateOptions chat_defaults;
+  GenerateOptions completion_defaults;
+};
+
 /// Throws ApiError.
-CompletionRequest read_request(Endpoint endpoint, std::string_view body, const Model& model,
-                               size_t context);
+CompletionRequest read_request(Endpoint endpoint, std::string_view body, const ServedModel& served);
 
 }  // namespace lacuna

@@ -1,6 +1,7 @@
 // OpenAI's HTTP API over one model. It uses the public API alone. docs/server.md is the guide.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ struct ServerOptions {
   std::vector<std::string> allowed_origins = {};
   size_t max_queue = 32;  ///< Requests that wait for a place.
   std::string model_name = {};
+  /// The model's file has changed, so no request can succeed. Any thread may call this.
+  std::function<void(const Exception&)> on_lost_model = [](const Exception& /*error*/) {};
 };
 
 /// Serves from its construction on. Its destruction cancels the answers and closes all connections.

@@ -24,6 +24,7 @@ struct Author::Draft {
   std::vector<Token>& tokens;
   std::mt19937_64 random;
   std::vector<ChatMessage> messages = {};
+  bool is_done = false;
 };
 
 Author::Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
@@ -45,6 +46,7 @@ void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
   chunks.resize(count);
   std::list<Draft> drafts;
   size_t reported = 0;
+  size_t finished = 0;
   for (size_t next = first; next < count || scheduler_.unfinished() != 0;) {
     for (; next < count && scheduler_.unfinished() < instance_.capacity().sequences; ++next) {
       Draft& draft = drafts.emplace_back(Draft{chunks[next], std::mt19937_64(seeds_())});
@@ -56,7 +58,8 @@ void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
       }
     }
     scheduler_.step();
-    size_t written = 0;
+    for (; !drafts.empty() && drafts.front().is_done; drafts.pop_front()) finished += length_;
+    size_t written = finished;
     for (const Draft& draft : drafts) written += draft.tokens.size();
     if (written <= reported) continue;
     progress.advance(static_cast<double>(written - std::exchange(reported, written)) /
@@ -75,7 +78,7 @@ bool Author::can_converse() const {
 /// The template, up to where the user's words would begin.
 std::vector<Token> Author::open_user_turn(std::vector<ChatMessage> messages) const {
   messages.push_back({"user", "\x01"});
-  const MarkedText text = codec_->chat_template().render(messages, false);
+  const MarkedText text = codec_->chat_template().render(messages, {ChatEnding::closed});
   std::vector<Token> tokens =
       codec_->tokenizer().encode_bare(text.part(0, text.text().rfind('\x01')));
   if (tokens.empty()) fail(ErrorKind::unsupported, "the chat template marks no user's turn");
@@ -86,16 +89,16 @@ void Author::start_text(Draft& draft) {
   const size_t vocabulary = pickable_tokens(codec_, instance_.model().spec().vocabulary);
   if (draft.tokens.empty() && codec_ != nullptr) draft.tokens = codec_->tokenizer().encode("", {});
   if (draft.tokens.empty()) draft.tokens.push_back(static_cast<Token>(draft.random() % vocabulary));
-  write(draft, length_, false, [] {});
+  write(draft, length_, false, [&draft] { draft.is_done = true; });
 }
 
 void Author::start_turn(Draft& draft) {
   const bool is_user = draft.messages.size() % 2 == 0;
-  draft.tokens =
-      is_user ? open_user_turn(draft.messages) : codec_->encode_chat(draft.messages, true);
+  draft.tokens = is_user ? open_user_turn(draft.messages) : codec_->encode_chat(draft.messages);
   const size_t start = draft.tokens.size();
   write(draft, is_user ? start + kLongestQuestion : length_, true, [this, &draft, is_user, start] {
     if (draft.tokens.size() >= length_ || draft.messages.size() > length_) {
+      draft.is_done = true;
       return draft.tokens.resize(length_);
     }
     draft.messages.push_back({is_user ? "user" : "assistant",

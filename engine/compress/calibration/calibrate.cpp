@@ -7,6 +7,7 @@
 #include "engine/compress/calibration/text.h"
 #include "engine/load/repairs.h"
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
@@ -18,15 +19,27 @@ namespace fs = std::filesystem;
 
 constexpr size_t kChunkLength = 512;
 
-/// Of every byte, unlike the model's fingerprint.
 std::string identity_of(const Checkpoint& checkpoint, const TextFiles& text) {
   std::string facts = concat(write_config(checkpoint.spec).dump(), write_text_settings(text).dump(),
-                             checksum_of(as_bytes(text.tokenizer)));
+                             checksum_of(as_bytes(write_tokenizer(text))));
   for (const MappedFile& file : checkpoint.source.archive.files) {
     facts += concat(' ', checksum_of(file.bytes()));
     file.release();
   }
   return facts;
+}
+
+void expect_room_for_text(const ModelSpec& spec, const Recipe& recipe) {
+  const CalibrationOptions options = recipe.calibration.value_or(CalibrationOptions{});
+  const size_t tokens = options.tokens;
+  // The residual of the original and of the compressed model, and tuning's inputs and targets.
+  const uint64_t copies = recipe.sparsity.m != 0 && options.tuning_epochs != 0U ? 4 : 2;
+  const uint64_t bytes_per_token = copies * spec.hidden_size * sizeof(float);
+  const uint64_t memory = os::available_memory().value_or(UINT64_MAX);
+  if (tokens * bytes_per_token <= memory) return;
+  fail(ErrorKind::memory, "calibrating on ", tokens, " tokens needs ",
+       size_text(static_cast<double>(tokens * bytes_per_token)), " for their activations, and ",
+       size_text(static_cast<double>(memory)), " are free; lower `calibration_tokens`");
 }
 
 LayerWeights with_replacements(const LoadedModel& model, size_t layer, const Replacements& fitted) {
@@ -55,7 +68,9 @@ class Calibration {
         backend_(options.isa, options.threads),
         given_(settings_.text ? std::optional(with_plain_line_ends(read_text_file(*settings_.text)))
                               : std::nullopt),
-        steps_(output, key(), reporter.warn) {}
+        steps_(output, key(), reporter.warn) {
+    if (given_) warn_unless_utf8(*given_, "the calibration text", reporter.warn);
+  }
 
   std::optional<Scores> run(const fs::path& output) {
     Chunks chunks = gather_text();
@@ -85,7 +100,7 @@ class Calibration {
     };
     try {
       return steps_.step("text", write, [this](const fs::path& path) {
-        return read_chunks(path, model_.spec(), options_.context);
+        return read_chunks(path, options_.context);
       });
     } catch (const Error&) {
       steps_.remove_if_empty();
@@ -164,6 +179,7 @@ std::optional<Scores> write_calibrated_model(const LoadedModel& model, const Tex
   // What would stop the writing should not wait until after an hour of fitting.
   if (recipe.format_version == 1) write_version_1_config(model.spec());
   expect_fittable(model.spec());
+  expect_room_for_text(model.spec(), recipe);
   expect_undamaged(model.checkpoint().source);
   if (options.context == 0) {
     options.context = std::min(kChunkLength, model.spec().trained_context);

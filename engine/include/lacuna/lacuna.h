@@ -79,7 +79,7 @@ typedef struct lacuna_model_info {
   { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0 }
 
 /* Maps a .tbm file, a folder with manifest.json, or a Hugging Face folder. No weight is copied,
- * so the files must not change while the model is open. */
+ * so the files must not be written to while the model is open; to rename over them is safe. */
 LACUNA_API lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
                                            lacuna_model** model);
 
@@ -110,6 +110,12 @@ enum {
 LACUNA_API lacuna_status lacuna_tokenize(const lacuna_model* model, const char* text, size_t size,
                                          unsigned flags, lacuna_token** tokens, size_t* count);
 
+/* The same, for a prompt that must fit `context` tokens. A longer one gets LACUNA_CONTEXT_FULL,
+ * after work that the context bounds, however long the text is. */
+LACUNA_API lacuna_status lacuna_tokenize_within(const lacuna_model* model, const char* text,
+                                                size_t size, unsigned flags, size_t context,
+                                                lacuna_token** tokens, size_t* count);
+
 /* The text of the tokens, without control tokens, and with a zero after it. Free the text.
  * `size` may be null. */
 LACUNA_API lacuna_status lacuna_detokenize(const lacuna_model* model, const lacuna_token* tokens,
@@ -130,6 +136,33 @@ LACUNA_API lacuna_status lacuna_chat_render(const lacuna_model* model,
 LACUNA_API lacuna_status lacuna_chat_tokenize(const lacuna_model* model,
                                               const lacuna_message* messages, size_t message_count,
                                               lacuna_token** tokens, size_t* count);
+
+enum {
+  LACUNA_CHAT_NEW_ANSWER = 0, /* The assistant's turn is opened. */
+  LACUNA_CHAT_CLOSED = 1,     /* Nothing follows the end of the last message. */
+  LACUNA_CHAT_CONTINUED = 2   /* The last message is left open, for the model to go on with. */
+};
+
+typedef struct lacuna_chat_options {
+  size_t struct_size;
+  const char* variables; /* A JSON object for the template, such as {"enable_thinking": false}. */
+  size_t ending;         /* LACUNA_CHAT_... */
+  size_t context;        /* As for lacuna_tokenize_within. 0 is no limit. */
+} lacuna_chat_options;
+#define LACUNA_CHAT_OPTIONS_INIT \
+  { sizeof(lacuna_chat_options), NULL, LACUNA_CHAT_NEW_ANSWER, 0 }
+
+/* The two functions above, with options. */
+LACUNA_API lacuna_status lacuna_chat_render_with(const lacuna_model* model,
+                                                 const lacuna_message* messages,
+                                                 size_t message_count,
+                                                 const lacuna_chat_options* options, char** text,
+                                                 size_t* size);
+LACUNA_API lacuna_status lacuna_chat_tokenize_with(const lacuna_model* model,
+                                                   const lacuna_message* messages,
+                                                   size_t message_count,
+                                                   const lacuna_chat_options* options,
+                                                   lacuna_token** tokens, size_t* count);
 
 /* ---- Sessions: a sequence of tokens, its KV cache, and threads ---- */
 
@@ -217,12 +250,21 @@ typedef struct lacuna_generate_options {
   int (*on_piece)(void* user_data, const lacuna_piece* piece);
   int (*should_cancel)(void* user_data); /* Asked often, also while the prompt is read. */
   void* user_data;
+  const lacuna_token* stop_tokens; /* These end the answer, as the model's own do. */
+  size_t stop_token_count;
+  size_t ignore_eos; /* Nonzero: the model's own stop tokens do not. */
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL                                                             \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0                                                 \
   }
+
+/* Overwrites those of the options that the model's generation_config.json states: its sampling,
+ * its max_tokens and its stop strings, which belong to the model. Call it before you set your own.
+ * No other function applies that file's settings. */
+LACUNA_API lacuna_status lacuna_model_get_generate_options(const lacuna_model* model,
+                                                           lacuna_generate_options* options);
 
 typedef enum lacuna_finish {
   LACUNA_FINISH_STOP = 0, /* A stop token or a stop string. */

@@ -41,14 +41,19 @@ struct SessionOptions : lacuna_session_options {
   SessionOptions() : lacuna_session_options LACUNA_SESSION_OPTIONS_INIT {}
 };
 
-/// The last three members take the place of the C stop strings and callbacks. An exception from a
-/// callback cancels the generation, and is thrown again.
+struct ChatOptions : lacuna_chat_options {
+  ChatOptions() : lacuna_chat_options LACUNA_CHAT_OPTIONS_INIT {}
+};
+
+/// These members take the place of the C lists and callbacks. An exception from a callback cancels
+/// the generation, and is thrown again.
 struct GenerateOptions : lacuna_generate_options {
   GenerateOptions() : lacuna_generate_options LACUNA_GENERATE_OPTIONS_INIT {}
 
   std::vector<std::string> stop_strings;
   std::function<void(const lacuna_piece&)> receive;
   std::function<bool()> is_cancelled;
+  std::vector<lacuna_token> stop_token_ids;
 };
 
 struct Answer : lacuna_result {
@@ -98,6 +103,8 @@ struct Relay {
     lacuna_generate_options plain = static_cast<const lacuna_generate_options&>(options);
     plain.stop = stops.data();
     plain.stop_count = stops.size();
+    plain.stop_tokens = options.stop_token_ids.data();
+    plain.stop_token_count = options.stop_token_ids.size();
     plain.on_piece = [](void* self, const lacuna_piece* piece) {
       return static_cast<Relay*>(self)->step(piece);
     };
@@ -151,10 +158,25 @@ class Model {
     return result;
   }
 
+  /// The defaults, with what the model's generation_config.json states.
+  [[nodiscard]] GenerateOptions generate_options(GenerateOptions options = {}) const {
+    detail::check(lacuna_model_get_generate_options(handle(), &options));
+    if (options.stop_count != 0) {
+      options.stop_strings.assign(options.stop, options.stop + options.stop_count);
+    }
+    return options;
+  }
+
   [[nodiscard]] std::vector<lacuna_token> tokenize(std::string_view text,
                                                    unsigned flags = 0) const {
+    return tokenize_within(text, 0, flags);
+  }
+
+  [[nodiscard]] std::vector<lacuna_token> tokenize_within(std::string_view text, size_t context,
+                                                          unsigned flags = 0) const {
     return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
-      return lacuna_tokenize(handle(), text.data(), text.size(), flags, tokens, count);
+      return lacuna_tokenize_within(handle(), text.data(), text.size(), flags, context, tokens,
+                                    count);
     });
   }
 
@@ -171,18 +193,19 @@ class Model {
     return {bytes, size};
   }
 
-  [[nodiscard]] std::string render_chat(const std::vector<Message>& messages) const {
+  [[nodiscard]] std::string render_chat(const std::vector<Message>& messages,
+                                        const ChatOptions& options = {}) const {
     return detail::collect<std::string>([&](char** text, size_t* size) {
-      return lacuna_chat_render(handle(), detail::view(messages).data(), messages.size(), text,
-                                size);
+      return lacuna_chat_render_with(handle(), detail::view(messages).data(), messages.size(),
+                                     &options, text, size);
     });
   }
 
-  [[nodiscard]] std::vector<lacuna_token> tokenize_chat(
-      const std::vector<Message>& messages) const {
+  [[nodiscard]] std::vector<lacuna_token> tokenize_chat(const std::vector<Message>& messages,
+                                                        const ChatOptions& options = {}) const {
     return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
-      return lacuna_chat_tokenize(handle(), detail::view(messages).data(), messages.size(), tokens,
-                                  count);
+      return lacuna_chat_tokenize_with(handle(), detail::view(messages).data(), messages.size(),
+                                       &options, tokens, count);
     });
   }
 

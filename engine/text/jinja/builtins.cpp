@@ -11,6 +11,7 @@
 
 #include "engine/text/jinja/operators.h"
 #include "engine/text/jinja/printing.h"
+#include "formats/base/ascii.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna::jinja {
@@ -18,50 +19,6 @@ namespace {
 
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
-}
-
-Arguments after_first(const Arguments& arguments, size_t count) {
-  Arguments rest = arguments;
-  const auto skipped = static_cast<ptrdiff_t>(std::min(count, rest.positional.size()));
-  rest.positional.erase(rest.positional.begin(), rest.positional.begin() + skipped);
-  return rest;
-}
-
-/// One filter applies a test or a filter to many items, so each must be cheap.
-void expect_small(const Arguments& arguments) {
-  if (Value(arguments.positional).weight() > 4096) reject("the arguments are too large");
-}
-
-Value select(std::string_view name, const Value& subject, const Arguments& arguments) {
-  expect_small(arguments);
-  const size_t test_index = name.ends_with("attr") ? 1 : 0;
-  const Value test = arguments.get(test_index);
-  const Arguments test_arguments = after_first(arguments, test_index + 1);
-  Value::List kept;
-  for (const Value& item : subject.items()) {
-    const Value tested = test_index == 0 ? item : item_of(item, arguments.get(0));
-    const bool passes = test.is<Value::Undefined>()
-                            ? tested.is_true()
-                            : apply_test(test.text().text(), tested, test_arguments);
-    if (passes == name.starts_with("select")) kept.push_back(item);
-  }
-  return kept;
-}
-
-Value map(const Value& subject, const Arguments& arguments) {
-  allow_only(arguments, {"attribute"});
-  expect_small(arguments);
-  const Value* attribute = find(arguments.named, "attribute");
-  const Value filter = arguments.get(0);
-  Value::List mapped;
-  size_t weight = 0;
-  for (const Value& item : subject.items()) {
-    mapped.push_back(attribute != nullptr
-                         ? item_of(item, *attribute)
-                         : apply_filter(filter.text().text(), item, after_first(arguments, 1)));
-    check_size(weight += mapped.back().weight());
-  }
-  return mapped;
 }
 
 Value length_of(const Value& subject) {
@@ -72,13 +29,39 @@ Value length_of(const Value& subject) {
   return Value::of(subject.items().size());
 }
 
-Value to_integer(const Value& subject) {
+Value to_integer(const Value& subject, const Arguments& arguments) {
+  allow_only(arguments, {"default"});
   if (subject.is_integer()) return subject.integer();
-  int64_t result = 0;
   if (subject.is<double>() && std::abs(subject.number()) < 9e18) {
-    result = static_cast<int64_t>(subject.number());
-  } else if (const auto* text = subject.get<MarkedText>()) {
-    std::from_chars(text->text().data(), text->text().data() + text->size(), result);
+    return static_cast<int64_t>(subject.number());
+  }
+  if (const auto* text = subject.get<MarkedText>()) {
+    const std::string_view digits = trimmed(text->text());
+    const char* end = digits.data() + digits.size();
+    int64_t whole = 0;
+    const auto [stop, error] = std::from_chars(digits.data(), end, whole);
+    const std::string_view rest(stop, end);
+    const bool has_fraction =
+        rest.starts_with('.') && rest.find_first_not_of("0123456789", 1) == std::string::npos;
+    if (error == std::errc() && (rest.empty() || has_fraction)) return whole;
+  }
+  const Value fallback = arguments.get(0, "default");
+  return fallback.is<Value::Undefined>() ? int64_t{0} : fallback;
+}
+
+Value indent(const MarkedText& text, const Arguments& arguments) {
+  allow_only(arguments, {"width", "first", "blank"});
+  const Value width = arguments.get(0, "width");
+  const Value count = width.is<Value::Undefined>() ? int64_t{4} : width;
+  const Value margin = width.is<MarkedText>() ? width : apply_operator("*", Value::of(" "), count);
+  MarkedText result;
+  for (size_t begin = 0, end = 0; begin <= text.size(); begin = end + 1) {
+    end = std::min(text.text().find('\n', begin), text.size());
+    const bool is_indented = begin == 0 ? arguments.get(1, "first").is_true()
+                                        : end > begin || arguments.get(2, "blank").is_true();
+    if (is_indented) result.append(margin.text());
+    result.append(text.part(begin, end + 1 - begin));
+    check_size(result.size());
   }
   return result;
 }
@@ -127,7 +110,9 @@ void allow_only(const Arguments& arguments, std::initializer_list<std::string_vi
 
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments) {
   if (name == "tojson") return json_of(subject, arguments);
-  if (name == "map") return map(subject, arguments);
+  if (name == "int") return to_integer(subject, arguments);
+  if (name == "indent") return indent(subject.text(), arguments);
+  if (const auto result = apply_sequence_filter(name, subject, arguments)) return *result;
   if (name == "default" || name == "d") {
     const bool is_missing =
         arguments.get(1, "boolean").is_true() ? !subject.is_true() : subject.is<Value::Undefined>();
@@ -140,16 +125,12 @@ Value apply_filter(std::string_view name, const Value& subject, const Arguments&
     if (is_one_of(name, names)) allow_only(arguments, {});
     return is_one_of(name, names);
   };
-  if (plain({"select", "reject", "selectattr", "rejectattr"})) {
-    return select(name, subject, arguments);
-  }
   if (plain({"length", "count"})) return length_of(subject);
   if (plain({"string", "safe"})) return to_text(subject);
-  if (plain({"int"})) return to_integer(subject);
+  if (plain({"abs"})) return apply_operator("*", subject, int64_t{subject.number() < 0 ? -1 : 1});
   if (plain({"list"})) return subject.items();
   if (plain({"first", "last"})) return item_of(subject.items(), int64_t{name == "first" ? 0 : -1});
   if (plain({"reverse"})) return slice_of(subject, Value::None{}, Value::None{}, int64_t{-1});
-  if (plain({"join"})) return call_method(name, to_text(arguments.get(0)), {{subject}});
   if (plain({"items"})) {
     return subject.is<Value::Undefined>() ? Value::List{} : call_method(name, subject, {});
   }
@@ -173,8 +154,13 @@ bool apply_test(std::string_view name, const Value& subject, const Arguments& ar
            subject.is<Value::Undefined>();
   }
   if (name == "odd" || name == "even") return (subject.integer() % 2 != 0) == (name == "odd");
-  if (name == "equalto" || name == "eq") name = "==";
-  if (name == "ne") name = "!=";
+  if (name == "divisibleby") return !apply_operator("%", subject, arguments.get(0)).is_true();
+  constexpr std::pair<std::string_view, std::string_view> kSymbols[] = {
+      {"equalto", "=="}, {"eq", "=="}, {"ne", "!="},         {"lt", "<"}, {"lessthan", "<"},
+      {"le", "<="},      {"gt", ">"},  {"greaterthan", ">"}, {"ge", ">="}};
+  for (const auto& [word, symbol] : kSymbols) {
+    if (name == word) name = symbol;
+  }
   if (!is_one_of(name, {"==", "!=", "<", "<=", ">", ">=", "in"})) refuse("test", name);
   return apply_operator(name, subject, arguments.get(0)).is_true();
 }
@@ -184,7 +170,7 @@ bool is_global_function(std::string_view name) {
 }
 
 Value call_function(std::string_view name, const Arguments& arguments) {
-  if (name == "dict") return arguments.named;
+  if (name == "dict" && arguments.positional.empty()) return Value::mapping_of(arguments.named);
   if (name == "range") return range(arguments);
   if (name == "strftime_now") return format_now(arguments.get(0).text().text());
   if (name == "raise_exception") {

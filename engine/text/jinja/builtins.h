@@ -2,13 +2,15 @@
 
 // The filters, tests, methods and functions that templates can call. Any other is refused by name.
 
+#include <optional>
+
 #include "engine/text/jinja/value.h"
 
 namespace lacuna::jinja {
 
 struct Arguments {
   Value::List positional = {};
-  Value::Dict named = {};
+  Value::Names named = {};
 
   /// Undefined if it was given neither way.
   [[nodiscard]] Value get(size_t index, std::string_view name = {}) const {
@@ -19,6 +21,9 @@ struct Arguments {
 };
 
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments);
+/// The filters that go through a sequence item by item. Nothing for another name.
+std::optional<Value> apply_sequence_filter(std::string_view name, const Value& subject,
+                                           const Arguments& arguments);
 bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments);
 Value call_method(std::string_view name, const Value& subject, const Arguments& arguments);
 

@@ -14,26 +14,26 @@ namespace {
 enum class Flow { onward, next_item, out_of_loop };
 
 struct Scope {
-  Value::Dict variables;
+  Value::Names variables;
   const Scope* outer;
 };
 
 Value loop_variable(const Value::List& items, size_t index) {
-  Value::Dict members{{"index0", Value::of(index)},
-                      {"index", Value::of(index + 1)},
-                      {"first", index == 0},
-                      {"last", index + 1 == items.size()},
-                      {"length", Value::of(items.size())},
-                      {"revindex", Value::of(items.size() - index)},
-                      {"revindex0", Value::of(items.size() - index - 1)}};
+  Value::Names members{{"index0", Value::of(index)},
+                       {"index", Value::of(index + 1)},
+                       {"first", index == 0},
+                       {"last", index + 1 == items.size()},
+                       {"length", Value::of(items.size())},
+                       {"revindex", Value::of(items.size() - index)},
+                       {"revindex0", Value::of(items.size() - index - 1)}};
   if (index > 0) members.emplace_back("previtem", items[index - 1]);
   if (index + 1 < items.size()) members.emplace_back("nextitem", items[index + 1]);
-  return members;
+  return Value::mapping_of(members);
 }
 
 class Interpreter {
  public:
-  Interpreter(Value::Dict variables, uint64_t max_steps)
+  Interpreter(Value::Names variables, uint64_t max_steps)
       : globals_{std::move(variables), nullptr}, max_steps_(max_steps) {}
 
   MarkedText run(const Node& body) {
@@ -180,6 +180,7 @@ class Interpreter {
       return capture(parts.back(), inner);
     }
     if (name != "namespace") return call_function(name, arguments);
+    if (!arguments.positional.empty()) refuse("argument", "a namespace's mapping");
     charge(16 * kStepBytes);
     namespaces_.push_back(std::move(arguments.named));
     return Value::Namespace{namespaces_.size() - 1};
@@ -220,7 +221,7 @@ class Interpreter {
       case NodeKind::mapping: {
         Value::Dict members;
         for (size_t i = 0; i < values.size(); i += 2) {
-          assign(members, charged(values[i]).text().text(), values[i + 1]);
+          assign(members, charged(values[i]), values[i + 1]);
         }
         return members;
       }
@@ -260,7 +261,7 @@ class Interpreter {
   }
 
   Scope globals_;
-  std::vector<Value::Dict> namespaces_;
+  std::vector<Value::Names> namespaces_;
   std::map<std::string, const Node*> macros_;
   MarkedText output_;
   uint64_t max_steps_;
@@ -271,7 +272,7 @@ class Interpreter {
 
 }  // namespace
 
-MarkedText render(const Node& body, Value::Dict variables, uint64_t max_steps) {
+MarkedText render(const Node& body, Value::Names variables, uint64_t max_steps) {
   return Interpreter(std::move(variables), max_steps).run(body);
 }
 

@@ -110,6 +110,9 @@ bool has_affix(const std::string& text, const Value& affixes, bool at_start) {
 Value call_string_method(std::string_view name, const MarkedText& text,
                          const Arguments& arguments) {
   const Value first = arguments.get(0, "sep");
+  if (arguments.positional.size() > 1 && name != "split" && name != "replace") {
+    refuse("second argument of the string method", name);
+  }
   if (name == "strip" || name == "lstrip" || name == "rstrip") {
     return strip(text, first, name != "rstrip", name != "lstrip");
   }
@@ -128,6 +131,12 @@ Value call_string_method(std::string_view name, const MarkedText& text,
     return join(arguments.get(1).text(),
                 split_at(text, first.text().text(), limit_of(arguments.get(2, "count"))));
   }
+  if (name == "removeprefix" || name == "removesuffix") {
+    const bool at_start = name == "removeprefix";
+    const size_t size = has_affix(text.text(), first, at_start) ? first.text().size() : 0;
+    return text.part(at_start ? size : 0, text.size() - size);
+  }
+  if (name == "count") return Value::of(split_at(text, first.text().text(), kNotFound).size() - 1);
   if (name == "join") return join(text, first.items());
   refuse("string method", name);
 }
@@ -135,14 +144,14 @@ Value call_string_method(std::string_view name, const MarkedText& text,
 Value call_mapping_method(std::string_view name, const Value::Dict& members,
                           const Arguments& arguments) {
   if (name == "get") {
-    if (const Value* member = find(members, arguments.get(0).text().text())) return *member;
+    if (const Value* member = find(members, arguments.get(0))) return *member;
     return arguments.positional.size() > 1 ? arguments.get(1) : Value::None{};
   }
   if (name != "items" && name != "keys" && name != "values") refuse("mapping method", name);
   Value::List result;
   for (const auto& [key, value] : members) {
-    if (name == "items") result.emplace_back(Value::List{Value::of(key), value});
-    if (name == "keys") result.push_back(Value::of(key));
+    if (name == "items") result.emplace_back(Value::List{key, value});
+    if (name == "keys") result.push_back(key);
     if (name == "values") result.push_back(value);
   }
   return result;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <compare>
 #include <cstring>
 
 #include "engine/text/jinja/printing.h"
@@ -20,12 +19,6 @@ bool contains(const Value& container, const Value& item) {
   }
   return std::ranges::any_of(container.items(),
                              [&](const Value& other) { return are_equal(item, other); });
-}
-
-std::partial_ordering order(std::string_view name, const Value& left, const Value& right) {
-  if (left.is_number() && right.is_number()) return left.number() <=> right.number();
-  if (!left.is<MarkedText>() || !right.is<MarkedText>()) reject_operands(name, left, right);
-  return left.text().text().compare(right.text().text()) <=> 0;
 }
 
 Value integer_arithmetic(std::string_view name, int64_t left, int64_t right) {
@@ -85,24 +78,10 @@ size_t find_text(std::string_view text, std::string_view wanted, size_t start) {
                           : static_cast<size_t>(static_cast<const char*>(found) - text.data());
 }
 
-bool are_equal(const Value& left, const Value& right) {
-  if (left.is_number() && right.is_number()) return left.number() == right.number();
-  if (left.is<MarkedText>() && right.is<MarkedText>()) {
-    return left.text().text() == right.text().text();
-  }
-  if (left.is<Value::List>() && right.is<Value::List>()) {
-    return std::ranges::equal(*left.get<Value::List>(), *right.get<Value::List>(), are_equal);
-  }
-  if (left.is<Value::Dict>() && right.is<Value::Dict>()) {
-    const Value::Dict& others = *right.get<Value::Dict>();
-    return left.get<Value::Dict>()->size() == others.size() &&
-           std::ranges::all_of(*left.get<Value::Dict>(), [&](const auto& member) {
-             const Value* other = find(others, member.first);
-             return other != nullptr && are_equal(member.second, *other);
-           });
-  }
-  return (left.is<Value::None>() && right.is<Value::None>()) ||
-         (left.is<Value::Undefined>() && right.is<Value::Undefined>());
+std::partial_ordering order(std::string_view name, const Value& left, const Value& right) {
+  if (left.is_number() && right.is_number()) return left.number() <=> right.number();
+  if (!left.is<MarkedText>() || !right.is<MarkedText>()) reject_operands(name, left, right);
+  return left.text().text().compare(right.text().text()) <=> 0;
 }
 
 Value apply_operator(std::string_view name, const Value& left, const Value& right) {
@@ -132,7 +111,7 @@ Value item_of(const Value& container, const Value& key) {
     reject("cannot look up ", quote(to_text(key).text()), " in an undefined value");
   }
   if (const auto* dict = container.get<Value::Dict>()) {
-    const Value* member = key.is<MarkedText>() ? find(*dict, key.text().text()) : nullptr;
+    const Value* member = find(*dict, key);
     return member == nullptr ? Value() : *member;
   }
   if (!key.is_integer()) return {};

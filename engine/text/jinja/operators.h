@@ -2,11 +2,14 @@
 
 // Python's operators. Integers have 64 bits, and overflow is an error.
 
+#include <compare>
+
 #include "engine/text/jinja/value.h"
 
 namespace lacuna::jinja {
 
-bool are_equal(const Value& left, const Value& right);
+/// Of two numbers or two strings. `name` is the operation, for the error.
+std::partial_ordering order(std::string_view name, const Value& left, const Value& right);
 
 /// Arithmetic, comparisons, `~`, `in` and `not in`.
 Value apply_operator(std::string_view name, const Value& left, const Value& right);

@@ -53,7 +53,12 @@ struct Printer {
       print_container("[]", *list, level, [&](const Value& item) { print(item, level + 1); });
     } else if (const auto* dict = value.get<Value::Dict>()) {
       print_container("{}", *dict, level, [&](const auto& member) {
-        print_string(member.first, false);
+        const Value& key = member.first;
+        if (is_json && !key.is<MarkedText>()) {
+          print_string(scalar_text(key), false);
+        } else {
+          print(key, level);
+        }
         out.append(": ");
         print(member.second, level + 1);
       });

@@ -6,6 +6,30 @@
 #include "formats/base/utf8.h"
 
 namespace lacuna::jinja {
+namespace {
+
+bool is_key(const std::string& name, std::string_view key) { return name == key; }
+bool is_key(const Value& name, const Value& key) { return are_equal(name, key); }
+
+template <class Members, class Key>
+auto* find_member(Members& members, const Key& key) {
+  const auto member =
+      std::ranges::find_if(members, [&](const auto& one) { return is_key(one.first, key); });
+  return member == members.end() ? nullptr : &member->second;
+}
+
+template <class Members, class Key>
+void assign_member(Members& members, const Key& key, Value value) {
+  constexpr size_t kMaxKeys = 1024;
+  if (Value* member = find_member(members, key)) {
+    *member = std::move(value);
+    return;
+  }
+  if (members.size() == kMaxKeys) reject("more names or keys than the limit of ", kMaxKeys);
+  members.emplace_back(key, std::move(value));
+}
+
+}  // namespace
 
 Value::Value(const Value& other) = default;
 Value::Value(Value&& other) noexcept = default;
@@ -21,18 +45,28 @@ Value::Value(MarkedText text) : weight_(8 + text.size()) {
 }
 
 Value::Value(List items) {
-  for (const Value& item : items) contain(item, 0);
+  for (const Value& item : items) contain(item);
   data_ = std::make_shared<const List>(std::move(items));
 }
 
 Value::Value(Dict members) {
-  for (const auto& [key, item] : members) contain(item, key.size());
+  for (const auto& [key, item] : members) {
+    contain(key);
+    contain(item);
+  }
   data_ = std::make_shared<const Dict>(std::move(members));
 }
 
-void Value::contain(const Value& item, size_t key_size) {
+Value Value::mapping_of(const Names& members) {
+  Dict dict;
+  dict.reserve(members.size());
+  for (const auto& [name, value] : members) dict.emplace_back(of(name), value);
+  return dict;
+}
+
+void Value::contain(const Value& item) {
   constexpr size_t kMaxDepth = 32;
-  weight_ += sizeof(Value) + key_size + item.weight_;
+  weight_ += sizeof(Value) + item.weight_;
   depth_ = std::max(depth_, item.depth_ + 1);
   check_size(weight_);
   if (depth_ > kMaxDepth) reject("a value is nested deeper than the limit of ", kMaxDepth);
@@ -74,7 +108,7 @@ Value::List Value::items() const {
   if (const auto* list = get<List>()) return *list;
   List items;
   if (const auto* dict = get<Dict>()) {
-    for (const auto& member : *dict) items.push_back(of(member.first));
+    for (const auto& member : *dict) items.push_back(member.first);
   } else if (const auto* string = get<MarkedText>()) {
     check_size(uint64_t{string->size()} * sizeof(Value));
     for (size_t at = 0, size = 0; at < string->size(); at += size) {
@@ -87,20 +121,41 @@ Value::List Value::items() const {
   return items;
 }
 
-const Value* find(const Value::Dict& members, std::string_view key) {
-  const auto member = std::ranges::find(members, key, &Value::Dict::value_type::first);
-  return member == members.end() ? nullptr : &member->second;
+bool are_equal(const Value& left, const Value& right) {
+  if (left.is_number() && right.is_number()) return left.number() == right.number();
+  if (left.is<MarkedText>() && right.is<MarkedText>()) {
+    return left.text().text() == right.text().text();
+  }
+  if (left.is<Value::List>() && right.is<Value::List>()) {
+    return std::ranges::equal(*left.get<Value::List>(), *right.get<Value::List>(), are_equal);
+  }
+  if (left.is<Value::Dict>() && right.is<Value::Dict>()) {
+    const Value::Dict& others = *right.get<Value::Dict>();
+    return left.get<Value::Dict>()->size() == others.size() &&
+           std::ranges::all_of(*left.get<Value::Dict>(), [&](const auto& member) {
+             const Value* other = find(others, member.first);
+             return other != nullptr && are_equal(member.second, *other);
+           });
+  }
+  return (left.is<Value::None>() && right.is<Value::None>()) ||
+         (left.is<Value::Undefined>() && right.is<Value::Undefined>());
 }
 
-void assign(Value::Dict& members, std::string_view key, Value value) {
-  constexpr size_t kMaxKeys = 1024;
-  const auto member = std::ranges::find(members, key, &Value::Dict::value_type::first);
-  if (member != members.end()) {
-    member->second = std::move(value);
-    return;
-  }
-  if (members.size() == kMaxKeys) reject("more names or keys than the limit of ", kMaxKeys);
-  members.emplace_back(key, std::move(value));
+const Value* find(const Value::Names& members, std::string_view key) {
+  return find_member(members, key);
+}
+
+const Value* find(const Value::Dict& members, const Value& key) {
+  return find_member(members, key);
+}
+
+void assign(Value::Names& members, std::string_view key, Value value) {
+  assign_member(members, key, std::move(value));
+}
+
+void assign(Value::Dict& members, const Value& key, Value value) {
+  if (key.is<Value::List>() || key.is<Value::Dict>()) reject("a key cannot be ", key.type_name());
+  assign_member(members, key, std::move(value));
 }
 
 void check_size(uint64_t bytes) {

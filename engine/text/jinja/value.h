@@ -31,7 +31,9 @@ class Value {
     std::string name;
   };
   using List = std::vector<Value>;
-  using Dict = std::vector<std::pair<std::string, Value>>;
+  using Dict = std::vector<std::pair<Value, Value>>;
+  /// Variables, or named arguments.
+  using Names = std::vector<std::pair<std::string, Value>>;
 
   // NOLINTBEGIN(google-explicit-constructor): values are written as literals
   Value() = default;
@@ -54,6 +56,7 @@ class Value {
 
   static Value of(std::string text) { return MarkedText(std::move(text)); }
   static Value of(size_t count) { return static_cast<int64_t>(count); }
+  static Value mapping_of(const Names& members);
 
   /// The value if it is a T, else null.
   template <class T>
@@ -85,7 +88,7 @@ class Value {
   [[nodiscard]] List items() const;
 
  private:
-  void contain(const Value& item, size_t key_size);
+  void contain(const Value& item);
 
   std::variant<Undefined, None, bool, int64_t, double, Namespace, std::shared_ptr<const Function>,
                std::shared_ptr<const MarkedText>, std::shared_ptr<const List>,
@@ -95,8 +98,12 @@ class Value {
   size_t depth_ = 0;
 };
 
-const Value* find(const Value::Dict& members, std::string_view key);
-void assign(Value::Dict& members, std::string_view key, Value value);
+bool are_equal(const Value& left, const Value& right);
+
+const Value* find(const Value::Names& members, std::string_view key);
+const Value* find(const Value::Dict& members, const Value& key);
+void assign(Value::Names& members, std::string_view key, Value value);
+void assign(Value::Dict& members, const Value& key, Value value);
 
 /// Throws if a text or a container would be over kMaxBytes.
 void check_size(uint64_t bytes);

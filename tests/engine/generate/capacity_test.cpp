@@ -1,3 +1,4 @@
+#include "engine/compress/random_model.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -47,6 +48,21 @@ TEST_F(Fitting, AWindowLayerNeedsOnlyItsWindowAndOnePass) {
   const uint64_t needed = memory_needed(spec_, {131072, 1, CacheType::fp16}, backend_);
   EXPECT_GT(needed, (512 + 256) / 2 * kMebibyte);
   EXPECT_LT(needed, (512 + 256) / 2 * kMebibyte + 32 * kMebibyte);
+}
+
+TEST(Weights, ThatOutgrowTheMemoryGetAWarningWithATypeThatFits) {
+  const TemporaryFolder folder;
+  write_random_model({small_spec()}, folder / "fp32.tbm");
+  std::string warning;
+  const LoadedModel model(open_source(folder / "fp32.tbm"),
+                          {.warn = [&](const std::string& message) { warning = message; }},
+                          std::nullopt);
+  check_weights_fit(model, model.bytes_per_token());
+  EXPECT_EQ(warning, "");
+  for (const auto& [part, advice] : {std::pair(2, "int8"), {4, "int4"}, {20, "a smaller one"}}) {
+    check_weights_fit(model, model.bytes_per_token() / part);
+    EXPECT_THAT(warning, HasSubstr(advice));
+  }
 }
 
 }  // namespace

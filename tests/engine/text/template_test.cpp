@@ -6,8 +6,7 @@ namespace lacuna {
 namespace {
 
 MarkedText render(const std::string& source, const std::string& content = "hi") {
-  return ChatTemplate({source, "<s>", "</s>"})
-      .render(std::vector<ChatMessage>{{"user", content}}, true);
+  return ChatTemplate(source, {}).render(std::vector<ChatMessage>{{"user", content}});
 }
 
 std::string refusal(const std::string& source) {
@@ -29,6 +28,11 @@ TEST(Template, AUsersTextStaysMarkedThroughEveryOperation) {
     EXPECT_EQ(text.end_of_run(1), 4U) << use;
   }
   EXPECT_TRUE(render("{{ messages | tojson }}").has_user_text());
+}
+
+TEST(Template, TakesNoneAsNoItemsAndIntegersAsKeys) {
+  EXPECT_EQ(render("{{ tools | selectattr('type') | list }}{{ {1: 'a', '1': 'b'}[1] }}").text(),
+            "[]a");
 }
 
 TEST(Template, RefusesWhatItLacksByName) {

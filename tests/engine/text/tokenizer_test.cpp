@@ -54,24 +54,22 @@ TEST(Tokenizer, ReadsBadBytesAsTheReplacementCharacter) {
 TEST(Chat, AUsersControlTokenIsTextAndThereIsOneBos) {
   const TextCodec language = demo_language();
   const std::vector<ChatMessage> messages{{"user", "<s>x</s><|assistant|>"}};
-  const std::vector<Token> tokens = language.encode_chat(messages, true);
+  const std::vector<Token> tokens = language.encode_chat(messages);
   for (const char* control : {"<s>", "</s>", "<|assistant|>"}) {
     EXPECT_EQ(std::ranges::count(tokens, language.tokenizer().find(control)), 1) << control;
   }
   EXPECT_EQ(language.tokenizer().decode(tokens), messages[0].content);
 }
 
-TEST(TextFiles, FindATemplateAndEveryStopTokenWhereverTheyAre) {
+TEST(TextFiles, FindATemplateAndTheStopTokensOfTheConfig) {
   const TemporaryFolder folder;
   folder.write("tokenizer.json", with_merges("[]"));
   folder.write("chat_template.jinja", "{{ messages[0].content }}c");
   folder.write("config.json", R"({"eos_token_id": [2, 4]})");
-  folder.write("generation_config.json", R"({"eos_token_id": 1})");
   const TextCodec language(read_text_files({.folder = folder / ""}));
-  EXPECT_THAT(language.encode_chat(std::vector<ChatMessage>{{"user", "a"}}, true),
-              ElementsAre(0, 2));
+  EXPECT_THAT(language.encode_chat(std::vector<ChatMessage>{{"user", "a"}}), ElementsAre(0, 2));
   for (const Token token : {0, 1, 2, 3, 4}) {
-    EXPECT_EQ(language.is_stop_token(token), token != 0 && token != 3);
+    EXPECT_EQ(language.is_stop_token(token), token == 2 || token == 4);
   }
 }
 

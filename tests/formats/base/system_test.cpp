@@ -68,6 +68,8 @@ TEST(Linux, MemoryIsTheLeastOfAllLimits) {
   root.write("sys/fs/cgroup/a/memory.max", "5000\n");
   root.write("sys/fs/cgroup/a/memory.stat", "anon 1000\nfile 3000\n");
   EXPECT_EQ(os::available_memory(root / ""), 4000U);
+  root.write("sys/fs/cgroup/a/memory.high", "3000\n");
+  EXPECT_EQ(os::available_memory(root / ""), 2000U);
 }
 #endif
 

@@ -1,0 +1,14 @@
+// Which channels of its keys an int8 cache keeps with 16 bits. Some are dozens of times as large as
+// the others, as Qwen2's biases make them, and would otherwise leave those only a few levels.
+#pragma once
+
+#include "engine/model/kv_cache.h"
+#include "engine/model/weights.h"
+
+namespace lacuna {
+
+/// Judges by the weights alone, and gives the same on every machine, since saved sessions rely on
+/// it.
+LoudChannels find_loud_channels(const ModelSpec& spec, const Weights& weights);
+
+}  // namespace lacuna

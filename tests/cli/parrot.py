@@ -1,0 +1,69 @@
+"""A chat model whose answers a test dictates: each token is followed by the one that it is told."""
+
+import json
+import string
+from pathlib import Path
+
+import numpy as np
+from harness import write_safetensors
+
+MARKERS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool_call>", "<pad>"]
+SPELLINGS = [*string.printable[:97], *MARKERS]
+IDS = {spelling: token for token, spelling in enumerate(SPELLINGS)}
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+SAYS_OK = ["\n", "O", "K", "<|im_end|>", "x", "y", "x"]
+
+
+def added_token(spelling, special=True):
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": IDS[spelling], "content": spelling, "special": special} | flags
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value, indent=1))
+
+
+def write_weights(folder, chain, second_choices):
+    size, width = len(SPELLINGS), 128
+    head = np.zeros((size, width))
+    head[IDS["<|endoftext|>"]] = 2
+    for pairs, strength in ((zip(chain, chain[1:], strict=False), 6), (second_choices.items(), 4)):
+        for before, after in pairs:
+            head[IDS[after], IDS[before]] = strength
+    tensors = {
+        "model.embed_tokens": np.eye(size, width),
+        "model.norm": np.ones(width),
+        "lm_head": head,
+    }
+    for name in ("input_layernorm", "post_attention_layernorm"):
+        tensors[f"model.layers.0.{name}"] = np.ones(width)
+    for name in [f"self_attn.{x}" for x in "qkvo"] + ["mlp.gate", "mlp.up", "mlp.down"]:
+        tensors[f"model.layers.0.{name}_proj"] = np.zeros((width, width))
+    write_safetensors(
+        folder / "model.safetensors",
+        {f"{k}.weight": ("F32", v.shape, v.astype("<f4").tobytes()) for k, v in tensors.items()},
+    )
+
+
+def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, **generation_config):
+    """After a token that `chain` does not continue, it writes <|endoftext|>."""
+    folder = Path("parrot")
+    folder.mkdir()
+    write_weights(folder, chain, second_choices or {})
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "vocab_size": len(SPELLINGS)}
+    counts = {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 512}
+    write_json(folder / "config.json", {"model_type": "llama"} | sizes | counts)
+    vocabulary = {spelling: IDS[spelling] for spelling in SPELLINGS if spelling not in MARKERS}
+    tokenizer = {
+        "added_tokens": [added_token(marker) for marker in MARKERS],
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
+        "decoder": {"type": "Fuse"},
+    }
+    write_json(folder / "tokenizer.json", tokenizer)
+    write_json(folder / "tokenizer_config.json", {"eos_token": "<|endoftext|>"})
+    write_json(folder / "generation_config.json", generation_config)
+    (folder / "chat_template.jinja").write_text(template)
+    return folder

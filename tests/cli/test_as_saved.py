@@ -1,0 +1,67 @@
+"""Folders that real tools saved, and what transformers makes of them."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import distance, logits, refusal, saved_and_converted, shared, tokens_of
+from serving import Server, needs_server
+
+
+def case(name):
+    folder = shared(f"as-saved/{name}")
+    given, want = (json.loads((folder / file).read_text()) for file in ("input.json", "want.json"))
+    return folder / "model", given, want["want"]
+
+
+@pytest.mark.parametrize("name", ["extra-head", "no-model-prefix", "stale-index", "tied-head-only"])
+def test_logits(name):
+    folder, given, _ = case(name)
+    want = np.load(folder.parent / "want-logits.npy")
+    for model in saved_and_converted(folder):
+        assert distance(logits(model, tokens=given["tokens"]), want) < 0.003
+
+
+@pytest.mark.parametrize(
+    "name", ["added-tokens-in-config", "infinity-in-json", "vocab-merges-only"]
+)
+def test_tokens(name):
+    folder, given, want = case(name)
+    for model in saved_and_converted(folder):
+        assert tokens_of(model, given["text"]) == want
+
+
+@needs_server
+@pytest.mark.parametrize(
+    "name",
+    [
+        "continue-final-message",
+        "generation-config",
+        "max-tokens-minus-one",
+        "repeat-penalty",
+        "stale-config-eos",
+        "stop-special-token",
+        "template-kwargs",
+        "turn-end-not-eos",
+    ],
+)
+def test_answers(name):
+    folder, given, want = case(name)
+    for model in saved_and_converted(folder):
+        with Server(model) as server:
+            reply = server.ask("/v1/chat/completions", given["request"])[1]
+        assert reply["choices"][0]["message"]["content"] == want
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("adapter-beside-weights", "adapter"),
+        ("adapter-only", "adapter"),
+        ("tokenizer-model-only", "SentencePiece"),
+        ("yarn", "yarn"),
+    ],
+)
+def test_what_is_not_implemented_is_refused_by_name(name, cause):
+    folder = case(name)[0]
+    assert cause in refusal("run", folder, "-p", "a").replace(str(folder), "")

@@ -1,0 +1,189 @@
+"""The cache heals by itself, and `list` and `rm` look after it."""
+
+import json
+import os
+import pwd
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import Tbm, lacuna, refusal
+from mock_hub import CONVERSIONS, DOWNLOAD, NAME, WEIGHTS, files_in, hash_of, needs_hub, pulled
+
+pytestmark = needs_hub
+INT8 = CONVERSIONS / "int8.tbm"
+
+
+def assert_answers(name=NAME):
+    result = lacuna("run", name, "Well?")
+    assert result.stdout == "OK\n"
+    return result.stderr
+
+
+def listed():
+    return [(one["name"], one["type"]) for one in json.loads(lacuna("list", "--json").stdout)]
+
+
+def zero_the_head(path):
+    data = path.read_bytes()
+    start = Tbm(path).entry("lm_head.weight")["offset"] + 4096 if path == INT8 else 60_000
+    path.write_bytes(data[:start] + bytes(40_000) + data[start + 40_000 :])
+
+
+def cut_short(path):
+    os.truncate(path, 9000)
+
+
+def leave_the_cache_of_f49ed42(folder):
+    shutil.copytree(folder, DOWNLOAD)
+    (DOWNLOAD / ".complete").touch()
+
+
+def convert_as_f49ed42():
+    CONVERSIONS.mkdir(parents=True)
+    lacuna("convert", DOWNLOAD, "-o", INT8, "--dtype", "int8", "--method", "magnitude")
+    Tbm(INT8).save(INT8)
+
+
+def fill_hugging_faces_cache(folder):
+    model = Path("cache/huggingface/hub/models--owner--model")
+    for inner in ("refs", "blobs", "snapshots/abc"):
+        (model / inner).mkdir(parents=True)
+    (model / "refs/main").write_text("abc")
+    for name, data in files_in(folder).items():
+        (model / "blobs" / hash_of(name, data)).write_bytes(data)
+        (model / "snapshots/abc" / name).symlink_to(f"../../blobs/{hash_of(name, data)}")
+    return model / "snapshots/abc"
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [("", "int8"), (":int4", "int4"), (":bf16", "bf16")])
+def test_a_name_is_fetched_and_converted_once(hub, suffix, dtype):
+    assert "Converting" in assert_answers(NAME + suffix)
+    hub.requests.clear()
+    assert "Converting" not in assert_answers(NAME + suffix)
+    assert hub.requests == []
+    converted = Tbm(CONVERSIONS / f"{dtype}.tbm")
+    assert converted.entry("model.layers.0.mlp.up_proj.weight")["dtype"] == dtype
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, cut_short, zero_the_head])
+def test_damaged_weights_alone_are_fetched_again(hub, parrot, damage):
+    pulled()
+    damage(DOWNLOAD / WEIGHTS)
+    refusal("verify", DOWNLOAD)
+    hub.requests.clear()
+    assert_answers(f"{NAME}:exact")
+    assert hub.downloads() == [WEIGHTS]
+    assert files_in(DOWNLOAD) == files_in(parrot)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, cut_short, zero_the_head])
+def test_a_damaged_conversion_is_made_again_without_the_hub(hub, damage):
+    assert_answers()
+    whole = INT8.read_bytes()
+    damage(INT8)
+    hub.requests.clear()
+    assert_answers()
+    assert (INT8.read_bytes(), hub.requests) == (whole, [])
+
+
+def test_damage_is_named_when_offline(hub, monkeypatch):
+    pulled()
+    zero_the_head(DOWNLOAD / WEIGHTS)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert f"{WEIGHTS} is missing or damaged" in refusal("run", NAME, "Well?")
+
+
+def test_the_cache_of_f49ed42_works_offline_and_is_kept_online(hub, parrot, monkeypatch):
+    leave_the_cache_of_f49ed42(parrot)
+    convert_as_f49ed42()
+    with monkeypatch.context() as patch:
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        assert "warning" not in assert_answers()
+    assert_answers()
+    assert hub.requests and hub.downloads() == []
+    hub.requests.clear()
+    assert_answers()
+    assert hub.requests == []
+
+
+def test_a_conversion_of_f49ed42_works_without_its_download(hub, parrot):
+    leave_the_cache_of_f49ed42(parrot)
+    convert_as_f49ed42()
+    shutil.rmtree(DOWNLOAD)
+    assert_answers()
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        (WEIGHTS, zero_the_head),
+        ("tokenizer.json", Path.unlink),
+        ("chat_template.jinja", lambda path: path.write_text("<html>Sign in</html>")),
+    ],
+)
+def test_the_cache_of_f49ed42_heals(hub, parrot, file, damage):
+    leave_the_cache_of_f49ed42(parrot)
+    damage(DOWNLOAD / file)
+    convert_as_f49ed42()
+    assert_answers()
+    assert hub.downloads() == [file]
+    assert files_in(DOWNLOAD) == files_in(parrot)
+
+
+def test_hugging_faces_cache_is_reused_while_it_is_sound(hub, parrot):
+    snapshot = fill_hugging_faces_cache(parrot)
+    assert lacuna("pull", NAME).stdout.endswith("snapshots/abc\n")
+    assert hub.requests == []
+    zero_the_head(snapshot / WEIGHTS)
+    assert pulled() == files_in(parrot)
+
+
+def test_list_and_rm(hub):
+    assert listed() == []
+    for name in (NAME, f"{NAME}:int4", "owner/other"):
+        assert_answers(name)
+    others = [("owner/other", "exact"), ("owner/other", "int8")]
+    assert listed() == [(NAME, "exact"), (NAME, "int4"), (NAME, "int8"), *others]
+    assert json.loads(lacuna("list", "--json").stdout)[2]["bytes"] == INT8.stat().st_size
+    assert lacuna("list").stdout.splitlines()[2].split()[:2] == [NAME, "int4"]
+    lacuna("rm", f"{NAME}:int4")
+    assert listed() == [(NAME, "exact"), (NAME, "int8"), *others]
+    assert "not in Lacuna's cache" in refusal("rm", f"{NAME}:int4")
+    lacuna("rm", NAME)
+    assert listed() == others
+    assert not DOWNLOAD.exists() and not CONVERSIONS.exists()
+
+
+def test_rm_touches_only_lacunas_cache(hub, parrot):
+    before = files_in(parrot)
+    snapshot = fill_hugging_faces_cache(parrot)
+    assert_answers()
+    DOWNLOAD.parent.mkdir(parents=True)
+    DOWNLOAD.symlink_to(parrot.resolve())
+    lacuna("rm", NAME)
+    for name in (NAME, "parrot", "../..", "owner/..", f"{NAME}:../../../../../parrot/model"):
+        refusal("rm", name)
+    assert files_in(parrot) == files_in(snapshot) == before
+
+
+def test_a_mistyped_name_or_type_gets_a_suggestion(hub, monkeypatch):
+    pulled()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    for words in (
+        ["run", "owner/modle", "Well?"],
+        ["run", "model", "Well?"],
+        ["rm", "onwer/model"],
+    ):
+        assert f'did you mean "{NAME}"' in refusal(*words)
+    assert 'did you mean "int4"' in refusal("run", f"{NAME}:itn4", "Well?")
+
+
+def test_without_home_the_cache_is_in_the_users_folder(monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", pwd.getpwuid(os.getuid()).pw_dir)
+    at_home = lacuna("list")
+    monkeypatch.delenv("HOME")
+    homeless = lacuna("list")
+    assert (homeless.stdout, homeless.stderr) == (at_home.stdout, at_home.stderr)

@@ -1,0 +1,52 @@
+// pull, list and rm.
+#include "formats/base/error.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/terminal.h"
+#include "tools/hub/cache.h"
+#include "tools/hub/conversions.h"
+
+namespace lacuna {
+
+void pull_model(const std::string& name) {
+  HubName hub_name = parse_hub_name(name);
+  if (hub_name.type.empty()) hub_name.type = kExactType;
+  const HubNeeds needs{.tokenizer = true, .full_check = true};
+  print(find_hub_model(hub_name, HubSettings::from_environment(), needs).string() + '\n');
+}
+
+void list_models(bool as_json) {
+  const HubSettings settings = HubSettings::from_environment();
+  const std::vector<CacheEntry> entries = list_cache(settings);
+  if (as_json) {
+    Json::Array list;
+    for (const CacheEntry& entry : entries) {
+      list.emplace_back(Json::Object{{"name", entry.repository},
+                                     {"type", entry.type},
+                                     {"bytes", entry.bytes},
+                                     {"path", entry.path.string()}});
+    }
+    return print(Json(std::move(list)).dump() + '\n');
+  }
+  if (entries.empty()) return note(concat("There are no models in ", settings.cache.string(), '.'));
+  size_t width = 0;
+  for (const CacheEntry& entry : entries) width = std::max(width, entry.repository.size() + 2);
+  print(concat(cell("NAME", width), cell("TYPE", 12), "SIZE\n"));
+  for (const CacheEntry& entry : entries) {
+    print(concat(cell(entry.repository, width), cell(entry.type, 12),
+                 size_text(static_cast<double>(entry.bytes)), '\n'));
+  }
+}
+
+void remove_models(const std::vector<std::string>& names) {
+  const HubSettings settings = HubSettings::from_environment();
+  for (const std::string& name : names) {
+    if (!is_hub_name(name)) {
+      fail(ErrorKind::invalid_argument, quote(name), " is not a name that `lacuna list` shows",
+           suggest_model(name, settings));
+    }
+    const uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
+    note(concat("Removed ", name, ", which frees ", size_text(static_cast<double>(bytes)), '.'));
+  }
+}
+
+}  // namespace lacuna

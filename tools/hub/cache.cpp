@@ -1,0 +1,175 @@
+#include "tools/hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "tools/cli/suggestion.h"
+#include "tools/cli/terminal.h"
+#include "tools/hub/record.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLockFile = ".lock";
+
+/// Without the lock, and none if there is no such folder.
+std::vector<fs::path> contents(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().filename() != kLockFile) paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+/// What a link leads to is not the cache's.
+uint64_t bytes_in(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_symlink(path, error)) return 0;
+  const uint64_t size = fs::file_size(path, error);
+  if (!error) return size;
+  uint64_t bytes = 0;
+  for (const fs::path& inner : contents(path)) bytes += bytes_in(inner);
+  return bytes;
+}
+
+fs::path conversions_folder(const std::string& repository, const HubSettings& settings) {
+  return settings.cache / "models" / repository;
+}
+
+std::vector<std::string> repositories_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const fs::path& owner : contents(folder)) {
+    for (const fs::path& model : contents(owner)) {
+      const std::string name = model.lexically_relative(folder).string();
+      if (is_hub_name(name)) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+/// Returns how many things there were.
+size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64_t& bytes) {
+  const auto refuse_link = [](const fs::path& path) {
+    if (!fs::is_symlink(path)) return;
+    fail(ErrorKind::io, path.string(),
+         " is a link that leads out of the cache; remove the model there by hand");
+  };
+  refuse_link(folder.parent_path());
+  if (paths.empty() && fs::is_symlink(folder)) return fs::remove(folder) ? 1 : 0;
+  refuse_link(folder);
+  if (!is_folder(folder)) return 0;
+  const FolderLock lock(folder);
+  size_t count = 0;
+  if (paths.empty()) paths = contents(folder);  // The record comes first, by its name.
+  for (const fs::path& path : paths) {
+    bytes += bytes_in(path);
+    count += static_cast<size_t>(fs::remove_all(path));
+  }
+  return count;
+}
+
+}  // namespace
+
+fs::path download_folder(const std::string& repository, const HubSettings& settings) {
+  return settings.cache / "hub" / repository;
+}
+
+fs::path conversion_file(const HubName& name, const HubSettings& settings) {
+  return conversions_folder(name.repository, settings) / (name.type + ".tbm");
+}
+
+fs::path stamp_file(const fs::path& conversion) {
+  return conversion.parent_path() / concat('.', conversion.stem().string(), ".checked");
+}
+
+FolderLock::FolderLock(fs::path folder) : folder_(std::move(folder)) {
+  const fs::path path = folder_ / kLockFile;
+  // The last holder may have removed the file and its folder, and then the lock binds nobody.
+  for (int vanished = 0;;) {
+    std::error_code error;
+    fs::create_directories(folder_, error);
+    file_ = Descriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (!file_.is_open()) {
+      const int code = error ? error.value() : errno;
+      if (code == ENOENT && ++vanished < 8) continue;
+      fail(ErrorKind::io, "cannot write to the cache at ", folder_.string(), ": ",
+           system_message(code), "; XDG_CACHE_HOME can name another place");
+    }
+    if (::flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      note(concat("Waiting for another process that works on ", folder_.string()));
+      ::flock(file_.number(), LOCK_EX);
+    }
+    struct stat status {};
+    if (::fstat(file_.number(), &status) != 0 || status.st_nlink != 0) return;
+  }
+}
+
+FolderLock::~FolderLock() {
+  if (!contents(folder_).empty()) return;
+  ::unlink((folder_ / kLockFile).c_str());
+  if (::rmdir(folder_.c_str()) == 0) ::rmdir(folder_.parent_path().c_str());
+}
+
+std::vector<CacheEntry> list_cache(const HubSettings& settings) {
+  std::vector<CacheEntry> entries;
+  for (const std::string& repository : repositories_in(settings.cache / "hub")) {
+    const fs::path folder = download_folder(repository, settings);
+    if (contents(folder).empty()) continue;
+    const std::string_view type = is_file(record_file(folder)) ? kExactType : "partial";
+    entries.push_back({repository, std::string(type), bytes_in(folder), folder});
+  }
+  for (const std::string& repository : repositories_in(settings.cache / "models")) {
+    for (const fs::path& path : contents(conversions_folder(repository, settings))) {
+      if (path.extension() != ".tbm" || !is_plain_name(path.filename().string())) continue;
+      entries.push_back({repository, path.stem().string(), bytes_in(path), path});
+    }
+  }
+  std::ranges::stable_sort(entries, {}, &CacheEntry::repository);
+  return entries;
+}
+
+uint64_t remove_from_cache(const HubName& name, const HubSettings& settings) {
+  uint64_t bytes = 0;
+  size_t count = 0;
+  if (name.type != kExactType) {
+    const fs::path file = conversion_file(name, settings);
+    std::vector<fs::path> chosen;
+    if (!name.type.empty()) chosen = {file, stamp_file(file)};
+    count += remove_within(file.parent_path(), chosen, bytes);
+  }
+  if (name.type.empty() || name.type == kExactType) {
+    count += remove_within(download_folder(name.repository, settings), {}, bytes);
+  }
+  if (count != 0) return bytes;
+  fail(ErrorKind::io, name.repository, name.type.empty() ? "" : ":", name.type,
+       " is not in Lacuna's cache, which `lacuna list` shows",
+       suggest_model(name.repository, settings));
+}
+
+void discard_conversions(const std::string& repository, const HubSettings& settings) {
+  for (const CacheEntry& entry : list_cache(settings)) {
+    if (entry.repository != repository || is_folder(entry.path)) continue;
+    fs::remove(entry.path);
+    fs::remove(stamp_file(entry.path));
+  }
+}
+
+std::string suggest_model(std::string_view word, const HubSettings& settings) {
+  std::vector<std::string> names;
+  for (const CacheEntry& entry : list_cache(settings)) names.push_back(entry.repository);
+  if (std::ranges::count(names, word) != 0) return "";
+  return did_you_mean(word.substr(0, word.find(':')), names);
+}
+
+}  // namespace lacuna

@@ -1,0 +1,50 @@
+// Lacuna's own cache: hub/owner/name has a download, and models/owner/name its conversions.
+#pragma once
+
+#include <vector>
+
+#include "formats/base/descriptor.h"
+#include "tools/hub/name.h"
+#include "tools/hub/settings.h"
+
+namespace lacuna {
+
+std::filesystem::path download_folder(const std::string& repository, const HubSettings& settings);
+std::filesystem::path conversion_file(const HubName& name, const HubSettings& settings);
+
+/// Its time is when the conversion was last known to be whole.
+std::filesystem::path stamp_file(const std::filesystem::path& conversion);
+
+/// Makes the folder, and keeps other processes from changing it. If it stays empty, it goes again.
+/// Who needs both takes that of the conversions first.
+class FolderLock {
+ public:
+  explicit FolderLock(std::filesystem::path folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  std::filesystem::path folder_;
+  Descriptor file_;
+};
+
+struct CacheEntry {
+  std::string repository;
+  std::string type;  ///< "partial" for a download that is not finished.
+  uint64_t bytes = 0;
+  std::filesystem::path path;
+};
+
+std::vector<CacheEntry> list_cache(const HubSettings& settings);
+
+/// Without a type, all of them. Returns the bytes freed, and throws if there was nothing.
+uint64_t remove_from_cache(const HubName& name, const HubSettings& settings);
+
+/// For a download that is about to change.
+void discard_conversions(const std::string& repository, const HubSettings& settings);
+
+/// "; did you mean X?" for a model in the cache, or nothing.
+std::string suggest_model(std::string_view word, const HubSettings& settings);
+
+}  // namespace lacuna

@@ -1,0 +1,96 @@
+#include "tools/hub/conversions.h"
+
+#include <fstream>
+
+#include "engine/compress/convert.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+#include "formats/weights/encoding.h"
+#include "tools/cli/terminal.h"
+#include "tools/hub/cache.h"
+#include "tools/hub/record.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class Conversion {
+  sound,
+  outdated,  ///< The first release made it: of a download that nothing had checked.
+  lacking,   ///< There is none, or it has no tokenizer and needs one.
+  damaged
+};
+
+/// A cache that cannot be written works without.
+void stamp(const fs::path& file) { std::ofstream(stamp_file(file)) << '\n'; }
+
+Conversion examine_conversion(const fs::path& file, const HubNeeds& needs) try {
+  if (!is_file(file)) return Conversion::lacking;
+  const Source source = open_source(file);
+  std::error_code never_stamped;
+  if (needs.full_check ||
+      fs::last_write_time(file) >= fs::last_write_time(stamp_file(file), never_stamped)) {
+    expect_undamaged(source);
+    stamp(file);
+  }
+  if (needs.tokenizer && !source.archive.tokenizer) return Conversion::lacking;
+  return source.archive.has_index_checksum ? Conversion::sound : Conversion::outdated;
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::memory) throw;
+  return Conversion::damaged;
+}
+
+void make_conversion(const HubName& name, const fs::path& download, const fs::path& file,
+                     const HubNeeds& needs) {
+  const Checkpoint checkpoint = load_checkpoint(open_source(download), {.warn = warn});
+  const TextFiles text =
+      read_text_files({.archive = &checkpoint.source.archive, .folder = download});
+  if (needs.tokenizer && text.tokenizer.empty()) {
+    fail(ErrorKind::io, download.string(), " has no tokenizer.json, and the hub gave none");
+  }
+  note(concat("Converting ", name.repository, " to ", name.type, ", once"));
+  ThreadPool pool(needs.threads);
+  write_model(checkpoint, text, {.dtype = parse_dtype(name.type)}, file, pool, terminal_reporter());
+  stamp(file);
+}
+
+/// The file works as it is, so it stays if nothing better can be had.
+void renew_conversion(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
+  const fs::path file = conversion_file(name, settings);
+  try {
+    const std::optional<fs::path> download = find_checked_download(name.repository, settings);
+    if (!download) return;
+    const FolderLock lock(file.parent_path());
+    if (examine_conversion(file, needs) == Conversion::sound) return;
+    make_conversion(name, *download, file, needs);
+  } catch (const Error& error) {
+    if (!is_file(file)) throw;
+    warn(concat("using ", file.string(), " as it is, since ", error.what()));
+  }
+}
+
+}  // namespace
+
+fs::path find_hub_model(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
+  if (name.type == kExactType) return pull(name.repository, settings, needs);
+  // First, since a download that changes takes its conversions with it.
+  if (needs.full_check && is_file(record_file(download_folder(name.repository, settings)))) {
+    find_checked_download(name.repository, settings);
+  }
+  fs::path file = conversion_file(name, settings);
+  const Conversion found = examine_conversion(file, needs);
+  if (found == Conversion::outdated) renew_conversion(name, settings, needs);
+  if (found == Conversion::sound || found == Conversion::outdated) return file;
+  if (found == Conversion::damaged) warn(concat(file.string(), " is damaged, and is made again"));
+
+  const FolderLock lock(file.parent_path());
+  // Another process may have made it meanwhile.
+  if (examine_conversion(file, needs) == Conversion::sound) return file;
+  const fs::path download =
+      pull(name.repository, settings, {.tokenizer = needs.tokenizer, .full_check = true});
+  make_conversion(name, download, file, needs);
+  return file;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tools/hub/hub.h"
+#include "tools/hub/name.h"
+
+namespace lacuna {
+
+/// The file of the name's type, which is made unless the cache has it undamaged. For the type
+/// "exact", the download's folder.
+std::filesystem::path find_hub_model(const HubName& name, const HubSettings& settings,
+                                     const HubNeeds& needs);
+
+}  // namespace lacuna

@@ -1,0 +1,276 @@
+#include "tools/hub/fetch.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/families/family.h"
+#include "engine/load/tensor_names.h"
+#include "engine/text/text_files.h"
+#include "formats/base/error.h"
+#include "formats/base/file_kind.h"
+#include "formats/base/text_file.h"
+#include "formats/safetensors/reader.h"
+#include "tools/cli/terminal.h"
+#include "tools/hub/cache.h"
+#include "tools/hub/download.h"
+#include "tools/hub/record.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxAttempts = 3;
+constexpr const char* kOptionalFiles[] = {"tokenizer_config.json", "special_tokens_map.json",
+                                          "added_tokens.json", "generation_config.json",
+                                          "chat_template.jinja"};
+
+struct RepositoryMoved {};
+
+/// A hash cannot tell of a page that came without one.
+void expect_its_kind(const fs::path& name, const fs::path& path) {
+  const MappedFile file(path);
+  if (name.extension() == ".safetensors") {
+    read_safetensors(file.bytes());
+  } else if (!file.bytes().empty()) {
+    refuse_foreign_file(file.bytes(), "text");
+  }
+  if (name.extension() == ".json") Json::parse(read_text_file(path));
+}
+
+/// Gathers the files of one commit beside those that the folder has, and then swaps them in.
+class Fetcher {
+ public:
+  Fetcher(std::string repository, const HubSettings& settings, bool keeps_commit)
+      : repository_(std::move(repository)),
+        settings_(settings),
+        folder_(download_folder(repository_, settings)),
+        earlier_(read_record(folder_)),
+        commit_(earlier_ && keeps_commit ? earlier_->commit : "") {}
+
+  void run(bool needs_tokenizer) {
+    // Before gigabytes of weights that would not run.
+    fetch_config();
+    fetch_tokenizer(needs_tokenizer);
+    for (const char* file : kOptionalFiles) fetch(file);
+    fetch_weights();
+    swap_in();
+    if (!has_unhashed_files_) return;
+    warn(concat(settings_.endpoint, " states no hash for some files of ", repository_,
+                ", so damage on the way may go unseen"));
+  }
+
+ private:
+  void fetch_config() {
+    const bool has_config = fetch("config.json");
+    if (has_config) {
+      try {
+        const Json config = Json::parse_file(files_.at("config.json"));
+        about(repository_, [&] { read_spec(JsonField(config)); });
+      } catch (const Error&) {
+        drop("config.json");
+        throw;
+      }
+    }
+    if (exists(kAdapterConfigFile)) {
+      about(repository_, [] { refuse_adapter(kAdapterConfigFile); });
+    }
+    if (!has_config) fail_to_find("config.json", advice_on_name());
+  }
+
+  void fetch_tokenizer(bool is_needed) {
+    if (fetch("tokenizer.json") || (fetch("vocab.json") && fetch("merges.txt"))) return;
+    drop("vocab.json");
+    if (!is_needed) return;
+    if (exists(kSentencePieceFile)) {
+      fail(ErrorKind::unsupported, repository_, ": ", kSentencePieceRefusal);
+    }
+    fail_to_find("tokenizer.json", "try again, or give `lacuna run` one with --tokenizer");
+  }
+
+  /// As in a folder, the single file outranks an index that does not list it.
+  void fetch_weights() {
+    constexpr std::string_view kAdvice = "Lacuna needs the weights as safetensors";
+    std::vector<std::string> shards;
+    if (fetch(kSafetensorsIndexFile)) shards = shard_names(files_.at(kSafetensorsIndexFile));
+    if (std::ranges::count(shards, kSafetensorsFile) == 0 && fetch(kSafetensorsFile)) {
+      const auto is_there = [&](const std::string& shard) {
+        return is_plain_name(shard) && exists(shard);
+      };
+      if (!shards.empty() && std::ranges::all_of(shards, is_there)) {
+        warn(unused_shards_warning(repository_));
+      }
+      return drop(kSafetensorsIndexFile);
+    }
+    if (shards.empty()) fail_to_find(kSafetensorsFile, kAdvice);
+    for (const std::string& shard : shards) {
+      if (!fetch(shard)) fail_to_find(shard, "its index lists that file");
+    }
+  }
+
+  /// False if the model has no such file.
+  bool fetch(const std::string& file) {
+    if (!is_plain_name(file)) {
+      fail(ErrorKind::malformed, repository_, " lists the file ", quote(file));
+    }
+    if (files_.contains(file) || reuse(file)) return true;
+    const fs::path target = folder_ / file;
+    for (int attempt = 1;; ++attempt) {
+      const HubReply reply =
+          request(file, [&](const HubRequest& what) { return download(what, target); });
+      if (reply.status == 404) return false;
+      if (reply.status != 200) fail_as_refused(file, reply);
+      const std::string fault = fault_of(file, reply);
+      if (fault.empty()) {
+        has_unhashed_files_ |= reply.hash.empty();
+        files_[file] = partial_file(target);
+        return true;
+      }
+      drop(file);
+      if (attempt == kMaxAttempts) {
+        fail(ErrorKind::io, repository_, ": ", file, " arrived damaged from ", settings_.endpoint,
+             ' ', kMaxAttempts, " times: ", fault);
+      }
+    }
+  }
+
+  /// Takes the file that is there, or one that an earlier command left whole, if the hub agrees.
+  bool reuse(const std::string& file) {
+    const fs::path target = folder_ / file;
+    std::vector<fs::path> candidates;
+    if (is_file(target)) candidates.push_back(target);
+    if (is_file(partial_file(target)) && !is_file(version_file(target))) {
+      candidates.push_back(partial_file(target));
+    }
+    if (candidates.empty()) return false;
+    const std::string hash = request(file, ask_about).hash;
+    const auto sound = std::ranges::find_if(candidates, [&](const fs::path& path) {
+      return !hash.empty() && !differs_from_hash(path, hash);
+    });
+    if (sound != candidates.end()) files_[file] = *sound;
+    return sound != candidates.end();
+  }
+
+  [[nodiscard]] std::string fault_of(const std::string& file, const HubReply& reply) const {
+    const fs::path path = partial_file(folder_ / file);
+    try {
+      expect_its_kind(file, path);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::memory) throw;
+      return error.what();
+    }
+    if (!reply.hash.empty() && differs_from_hash(path, reply.hash)) {
+      return "its hash is not the one that the hub states";
+    }
+    if (reply.hash.empty() && reply.commit.empty() && !commit_.empty()) {
+      return "the answer lacks the hub's headers; a proxy may have made it";
+    }
+    return "";
+  }
+
+  bool exists(const std::string& file) { return request(file, ask_about).status == 200; }
+
+  /// A 404 is asked about again at `main`: it may be a passing fault, or a mirror without commits.
+  template <class Send>
+  HubReply request(const std::string& file, const Send& send) {
+    const auto at = [&](std::string_view revision) {
+      return send({hub_url(repository_, revision, file, settings_), settings_.token});
+    };
+    HubReply reply = at(is_plain_name(commit_) ? commit_ : "main");
+    if (reply.status == 404) reply = at("main");
+    if (commit_.empty()) commit_ = reply.commit;
+    if (!reply.commit.empty() && reply.commit != commit_) throw RepositoryMoved{};
+    return reply;
+  }
+
+  void drop(const std::string& file) {
+    files_.erase(file);
+    fs::remove(partial_file(folder_ / file));
+  }
+
+  /// What an earlier commit or an earlier attempt left, and would be read with the new files.
+  [[nodiscard]] std::vector<fs::path> find_leftovers() const {
+    const std::set<fs::path> extensions{".json",  ".txt",  ".safetensors",
+                                        ".jinja", ".part", ".etag"};
+    std::vector<fs::path> leftovers;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+      const fs::path& path = entry.path();
+      if (files_.contains(path.filename()) ||
+          (path.extension() == ".part" && files_.contains(path.stem()))) {
+        continue;
+      }
+      if (extensions.contains(path.extension())) leftovers.push_back(path);
+    }
+    return leftovers;
+  }
+
+  /// In an order that leaves no wrong model, wherever the process is killed.
+  void swap_in() {
+    DownloadRecord record{.commit = commit_};
+    bool replaces_files = false;
+    for (const auto& [file, path] : files_) {
+      record.files[file] = RecordedFile::of(path);
+      const bool was_there = is_file(folder_ / file);
+      replaces_files |= was_there && path != folder_ / file &&
+                        RecordedFile::of(folder_ / file) != record.files[file];
+    }
+    const bool is_recorded = earlier_ && !earlier_->files.empty();
+    if (is_recorded ? earlier_->files != record.files : replaces_files) {
+      discard_conversions(repository_, settings_);
+    }
+    fs::remove(record_file(folder_));
+    for (const fs::path& path : find_leftovers()) fs::remove(path);
+    for (const auto& [file, path] : files_) {
+      fs::rename(path, folder_ / file);
+      fs::remove(partial_file(folder_ / file));
+    }
+    write_record(record, folder_);
+  }
+
+  [[nodiscard]] std::string advice_on_name() const {
+    return "check the name" + suggest_model(repository_, settings_);
+  }
+
+  [[noreturn]] void fail_to_find(std::string_view file, std::string_view advice) const {
+    fail(ErrorKind::io, repository_, ": ", settings_.endpoint, " has no ", file,
+         " for it (HTTP 404); ", advice);
+  }
+
+  /// The hub answers 401 for a name that does not exist, too.
+  [[noreturn]] void fail_as_refused(const std::string& file, const HubReply& reply) const {
+    const std::string_view on_access =
+        settings_.token.empty() ? "for a gated or private model set HF_TOKEN"
+                                : "see that your token is valid, and has access to this model";
+    fail(ErrorKind::io, repository_, ": cannot download ", file, " from ", settings_.endpoint,
+         " (HTTP ", reply.status, reply.complaint.empty() ? "" : ": " + quote(reply.complaint, 500),
+         "); ", on_access, files_.empty() ? ", or " + advice_on_name() : "");
+  }
+
+  std::string repository_;
+  const HubSettings& settings_;
+  fs::path folder_;
+  std::optional<DownloadRecord> earlier_;
+  std::string commit_;
+  std::map<std::string, fs::path> files_;  ///< Where each is, checked, until it is swapped in.
+  bool has_unhashed_files_ = false;
+};
+
+}  // namespace
+
+void fetch_model(const std::string& repository, const HubSettings& settings, bool needs_tokenizer) {
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    try {
+      return Fetcher(repository, settings, attempt == 0).run(needs_tokenizer);
+    } catch (const RepositoryMoved&) {
+      note(concat(repository, " has changed on the hub; fetching what is new"));
+    }
+  }
+  fail(ErrorKind::io, repository, " keeps changing on the hub; try again later");
+}
+
+std::string hub_url(const std::string& repository, std::string_view revision, std::string_view file,
+                    const HubSettings& settings) {
+  return concat(settings.endpoint, '/', repository, "/resolve/", revision, '/', file);
+}
+
+}  // namespace lacuna

@@ -1,0 +1,77 @@
+#include "tools/hub/settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "formats/base/ascii.h"
+#include "formats/base/error.h"
+#include "formats/base/text_file.h"
+
+namespace lacuna {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Variables = std::initializer_list<const char*>;
+
+/// The first that is set and not empty.
+std::string environment(Variables names, const std::string& fallback = "") {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return fallback;
+}
+
+bool is_switched_on(Variables names) {
+  const std::string value = lower_case(environment(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+/// A service's environment has no HOME, and no shell that would have expanded ~ or $NAME.
+fs::path expand_path(std::string text) {
+  for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at + 1)) {
+    const size_t brace = text[at + 1] == '{' ? 1 : 0;
+    size_t end = at + 1 + brace;
+    while (std::isalnum(static_cast<unsigned char>(text[end])) != 0 || text[end] == '_') ++end;
+    const std::string value =
+        environment({text.substr(at + 1 + brace, end - at - 1 - brace).c_str()});
+    if (value.empty()) continue;
+    text.replace(at, end + brace - at, value);
+    at += value.size() - 1;
+  }
+  if (text != "~" && !text.starts_with("~/")) return text;
+  std::string home = environment({"HOME"});
+  if (const passwd* user = home.empty() ? ::getpwuid(::getuid()) : nullptr) home = user->pw_dir;
+  if (home.empty()) fail(ErrorKind::io, "this user has no home folder; set XDG_CACHE_HOME");
+  return home + text.substr(1);
+}
+
+std::string find_token(const fs::path& home) {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
+  std::string token = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  const fs::path file = expand_path(environment({"HF_TOKEN_PATH"}, home / "token"));
+  if (trimmed(token).empty() && is_file(file)) token = read_text_file(file);
+  // It goes into a header, where a line's end would start another.
+  const std::string_view word = trimmed(token);
+  return std::string(word.substr(0, word.find_first_of(kAsciiSpaces)));
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  const fs::path caches = expand_path(environment({"XDG_CACHE_HOME"}, "~/.cache"));
+  const fs::path home = expand_path(environment({"HF_HOME"}, caches / "huggingface"));
+  std::string endpoint = environment({"HF_ENDPOINT"}, "https://huggingface.co");
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return {.endpoint = endpoint,
+          .token = find_token(home),
+          .cache = caches / "lacuna",
+          .shared_cache =
+              expand_path(environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
+          .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})};
+}
+
+}  // namespace lacuna

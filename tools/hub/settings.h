@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace lacuna {
+
+struct HubSettings {
+  std::string endpoint;
+  std::string token;
+  std::filesystem::path cache;         ///< Lacuna's own.
+  std::filesystem::path shared_cache;  ///< Hugging Face's, which is only read.
+  bool is_offline = false;
+
+  /// Reads the variables that huggingface_hub reads, and gives them the same meaning.
+  static HubSettings from_environment();
+};
+
+}  // namespace lacuna

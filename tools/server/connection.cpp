@@ -1,0 +1,118 @@
+#include "tools/server/connection.h"
+
+#include <poll.h>
+
+#include <utility>
+
+#include "formats/base/ascii.h"
+#include "formats/base/error.h"
+#include "tools/server/api_error.h"
+
+namespace lacuna {
+namespace {
+
+constexpr std::chrono::seconds kIdleLimit{10};
+constexpr std::chrono::seconds kRequestLimit{60};
+
+}  // namespace
+
+std::optional<std::string> Connection::read_line() {
+  std::string line;
+  for (char byte = 0; byte != '\n'; line += byte) {
+    if (budget_ == 0) {
+      throw ApiError(400, concat("the headers are over the limit of ", kMaxHeadBytes, " bytes"));
+    }
+    if (read(&byte, 1) != 1) return std::nullopt;
+  }
+  return std::string(trimmed(line));
+}
+
+std::optional<httplib::Headers> Connection::read_headers() {
+  const std::optional<std::string> first_line = read_line();
+  if (!first_line) return std::nullopt;
+  httplib::Headers headers;
+  while (const std::optional<std::string> line = read_line()) {
+    if (line->empty()) {
+      replay_ = *first_line + "\r\n\r\n";
+      budget_ = 2 * kMaxBodyBytes;  // With room for the framing of a chunked one.
+      return headers;
+    }
+    std::string_view value = *line;
+    const std::string_view name = take_until(value, ':');
+    if (!value.empty()) headers.emplace(name, trimmed(value));
+  }
+  return std::nullopt;
+}
+
+ssize_t Connection::read(char* data, size_t size) {
+  if (!replay_.empty()) {
+    size = replay_.copy(data, size);
+    replay_.erase(0, size);
+    return static_cast<ssize_t>(size);
+  }
+  if (unread_.empty()) {
+    if (!wait_readable()) return -1;
+    const ssize_t count = ::recv(socket_, buffer_.data(), buffer_.size(), 0);
+    if (count <= 0) return count;
+    unread_ = {buffer_.data(), static_cast<size_t>(count)};
+  }
+  size = unread_.copy(data, std::min(size, budget_));
+  if (size == 0) return -1;
+  unread_.remove_prefix(size);
+  budget_ -= size;
+  return static_cast<ssize_t>(size);
+}
+
+ssize_t Connection::write(const char* data, size_t size) {
+  for (size_t done = std::exchange(sent_ahead_, 0); done < size;) {
+    if (!wait_writable()) return -1;
+    const ssize_t count = ::send(socket_, data + done, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count <= 0) return -1;
+    done += static_cast<size_t>(count);
+  }
+  return static_cast<ssize_t>(size);
+}
+
+bool Connection::has_client_left(const std::function<void()>& nudge) {
+  pollfd broken{.fd = socket_, .events = 0, .revents = 0};
+  if (::poll(&broken, 1, 0) > 0) return true;
+  // Bytes after the request are dropped, since they would hide the end of the stream.
+  const ssize_t count = ::recv(socket_, buffer_.data(), buffer_.size(), MSG_DONTWAIT);
+  if (count != 0) return count < 0 && errno != EAGAIN && errno != EINTR;
+  if (std::exchange(has_nudged_, true)) return false;
+  if (nudge) {
+    nudge();
+  } else if (write("HTTP", 1) == 1) {
+    sent_ahead_ = 1;
+  }
+  return false;
+}
+
+void Connection::linger() {
+  ::shutdown(socket_, SHUT_WR);
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
+  while (Clock::now() < deadline && await(POLLIN, deadline) &&
+         ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
+  }
+}
+
+bool Connection::wait_readable() const {
+  const Clock::time_point deadline = start_ + kRequestLimit;
+  return Clock::now() < deadline && await(POLLIN, std::min(Clock::now() + kIdleLimit, deadline));
+}
+
+bool Connection::wait_writable() const { return await(POLLOUT, Clock::now() + kIdleLimit); }
+
+time_t Connection::duration() const {
+  return (Clock::now() - start_) / std::chrono::milliseconds(1);
+}
+
+bool Connection::await(short event, Clock::time_point deadline) const {
+  pollfd wanted{.fd = socket_, .events = event, .revents = 0};
+  while (::poll(&wanted, 1, 100) <= 0) {
+    if (gives_up_ || Clock::now() >= deadline) return false;
+  }
+  return true;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,95 @@
+#include "tools/server/unsupported.h"
+
+#include "formats/base/error.h"
+#include "tools/server/api_error.h"
+
+namespace lacuna {
+namespace {
+
+// Clients often spell out a default that asks for nothing.
+
+bool is_blank(const JsonField& field) { return field.is<std::string>() && field.string().empty(); }
+
+bool is_empty(const JsonField& field) {
+  if (field.is<bool>()) return !field.boolean(false);
+  if (field.is<Json::Array>()) return field.array().empty();
+  return field.is<Json::Object>() ? field.object().empty() : is_blank(field);
+}
+
+bool is_no_choice(const JsonField& field) {
+  return is_empty(field) || field.string() == "none" || field.string() == "auto";
+}
+
+bool is_text_format(const JsonField& field) { return field["type"].string("") == "text"; }
+
+bool is_text_only(const JsonField& field) {
+  return field.array().size() == 1 && field.items()[0].string() == "text";
+}
+
+bool is_true(const JsonField& field) { return field.boolean(true); }
+bool is_not_positive(const JsonField& field) { return field.number() <= 0; }
+bool is_one_or_more(const JsonField& field) { return field.number() >= 1; }
+bool never(const JsonField& /*field*/) { return false; }
+
+struct UnsupportedField {
+  const char* key;
+  bool (*asks_for_nothing)(const JsonField& field);
+};
+
+constexpr UnsupportedField kUnsupportedFields[] = {
+    // OpenAI's
+    {"tools", is_no_choice},
+    {"tool_choice", is_no_choice},
+    {"functions", is_no_choice},
+    {"function_call", is_no_choice},
+    {"response_format", is_text_format},
+    {"echo", is_no_choice},
+    {"suffix", is_empty},
+    {"logit_bias", is_no_choice},
+    {"audio", is_no_choice},
+    {"modalities", is_text_only},
+    {"web_search_options", never},
+    // llama.cpp's. An empty schema still asks for JSON.
+    {"grammar", is_empty},
+    {"json_schema", is_blank},
+    {"lora", is_empty},
+    {"n_probs", is_not_positive},
+    {"mirostat", is_not_positive},
+    {"dry_multiplier", is_not_positive},
+    {"xtc_probability", is_not_positive},
+    {"dynatemp_range", is_not_positive},
+    {"top_n_sigma", is_not_positive},
+    {"typical_p", is_one_or_more},
+    {"tfs_z", is_one_or_more},
+    // vLLM's
+    {"guided_json", is_blank},
+    {"guided_regex", is_empty},
+    {"guided_choice", is_empty},
+    {"guided_grammar", is_empty},
+    {"structured_outputs", is_empty},
+    {"allowed_token_ids", is_empty},
+    {"bad_words", is_empty},
+    {"chat_template", is_empty},
+    {"documents", is_empty},
+    {"use_beam_search", is_empty},
+    {"include_stop_str_in_output", is_empty},
+    {"skip_special_tokens", is_true},
+    {"min_tokens", is_not_positive},
+    {"prompt_logprobs", never},
+    {"truncate_prompt_tokens", never},
+};
+
+}  // namespace
+
+void refuse_unsupported_fields(const JsonField& request) {
+  for (const auto& [key, asks_for_nothing] : kUnsupportedFields) {
+    try {
+      if (!request[key].present() || asks_for_nothing(request[key])) continue;
+    } catch (const Error&) {  // A value of another type asks for something too.
+    }
+    throw ApiError(400, concat("this server does not support `", key, "` with that value"), key,
+                   "unsupported_parameter");
+  }
+}
+
+}  // namespace lacuna
