@@ -86,6 +86,7 @@ class Hub(ThreadingHTTPServer):
         self.faults = {}  # For a file, those of its next downloads.
         self.on_each = lambda reply: None
         self.knows_commits = True
+        self.describes_on = {"GET", "HEAD"}
         self.publish(folder)
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
 
@@ -113,6 +114,9 @@ class Hub(ThreadingHTTPServer):
                 start = int(headers["Range"][6:-1])
                 reply.headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
                 reply.status, reply.body = 206, data[start:]
+        if method not in self.describes_on:
+            reply.headers.pop("X-Repo-Commit", None)
+            reply.headers.pop("ETag", None)
         if method == "GET" and self.faults.get(name):
             self.faults[name].pop(0)(reply)
         self.on_each(reply)

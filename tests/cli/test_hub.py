@@ -51,7 +51,7 @@ def test_a_failed_download_is_continued_by_the_next_command(hub, parrot):
     part.write_bytes(part.read_bytes()[:-100] + bytes(100 * [7]))
     hub.requests.clear()
     assert pulled() == files_in(parrot)
-    ranges = [one.headers["Range"] for one in hub.requests if one.file == WEIGHTS]
+    ranges = [one.headers["Range"] for one in hub.requests if one[:2] == ("GET", WEIGHTS)]
     assert ranges == ["bytes=5000-", None]
 
 
@@ -71,6 +71,7 @@ def test_a_passing_fault_ends_in_the_right_model(hub, parrot, file, fault):
         ("config.json", flipped, "damaged"),
         ("chat_template.jinja", flipped, "hash"),
         ("chat_template.jinja", page, "HTML"),
+        ("chat_template.jinja", status(404), "404"),
         ("tokenizer.json", status(404), "404"),
         ("tokenizer.json", status(429, {"Retry-After": 9000}), "wait 9000 s"),
     ],
@@ -100,8 +101,16 @@ def test_the_hash_is_that_of_the_hub_and_the_token_stays_there(hub, parrot, monk
     assert [one.headers["Authorization"] for one in storage.requests] == [None, None]
 
 
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+def test_a_mirror_that_states_its_hashes_for_one_method(hub, parrot, method):
+    hub.describes_on = {method}
+    hub.faults[WEIGHTS] = [flipped]
+    assert lacuna("pull", NAME).stderr == ""
+    assert pulled() == files_in(parrot)
+
+
 def test_a_mirror_that_states_no_hash_gets_a_warning(hub, parrot):
-    hub.on_each = lambda reply: reply.headers.clear()
+    hub.describes_on = {}
     assert "states no hash" in lacuna("pull", NAME).stderr
     assert pulled() == files_in(parrot)
 
@@ -221,3 +230,11 @@ def test_what_would_not_run_is_refused_before_the_weights(hub, parrot, file, tex
     hub.publish(parrot)
     assert cause in refusal("pull", NAME)
     assert hub.downloads() == ["config.json"]
+
+
+def test_a_missing_tokenizer_is_noticed_before_the_weights(hub, parrot):
+    (parrot / "tokenizer.json").unlink()
+    hub.publish(parrot)
+    assert "tokenizer.json" in refusal("run", NAME, "Well?")
+    assert hub.downloads() == ["config.json"]
+    lacuna("convert", NAME, "-o", "out.tbm")

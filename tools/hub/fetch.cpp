@@ -113,13 +113,20 @@ class Fetcher {
     if (!is_plain_name(file)) {
       fail(ErrorKind::malformed, repository_, " lists the file ", quote(file));
     }
-    if (files_.contains(file) || reuse(file)) return true;
+    if (files_.contains(file)) return true;
     const fs::path target = folder_ / file;
     for (int attempt = 1;; ++attempt) {
-      const HubReply reply =
+      // As huggingface_hub asks first, some mirrors state the commit and the hash only then.
+      const HubReply stated = request(file, ask_about);
+      if (stated.status == 404) return false;
+      if (reuse(file, stated.hash)) return true;
+      HubReply reply =
           request(file, [&](const HubRequest& what) { return download(what, target); });
-      if (reply.status == 404) return false;
+      if (reply.status == 404 && stated.status != 200) return false;
+      if (reply.status == 404) fail_to_find(file, "a moment ago it had, so try again");
       if (reply.status != 200) fail_as_refused(file, reply);
+      if (!stated.hash.empty()) reply.hash = stated.hash;
+      if (reply.commit.empty()) reply.commit = stated.commit;
       const std::string fault = fault_of(file, reply);
       if (fault.empty()) {
         has_unhashed_files_ |= reply.hash.empty();
@@ -135,15 +142,13 @@ class Fetcher {
   }
 
   /// Takes the file that is there, or one that an earlier command left whole, if the hub agrees.
-  bool reuse(const std::string& file) {
+  bool reuse(const std::string& file, const std::string& hash) {
     const fs::path target = folder_ / file;
     std::vector<fs::path> candidates;
     if (is_file(target)) candidates.push_back(target);
     if (is_file(partial_file(target)) && !is_file(version_file(target))) {
       candidates.push_back(partial_file(target));
     }
-    if (candidates.empty()) return false;
-    const std::string hash = request(file, ask_about).hash;
     const auto sound = std::ranges::find_if(candidates, [&](const fs::path& path) {
       return !hash.empty() && !differs_from_hash(path, hash);
     });
