@@ -26,8 +26,11 @@ use_python() {
 
 configure_cross() {
   install_cross "$1" libgtest-dev libgmock-dev
+  # What the compiler of 32-bit Raspberry Pi OS targets. It has no 64-bit atomic instruction.
+  local target=()
+  if [[ $1 == armhf ]]; then target=("-Dcpp_args=-marm -march=armv6 -mfpu=vfp"); fi
   configure "build-$1" --cross-file "tools/cross/$1-linux-gnu.ini" -Dwerror=true \
-    -Dauto_features=disabled -Dtests=enabled "${unity[@]}"
+    -Dauto_features=disabled -Dtests=enabled "${unity[@]}" "${target[@]}"
 }
 
 build_cross() {
