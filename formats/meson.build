@@ -6,6 +6,7 @@ library_sources += files(
   'base/json_field.cpp',
   'base/mapped_file.cpp',
   'base/output_file.cpp',
+  'base/overwrite_guard.cpp',
   'base/pages.cpp',
   'base/text_file.cpp',
   'base/utf8.cpp',

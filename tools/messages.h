@@ -10,7 +10,6 @@ namespace lacuna {
 constexpr size_t kMaxMessageParts = 4096;
 
 inline Message read_message(const JsonField& message) {
-  if (!message["tool_calls"].items().empty()) message["tool_calls"].reject("none");
   const std::string& role = message["role"].string();
   if (role != "system" && role != "developer" && role != "user" && role != "assistant" &&
       role != "tool") {

@@ -14,6 +14,7 @@ SamplerSettings read_sampler(const lacuna_generate_options& options) {
           .top_p = options.top_p,
           .min_p = options.min_p,
           .repetition_penalty = options.repetition_penalty,
+          .repetition_window = options.repetition_window,
           .presence_penalty = options.presence_penalty,
           .frequency_penalty = options.frequency_penalty,
           .seed = seed};

@@ -37,11 +37,15 @@ Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prom
   if (settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
       settings.frequency_penalty != 0) {
     penalized_.resize(vocabulary);
-    answer_counts_.assign(vocabulary, -1);
-    for (const Token token : prompt) {
-      if (static_cast<size_t>(token) < vocabulary) answer_counts_[token] = 0;
-    }
+    answer_counts_.resize(vocabulary);
+    last_positions_.resize(vocabulary);
+    for (const Token token : prompt) note_appearance(token);
   }
+}
+
+void Sampler::note_appearance(Token token) {
+  ++position_;
+  if (static_cast<size_t>(token) < last_positions_.size()) last_positions_[token] = position_;
 }
 
 Token Sampler::pick(std::span<const float> logits) {
@@ -58,7 +62,8 @@ Token Sampler::pick(std::span<const float> logits) {
     }
   }
   const Token token = draw(total_weight);
-  if (!answer_counts_.empty()) answer_counts_[token] = std::max(answer_counts_[token], 0) + 1;
+  note_appearance(token);
+  if (!answer_counts_.empty()) ++answer_counts_[token];
   return token;
 }
 
@@ -68,10 +73,12 @@ float Sampler::weight(float logit, float top_logit) const {
 
 std::span<const float> Sampler::penalize(std::span<const float> logits) {
   if (penalized_.empty()) return logits;
+  const size_t window = settings_.repetition_window;
+  const size_t forgotten = window == 0 ? 0 : position_ - std::min(window, position_);
   for (size_t token = 0; token < logits.size(); ++token) {
     float logit = logits[token];
     const int32_t count = answer_counts_[token];
-    if (count >= 0) {
+    if (last_positions_[token] > forgotten) {
       logit =
           logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty;
     }

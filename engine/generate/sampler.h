@@ -14,6 +14,7 @@ struct SamplerSettings {
   float top_p = 1;
   float min_p = 0;
   float repetition_penalty = 1;  ///< As in transformers: on the prompt's tokens too.
+  size_t repetition_window = 0;  ///< It counts only so many last tokens; 0 is all.
   float presence_penalty = 0;    ///< These two as in OpenAI's API: on the answer's tokens.
   float frequency_penalty = 0;
   uint64_t seed = 0;
@@ -34,6 +35,7 @@ class Sampler {
     Token token;
   };
 
+  void note_appearance(Token token);
   std::span<const float> penalize(std::span<const float> logits);
   void keep_best(std::span<const float> logits, size_t count);
   double weigh_all(std::span<const float> logits);
@@ -46,7 +48,9 @@ class Sampler {
   std::vector<Candidate> candidates_;
   // These stay empty without a penalty.
   std::vector<float> penalized_;
-  std::vector<int32_t> answer_counts_;  ///< -1 for a token that is not in the prompt either.
+  std::vector<int32_t> answer_counts_;
+  std::vector<size_t> last_positions_;  ///< From 1; 0 for a token that has not appeared.
+  size_t position_ = 0;
 };
 
 }  // namespace lacuna

@@ -8,7 +8,10 @@ namespace lacuna {
 LoadedModel::LoadedModel(Source source, LoadOptions options,
                          std::optional<std::filesystem::path> tokenizer)
     : options_(std::move(options)), checkpoint_(load_checkpoint(std::move(source), options_)) {
-  for (const MappedFile& file : checkpoint_.source.archive.files) file.expect_full_read();
+  for (const MappedFile& file : checkpoint_.source.archive.files) {
+    guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
+    file.expect_full_read();
+  }
   try {
     text_files_ =
         std::make_unique<const TextFiles>(read_text_files({.archive = &checkpoint_.source.archive,
@@ -58,7 +61,7 @@ uint64_t LoadedModel::bytes_per_token() const {
 }
 
 void LoadedModel::expect_unchanged_files() const {
-  for (const MappedFile& file : checkpoint_.source.archive.files) file.expect_unchanged();
+  for (const OverwriteGuard& guard : guards_) guard.expect_unchanged();
 }
 
 }  // namespace lacuna

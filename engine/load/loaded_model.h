@@ -6,6 +6,7 @@
 #include "engine/load/checkpoint.h"
 #include "engine/model/loud_channels.h"
 #include "engine/text/text_codec.h"
+#include "formats/base/overwrite_guard.h"
 
 namespace lacuna {
 
@@ -34,6 +35,7 @@ class LoadedModel {
  private:
   LoadOptions options_;
   Checkpoint checkpoint_;
+  std::vector<OverwriteGuard> guards_;
   std::exception_ptr text_failure_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const TextFiles> text_files_;  ///< Until there is a codec.

@@ -40,6 +40,17 @@ void merge(std::optional<Archive>& whole, Archive&& part) {
   }
 }
 
+/// A copy of a folder in Hugging Face's cache has such links. Each counts as a missing file.
+void warn_of_broken_links(const fs::path& folder, std::vector<std::string>& warnings) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (std::error_code ignored; entry->is_symlink(ignored) && !entry->exists(ignored)) {
+      warnings.push_back(concat(entry->path().string(), " is a link to a file that is not there"));
+    }
+  }
+}
+
 /// Saving one file leaves an earlier index in place. As in transformers, the file counts.
 Archive read_safetensors_folder(const fs::path& folder, std::vector<std::string>& warnings) {
   const fs::path index = folder / kSafetensorsIndexFile;
@@ -69,6 +80,7 @@ Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warn
   if (is_file(folder / kAdapterConfigFile)) refuse_adapter((folder / kAdapterConfigFile).string());
   if (!is_file(folder / "manifest.json") &&
       (is_file(folder / kSafetensorsFile) || is_file(folder / kSafetensorsIndexFile))) {
+    warn_of_broken_links(folder, warnings);
     return read_safetensors_folder(folder, warnings);
   }
   std::optional<Archive> whole = read_tensorbit_folder(folder);
@@ -113,8 +125,11 @@ Source open_source(const fs::path& path) {
     join_bitmask_tensors(source.archive);
     settle_tensor_names(source);
   });
-  if (const auto adapter = source.find_beside(kAdapterConfigFile)) {
-    source.warnings.push_back(concat("the adapter of ", adapter->string(), " is not applied"));
+  for (const char* file : {kAdapterConfigFile, "adapter_model.safetensors", "adapter_model.bin"}) {
+    if (const auto adapter = source.find_beside(file)) {
+      source.warnings.push_back(concat("the adapter of ", adapter->string(), " is not applied"));
+      break;
+    }
   }
   return source;
 }

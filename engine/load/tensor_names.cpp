@@ -9,6 +9,8 @@ namespace {
 /// False for a tensor that is no part of the language model.
 bool settle_name(std::string& name) {
   if (name.find(".lora_") != std::string::npos) refuse_adapter("the tensor " + quote(name));
+  constexpr std::string_view kCompiled = "_orig_mod.";  // torch.compile's wrapper
+  if (name.starts_with(kCompiled)) name.erase(0, kCompiled.size());
   std::string_view rest = name;
   const std::string_view module = take_until(rest, '.');
   if (module == "model" || module == "lm_head") return true;

@@ -68,9 +68,12 @@ void add_stop_tokens(const JsonField& ids, std::vector<Token>& tokens) {
   }
 }
 
-void add_listed_stop_tokens(const JsonField& generation_config, const JsonField& model_config,
+void add_listed_stop_tokens(const JsonField& generation_config, const Json::Array& model_configs,
                             std::vector<Token>& tokens) {
-  add_stop_tokens(generation_config["eos_token_id"].or_else(model_config["eos_token_id"]), tokens);
+  const JsonField own = generation_config["eos_token_id"];
+  if (own.present()) return add_stop_tokens(own, tokens);
+  for (const Json& config : model_configs)
+    add_stop_tokens(JsonField(config)["eos_token_id"], tokens);
 }
 
 std::vector<Token> decide_stop_tokens(std::vector<Token> listed, const Tokenizer& tokenizer,

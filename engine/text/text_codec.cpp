@@ -7,8 +7,9 @@
 namespace lacuna {
 namespace {
 
-/// With its role after it, the content of a sample's message.
-constexpr std::string_view kSampleWords = "Words of the ";
+/// The contents of a sample's messages: digits, which a template's filters leave as they are.
+constexpr std::string_view kSampleAnswer = "73915048";
+constexpr std::string_view kSampleQuestion = "26480157";
 
 Tokenizer read_tokenizer(const TextFiles& files) {
   if (files.tokenizer.empty()) {
@@ -47,6 +48,7 @@ TextCodec::TextCodec(const TextFiles& files)
   std::string markers = chat_template_ ? files.chat_template : "";
   for (const auto& [name, spelling] : files.named_tokens) markers += ' ' + spelling;
   markers += sample_chat({"user", "assistant"}) + sample_chat({"system", "user"}) +
+             sample_chat({"system", "user", "assistant"}) +
              sample_chat({"user", "assistant", "tool"});
   tokenizer_.make_controls(markers);
 
@@ -61,7 +63,9 @@ std::string TextCodec::sample_chat(std::initializer_list<const char*> roles) con
   constexpr uint64_t kSampleSteps = 100'000;
   if (!chat_template_) return "";
   std::vector<ChatMessage> messages;
-  for (const char* role : roles) messages.push_back({role, concat(kSampleWords, role)});
+  for (const std::string role : roles) {
+    messages.push_back({role, std::string(role == "assistant" ? kSampleAnswer : kSampleQuestion)});
+  }
   try {
     return chat_template_->render(messages, {ChatEnding::closed, {}, kSampleSteps}).text();
   } catch (const Error&) {
@@ -71,13 +75,15 @@ std::string TextCodec::sample_chat(std::initializer_list<const char*> roles) con
 
 /// The first control token after an answer. Some templates have one only where a next turn begins.
 Token TextCodec::find_turn_end() const {
-  const std::string answer = concat(kSampleWords, "assistant");
   for (const std::string& chat :
-       {sample_chat({"user", "assistant"}), sample_chat({"user", "assistant", "user"})}) {
-    const size_t start = chat.rfind(answer);
+       {sample_chat({"user", "assistant"}), sample_chat({"user", "assistant", "user"}),
+        sample_chat({"system", "user", "assistant"}),
+        sample_chat({"system", "user", "assistant", "user"})}) {
+    const size_t start = chat.rfind(kSampleAnswer);
     if (start == std::string::npos) continue;
-    const std::string rest = chat.substr(start, chat.find(kSampleWords, start + 1) - start);
-    for (const Token token : tokenizer_.encode_bare(MarkedText(rest.substr(answer.size())))) {
+    const size_t end = start + kSampleAnswer.size();
+    const MarkedText rest(chat.substr(end, chat.find(kSampleQuestion, end) - end));
+    for (const Token token : tokenizer_.encode_bare(rest)) {
       if (!tokenizer_.control_spelling(token).empty()) return token;
     }
   }

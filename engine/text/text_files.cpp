@@ -34,27 +34,31 @@ TokenizerConfig read_tokenizer_and_config(const fs::path& folder, TextFiles& fil
     }
   } else {
     if (is_file(folder / kSentencePieceFile)) files.why_no_tokenizer = kSentencePieceRefusal;
+    if (files.why_no_tokenizer.empty() && is_file(folder / "vocab.json")) {
+      files.why_no_tokenizer = "it has a vocab.json, but no merges.txt and no tokenizer.json";
+    }
     config = read_tokenizer_config(folder);
   }
   files.added_tokens = std::move(config.added_tokens);
   return config;
 }
 
-/// Adds what is still missing, and returns the folder's generation config.
-Json read_folder(const fs::path& folder, TextFiles& files) {
+/// A config that may list stop tokens, or null if there is no such file.
+Json read_config(const fs::path& path) {
+  Json config;
+  with_json_file(path, [&](const JsonField& json) {
+    std::vector<Token> checked;  // Here, so that an error names the file.
+    add_stop_tokens(json["eos_token_id"], checked);
+    config = json.value();
+  });
+  return config;
+}
+
+/// Adds what is still missing.
+void read_folder(const fs::path& folder, TextFiles& files) {
   TokenizerConfig config = read_tokenizer_and_config(folder, files);
   if (files.chat_template.empty()) files.chat_template = std::move(config.chat_template);
   files.named_tokens.merge(config.named_tokens);
-
-  Json generation_config;
-  with_json_file(folder / "generation_config.json", [&](const JsonField& json) {
-    add_stop_tokens(json["eos_token_id"], files.stop_tokens);
-    generation_config = json.value();
-  });
-  with_json_file(folder / "config.json", [&](const JsonField& json) {
-    add_listed_stop_tokens(JsonField(generation_config), json, files.stop_tokens);
-  });
-  return generation_config;
 }
 
 void read_archive(const Archive& archive, TextFiles& files) {
@@ -72,14 +76,15 @@ void read_archive(const Archive& archive, TextFiles& files) {
   }
 }
 
-/// Returns the generation config that lies beside it.
-Json read_named_tokenizer(const fs::path& path, TextFiles& files) {
+/// Returns the folder that it lies in.
+fs::path read_named_tokenizer(const fs::path& path, TextFiles& files) {
   // The other files of a folder belong to its tokenizer.json, not to one of another name.
   if (!is_folder(path) && (path.filename() != "tokenizer.json" || !is_file(path))) {
     read_tokenizer_file(path, files);
   }
-  Json generation_config = read_folder(is_folder(path) ? path : path.parent_path(), files);
-  if (!files.tokenizer.empty()) return generation_config;
+  fs::path folder = is_folder(path) ? path : path.parent_path();
+  read_folder(folder, files);
+  if (!files.tokenizer.empty()) return folder;
   if (files.why_no_tokenizer.empty()) {
     fail(ErrorKind::io, path.string(), ": there is no tokenizer.json in this folder");
   }
@@ -90,24 +95,30 @@ Json read_named_tokenizer(const fs::path& path, TextFiles& files) {
 
 TextFiles read_text_files(const TextPlaces& places) {
   TextFiles files;
-  Json of_tokenizer = places.tokenizer ? read_named_tokenizer(*places.tokenizer, files) : Json();
-  if (places.config) {
-    with_json_file(*places.config, [&](const JsonField& json) {
-      add_stop_tokens(json["eos_token_id"], files.stop_tokens);
-    });
-  }
+  std::vector<fs::path> folders;  // Of configs, the first choice first.
+  if (places.tokenizer) folders.push_back(read_named_tokenizer(*places.tokenizer, files));
   const Archive* archive = places.archive;
   if (archive != nullptr && archive->container == Container::tbm_2) read_archive(*archive, files);
   // A file with its own tokenizer is whole: what lies beside it may be another model's.
   const bool is_whole = archive != nullptr && archive->tokenizer;
-  Json beside = places.folder && !is_whole ? read_folder(*places.folder, files) : Json();
-  if (files.generation_config.is_null()) {
-    files.generation_config = std::move(beside.is_null() ? of_tokenizer : beside);
+  if (places.folder && !is_whole) {
+    read_folder(*places.folder, files);
+    folders.insert(folders.begin(), *places.folder);
   }
-  if (archive != nullptr) {
-    add_listed_stop_tokens(JsonField(files.generation_config), JsonField(archive->index)["config"],
-                           files.stop_tokens);
+
+  Json::Array model_configs;
+  if (places.config) model_configs.push_back(read_config(*places.config));
+  if (const Json* config = archive != nullptr ? archive->index.find("config") : nullptr) {
+    model_configs.push_back(*config);
   }
+  for (const fs::path& folder : folders) {
+    Json generation_config = read_config(folder / "generation_config.json");
+    // A tokenizer from elsewhere brings its stop tokens along.
+    add_stop_tokens(JsonField(generation_config)["eos_token_id"], files.stop_tokens);
+    if (files.generation_config.is_null()) files.generation_config = std::move(generation_config);
+    model_configs.push_back(read_config(folder / "config.json"));
+  }
+  add_listed_stop_tokens(JsonField(files.generation_config), model_configs, files.stop_tokens);
   return files;
 }
 

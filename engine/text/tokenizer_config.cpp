@@ -38,20 +38,25 @@ Json entry_as_stated(const JsonField& token) {
 template <class Visit>
 void for_each_special_token(const JsonField& config, const Visit& visit) {
   if (!config.present()) return;
-  for (const std::string_view name : kUsualNames) visit(name, config[name]);
+  const auto visit_if_token = [&](std::string_view name, const JsonField& token) {
+    const bool is_vital = name == "bos_token" || name == "eos_token";
+    if (is_vital || token.is<std::string>() || token.is<Json::Object>()) visit(name, token);
+  };
+  for (const std::string_view name : kUsualNames) visit_if_token(name, config[name]);
   for (const auto& [name, value] : config.object()) {
-    const JsonField token(value, name);
-    const bool is_token = token.is<std::string>() || token.is<Json::Object>();
-    if (is_token && name.ends_with("_token") && std::ranges::count(kUsualNames, name) == 0) {
-      visit(name, token);
+    // Old versions of transformers saved the user's key to the hub as use_auth_token.
+    if (name.ends_with("_token") && name != "use_auth_token" &&
+        std::ranges::count(kUsualNames, name) == 0) {
+      visit_if_token(name, JsonField(value, name));
     }
   }
   for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
     if (!config[key].is<Json::Object>()) {
-      for (const JsonField& token : config[key].items()) visit("", token);
+      for (const JsonField& token : config[key].items()) visit_if_token("", token);
       continue;
     }
-    for (const auto& [name, token] : config[key].object()) visit(name, JsonField(token, key));
+    for (const auto& [name, token] : config[key].object())
+      visit_if_token(name, JsonField(token, key));
   }
 }
 

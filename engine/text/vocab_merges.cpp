@@ -57,6 +57,14 @@ Json::Array read_merges_file(const fs::path& path) {
   return merges;
 }
 
+/// A cut file of merges still parses. But each token beyond bytes and markers comes of a merge.
+void expect_enough_merges(size_t merges, size_t tokens) {
+  constexpr size_t kBytesAndMarkers = 1024;
+  if (2 * merges + kBytesAndMarkers >= tokens) return;
+  fail(ErrorKind::malformed, "it has ", tokens, " tokens, but merges.txt has only ", merges,
+       " merges, so that file seems cut short; copy or download it again");
+}
+
 Json pre_tokenizer_of(const TokenizerClass& kind, bool adds_space) {
   Json::Array steps;
   if (!kind.words.empty()) {
@@ -83,8 +91,12 @@ AssembledTokenizer read_vocab_and_merges(const fs::path& folder) {
   const JsonField config(result.config.json);
 
   Json model = Json::Object{{"type", "BPE"}};
-  model.set("vocab", Json::parse_file(folder / "vocab.json"));
-  model.set("merges", read_merges_file(folder / "merges.txt"));
+  Json vocabulary = Json::parse_file(folder / "vocab.json");
+  Json::Array merges = read_merges_file(folder / "merges.txt");
+  about((folder / "vocab.json").string(),
+        [&] { expect_enough_merges(merges.size(), JsonField(vocabulary).object().size()); });
+  model.set("vocab", std::move(vocabulary));
+  model.set("merges", std::move(merges));
   Json& tokenizer = result.tokenizer;
   tokenizer.set("model", std::move(model));
   if (!kind.normal_form.empty()) {

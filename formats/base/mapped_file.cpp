@@ -56,30 +56,7 @@ Pages map(const std::filesystem::path& path, bool& is_mapped) {
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path)
-    : pages_(about(path.string(), [&] { return map(path, is_mapped_); })) {
-  std::error_code ignored;
-  path_ = std::filesystem::absolute(path, ignored);
-  if (is_mapped_) version_ = current_version();
-}
-
-std::optional<MappedFile::Version> MappedFile::current_version() const {
-  std::error_code error;
-  const auto written = std::filesystem::last_write_time(path_, error);
-  struct stat status {};
-  if (error || ::stat(path_.c_str(), &status) != 0) return std::nullopt;
-  return Version{static_cast<uint64_t>(status.st_dev), status.st_ino, written};
-}
-
-void MappedFile::expect_unchanged() const {
-  const std::optional<Version> now = version_ ? current_version() : std::nullopt;
-  if (!version_ || !now || now->device != version_->device || now->inode != version_->inode) return;
-  if (now->written != version_->written) fail(ErrorKind::io, changed_in_use(path_.string()));
-}
-
-std::string changed_in_use(std::string_view name) {
-  return concat(name, " was changed while it was in use; start again, and next time rename the ",
-                "new file over the old one (mv), rather than write into it (cp)");
-}
+    : path_(path), pages_(about(path.string(), [&] { return map(path, is_mapped_); })) {}
 
 void MappedFile::release() const {
   if (is_mapped_ && pages_.size() != 0) ::madvise(pages_.data(), pages_.size(), MADV_DONTNEED);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "formats/base/pages.h"
 
@@ -22,25 +21,13 @@ class MappedFile {
   /// Takes the pages out of this process until they are next read.
   void release() const;
 
-  /// Throws if the file has been written to since it was mapped. To rename over it is harmless.
-  void expect_unchanged() const;
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] bool is_mapped() const { return is_mapped_; }
 
  private:
-  struct Version {
-    uint64_t device;
-    uint64_t inode;
-    std::filesystem::file_time_type written;
-  };
-
-  [[nodiscard]] std::optional<Version> current_version() const;
-
   std::filesystem::path path_;
-  std::optional<Version> version_;
   bool is_mapped_ = true;
   Pages pages_;
 };
-
-/// The message for a file that was written to while it was mapped.
-std::string changed_in_use(std::string_view name);
 
 }  // namespace lacuna

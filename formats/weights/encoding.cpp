@@ -23,6 +23,14 @@ std::vector<DtypeInfo> all_dtypes() {
   return types;
 }
 
+std::vector<std::string> writable_dtypes() {
+  std::vector<std::string> names;
+  for (const DtypeInfo& type : all_dtypes()) {
+    if (type.dtype != Dtype::fp64) names.emplace_back(type.name);
+  }
+  return names;
+}
+
 Dtype parse_dtype(std::string_view name) {
   std::string names;
   for (const DtypeInfo& known : all_dtypes()) {

@@ -11,6 +11,8 @@ namespace lacuna {
 
 /// The float types, then the integer ones.
 std::vector<DtypeInfo> all_dtypes();
+/// Their names. fp64 is read, but no weight gains from being written in it.
+std::vector<std::string> writable_dtypes();
 
 /// These throw for an unknown name.
 Dtype parse_dtype(std::string_view name);

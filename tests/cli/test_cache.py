@@ -8,7 +8,17 @@ from pathlib import Path
 
 import pytest
 from harness import Tbm, lacuna, refusal
-from mock_hub import CONVERSIONS, DOWNLOAD, NAME, WEIGHTS, files_in, hash_of, needs_hub, pulled
+from mock_hub import (
+    CONVERSIONS,
+    DOWNLOAD,
+    NAME,
+    WEIGHTS,
+    files_in,
+    hash_of,
+    needs_hub,
+    pulled,
+    status,
+)
 
 pytestmark = needs_hub
 INT8 = CONVERSIONS / "int8.tbm"
@@ -87,6 +97,38 @@ def test_a_damaged_conversion_is_made_again_without_the_hub(hub, damage):
     assert (INT8.read_bytes(), hub.requests) == (whole, [])
 
 
+def hide(hub, file):
+    hub.on_each = lambda reply: hub.requests[-1].file == file and status(404)(reply)
+
+
+def test_a_template_that_the_hub_hid_is_fetched_when_a_chat_needs_it(hub):
+    hide(hub, "chat_template.jinja")
+    assert "no chat template" in refusal("run", NAME, "Well?")
+    hide(hub, None)
+    assert_answers()
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", "tokenizer_config.json"])
+def test_pull_asks_again_for_a_file_that_the_hub_hid(hub, parrot, file):
+    hide(hub, file)
+    assert file not in pulled()
+    hide(hub, None)
+    assert pulled() == files_in(parrot)
+
+
+def test_healing_keeps_the_commit_and_its_sound_files(hub, parrot):
+    want = pulled()
+    assert_answers()
+    (parrot / WEIGHTS).write_bytes(want[WEIGHTS][:-1] + b"\1")
+    hub.publish(parrot)
+    (DOWNLOAD / "tokenizer_config.json").unlink()
+    hide(hub, "tokenizer_config.json")
+    assert "404" in refusal("pull", NAME)
+    hide(hub, "chat_template.jinja")
+    assert pulled() == want
+    assert INT8.exists()
+
+
 def test_damage_is_named_when_offline(hub, monkeypatch):
     pulled()
     zero_the_head(DOWNLOAD / WEIGHTS)
@@ -132,6 +174,16 @@ def test_the_cache_of_f49ed42_heals(hub, parrot, file, damage):
     assert files_in(DOWNLOAD) == files_in(parrot)
 
 
+@pytest.mark.parametrize("fault", [status(401), status(429, {"Retry-After": 500})])
+def test_what_was_converted_unchecked_is_checked_when_the_hub_is_back(hub, parrot, fault):
+    leave_the_cache_of_f49ed42(parrot)
+    zero_the_head(DOWNLOAD / WEIGHTS)
+    hub.on_each = fault
+    assert "unchecked" in lacuna("run", NAME, "Well?", "-n", 2).stderr
+    hub.on_each = lambda reply: None
+    assert "is replaced" in assert_answers()
+
+
 def test_hugging_faces_cache_is_reused_while_it_is_sound(hub, parrot):
     snapshot = fill_hugging_faces_cache(parrot)
     assert lacuna("pull", NAME).stdout.endswith("snapshots/abc\n")
@@ -154,6 +206,14 @@ def test_list_and_rm(hub):
     lacuna("rm", NAME)
     assert listed() == others
     assert not DOWNLOAD.exists() and not CONVERSIONS.exists()
+
+
+def test_rm_takes_a_partial_download_and_goes_past_a_wrong_name(hub):
+    hide(hub, WEIGHTS)
+    refusal("pull", NAME)
+    assert listed() == [(NAME, "partial")]
+    assert "owner/other" in refusal("rm", "owner/other", f"{NAME}:partial")
+    assert listed() == []
 
 
 def test_rm_touches_only_lacunas_cache(hub, parrot):

@@ -40,6 +40,12 @@ def test_chat_outlives_mistakes():
     assert Path("notes").read_text() == "mine"
 
 
+def test_save_typed_for_load_loses_nothing():
+    lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n")
+    assert "did you mean /load" in lacuna("chat", DEMO, stdin="/save a\n").stderr
+    assert len(saved("a")) == 2
+
+
 def test_ctrl_c_does_not_end_the_chat():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([PROGRAM, "chat", DEMO, "--isa", "portable"], **pipes) as chat:
@@ -67,7 +73,7 @@ def test_a_chat_from_another_program_loads_and_loses_nothing(encoding):
     messages = [
         {"role": "developer", "content": "Sois brève"},
         {"role": "user", "content": [{"type": "text", "text": "Who?"}], "name": "Ann"},
-        {"role": "assistant", "content": "He"},
+        {"role": "assistant", "content": "He", "tool_calls": [{"id": "1"}]},
     ]
     text = json.dumps({"title": "Mine", "messages": messages}, indent=1, ensure_ascii=False)
     Path("a").write_bytes(text.replace("\n", "\r\n").encode(encoding))
@@ -77,7 +83,7 @@ def test_a_chat_from_another_program_loads_and_loses_nothing(encoding):
 
 
 def test_what_is_a_command():
-    lines = "/laod x\n/exit strategy?\n/etc/hosts is?\n//load\n/save a\n/exit\n/save b\n"
+    lines = "/laod x\n/load2 x\n/exit strategy?\n/etc/hosts is?\n//load\n/save a\n/exit\n/save b\n"
     errors = lacuna("chat", DEMO, *GREEDY, stdin=lines).stderr
     assert 'Unknown command "/laod"; did you mean "/load"?' in errors
     questions = [message["content"] for message in saved("a")[::2]]

@@ -171,12 +171,15 @@ def test_a_prompt_that_is_not_utf8_gets_a_warning():
 
 
 @pytest.mark.parametrize("words", [[], ["--chat"], ["Well?"]])
-def test_a_huge_prompt_is_refused_in_little_memory(words):
-    Path("huge").write_text("ab " * 20_000_000)
+@pytest.mark.parametrize("size", [4 << 20, 60_000_000])
+def test_a_huge_prompt_is_refused_in_little_memory(words, size):
+    Path("huge").write_text("ab  " * (size // 4))
     cap = {resource.RLIMIT_DATA: 200_000_000}
     assert "context" in refusal("run", DEMO, *words, "-f", "huge", "--threads", 1, limits=cap)
 
 
 def test_a_typo_gets_a_suggestion():
     assert 'did you mean "serve"' in refusal("sevre", DEMO, status=2)
+    assert 'did you mean "--top-k"' in refusal("run", DEMO, "Who?", "--top_k", 1, status=2)
+    assert "in quotes" in refusal("run", DEMO, "Who", "is", "he", status=2)
     assert f'did you mean "{DEMO}"' in refusal("run", DEMO.with_name("dmeo.tbm"), "Who?")

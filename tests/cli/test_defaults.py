@@ -2,7 +2,7 @@
 
 import pytest
 from harness import edit_json, lacuna, saved_and_converted
-from parrot import IDS, make_parrot
+from parrot import CHATML, IDS, make_parrot
 
 # Greedy and with no penalty, it repeats "ab" for ever.
 LOOP = {"chain": ["\n", "a", "b", "a"], "second_choices": {"b": "."}}
@@ -17,12 +17,21 @@ def test_the_generation_config_outranks_a_stale_eos():
     folder = make_parrot(["\n", "C", "#", "!"], eos_token_id=[IDS["<|endoftext|>"]])
     edit_json(folder / "config.json", eos_token_id=IDS["#"])
     assert_answers(folder, "C#!")
+    assert_answers(folder, "C#!", "--config", folder / "config.json")
     (folder / "generation_config.json").unlink()
     assert_answers(folder, "C")
 
 
-def test_the_end_of_a_turn_stops_though_no_file_lists_it():
-    assert_answers(make_parrot(), "OK", "-n", 9)
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML,
+        CHATML.replace("m.content", "m.content | upper"),
+        "{% if messages[0].role != 'system' %}{{ raise_exception('No') }}{% endif %}" + CHATML,
+    ],
+)
+def test_the_end_of_a_turn_stops_though_no_file_lists_it(template):
+    assert_answers(make_parrot(template=template), "OK", "-n", 9, "--system", "Be")
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,11 @@ def test_names_without_their_prefix(tied):
     assert_is("smollm2", tied)
 
 
+def test_the_names_of_a_compiled_model(tied):
+    rename_tensors(tied, lambda name: "_orig_mod." + name)
+    assert_is("smollm2", tied)
+
+
 @pytest.mark.parametrize("name", ["v_head.summary.weight", "score.weight"])
 def test_another_head_is_left_out(folder, name):
     extra = {name: ("F32", [1, 32], bytes(128))}
@@ -79,6 +84,8 @@ def test_another_head_is_left_out(folder, name):
 
 
 def test_an_adapter_is_never_ignored(folder):
+    (folder / "adapter_model.safetensors").touch()
+    assert "is not applied" in lacuna("inspect", folder).stderr
     write_json(folder / "adapter_config.json", {"peft_type": "LORA"})
     assert "LoRA adapter" in refusal("logits", folder, "--tokens", 1, "-o", "out.npy")
     assert "LoRA adapter" in refusal("convert", folder, "-o", "out.tbm")
@@ -164,6 +171,28 @@ def test_a_vocabulary_and_merges(folder, line_end):
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "GPT2Tokenizer"})
     for model in saved_and_converted(folder):
         assert tokens_of(model, "hi hih<|endoftext|>") == [3, 4, 0, 5]
+
+
+def test_merges_that_are_missing_or_cut_short(folder):
+    write_json(folder / "vocab.json", {"h" * (count + 1): count for count in range(1100)})
+    write_json(folder / "tokenizer_config.json", {"tokenizer_class": "GPT2Tokenizer"})
+    assert "no merges.txt" in refusal("tokenize", folder, "-p", "h")
+    (folder / "merges.txt").write_text("h h\n")
+    assert "cut short" in refusal("tokenize", folder, "-p", "h")
+
+
+def test_keys_that_only_look_like_tokens():
+    folder = make_parrot()
+    edit_json(folder / "tokenizer_config.json", pad_token=0, use_auth_token="hf_secret")
+    for model in saved_and_converted(folder):
+        assert lacuna("run", model, "Well?").stdout == "OK\n"
+    assert b"hf_secret" not in Path(model).read_bytes()
+
+
+def test_a_broken_link_is_named(folder):
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    (folder / "generation_config.json").symlink_to("../../blobs/gone")
+    assert "generation_config.json is a link" in lacuna("inspect", folder).stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -229,7 +229,15 @@ def test_what_would_not_run_is_refused_before_the_weights(hub, parrot, file, tex
     (parrot / file).write_text(text)
     hub.publish(parrot)
     assert cause in refusal("pull", NAME)
-    assert hub.downloads() == ["config.json"]
+    assert set(hub.downloads()) == {"config.json", file}
+    hub.on_each = lambda reply: hub.requests[-1].method == "HEAD" and status(501)(reply)
+    assert cause in refusal("pull", NAME)
+
+
+def test_a_file_that_has_its_hash_is_not_called_damaged(hub, parrot):
+    (parrot / "added_tokens.json").touch()
+    hub.publish(parrot)
+    assert pulled() == files_in(parrot)
 
 
 def test_a_missing_tokenizer_is_noticed_before_the_weights(hub, parrot):

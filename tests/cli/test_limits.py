@@ -37,6 +37,7 @@ def roomy():
         (256, lambda n: {"stop_token_ids": [2] * n}),
         (4096, lambda n: {"messages": [TURN] * n, "max_tokens": 0}),
         (4096, lambda n: {"messages": [TURN | {"content": [{"type": "text", "text": ""}] * n}]}),
+        (1000, lambda n: {"chat_template_kwargs": {f"v{i}": 0 for i in range(n)}}),
         (256 << 10, lambda n: {"chat_template_kwargs": {"a": "x" * (n - len('{"a":""}'))}}),
         (210_000, lambda n: {"other": [0] * (n - count_values(BRIEF) - 2)}),
     ],

@@ -1,6 +1,7 @@
 """What clients of other servers send."""
 
 import json
+import os
 import shutil
 import socket
 
@@ -55,6 +56,8 @@ def test_a_request_outranks_the_generation_config():
             assert answer(server, repetition_penalty=None) == "AB."
             assert answer(server, repetition_penalty=1) == "ABABAB"
             assert answer(server, repeat_penalty=1) == "ABABAB"
+            assert answer(server, repeat_last_n=1) == "ABABAB"
+            assert answer(server, repeat_last_n=2) == "AB."
 
 
 def test_variables_of_the_template_and_an_answer_that_is_begun():
@@ -93,6 +96,7 @@ def test_the_template_knows_every_named_token():
         ("grammar", 'root ::= "a"', ""),
         ("json_schema", {}, None),
         ("mirostat", 2, 0),
+        ("add_special_tokens", True, False),
         ("typical_p", 0.5, 1),
         ("guided_choice", ["a"], []),
     ],
@@ -163,8 +167,10 @@ def test_a_model_that_is_overwritten_ends_the_server_with_the_reason(keeps_size)
     assert errors.count("\n") == 1 and "live.tbm was changed" in errors
 
 
-def test_a_model_may_be_renamed_over():
+def test_a_model_may_be_touched_or_renamed_over():
     with Server(shutil.copyfile(DEMO, "live.tbm")) as server:
         before = answer(server)
+        os.utime("live.tbm", (1, 1))
+        assert answer(server) == before
         shutil.move(shutil.copyfile(__file__, "new.tbm"), "live.tbm")
         assert answer(server) == before

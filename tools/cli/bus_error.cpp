@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "formats/base/error.h"
-#include "formats/base/mapped_file.h"
+#include "formats/base/overwrite_guard.h"
 
 namespace lacuna {
 namespace {

@@ -6,11 +6,23 @@
 #include "tools/hub/conversions.h"
 
 namespace lacuna {
+namespace {
+
+void remove_model(const std::string& name, const HubSettings& settings) {
+  if (!is_hub_name(name)) {
+    fail(ErrorKind::invalid_argument, quote(name), " is not a name that `lacuna list` shows",
+         suggest_model(name, settings));
+  }
+  const uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
+  note(concat("Removed ", name, ", which frees ", size_text(static_cast<double>(bytes)), '.'));
+}
+
+}  // namespace
 
 void pull_model(const std::string& name) {
   HubName hub_name = parse_hub_name(name);
   if (hub_name.type.empty()) hub_name.type = kExactType;
-  const HubNeeds needs{.tokenizer = true, .full_check = true};
+  const HubNeeds needs{.tokenizer = true, .full_check = true, .every_file = true};
   print(find_hub_model(hub_name, HubSettings::from_environment(), needs).string() + '\n');
 }
 
@@ -39,14 +51,15 @@ void list_models(bool as_json) {
 
 void remove_models(const std::vector<std::string>& names) {
   const HubSettings settings = HubSettings::from_environment();
+  std::string failures;
   for (const std::string& name : names) {
-    if (!is_hub_name(name)) {
-      fail(ErrorKind::invalid_argument, quote(name), " is not a name that `lacuna list` shows",
-           suggest_model(name, settings));
+    try {
+      remove_model(name, settings);
+    } catch (const Error& error) {
+      failures += concat(failures.empty() ? "" : "\n  ", error.what());
     }
-    const uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
-    note(concat("Removed ", name, ", which frees ", size_text(static_cast<double>(bytes)), '.'));
   }
+  if (!failures.empty()) fail(ErrorKind::io, failures);
 }
 
 }  // namespace lacuna

@@ -39,11 +39,10 @@ std::optional<std::string> read_lines(const LineReader& read_line) {
   return is_interrupted ? "" : message;
 }
 
-/// A slash and letters. So a path, or a model's own /no_think, is a message.
+/// A slash, then letters and digits. So a path, or a model's own /no_think, is a message.
 bool looks_like_command(std::string_view word) {
-  const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
-  return word.starts_with('/') &&
-         (word == "/?" || std::ranges::all_of(lower_case(word.substr(1)), is_letter));
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  return word.starts_with('/') && (word == "/?" || std::ranges::all_of(word.substr(1), is_plain));
 }
 
 /// As a shell would read it: in quotes, or under ~.
@@ -58,7 +57,7 @@ std::string file_name(std::string text) {
 class Chat {
  public:
   explicit Chat(const RunArguments& arguments)
-      : model_(open_model(arguments.model)),
+      : model_(open_model(arguments.model, Use::chat)),
         session_(model_, session_options(arguments.model)),
         options_(generate_options(model_, arguments.sampling)) {
     // A model that cannot chat should say so before the user types.
@@ -109,8 +108,9 @@ class Chat {
       conversation_.save(file);
       return note(concat("Saved ", conversation_.size(), " messages to ", file, '.'));
     }
-    conversation_ = Conversation::load(file);
-    note(concat("Loaded ", conversation_.size(), " messages."));
+    const Conversation earlier = std::exchange(conversation_, Conversation::load(file));
+    note(concat("Loaded ", conversation_.size(), " messages",
+                earlier.has_system_prompt() ? ", in place of the system prompt too." : "."));
   }
 
   void answer(const std::string& question) {

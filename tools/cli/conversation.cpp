@@ -80,6 +80,7 @@ Conversation::View Conversation::view(const Model& model, const std::string& que
 }
 
 void Conversation::add_turn(const View& view, const std::string& answer) {
+  has_begun_ = true;
   first_shown_ = view.first_shown;
   add(view.messages.back());
   add({"assistant", answer});
@@ -88,7 +89,12 @@ void Conversation::add_turn(const View& view, const std::string& answer) {
 void Conversation::save(const std::string& path) const {
   std::error_code missing;
   if (is_file(path) && std::filesystem::file_size(path, missing) != 0) {
-    about("not overwriting a file that is no conversation", [&] { load(path); });
+    const Conversation earlier =
+        about("not overwriting a file that is no conversation", [&] { return load(path); });
+    if (!has_begun_ && earlier.first_turn() != earlier.size()) {
+      fail(ErrorKind::invalid_argument, "not overwriting ", path,
+           " with a conversation that has not begun; did you mean /load?");
+    }
   }
   Json document = document_;
   document.set("messages", saved_forms_);
@@ -99,6 +105,7 @@ void Conversation::save(const std::string& path) const {
 
 Conversation Conversation::load(const std::string& path) {
   Conversation conversation;
+  conversation.has_begun_ = true;
   conversation.document_ = Json::parse_file(path);
   about(path, [&] {
     const JsonField root(conversation.document_);

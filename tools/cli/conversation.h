@@ -14,10 +14,12 @@ namespace lacuna {
 class Conversation {
  public:
   static Conversation load(const std::string& path);
-  /// As OpenAI's list of messages. Replaces no file but an earlier conversation.
+  /// As OpenAI's list of messages. Replaces no file but an earlier conversation, and that only
+  /// once this one has begun.
   void save(const std::string& path) const;
 
   [[nodiscard]] size_t size() const { return messages_.size(); }
+  [[nodiscard]] bool has_system_prompt() const { return first_turn() != 0; }
   void add(const Message& message);
   /// Keeps the system prompt.
   void reset();
@@ -41,6 +43,7 @@ class Conversation {
   Json::Array saved_forms_;  ///< Of each message, with the keys that Lacuna does not use.
   Json document_;            ///< What else a loaded file had.
   size_t first_shown_ = 0;
+  bool has_begun_ = false;
 };
 
 }  // namespace lacuna

@@ -55,7 +55,8 @@ const char* or_null(const OptionalText& text) { return text ? text->c_str() : nu
 
 fs::path find_model(const ModelArguments& arguments, Use use) {
   return find_path(arguments.name, kUsualType,
-                   {.tokenizer = use == Use::text && !arguments.tokenizer,
+                   {.tokenizer = (use == Use::text || use == Use::chat) && !arguments.tokenizer,
+                    .chat = use == Use::chat && !arguments.tokenizer,
                     .full_check = use == Use::verification,
                     .threads = static_cast<size_t>(arguments.threads)});
 }
@@ -66,12 +67,12 @@ fs::path find_source(const std::string& name, int threads) {
       {.tokenizer = false, .full_check = true, .threads = static_cast<size_t>(threads)});
 }
 
-Model open_model(const ModelArguments& arguments) {
+Model open_model(const ModelArguments& arguments, Use use) {
   ModelOptions options;
   options.tokenizer_path = or_null(arguments.tokenizer);
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
-  return Model(find_model(arguments, Use::text).string(), options);
+  return Model(find_model(arguments, use).string(), options);
 }
 
 SessionOptions session_options(const ModelArguments& arguments) {
@@ -97,14 +98,14 @@ GenerateOptions generate_options(const Model& model, const SamplingArguments& fl
   return options;
 }
 
-std::string read_users_file(const std::string& path) {
+std::string read_users_file(const std::string& path, size_t max_bytes) {
   const bool is_stdin = path == "-";
   const std::string origin = is_stdin ? "standard input" : path;
   if (is_stdin && ::isatty(STDIN_FILENO) == 1) {
     note("Type the text, and end it with Ctrl-D on a new line.");
   }
-  std::string text =
-      is_stdin ? about(origin, [] { return read_text(STDIN_FILENO); }) : read_text_file(path);
+  std::string text = is_stdin ? about(origin, [&] { return read_text(STDIN_FILENO, max_bytes); })
+                              : read_text_file(path, max_bytes);
   warn_unless_utf8(text, origin, warn);
   return text;
 }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "formats/base/text_file.h"
 #include "tools/cli/commands.h"
 
 namespace lacuna {
@@ -10,7 +11,8 @@ namespace lacuna {
 /// What a command wants of a model that it names on the hub.
 enum class Use {
   text,         ///< It must have a tokenizer, unless --tokenizer names one.
-  weights,      ///< It need not.
+  chat,         ///< And a chat template.
+  weights,      ///< It needs neither.
   verification  ///< Nor here, and all that the cache has of it is checked anew.
 };
 
@@ -19,13 +21,13 @@ std::filesystem::path find_model(const ModelArguments& arguments, Use use);
 /// The same, but a hub name without a type means its download.
 std::filesystem::path find_source(const std::string& name, int threads);
 
-Model open_model(const ModelArguments& arguments);
+Model open_model(const ModelArguments& arguments, Use use = Use::text);
 /// They point into `arguments`.
 SessionOptions session_options(const ModelArguments& arguments);
 /// The flags outrank the model's defaults.
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags);
 
 /// "-" is stdin. Line ends stay as they are. Warns of a text that is not UTF-8.
-std::string read_users_file(const std::string& path);
+std::string read_users_file(const std::string& path, size_t max_bytes = kMaxTextFileBytes);
 
 }  // namespace lacuna

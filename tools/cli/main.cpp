@@ -47,15 +47,6 @@ std::vector<std::string> words_in_reverse(int argc, char** argv) {
   return words;
 }
 
-/// fp64 is read, but no weight gains from being written in it.
-std::vector<std::string> writable_dtypes() {
-  std::vector<std::string> names;
-  for (const DtypeInfo& type : all_dtypes()) {
-    if (type.dtype != Dtype::fp64) names.emplace_back(type.name);
-  }
-  return names;
-}
-
 class Command {
  public:
   explicit Command(CLI::App& app) : app_(app) {}
@@ -169,7 +160,7 @@ class CommandLine {
     flags.text("--prompt", "TEXT", run_.text.prompt, "[hello]");
     flags.number<int32_t>("--max-tokens", run_.sampling.max_tokens, 0, INT32_MAX, "[50]");
     flags.number<float>("--temperature", run_.sampling.temperature, -1000, 1000,
-                        "0 is greedy [0.8]");
+                        "0 is greedy [the model's, else 0.8]");
     flags.number("--seed", run_.sampling.seed, 0, UINT64_MAX - 1, "[random]");
     flags.flag("--mock", is_mock_, "Run a random 2:4 model");
     flags.number("--mock-hidden", mock_.hidden, 2, 16384, "[256]");
@@ -196,6 +187,9 @@ class CommandLine {
       return 0;
     } catch (const CLI::Success& request) {
       return app_.exit(request);
+    } catch (const CLI::ExtrasError&) {
+      note(concat("lacuna: ", describe_unexpected(), "; see --help"));
+      return status_for_wrong_usage;
     } catch (const CLI::ParseError& error) {
       note(concat("lacuna: ", error.what(), "; see --help"));
       return status_for_wrong_usage;
@@ -211,6 +205,20 @@ class CommandLine {
   }
 
  private:
+  [[nodiscard]] std::string describe_unexpected() const {
+    const std::vector<std::string> words = app_.remaining(true);
+    const std::string word = words.empty() ? "" : words.front();
+    if (!word.starts_with('-')) {
+      return concat("the argument ", quote(word), " was not expected",
+                    run_.question ? "; put the whole question in quotes" : "");
+    }
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands()) {
+      for (const CLI::Option* option : command->get_options()) names.push_back(option->get_name());
+    }
+    return concat("the option ", quote(word), " was not expected", did_you_mean(word, names));
+  }
+
   Command add(const char* name, const char* help, std::function<void()> action) {
     return {app_, name, help, std::move(action), action_};
   }

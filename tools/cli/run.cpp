@@ -22,19 +22,32 @@ bool is_text_waiting_on_stdin() {
   return is_stdin_piped() && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
+bool is_turn(const RunArguments& arguments) { return arguments.is_chat || arguments.question; }
+
 bool reads_stdin(const RunArguments& arguments) {
   if (arguments.text.file) return *arguments.text.file == "-";
   return arguments.question ? is_stdin_piped() : !arguments.text.prompt;
 }
 
+/// A text that no tokenizer could fit into the context is not even read to its end.
+std::string read_attachment(const std::string& path, size_t context) try {
+  constexpr uint64_t kMostBytesPerToken = 1024;
+  const auto limit = std::clamp<uint64_t>(context * kMostBytesPerToken, 4 << 20, kMaxTextFileBytes);
+  return with_plain_line_ends(read_users_file(path, static_cast<size_t>(limit)));
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::unsupported) throw;
+  fail(error.kind(), error.what(), " for a context of ", context, " tokens; see --context");
+}
+
 /// The question or the text of -p, then an empty line, then the file or stdin.
-std::string read_prompt(const RunArguments& arguments) {
+std::string read_prompt(const RunArguments& arguments, const Session& session) {
   const OptionalText& start = arguments.question ? arguments.question : arguments.text.prompt;
   if (start) warn_unless_utf8(*start, "the prompt", warn);
   if (!arguments.text.file && !reads_stdin(arguments)) return start.value_or("");
-  std::string prompt = with_plain_line_ends(read_users_file(arguments.text.file.value_or("-")));
+  std::string prompt = read_attachment(arguments.text.file.value_or("-"), session.info().context);
   // Editors and `echo` end a text with a line end that is no part of it.
   if (prompt.ends_with('\n')) prompt.pop_back();
+  if (prompt.empty() && arguments.text.file) warn(concat(quote(*arguments.text.file), " is empty"));
   if (start && !start->empty()) prompt.insert(0, prompt.empty() ? *start : *start + "\n\n");
   return prompt;
 }
@@ -57,17 +70,18 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
   }
   std::vector<Message> messages;
   if (arguments.system) messages.push_back({"system", *arguments.system});
-  messages.push_back({"user", read_prompt(arguments)});
+  messages.push_back({"user", read_prompt(arguments, session)});
   return session.chat(messages, options);
 }
 
 void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
   if (!reads_stdin(arguments) && is_text_waiting_on_stdin()) {
     warn(concat("the text on standard input was not read; to add it to a question, use: ... | ",
-                "lacuna run MODEL \"question\", or pass -f -"));
+                "lacuna run MODEL \"question\", ",
+                arguments.text.file ? "without -f" : "or pass -f -"));
   }
   const bool is_empty = answer.finish == LACUNA_FINISH_STOP && trimmed(answer.text).empty();
-  if (is_empty && !arguments.is_chat && !arguments.question && !why_no_chat(model)) {
+  if (is_empty && !is_turn(arguments) && !why_no_chat(model)) {
     note(
         "Hint: the model took the text as finished. It is a chat model, so to ask it something, "
         "add --chat, or use: lacuna run MODEL \"question\"");
@@ -83,9 +97,9 @@ void run_with(const Model& model, const RunArguments& arguments) {
   GenerateOptions options = generate_options(model, arguments.sampling);
   options.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
   Session session(model, session_options(arguments.model));
-  const Answer answer = arguments.is_chat || arguments.question
+  const Answer answer = is_turn(arguments)
                             ? ask(model, session, arguments, options)
-                            : session.generate_text(read_prompt(arguments), options);
+                            : session.generate_text(read_prompt(arguments, session), options);
   print("\n");
   if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) {
     warn(concat("the context of ", session.info().context, " tokens is full; see --context"));
@@ -94,6 +108,8 @@ void run_with(const Model& model, const RunArguments& arguments) {
   note(speed_line(answer, session));
 }
 
-void run(const RunArguments& arguments) { run_with(open_model(arguments.model), arguments); }
+void run(const RunArguments& arguments) {
+  run_with(open_model(arguments.model, is_turn(arguments) ? Use::chat : Use::text), arguments);
+}
 
 }  // namespace lacuna

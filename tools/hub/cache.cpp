@@ -126,7 +126,7 @@ std::vector<CacheEntry> list_cache(const HubSettings& settings) {
   for (const std::string& repository : repositories_in(settings.cache / "hub")) {
     const fs::path folder = download_folder(repository, settings);
     if (contents(folder).empty()) continue;
-    const std::string_view type = is_file(record_file(folder)) ? kExactType : "partial";
+    const std::string_view type = is_file(record_file(folder)) ? kExactType : kPartialType;
     entries.push_back({repository, std::string(type), bytes_in(folder), folder});
   }
   for (const std::string& repository : repositories_in(settings.cache / "models")) {

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 enum class Conversion {
   sound,
-  outdated,  ///< The first release made it: of a download that nothing had checked.
+  outdated,  ///< It was made of a download that nothing had checked.
   lacking,   ///< There is none, or it has no tokenizer and needs one.
   damaged
 };
@@ -25,7 +25,9 @@ enum class Conversion {
 /// A cache that cannot be written works without.
 void stamp(const fs::path& file) { std::ofstream(stamp_file(file)) << '\n'; }
 
-Conversion examine_conversion(const fs::path& file, const HubNeeds& needs) try {
+Conversion examine_conversion(const HubName& name, const HubSettings& settings,
+                              const HubNeeds& needs) try {
+  const fs::path file = conversion_file(name, settings);
   if (!is_file(file)) return Conversion::lacking;
   const Source source = open_source(file);
   std::error_code never_stamped;
@@ -35,7 +37,10 @@ Conversion examine_conversion(const fs::path& file, const HubNeeds& needs) try {
     stamp(file);
   }
   if (needs.tokenizer && !source.archive.tokenizer) return Conversion::lacking;
-  return source.archive.has_index_checksum ? Conversion::sound : Conversion::outdated;
+  const bool is_of_first_release = !source.archive.has_index_checksum;
+  return is_of_first_release || is_unchecked_download(download_folder(name.repository, settings))
+             ? Conversion::outdated
+             : Conversion::sound;
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::memory) throw;
   return Conversion::damaged;
@@ -62,7 +67,7 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
     const std::optional<fs::path> download = find_checked_download(name.repository, settings);
     if (!download) return;
     const FolderLock lock(file.parent_path());
-    if (examine_conversion(file, needs) == Conversion::sound) return;
+    if (examine_conversion(name, settings, needs) == Conversion::sound) return;
     make_conversion(name, *download, file, needs);
   } catch (const Error& error) {
     if (!is_file(file)) throw;
@@ -73,20 +78,21 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
 }  // namespace
 
 fs::path find_hub_model(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
+  fetch_overlooked_files(name.repository, settings, needs);
   if (name.type == kExactType) return pull(name.repository, settings, needs);
   // First, since a download that changes takes its conversions with it.
   if (needs.full_check && is_file(record_file(download_folder(name.repository, settings)))) {
     find_checked_download(name.repository, settings);
   }
   fs::path file = conversion_file(name, settings);
-  const Conversion found = examine_conversion(file, needs);
+  const Conversion found = examine_conversion(name, settings, needs);
   if (found == Conversion::outdated) renew_conversion(name, settings, needs);
   if (found == Conversion::sound || found == Conversion::outdated) return file;
   if (found == Conversion::damaged) warn(concat(file.string(), " is damaged, and is made again"));
 
   const FolderLock lock(file.parent_path());
   // Another process may have made it meanwhile.
-  if (examine_conversion(file, needs) == Conversion::sound) return file;
+  if (examine_conversion(name, settings, needs) == Conversion::sound) return file;
   const fs::path download =
       pull(name.repository, settings, {.tokenizer = needs.tokenizer, .full_check = true});
   make_conversion(name, download, file, needs);

@@ -17,6 +17,7 @@
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/terminal.h"
+#include "tools/hub/hash.h"
 
 namespace lacuna {
 namespace {
@@ -104,7 +105,7 @@ class Exchange {
   /// In seconds; 0 if the server asks for none.
   [[nodiscard]] int64_t requested_wait() const {
     if (status() != 429 && status() != 503) return 0;
-    int64_t seconds = get<curl_off_t>(CURLINFO_RETRY_AFTER);
+    auto seconds = get<curl_off_t>(CURLINFO_RETRY_AFTER);
     const std::string limit = header("RateLimit");  // "resolvers";r=0;t=55
     for (std::string_view rest = limit; seconds <= 0 && status() == 429 && !rest.empty();) {
       const std::string_view part = trimmed(take_until(rest, ';'));
@@ -252,10 +253,11 @@ HubReply keep_trying(const HubRequest& request, const fs::path* target) {
 
 }  // namespace
 
-bool is_reachable(const HubRequest& request) {
+long ask_once(const HubRequest& request) {
   Exchange exchange(request);
   exchange.set(CURLOPT_TIMEOUT, 5L);
-  return exchange.run() != 0;
+  const long status = exchange.run();
+  return may_pass(status) ? 0 : status;
 }
 
 HubReply ask_about(const HubRequest& request) { return keep_trying(request, nullptr); }

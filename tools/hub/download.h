@@ -1,4 +1,4 @@
-// The hub's `resolve` route, and the hashes that it states.
+// The hub's `resolve` route.
 #pragma once
 
 #include <filesystem>
@@ -19,8 +19,8 @@ struct HubReply {
   std::string complaint = {};
 };
 
-/// Whether the server answers at all, at the first try.
-bool is_reachable(const HubRequest& request);
+/// The status of one brief try at the headers, or 0 if the server is absent, busy or failing.
+long ask_once(const HubRequest& request);
 
 /// The headers alone. Throws when the server cannot be reached, or keeps failing.
 HubReply ask_about(const HubRequest& request);
@@ -37,14 +37,5 @@ inline std::filesystem::path partial_file(std::filesystem::path target) {
 inline std::filesystem::path version_file(std::filesystem::path target) {
   return target += ".etag";
 }
-
-/// Large files have their SHA-256, and small ones the SHA-1 of their git blob.
-inline bool is_hub_hash(std::string_view text) {
-  return (text.size() == 64 || text.size() == 40) &&
-         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-/// Reads the whole file.
-bool differs_from_hash(const std::filesystem::path& file, std::string_view hash);
 
 }  // namespace lacuna

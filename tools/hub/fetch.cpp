@@ -13,6 +13,7 @@
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/download.h"
+#include "tools/hub/hash.h"
 #include "tools/hub/record.h"
 
 namespace lacuna {
@@ -27,15 +28,15 @@ constexpr const char* kOptionalFiles[] = {"tokenizer_config.json", "special_toke
 
 struct RepositoryMoved {};
 
-/// A hash cannot tell of a page that came without one.
-void expect_its_kind(const fs::path& name, const fs::path& path) {
+/// A hash cannot tell of a page that came without one, or with its own.
+void expect_its_kind(const fs::path& name, const fs::path& path, bool has_hash) {
   const MappedFile file(path);
   if (name.extension() == ".safetensors") {
     read_safetensors(file.bytes());
   } else if (!file.bytes().empty()) {
     refuse_foreign_file(file.bytes(), "text");
   }
-  if (name.extension() == ".json") Json::parse(read_text_file(path));
+  if (name.extension() == ".json" && !has_hash) Json::parse(read_text_file(path));
 }
 
 /// Gathers the files of one commit beside those that the folder has, and then swaps them in.
@@ -72,7 +73,8 @@ class Fetcher {
         throw;
       }
     }
-    if (exists(kAdapterConfigFile)) {
+    if (fetch(kAdapterConfigFile)) {
+      drop(kAdapterConfigFile);
       about(repository_, [] { refuse_adapter(kAdapterConfigFile); });
     }
     if (!has_config) fail_to_find("config.json", advice_on_name());
@@ -114,6 +116,25 @@ class Fetcher {
       fail(ErrorKind::malformed, repository_, " lists the file ", quote(file));
     }
     if (files_.contains(file)) return true;
+    const fs::path target = folder_ / file;
+    const RecordedFile* recorded = find_recorded(file);
+    if (recorded != nullptr && !commit_.empty() && is_file(target) &&
+        RecordedFile::of(target) == *recorded) {
+      files_[file] = target;
+      return true;
+    }
+    if (fetch_from_hub(file)) return true;
+    if (find_recorded(file) == nullptr) return false;
+    fail_to_find(file, "it had before, so try again, or start anew with `lacuna rm`");
+  }
+
+  /// Null unless the finished download has that file, and is of this commit.
+  [[nodiscard]] const RecordedFile* find_recorded(const std::string& file) const {
+    if (!earlier_ || earlier_->commit != commit_ || !earlier_->files.contains(file)) return nullptr;
+    return &earlier_->files.at(file);
+  }
+
+  bool fetch_from_hub(const std::string& file) {
     const fs::path target = folder_ / file;
     for (int attempt = 1;; ++attempt) {
       // As huggingface_hub asks first, some mirrors state the commit and the hash only then.
@@ -159,7 +180,7 @@ class Fetcher {
   [[nodiscard]] std::string fault_of(const std::string& file, const HubReply& reply) const {
     const fs::path path = partial_file(folder_ / file);
     try {
-      expect_its_kind(file, path);
+      expect_its_kind(file, path, !reply.hash.empty());
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::memory) throw;
       return error.what();
@@ -175,16 +196,19 @@ class Fetcher {
 
   bool exists(const std::string& file) { return request(file, ask_about).status == 200; }
 
-  /// A 404 is asked about again at `main`: it may be a passing fault, or a mirror without commits.
+  /// A 404 is asked about again. It may be a passing fault, or a mirror that knows only `main`.
   template <class Send>
   HubReply request(const std::string& file, const Send& send) {
     const auto at = [&](std::string_view revision) {
       return send({hub_url(repository_, revision, file, settings_), settings_.token});
     };
-    HubReply reply = at(is_plain_name(commit_) ? commit_ : "main");
-    if (reply.status == 404) reply = at("main");
+    const std::string revision = is_plain_name(commit_) ? commit_ : "main";
+    HubReply reply = at(revision);
+    if (reply.status == 404) reply = at(reply.commit == revision ? revision : "main");
     if (commit_.empty()) commit_ = reply.commit;
-    if (!reply.commit.empty() && reply.commit != commit_) throw RepositoryMoved{};
+    if (reply.status != 404 && !reply.commit.empty() && reply.commit != commit_) {
+      throw RepositoryMoved{};
+    }
     return reply;
   }
 
@@ -209,20 +233,26 @@ class Fetcher {
     return leftovers;
   }
 
+  [[nodiscard]] bool changes_the_model(const DownloadRecord& record) const {
+    if (earlier_ && earlier_->is_checked()) return earlier_->files != record.files;
+    bool changes = false;
+    for (const auto& [file, path] : files_) {
+      const fs::path target = folder_ / file;
+      if (!is_file(target)) {
+        changes |= earlier_.has_value();
+      } else if (path != target && RecordedFile::of(target) != record.files.at(file)) {
+        warn(concat(target.string(), " was damaged, or has changed on the hub; it is replaced"));
+        changes = true;
+      }
+    }
+    return changes;
+  }
+
   /// In an order that leaves no wrong model, wherever the process is killed.
   void swap_in() {
     DownloadRecord record{.commit = commit_};
-    bool replaces_files = false;
-    for (const auto& [file, path] : files_) {
-      record.files[file] = RecordedFile::of(path);
-      const bool was_there = is_file(folder_ / file);
-      replaces_files |= was_there && path != folder_ / file &&
-                        RecordedFile::of(folder_ / file) != record.files[file];
-    }
-    const bool is_recorded = earlier_ && !earlier_->files.empty();
-    if (is_recorded ? earlier_->files != record.files : replaces_files) {
-      discard_conversions(repository_, settings_);
-    }
+    for (const auto& [file, path] : files_) record.files[file] = RecordedFile::of(path);
+    if (changes_the_model(record)) discard_conversions(repository_, settings_);
     fs::remove(record_file(folder_));
     for (const fs::path& path : find_leftovers()) fs::remove(path);
     for (const auto& [file, path] : files_) {

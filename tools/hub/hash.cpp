@@ -1,3 +1,5 @@
+#include "tools/hub/hash.h"
+
 #include <openssl/evp.h>
 
 #include <array>
@@ -5,7 +7,6 @@
 
 #include "formats/base/error.h"
 #include "formats/base/mapped_file.h"
-#include "tools/hub/download.h"
 
 namespace lacuna {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/text/tokenizer_config.h"
 #include "engine/text/vocab_merges.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
@@ -11,6 +12,7 @@
 #include "tools/hub/cache.h"
 #include "tools/hub/download.h"
 #include "tools/hub/fetch.h"
+#include "tools/hub/hash.h"
 #include "tools/hub/record.h"
 
 namespace lacuna {
@@ -68,7 +70,20 @@ Standing examine(const fs::path& folder, const HubNeeds& needs) {
     return {.damage = concat((folder / *file).string(), " is missing or damaged")};
   }
   if (!has_weights(folder)) return {.damage = concat(folder.string(), " lacks its weights")};
-  return {.is_usable = true, .is_final = !record->files.empty() && has_tokenizer(folder)};
+  return {.is_usable = true, .is_final = record->is_checked() && has_tokenizer(folder)};
+}
+
+/// Those whose absence changes a model's answers.
+std::vector<const char*> files_to_ask_about(const fs::path& folder, const HubNeeds& needs) try {
+  std::vector<const char*> files;
+  if (needs.every_file) files = {"generation_config.json", kSafetensorsFile};
+  if ((needs.every_file || needs.chat) && read_tokenizer_config(folder).chat_template.empty()) {
+    files.push_back("chat_template.jinja");
+  }
+  if (!files.empty()) files.push_back("tokenizer_config.json");
+  return files;
+} catch (const Error&) {
+  return {};  // What reads the model heals that damage, or reports it.
 }
 
 }  // namespace
@@ -88,8 +103,8 @@ fs::path pull(const std::string& repository, const HubSettings& settings, const 
   if (!standing.damage.empty()) warn(concat(standing.damage, "; asking the hub for it"));
   try {
     if (standing.is_usable &&
-        !is_reachable({hub_url(repository, "main", "config.json", settings), settings.token})) {
-      fail(ErrorKind::io, settings.endpoint, " does not answer");
+        ask_once({hub_url(repository, "main", "config.json", settings), settings.token}) == 0) {
+      fail(ErrorKind::io, settings.endpoint, " does not answer, or is busy");
     }
     const FolderLock lock(folder);
     // Another process may have done it meanwhile.
@@ -106,9 +121,22 @@ std::optional<fs::path> find_checked_download(const std::string& repository,
   const fs::path folder = download_folder(repository, settings);
   if (!has_weights(folder)) return find_in_shared_cache(repository, settings.shared_cache, true);
   const fs::path found = pull(repository, settings, {.tokenizer = false, .full_check = true});
-  const std::optional<DownloadRecord> record = read_record(found);
-  if (record && record->files.empty()) return std::nullopt;
-  return found;
+  return is_unchecked_download(found) ? std::nullopt : std::optional(found);
+}
+
+void fetch_overlooked_files(const std::string& repository, const HubSettings& settings,
+                            const HubNeeds& needs) {
+  const fs::path folder = download_folder(repository, settings);
+  const std::optional<DownloadRecord> record = read_record(folder);
+  if (!record || !record->is_checked() || settings.is_offline) return;
+  for (const char* file : files_to_ask_about(folder, needs)) {
+    if (record->files.contains(file)) continue;
+    const long status = ask_once({hub_url(repository, "main", file, settings), settings.token});
+    if (status == 0) return;
+    if (status != 200) continue;
+    const FolderLock lock(folder);
+    return fetch_model(repository, settings, needs.tokenizer);
+  }
 }
 
 }  // namespace lacuna

@@ -9,7 +9,9 @@ namespace lacuna {
 
 struct HubNeeds {
   bool tokenizer = true;
+  bool chat = false;
   bool full_check = false;  ///< Else only files that have been touched since are read.
+  bool every_file = false;  ///< The hub is asked again for those that it did not have.
   size_t threads = 0;       ///< For a conversion.
 };
 
@@ -20,5 +22,10 @@ std::filesystem::path pull(const std::string& repository, const HubSettings& set
 /// The same, but only if a cache has the weights, and they could be checked.
 std::optional<std::filesystem::path> find_checked_download(const std::string& repository,
                                                            const HubSettings& settings);
+
+/// A 404 may have been a fault. So if a finished download lacks a file that `needs` calls for, the
+/// hub is asked about it again, briefly.
+void fetch_overlooked_files(const std::string& repository, const HubSettings& settings,
+                            const HubNeeds& needs);
 
 }  // namespace lacuna

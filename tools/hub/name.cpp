@@ -30,8 +30,9 @@ HubName parse_hub_name(std::string_view text) {
   const size_t colon = text.find(':');
   if (colon == std::string_view::npos) return {std::string(text), ""};
   HubName name{std::string(text.substr(0, colon)), lower_case(text.substr(colon + 1))};
-  std::vector<std::string> types{std::string(kExactType)};
-  for (const DtypeInfo& type : all_dtypes()) types.emplace_back(type.name);
+  std::vector<std::string> types = writable_dtypes();
+  types.emplace(types.begin(), kExactType);
+  if (name.type == kPartialType) name.type = kExactType;
   if (std::ranges::count(types, name.type) != 0) return name;
   std::string listed;
   for (const std::string& type : types) listed += concat(listed.empty() ? "" : ", ", type);

@@ -6,7 +6,8 @@
 namespace lacuna {
 
 constexpr std::string_view kUsualType = "int8";
-constexpr std::string_view kExactType = "exact";  ///< The download itself.
+constexpr std::string_view kExactType = "exact";      ///< The download itself.
+constexpr std::string_view kPartialType = "partial";  ///< The same, while it is unfinished.
 
 struct HubName {
   std::string repository;  ///< owner/name

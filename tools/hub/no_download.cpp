@@ -1,10 +1,11 @@
 // In place of download.cpp and hash.cpp where the `hub` feature is off.
 #include "formats/base/error.h"
 #include "tools/hub/download.h"
+#include "tools/hub/hash.h"
 
 namespace lacuna {
 
-bool is_reachable(const HubRequest& /*request*/) { return false; }
+long ask_once(const HubRequest& /*request*/) { return 0; }
 
 HubReply ask_about(const HubRequest& request) {
   fail(ErrorKind::unsupported, "this lacuna was built without the hub, and cannot download ",

@@ -32,6 +32,11 @@ std::optional<DownloadRecord> read_record(const fs::path& folder) try {
   return std::nullopt;
 }
 
+bool is_unchecked_download(const fs::path& folder) {
+  const std::optional<DownloadRecord> record = read_record(folder);
+  return record && !record->is_checked();
+}
+
 void write_record(const DownloadRecord& record, const fs::path& folder) {
   Json::Array files;
   for (const auto& [name, file] : record.files) {

@@ -18,8 +18,10 @@ struct RecordedFile {
 
 struct DownloadRecord {
   std::string commit = {};  ///< Empty if the hub named none.
-  /// None if the first release wrote the record: it checked nothing, and left it empty.
   std::map<std::string, RecordedFile> files = {};
+
+  /// The first release checked nothing, and left its record empty.
+  [[nodiscard]] bool is_checked() const { return !files.empty(); }
 };
 
 /// The file whose presence says that the download in `folder` was finished.
@@ -27,6 +29,7 @@ std::filesystem::path record_file(const std::filesystem::path& folder);
 
 /// None if there is no such file, or it is damaged.
 std::optional<DownloadRecord> read_record(const std::filesystem::path& folder);
+bool is_unchecked_download(const std::filesystem::path& folder);
 void write_record(const DownloadRecord& record, const std::filesystem::path& folder);
 
 /// The first file that is missing or changed. Only a full check reads those that are older than

@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxMessages = 4096;
 constexpr size_t kMaxChoices = 128;
 constexpr size_t kMaxBodyValues = 200'000;
+constexpr size_t kMaxVariables = 1000;
 constexpr size_t kMaxVariableBytes = size_t{256} << 10;
 constexpr const char* kContextExceeded = "context_length_exceeded";
 
@@ -83,6 +84,9 @@ std::string read_template_variables(const JsonField& json) {
     if (field.string() == "none") variables.emplace_back("enable_thinking", false);
   });
   with(json, "chat_template_kwargs", [&](const JsonField& field) {
+    if (field.object().size() > kMaxVariables) {
+      field.reject(concat("at most ", kMaxVariables, " variables"));
+    }
     if (field["messages"].stated()) field["messages"].reject("nothing");
     variables.insert(variables.end(), field.object().begin(), field.object().end());
   });
@@ -102,11 +106,15 @@ void read_chat_prompt(const JsonField& json, const ServedModel& served,
   options.variables = variables.c_str();
   options.ending = read_chat_ending(json);
   options.context = served.context;
+  with(json, "add_special_tokens", [](const JsonField& field) {
+    if (field.boolean(false)) field.reject("false, since the chat template writes them");
+  });
   // A continuation may well begin with a space.
   request.options.is_answer = options.ending == LACUNA_CHAT_CONTINUED ? 0 : 1;
   with(json, "messages", [&](const JsonField& list) {
     std::vector<Message> messages;
     for (const JsonField& message : list.items(kMaxMessages)) {
+      if (!message["tool_calls"].items().empty()) message["tool_calls"].reject("none");
       messages.push_back(read_message(message));
     }
     request.prompt = served.model.tokenize_chat(messages, options);
@@ -130,9 +138,7 @@ void read_sampling(const JsonField& json, GenerateOptions& options) {
   }
   with(json, "repeat_last_n", [&](const JsonField& field) {
     if (field.number() == 0) options.repetition_penalty = 1;
-    if (field.number() > 0 && options.repetition_penalty != 1) {
-      field.reject("-1 or 0, since the penalty counts the whole context");
-    }
+    if (field.number() > 0) options.repetition_window = field.count(1, INT32_MAX);
   });
   with(json, "top_k", [&](const JsonField& field) { options.top_k = read_top_k(field); });
   with(json, "seed", [&](const JsonField& field) {

@@ -59,6 +59,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"xtc_probability", is_not_positive},
     {"dynatemp_range", is_not_positive},
     {"top_n_sigma", is_not_positive},
+    {"t_max_predict_ms", is_not_positive},
     {"typical_p", is_one_or_more},
     {"tfs_z", is_one_or_more},
     // vLLM's
@@ -73,6 +74,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"documents", is_empty},
     {"use_beam_search", is_empty},
     {"include_stop_str_in_output", is_empty},
+    {"return_token_ids", is_empty},
     {"skip_special_tokens", is_true},
     {"min_tokens", is_not_positive},
     {"prompt_logprobs", never},

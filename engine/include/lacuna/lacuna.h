@@ -252,12 +252,13 @@ typedef struct lacuna_generate_options {
   void* user_data;
   const lacuna_token* stop_tokens; /* These end the answer, as the model's own do. */
   size_t stop_token_count;
-  size_t ignore_eos; /* Nonzero: the model's own stop tokens do not. */
+  size_t ignore_eos;        /* Nonzero: the model's own stop tokens do not. */
+  size_t repetition_window; /* repetition_penalty counts only so many last tokens; 0 is all. */
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0                                                 \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0                                              \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,

@@ -38,6 +38,12 @@ TEST(Sampler, PenalizesWhatHasAppeared) {
   EXPECT_EQ(sampler.pick(logits), 1);
 }
 
+TEST(Sampler, ForgetsWhatHasLeftThePenaltysWindow) {
+  const std::vector<float> logits{3, 2.5, 2};
+  Sampler sampler({.repetition_penalty = 2, .repetition_window = 2}, 3, std::vector<Token>{0});
+  for (const Token token : {1, 2, 0, 1}) EXPECT_EQ(sampler.pick(logits), token);
+}
+
 TEST(TextStream, GivesOnlyWholeCharacters) {
   TextStream stream({}, false);
   EXPECT_EQ(stream.push("a\xF0\x9F"), "a");

@@ -1,0 +1,53 @@
+#include "formats/base/overwrite_guard.h"
+
+#include <sys/stat.h>
+
+#include "formats/base/error.h"
+
+namespace lacuna {
+
+OverwriteGuard::OverwriteGuard(const MappedFile& file) : bytes_(file.bytes()) {
+  if (!file.is_mapped()) return;
+  std::error_code ignored;
+  path_ = std::filesystem::absolute(file.path(), ignored);
+  version_ = current_version();
+  samples_ = take_samples();
+}
+
+std::optional<OverwriteGuard::Version> OverwriteGuard::current_version() const {
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(path_, error);
+  struct stat status {};
+  if (error || ::stat(path_.c_str(), &status) != 0) return std::nullopt;
+  return Version{static_cast<uint64_t>(status.st_dev), status.st_ino,
+                 static_cast<uint64_t>(status.st_size), written};
+}
+
+/// To hash all would read gigabytes at every start. The ends have the index, and its checksums.
+std::string OverwriteGuard::take_samples() const {
+  constexpr uint64_t kGaps = 64;
+  const size_t size = std::min<size_t>(256, bytes_.size());
+  std::string samples;
+  for (uint64_t gap = 0; gap <= kGaps; ++gap) {
+    const auto start = static_cast<size_t>((bytes_.size() - size) * gap / kGaps);
+    samples += as_text(bytes_.subspan(start, size));
+  }
+  return samples;
+}
+
+void OverwriteGuard::expect_unchanged() const {
+  const std::optional<Version> now = version_ ? current_version() : std::nullopt;
+  if (!version_ || !now || now->device != version_->device || now->inode != version_->inode) return;
+  if (now->size == version_->size &&
+      (now->written == version_->written || take_samples() == samples_)) {
+    return;
+  }
+  fail(ErrorKind::io, changed_in_use(path_.string()));
+}
+
+std::string changed_in_use(std::string_view name) {
+  return concat(name, " was changed while it was in use; start again, and next time rename the ",
+                "new file over the old one (mv), rather than write into it (cp)");
+}
+
+}  // namespace lacuna

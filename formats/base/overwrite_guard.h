@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/base/mapped_file.h"
+
+namespace lacuna {
+
+/// Notices that a mapped file has been written over. To rename over it, or to touch it, is
+/// harmless. The file's bytes must outlive the guard.
+class OverwriteGuard {
+ public:
+  explicit OverwriteGuard(const MappedFile& file);
+
+  void expect_unchanged() const;
+
+ private:
+  struct Version {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    std::filesystem::file_time_type written;
+  };
+
+  [[nodiscard]] std::optional<Version> current_version() const;
+  [[nodiscard]] std::string take_samples() const;
+
+  std::filesystem::path path_;
+  Bytes bytes_;
+  std::optional<Version> version_;
+  std::string samples_;
+};
+
+/// The message for a file that was written to while it was mapped.
+std::string changed_in_use(std::string_view name);
+
+}  // namespace lacuna
