@@ -181,5 +181,6 @@ def test_a_huge_prompt_is_refused_in_little_memory(words, size):
 def test_a_typo_gets_a_suggestion():
     assert 'did you mean "serve"' in refusal("sevre", DEMO, status=2)
     assert 'did you mean "--top-k"' in refusal("run", DEMO, "Who?", "--top_k", 1, status=2)
+    assert 'did you mean "--temperature"' in refusal("run", DEMO, "Who?", "--temp", 0, status=2)
     assert "in quotes" in refusal("run", DEMO, "Who", "is", "he", status=2)
     assert f'did you mean "{DEMO}"' in refusal("run", DEMO.with_name("dmeo.tbm"), "Who?")

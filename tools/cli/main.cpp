@@ -188,7 +188,7 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ExtrasError&) {
-      note(concat("lacuna: ", describe_unexpected(), "; see --help"));
+      note(concat("lacuna: ", describe_unexpected()));
       return status_for_wrong_usage;
     } catch (const CLI::ParseError& error) {
       note(concat("lacuna: ", error.what(), "; see --help"));
@@ -210,13 +210,15 @@ class CommandLine {
     const std::string word = words.empty() ? "" : words.front();
     if (!word.starts_with('-')) {
       return concat("the argument ", quote(word), " was not expected",
-                    run_.question ? "; put the whole question in quotes" : "");
+                    run_.question ? "; put the whole question in quotes" : "; see --help");
     }
     std::vector<std::string> names;
     for (const CLI::App* command : app_.get_subcommands()) {
       for (const CLI::Option* option : command->get_options()) names.push_back(option->get_name());
     }
-    return concat("the option ", quote(word), " was not expected", did_you_mean(word, names));
+    const std::string advice = did_you_mean(word, names);
+    return concat("the option ", quote(word), " was not expected",
+                  advice.empty() ? "; see --help" : advice);
   }
 
   Command add(const char* name, const char* help, std::function<void()> action) {

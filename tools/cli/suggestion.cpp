@@ -38,12 +38,15 @@ std::string_view last_part(std::string_view name) { return name.substr(name.rfin
 }  // namespace
 
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& names) {
+  constexpr size_t kShortestStart = 5;
   // A typo in the last part costs more than any in the rest, such as a missing owner.
   const size_t allowed = std::clamp<size_t>(last_part(word).size() / 3, 1, kMostTypos);
   std::pair fewest(allowed + 1, size_t{0});
   const std::string* best = nullptr;
   for (const std::string& name : names) {
-    const size_t in_last_part = count_typos(last_part(word), last_part(name));
+    const bool is_shortened =
+        last_part(word).size() >= kShortestStart && last_part(name).starts_with(last_part(word));
+    const size_t in_last_part = is_shortened ? 1 : count_typos(last_part(word), last_part(name));
     if (name == word || in_last_part > allowed) continue;
     const std::pair typos(in_last_part, count_typos(word, name));
     if (typos >= fewest) continue;
