@@ -100,7 +100,7 @@ class Calibration {
     };
     try {
       return steps_.step("text", write, [this](const fs::path& path) {
-        return read_chunks(path, options_.context);
+        return read_chunks(path, model_.spec(), options_.context);
       });
     } catch (const Error&) {
       steps_.remove_if_empty();

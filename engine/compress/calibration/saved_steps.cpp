@@ -9,40 +9,43 @@
 #include "formats/tbm/writer.h"
 
 namespace lacuna {
+namespace {
 
 namespace fs = std::filesystem;
 
-void save_chunks(const fs::path& path, const Chunks& chunks) {
+template <class Rows>
+void save_rows(const fs::path& path, const char* name, const Rows& rows) {
+  Json::Array arrays;
+  for (const auto& row : rows) arrays.push_back(Json::array_of(row));
   OutputFile file(path);
-  for (const std::vector<Token>& chunk : chunks) {
-    const Bytes bytes(reinterpret_cast<const uint8_t*>(chunk.data()), Tokens(chunk).size_bytes());
-    file.write(bytes);
-    file.write(std::bit_cast<std::array<uint8_t, sizeof(uint64_t)>>(checksum_of(bytes)));
-  }
+  file.write(as_bytes(Json(Json::Object{{name, arrays}}).dump()));
   file.commit();
 }
 
-Chunks read_chunks(const fs::path& path, size_t length) {
-  const MappedFile file(path);
-  const size_t size = length * sizeof(Token);
-  Chunks chunks;
-  for (Bytes rest = file.bytes(); !rest.empty(); rest = rest.subspan(size + sizeof(uint64_t))) {
-    if (rest.size() < size + sizeof(uint64_t) ||
-        checksum_of(rest.first(size)) != load<uint64_t>(&rest[size])) {
-      fail(ErrorKind::malformed, path.string(), ": a chunk is damaged");
-    }
-    std::memcpy(chunks.emplace_back(length).data(), rest.data(), size);
-  }
-  if (chunks.size() <= kHeldBackChunks) fail(ErrorKind::malformed, path.string(), " is cut short");
-  return chunks;
-}
+}  // namespace
+
+void save_chunks(const fs::path& path, const Chunks& chunks) { save_rows(path, "chunks", chunks); }
 
 void save_pruned_parts(const fs::path& path, const std::vector<PrunedParts>& layers) {
-  Json::Array rows;
-  for (const PrunedParts& layer : layers) rows.push_back(Json::array_of(layer));
-  OutputFile file(path);
-  file.write(as_bytes(Json(Json::Object{{"pruned", rows}}).dump()));
-  file.commit();
+  save_rows(path, "pruned", layers);
+}
+
+Chunks read_chunks(const fs::path& path, const ModelSpec& spec, size_t length) {
+  // The most tokens that can be asked for are more than a JSON file may usually have.
+  const MappedFile file(path);
+  const size_t max_values = file.bytes().size();
+  const Json json = Json::parse(as_text(file.bytes()), max_values);
+  const JsonField root(json, path.string());
+  Chunks chunks;
+  for (const JsonField& chunk : root["chunks"].items(max_values)) {
+    std::vector<Token>& tokens = chunks.emplace_back();
+    for (const JsonField& token : chunk.items()) {
+      tokens.push_back(static_cast<Token>(token.count(0, spec.vocabulary - 1)));
+    }
+    if (tokens.size() != length) chunk.reject(concat(length, " tokens"));
+  }
+  if (chunks.size() <= kHeldBackChunks) root["chunks"].reject("more chunks");
+  return chunks;
 }
 
 std::vector<PrunedParts> read_pruned_parts(const fs::path& path, const ModelSpec& spec) {

@@ -8,7 +8,7 @@
 namespace lacuna {
 
 void save_chunks(const std::filesystem::path& path, const Chunks& chunks);
-Chunks read_chunks(const std::filesystem::path& path, size_t length);
+Chunks read_chunks(const std::filesystem::path& path, const ModelSpec& spec, size_t length);
 
 void save_pruned_parts(const std::filesystem::path& path, const std::vector<PrunedParts>& layers);
 std::vector<PrunedParts> read_pruned_parts(const std::filesystem::path& path,

@@ -1,5 +1,6 @@
 #include "engine/compress/calibration/prune.h"
 #include "engine/compress/calibration/quantize.h"
+#include "engine/compress/calibration/saved_steps.h"
 #include "engine/compress/calibration/tune.h"
 #include "engine/compress/recode.h"
 #include "tests/support/support.h"
@@ -100,6 +101,15 @@ TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
                     {weights[2], none, wide}, examples, 8, 0, backend_);
   EXPECT_LT((outputs() - examples.outputs).norm(), 0.95 * before);
   for (const Matrix& matrix : weights) EXPECT_TRUE(pruned(matrix) == matrix);
+}
+
+TEST(SavedSteps, HoldTheLongestTextThatCanBeAskedFor) {
+  const Chunks chunks((size_t{1} << 22) / 512, std::vector<Token>(512, 7));
+  const TemporaryFolder folder;
+  ModelSpec spec;
+  spec.vocabulary = 8;
+  save_chunks(folder / "text", chunks);
+  EXPECT_TRUE(read_chunks(folder / "text", spec, 512) == chunks);
 }
 
 }  // namespace
