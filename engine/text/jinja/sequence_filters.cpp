@@ -73,7 +73,8 @@ Value join_items(std::string_view name, const Value& subject, const Arguments& a
   allow_only(arguments, {"d", "attribute"});
   Value::List items = subject.items();
   for (Value& item : items) item = attribute_of(item, arguments.get(1, "attribute"));
-  return call_method(name, to_text(arguments.get(0, "d")), {{std::move(items)}});
+  // Without Value(), compilers differ on whether the braces hold one list or its items.
+  return call_method(name, to_text(arguments.get(0, "d")), {{Value(std::move(items))}});
 }
 
 struct KeyedItem {
