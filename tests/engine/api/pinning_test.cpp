@@ -2,6 +2,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <thread>
+
 #include <lacuna/lacuna.hpp>
 
 #include "tests/support/support.h"
@@ -68,6 +71,8 @@ TEST(Forking, AChildClosesItsParentsSession) {
   options.threads = 3;
   std::optional<Session> session(std::in_place, Model(demo_path()), options);
   session->feed({1, 2, 3});
+  // Only workers that have gone to sleep leave the child something to wait for.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
   const pid_t child = ::fork();
   if (child == 0) {
     ::alarm(60);
