@@ -39,4 +39,19 @@ std::string quote(std::string_view text, size_t longest) {
 
 std::string system_message(int code) { return std::generic_category().message(code); }
 
+std::string join_parts(std::initializer_list<MessagePart> parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(Part part) {
+    if constexpr (std::is_floating_point_v<Part>) {
+      text += number_text(part);
+    } else if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  for (const MessagePart& part : parts) std::visit(append, part);
+  return text;
+}
+
 }  // namespace lacuna

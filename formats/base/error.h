@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 
 namespace lacuna {
 
@@ -40,20 +43,27 @@ std::string quote(std::string_view text, size_t longest = 120);
 /// The message for an `errno` value.
 std::string system_message(int code);
 
+using MessagePart = std::variant<std::string_view, char, int64_t, uint64_t, float, double>;
+
+template <class Part>
+MessagePart message_part(const Part& part) {
+  if constexpr (std::is_floating_point_v<Part> || std::is_same_v<Part, char>) {
+    return part;
+  } else if constexpr (std::is_signed_v<Part>) {
+    return int64_t{part};
+  } else if constexpr (std::is_unsigned_v<Part>) {
+    return uint64_t{part};
+  } else {
+    return std::string_view(part);
+  }
+}
+
+/// Not a template: a copy for each list of types would be a tenth of the program.
+std::string join_parts(std::initializer_list<MessagePart> parts);
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  const auto append = [&text]<class Part>(const Part& part) {
-    if constexpr (std::is_floating_point_v<Part>) {
-      text += number_text(part);
-    } else if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
-      text += std::to_string(part);
-    } else {
-      text += part;
-    }
-  };
-  (append(parts), ...);
-  return text;
+  return join_parts({message_part(parts)...});
 }
 
 template <class... Parts>
