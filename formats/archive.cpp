@@ -48,6 +48,17 @@ Shape read_shape(const JsonField& field) {
   return shape;
 }
 
+void refuse_overlaps(std::vector<NamedBytes> tensors) {
+  std::erase_if(tensors, [](const NamedBytes& one) { return one.bytes.empty(); });
+  std::ranges::sort(tensors, {}, [](const NamedBytes& one) { return one.bytes.data(); });
+  for (size_t i = 1; i < tensors.size(); ++i) {
+    const auto& [earlier_name, earlier] = tensors[i - 1];
+    if (earlier.data() + earlier.size() <= tensors[i].bytes.data()) continue;
+    fail(ErrorKind::malformed, "the data of the tensors ", quote(earlier_name), " and ",
+         quote(tensors[i].name), " overlap; the file is damaged");
+  }
+}
+
 uint64_t checksum_of(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 }  // namespace lacuna

@@ -1,4 +1,4 @@
-// What the readers of .tbm and safetensors files return.
+// What the readers of model files return.
 #pragma once
 
 #include <optional>
@@ -44,11 +44,12 @@ struct ForeignTensor {
   Bytes bytes;
 };
 
-enum class Container { safetensors, tbm_1, tbm_2 };
+enum class Container { safetensors, gguf, tbm_1, tbm_2 };
 
 struct Archive {
   Container container;
-  Json index = {};                  ///< A .tbm file's index or a folder's manifest, else null.
+  /// A .tbm file's index, or a folder's manifest. For GGUF, the member "gguf" has its metadata.
+  Json index = {};
   bool has_index_checksum = false;  ///< If so, it was right.
   std::vector<StoredTensor> tensors = {};
   std::vector<ForeignTensor> foreign = {};  ///< Refused later, so that the config can say why.
@@ -66,6 +67,14 @@ struct Shape {
 
 /// Reads a list of dimensions. [n], [n, 1] and [n, 0] are all one row of n.
 Shape read_shape(const JsonField& field);
+
+struct NamedBytes {
+  std::string_view name;
+  Bytes bytes;
+};
+
+/// Throws if two tensors of one file share a byte.
+void refuse_overlaps(std::vector<NamedBytes> tensors);
 
 uint64_t checksum_of(Bytes bytes);
 

@@ -10,6 +10,8 @@ library_sources += files(
   'base/pages.cpp',
   'base/text_file.cpp',
   'base/utf8.cpp',
+  'gguf/blocks.cpp',
+  'gguf/reader.cpp',
   'safetensors/bitmask_tensors.cpp',
   'safetensors/reader.cpp',
   'tbm/blob_header.cpp',

@@ -32,21 +32,6 @@ Bytes find_data(const JsonField& field, Bytes data) {
   return slice(data, begin, size);
 }
 
-void refuse_overlaps(const Archive& archive) {
-  std::vector<std::pair<Bytes, std::string_view>> parts;
-  for (const StoredTensor& one : archive.tensors) parts.emplace_back(one.payload.bytes, one.name);
-  for (const ForeignTensor& one : archive.foreign) {
-    if (!one.bytes.empty()) parts.emplace_back(one.bytes, one.name);
-  }
-  std::ranges::sort(parts, {}, [](const auto& part) { return part.first.data(); });
-  for (size_t i = 1; i < parts.size(); ++i) {
-    const auto& [earlier, earlier_name] = parts[i - 1];
-    if (earlier.data() + earlier.size() <= parts[i].first.data()) continue;
-    fail(ErrorKind::malformed, "the data of the tensors ", quote(earlier_name), " and ",
-         quote(parts[i].second), " overlap; the file is damaged");
-  }
-}
-
 void read_entry(const std::string& name, const JsonField& entry, Bytes data, Archive& archive) {
   const Bytes bytes = find_data(entry["data_offsets"], data);
   const std::optional<Dtype> dtype = read_dtype(entry["dtype"].string());
@@ -105,7 +90,10 @@ Archive read_safetensors(Bytes file) {
     about("tensor " + quote(entry.first),
           [&] { read_entry(entry.first, JsonField(entry.second), data, archive); });
   }
-  refuse_overlaps(archive);
+  std::vector<NamedBytes> parts;
+  for (const StoredTensor& one : archive.tensors) parts.push_back({one.name, one.payload.bytes});
+  for (const ForeignTensor& one : archive.foreign) parts.push_back({one.name, one.bytes});
+  refuse_overlaps(std::move(parts));
   return archive;
 }
 
