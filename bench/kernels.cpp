@@ -33,10 +33,14 @@ uint8_t* stream() {
   return pages.data();
 }
 
-std::vector<float> random_floats(size_t count) {
+std::mt19937& generator() {
   static std::mt19937 random(1);  // NOLINT(cert-msc*)
+  return random;
+}
+
+std::vector<float> random_floats(size_t count) {
   std::vector<float> numbers(count);
-  for (float& number : numbers) number = std::normal_distribution<float>()(random);
+  for (float& number : numbers) number = std::normal_distribution<float>()(generator());
   return numbers;
 }
 
@@ -49,9 +53,14 @@ void measure(benchmark::State& state, uint64_t bytes, const Step& step) {
   state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(bytes));
 }
 
-void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding, size_t tokens) {
-  constexpr size_t kRows = 512;
-  PackedTensor packed(encoding, kRows, kCols);
+std::vector<uint8_t> random_tensor(Encoding encoding, size_t rows) {
+  if (info(encoding.dtype).is_integer && !info(encoding.dtype).is_writable) {
+    // Any bytes are such a tensor. Without bit 6, none of its fp16 units is infinite or NaN.
+    std::vector<uint8_t> bytes(section_sizes(encoding, rows, kCols).total());
+    std::ranges::generate(bytes, [] { return static_cast<uint8_t>(generator()() & 0xBF); });
+    return bytes;
+  }
+  PackedTensor packed(encoding, rows, kCols);
   ThreadPool pool(1);
   round_rows(
       packed,
@@ -60,10 +69,15 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
         if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
       },
       pool);
-  const size_t size = packed.bytes().size();
+  return {packed.bytes().begin(), packed.bytes().end()};
+}
+
+void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding, size_t tokens) {
+  constexpr size_t kRows = 512;
+  const std::vector<uint8_t> bytes = random_tensor(encoding, kRows);
+  const size_t size = bytes.size();
   const size_t copies = kStreamBytes / size;
-  for (size_t copy = 0; copy < copies; ++copy)
-    std::ranges::copy(packed.bytes(), stream() + copy * size);
+  for (size_t copy = 0; copy < copies; ++copy) std::ranges::copy(bytes, stream() + copy * size);
 
   const bool is_tiled = encoding.layout == Layout::tiled;
   const std::vector<float> input = random_floats(tokens * kCols);
@@ -165,6 +179,7 @@ void add_tier(const Tier& tier) {
 
 void add_scale_searches() {
   for (const TileFormat& format : kTileFormats) {
+    if (!has_row_units(format)) continue;
     const Encoding encoding{format.dtype, Layout::tiled, format.pattern};
     for (const auto search : {search_scales_scalar, search_scales}) {
       add_row_case(concat("scale search/", encoding_name(encoding),

@@ -23,6 +23,7 @@ library_sources += files(
   'weights/grid.cpp',
   'weights/packed_tensor.cpp',
   'weights/pattern.cpp',
+  'weights/tile_rows.cpp',
   'weights/tiled.cpp',
 )
 

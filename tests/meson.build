@@ -50,6 +50,7 @@ unit_tests = executable(
   'engine/text/tokenizer_test.cpp',
   'formats/base/json_test.cpp',
   'formats/base/system_test.cpp',
+  'formats/gguf/blocks_test.cpp',
   'formats/weights/half_test.cpp',
   'kernels/attention_test.cpp',
   'kernels/elementwise_test.cpp',

@@ -104,7 +104,7 @@ void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_me
   std::string remedy = "no type makes this model small enough, so choose a smaller one";
   uint64_t best_bytes = 0;
   for (const DtypeInfo& type : all_dtypes()) {
-    if (!type.is_integer) continue;
+    if (!type.is_integer || !type.is_writable) continue;
     uint64_t bytes = 0;
     for (const Tensor& tensor : model.streamed_tensors()) {
       // A conversion leaves the head in int8.

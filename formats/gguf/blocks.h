@@ -11,6 +11,8 @@ struct GgufType {
   size_t block_weights;
   size_t block_bytes;
   Encoding encoding;  ///< It holds the same weights. A float type's is flat, with the same bytes.
+  /// Takes a block apart, into a zeroed span. Null for a float type.
+  void (*read_block)(const uint8_t* block, tiled::RowSpan& span) = nullptr;
 };
 
 /// Refuses, by its name, a type that Lacuna does not run.

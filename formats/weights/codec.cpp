@@ -8,7 +8,7 @@
 #include "formats/base/rounding.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/half.h"
-#include "formats/weights/tiled.h"
+#include "formats/weights/tile_rows.h"
 
 namespace lacuna {
 namespace {
@@ -64,14 +64,12 @@ void decode_compact(const Tensor& tensor, size_t row, size_t first_col, size_t c
 }
 
 void decode_tiled(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {
-  const float row_scale = tiled::read_row_scale(tensor, row);
+  const tiled::RowReader reader(tensor, row);
   for (size_t col = first_col; col < first_col + count;) {
-    const tiled::RowBlock block = tiled::read_block(tensor, row, col / tiled::kBlockCols);
+    const auto weights = reader.read_block(col / tiled::kBlockCols);
     const size_t end = std::min(first_col + count, round_up(col + 1, tiled::kBlockCols));
-    for (; col < end; ++col) {
-      const int product = block.scale * block.levels[col % tiled::kBlockCols];
-      out[col - first_col] = row_scale * static_cast<float>(product);
-    }
+    std::copy_n(&weights[col % tiled::kBlockCols], end - col, out + (col - first_col));
+    col = end;
   }
 }
 

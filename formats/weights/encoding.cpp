@@ -26,7 +26,7 @@ std::vector<DtypeInfo> all_dtypes() {
 std::vector<std::string> writable_dtypes() {
   std::vector<std::string> names;
   for (const DtypeInfo& type : all_dtypes()) {
-    if (type.dtype != Dtype::fp64) names.emplace_back(type.name);
+    if (type.is_writable) names.emplace_back(type.name);
   }
   return names;
 }
@@ -71,7 +71,8 @@ bool can_encode(Encoding encoding, uint64_t cols) {
       return fits_rows && is_sparse && std::has_single_bit(pattern.m) &&
              pattern.m <= kMaxGroupWidth && cols % pattern.m == 0 && encoding.dtype != Dtype::fp64;
     case Layout::tiled:
-      return tiled::find_format(encoding.dtype, pattern) != nullptr;
+      const TileFormat* format = tiled::find_format(encoding.dtype, pattern);
+      return format != nullptr && (has_row_units(*format) || cols % format->scales.span_cols == 0);
   }
   return false;
 }
@@ -79,9 +80,7 @@ bool can_encode(Encoding encoding, uint64_t cols) {
 Sections section_sizes(Encoding encoding, uint64_t rows, uint64_t cols) {
   const auto [n, m] = encoding.pattern;
   if (encoding.layout == Layout::tiled) {
-    const uint64_t blocks = divide_up(cols, tiled::kBlockCols);
-    const uint64_t tile =
-        tiled::kTileHeadBytes + blocks * tiled::block_bytes(tiled::format_of(encoding));
+    const uint64_t tile = tiled::tile_bytes(tiled::format_of(encoding), cols);
     return {.values = divide_up(rows, tiled::kTileRows) * tile};
   }
   Sections sizes;

@@ -11,7 +11,7 @@ namespace lacuna {
 
 /// The float types, then the integer ones.
 std::vector<DtypeInfo> all_dtypes();
-/// Their names. fp64 is read, but no weight gains from being written in it.
+/// The names of those that are writable.
 std::vector<std::string> writable_dtypes();
 
 /// These throw for an unknown name.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "formats/base/error.h"
 #include "formats/weights/tiled.h"
 
 namespace lacuna {
@@ -13,6 +14,10 @@ Grid::Grid(Encoding encoding, size_t cols) {
   // Integers in rows have the levels of their type's dense tiles.
   const TileFormat& format =
       *tiled::find_format(encoding.dtype, is_tiled ? encoding.pattern : Pattern{});
+  if (!has_row_units(format)) {
+    fail(ErrorKind::unsupported, "weights cannot be rounded to ", format.name,
+         ", which only holds those of a GGUF file as they are; choose a `dtype`");
+  }
   for (unsigned code = 0; code < 1U << format.bits; ++code) {
     levels.push_back(static_cast<float>(level_of(format, code)));
   }

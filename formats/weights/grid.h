@@ -10,7 +10,7 @@
 namespace lacuna {
 
 struct Grid {
-  /// For an integer encoding.
+  /// For an integer encoding. Throws unless its type is writable.
   Grid(Encoding encoding, size_t cols);
 
   /// The level nearest to `x`.

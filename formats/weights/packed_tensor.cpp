@@ -6,7 +6,6 @@
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/pattern.h"
-#include "formats/weights/tiled.h"
 
 namespace lacuna {
 
@@ -80,15 +79,18 @@ void PackedTensor::write_scaled(size_t row, const float* weights, const Grid& gr
     }
     return write_values(row, levels.data());
   }
-  std::vector<tiled::RowBlock> parts(blocks);
+  const tiled::RowWriter writer = tile_row(row);
+  writer.write_row_unit(scales.unit);
   for (size_t block = 0; block < blocks; ++block) {
-    parts[block].scale = scales.multiples[block];
-    for (size_t i = 0; i < tiled::kBlockCols; ++i) {
-      parts[block].levels[i] = static_cast<int8_t>(levels[block * tiled::kBlockCols + i]);
-    }
+    writer.write_block(block, scales.multiples[block], &levels[block * tiled::kBlockCols]);
   }
-  uint8_t* tile = &bytes_[row / tiled::kTileRows * tiled::tile_bytes(view_.encoding, view_.cols)];
-  tiled::write_row(view_.encoding, tile, row % tiled::kTileRows, scales.unit, parts.data(), blocks);
 }
+
+void PackedTensor::write_stored(size_t row, const uint8_t* values) {
+  const size_t size = view_.cols * info(view_.encoding.dtype).bits / 8;
+  std::copy_n(values, size, &bytes_[row * size]);
+}
+
+tiled::RowWriter PackedTensor::tile_row(size_t row) { return {view_, row, bytes_.data()}; }
 
 }  // namespace lacuna

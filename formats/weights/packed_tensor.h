@@ -4,6 +4,7 @@
 
 #include "formats/base/bytes.h"
 #include "formats/weights/grid.h"
+#include "formats/weights/tile_rows.h"
 
 namespace lacuna {
 
@@ -25,6 +26,10 @@ class PackedTensor {
   void write_values(size_t row, const float* values);
   /// For an integer type: the nearest levels under these scales.
   void write_scaled(size_t row, const float* weights, const Grid& grid, const RowScales& scales);
+  /// For a dense, flat float type: a row's bytes.
+  void write_stored(size_t row, const uint8_t* values);
+  /// For the tiled layout.
+  tiled::RowWriter tile_row(size_t row);
   void copy_scales(const Tensor& from);
 
   PackedTensor(PackedTensor&&) = default;

@@ -1,9 +1,9 @@
 // The tiled layout, which the integer kernels run in place on every tier.
 //
-// A tile is 16 rows: their 16 fp32 scales, then a block for every 32 columns. A block is 16 int8
-// scales, then planes of 64 bytes, in which bytes 4r to 4r+3 are the four slots of row r. So a
-// 32-bit lane is one row, whatever the vector's width, and no sum crosses lanes.
-// A weight is row scale x block scale x level. docs/format.md has the bits.
+// A tile is 16 rows. It has a block for every 32 columns: the rows' multiples, then planes of 64
+// bytes, in which bytes 4r to 4r+3 are the four slots of row r. So a 32-bit lane is one row,
+// whatever the vector's width, and no sum crosses lanes. The rows' units lie before the first block
+// of the tile, or of each span. docs/format.md has the bits.
 #pragma once
 
 #include "formats/base/rounding.h"
@@ -15,10 +15,46 @@ constexpr size_t kTileRows = 16;
 constexpr size_t kBlockCols = 32;
 constexpr size_t kSlots = 4;
 constexpr size_t kPlaneBytes = kTileRows * kSlots;
-constexpr size_t kTileHeadBytes = kTileRows * sizeof(float);
-constexpr size_t kBlockHeadBytes = kTileRows;
+/// One unit for each row of a span. The minimums' units follow the others.
+constexpr size_t kSpanUnitsBytes = kTileRows * sizeof(uint16_t);
 
 // These are static, because kernel tiers use them.
+
+static constexpr size_t tile_head_bytes(const TileFormat& format) {
+  return has_row_units(format) ? kTileRows * sizeof(float) : 0;
+}
+
+static constexpr size_t span_head_bytes(const TileFormat& format) {
+  return has_row_units(format) ? 0 : kSpanUnitsBytes * (format.scales.has_minimums ? 2 : 1);
+}
+
+/// With row units, each block counts as a span that has no head.
+static constexpr size_t span_blocks(const TileFormat& format) {
+  return has_row_units(format) ? 1 : format.scales.span_cols / kBlockCols;
+}
+
+/// Of one block.
+static constexpr size_t groups(const TileFormat& format) {
+  return kBlockCols / format.scales.group_cols;
+}
+
+/// Where a group's multiples are: a byte for each row, from `offset` within the block.
+struct MultiplesPlace {
+  size_t offset;
+  unsigned shift;
+};
+
+/// The minimums' multiples follow the others, or are the high nibbles of the same bytes.
+static constexpr MultiplesPlace multiples_place(const TileFormat& format, size_t group,
+                                                bool of_minimums) {
+  if (format.scales.multiple_bits == 4) return {group * kTileRows, of_minimums ? 4U : 0U};
+  return {(group + (of_minimums ? groups(format) : 0)) * kTileRows, 0};
+}
+
+static constexpr size_t block_head_bytes(const TileFormat& format) {
+  if (format.scales.multiple_bits == 0) return 0;
+  return multiples_place(format, groups(format) - 1, format.scales.has_minimums).offset + kTileRows;
+}
 
 /// A step is the four slots of every row: 4 columns if dense, 8 if sparse.
 static constexpr size_t steps(const TileFormat& format) { return format.pattern.m == 0 ? 8 : 4; }
@@ -34,7 +70,7 @@ struct CodePart {
 /// are in the widest part, and each part has planes of its own. This is the part that starts at
 /// bit `first_bit` of the code; past the code's end, it is empty and lies after the last plane.
 static constexpr CodePart code_part(const TileFormat& format, size_t step, unsigned first_bit) {
-  size_t offset = kBlockHeadBytes;
+  size_t offset = block_head_bytes(format);
   for (unsigned width = 8, bit = 0; width != 0; width /= 2) {
     if ((format.bits & width) == 0) continue;
     if (bit == first_bit) {
@@ -57,24 +93,15 @@ static constexpr size_t block_bytes(const TileFormat& format) {
   return positions_offset(format) + (m == 0 ? 0 : kPlaneBytes) + (m == 8 ? kPlaneBytes / 2 : 0);
 }
 
+static constexpr size_t span_bytes(const TileFormat& format) {
+  return span_head_bytes(format) + span_blocks(format) * block_bytes(format);
+}
+
 /// Null unless the table has this type with this pattern.
 const TileFormat* find_format(Dtype dtype, Pattern pattern);
 /// For an encoding that is tiled.
 const TileFormat& format_of(Encoding encoding);
 
-/// One row's part of a block, by column.
-struct RowBlock {
-  int8_t scale;
-  int8_t levels[kBlockCols];
-};
-
-size_t tile_bytes(Encoding encoding, size_t cols);
-
-float read_row_scale(const Tensor& tensor, size_t row);
-RowBlock read_block(const Tensor& tensor, size_t row, size_t block);
-
-/// Writes a row into a zeroed tile. Its levels must be the type's, and obey the pattern.
-void write_row(Encoding encoding, uint8_t* tile, size_t row_in_tile, float row_scale,
-               const RowBlock* blocks, size_t block_count);
+uint64_t tile_bytes(const TileFormat& format, uint64_t cols);
 
 }  // namespace lacuna::tiled

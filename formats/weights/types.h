@@ -10,7 +10,26 @@
 namespace lacuna {
 
 /// The values are the codes in a blob's header.
-enum class Dtype : uint8_t { fp32 = 0, fp16 = 1, bf16 = 2, fp64 = 3, int8 = 4, int4 = 5 };
+enum class Dtype : uint8_t {
+  fp32 = 0,
+  fp16 = 1,
+  bf16 = 2,
+  fp64 = 3,
+  int8 = 4,
+  int4 = 5,
+  q4_0 = 6,
+  q4_1 = 7,
+  q5_0 = 8,
+  q5_1 = 9,
+  q8_0 = 10,
+  q2_k = 11,
+  q3_k = 12,
+  q4_k = 13,
+  q5_k = 14,
+  q6_k = 15,
+  iq4_nl = 16,
+  iq4_xs = 17,
+};
 
 /// At most `n` of every `m` weights are kept. 0:0 is dense.
 struct Pattern {
@@ -24,13 +43,14 @@ struct DtypeInfo {
   const char* name;
   unsigned bits;
   bool is_integer;
+  bool is_writable;  ///< Whether any weights can be converted to it. The others are only read.
 };
 
 constexpr DtypeInfo kFloatTypes[] = {
-    {Dtype::fp32, "fp32", 32, false},
-    {Dtype::fp16, "fp16", 16, false},
-    {Dtype::bf16, "bf16", 16, false},
-    {Dtype::fp64, "fp64", 64, false},
+    {Dtype::fp32, "fp32", 32, false, true},
+    {Dtype::fp16, "fp16", 16, false, true},
+    {Dtype::bf16, "bf16", 16, false, true},
+    {Dtype::fp64, "fp64", 64, false, false},  // No weight gains from being written in it.
 };
 
 /// What the flat and compact layouts can hold. Tensorbit's specification closes this list.
@@ -41,14 +61,15 @@ constexpr Dtype kRowDtypes[] = {Dtype::fp32, Dtype::fp16, Dtype::bf16,
 enum class Coding : uint8_t {
   signed_byte,  ///< The code is the level. For 8 bits only.
   offset,       ///< The code less half of its range.
-  table,        ///< For sparse formats of 4 bits only. The code's top bit is the level's sign.
+  from_zero,    ///< The code is the level, unsigned. For formats that have minimums.
+  table,        ///< For 4 bits only. In a sparse format, the code's top bit is the level's sign.
 };
 
 struct Levels {
   Coding coding;
   /// The levels that the search for a scale tries to give a block's largest weight, the smallest in
   /// size last. Beyond the grid's ends, that weight is clipped so that the others get a finer step.
-  float reaches[16];
+  float reaches[16] = {};
   alignas(16) int8_t table[16] = {};
 };
 
@@ -67,16 +88,29 @@ constexpr Levels kSparseInt4Levels{
     {-34.5F, -33, -32, -31, -30, -29, -28, -26.5F, 31, 30, 29, 28, 27, 26, -25, 24},
     {0, 6, 9, 12, 15, 19, 23, 28, -5, -8, -11, -14, -17, -21, -25, -31}};
 
-enum class ScaleKind : uint8_t {
-  block_multiples,  ///< A float for each row, times a signed byte for each 32 columns.
+constexpr Levels kCenteredLevels{Coding::offset};
+constexpr Levels kUnsignedLevels{Coding::from_zero};
+constexpr Levels kIq4Levels{
+    Coding::table, {}, {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}};
+
+/// A weight is unit x multiple x level + minimum. A *span* of a row shares a unit, and a *group*
+/// shares a multiple. A minimum is a second unit times a second multiple.
+struct Scales {
+  size_t span_cols;        ///< Its units are fp16. 0 is the whole row, with a unit in fp32.
+  size_t group_cols;       ///< 16 or 32.
+  unsigned multiple_bits;  ///< 8 are signed, 4 are unsigned, and with none the multiples are 1.
+  bool has_minimums = false;
 };
+
+constexpr Scales kRowScales{0, 32, 8};
 
 /// How the activations are prepared for a product. Weights of one form share that work.
 enum class InputForm : uint8_t {
   in_order,  ///< Signed bytes in blocks of 32, each block with a scale.
   gathered,  ///< The same, laid out for the shuffle that picks the kept columns.
+  summed,    ///< In order, with the sums that minimums and groups of 16 need.
 };
-constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered};
+constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered, InputForm::summed};
 
 /// An integer type with one pattern, in the tiled layout. See tiled.h.
 struct TileFormat {
@@ -86,7 +120,7 @@ struct TileFormat {
   Pattern pattern;
   const Levels& levels;
   InputForm input;
-  ScaleKind scales = ScaleKind::block_multiples;
+  Scales scales = kRowScales;
 };
 
 /// A type's dense row comes first, and then its sparse ones, the best first.
@@ -97,14 +131,33 @@ constexpr TileFormat kTileFormats[] = {
     {Dtype::int4, "int4", 4, {}, kInt4Levels, InputForm::in_order},
     {Dtype::int4, "int4", 4, {2, 4}, kSparseInt4Levels, InputForm::gathered},
     {Dtype::int4, "int4", 4, {4, 8}, kSparseInt4Levels, InputForm::gathered},
+    // These hold the weights of the GGUF types of the same names.
+    {Dtype::q4_0, "q4_0", 4, {}, kCenteredLevels, InputForm::in_order, {32, 32, 0}},
+    {Dtype::q4_1, "q4_1", 4, {}, kUnsignedLevels, InputForm::summed, {32, 32, 0, true}},
+    {Dtype::q5_0, "q5_0", 5, {}, kCenteredLevels, InputForm::in_order, {32, 32, 0}},
+    {Dtype::q5_1, "q5_1", 5, {}, kUnsignedLevels, InputForm::summed, {32, 32, 0, true}},
+    {Dtype::q8_0, "q8_0", 8, {}, kInt8Levels, InputForm::in_order, {32, 32, 0}},
+    {Dtype::q2_k, "q2_k", 2, {}, kUnsignedLevels, InputForm::summed, {256, 16, 4, true}},
+    {Dtype::q3_k, "q3_k", 3, {}, kCenteredLevels, InputForm::summed, {256, 16, 8}},
+    {Dtype::q4_k, "q4_k", 4, {}, kUnsignedLevels, InputForm::summed, {256, 32, 8, true}},
+    {Dtype::q5_k, "q5_k", 5, {}, kUnsignedLevels, InputForm::summed, {256, 32, 8, true}},
+    {Dtype::q6_k, "q6_k", 6, {}, kCenteredLevels, InputForm::summed, {256, 16, 8}},
+    {Dtype::iq4_nl, "iq4_nl", 4, {}, kIq4Levels, InputForm::in_order, {32, 32, 0}},
+    {Dtype::iq4_xs, "iq4_xs", 4, {}, kIq4Levels, InputForm::in_order, {256, 32, 8}},
 };
+
+/// Only these formats have a rounding grid. The others take their weights from a GGUF file.
+static constexpr bool has_row_units(const TileFormat& format) {
+  return format.scales.span_cols == 0;
+}
 
 static constexpr DtypeInfo info(Dtype dtype) {
   for (const DtypeInfo& type : kFloatTypes) {
     if (type.dtype == dtype) return type;
   }
   for (const TileFormat& format : kTileFormats) {
-    if (format.dtype == dtype) return {dtype, format.name, format.bits, true};
+    if (format.dtype == dtype)
+      return {dtype, format.name, format.bits, true, has_row_units(format)};
   }
   __builtin_unreachable();
 }
@@ -115,6 +168,8 @@ static constexpr int level_of(const TileFormat& format, unsigned code) {
       return static_cast<int8_t>(code);
     case Coding::offset:
       return static_cast<int>(code) - (1 << (format.bits - 1));
+    case Coding::from_zero:
+      return static_cast<int>(code);
     case Coding::table:
       return format.levels.table[code];
   }

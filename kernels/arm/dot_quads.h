@@ -11,18 +11,21 @@ constexpr size_t kBlocksInRegisters = 2;
 template <class Format>
 class WeightBlock : public SignedBlock<Format> {
  public:
-  /// For each row, its block scale times the sum of level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
-    int32x4_t sums = this->start(offset_share);
-    unroll<Format::kSteps>([&]<size_t kStep>() {
-      if constexpr (Format::kIsSparse) {
-        sums = vdotq_s32(sums, this->weights(kStep), this->pick(input, kStep));
-      } else {
-        const int8x16_t sixteen = load_bytes(Octets(), input + kStep / 4 * 16).raw;
-        sums = vdotq_laneq_s32(sums, this->weights(kStep), sixteen, kStep % 4);
-      }
+  /// For each row, the sum of scale x level x activation.
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+    return this->scales().weigh([&]<size_t kGroup>() {
+      int32x4_t sums = this->start(input, kGroup);
+      unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
+        constexpr size_t kStep = kGroup * Format::kGroupSteps + kWithin;
+        if constexpr (Format::kIsSparse) {
+          sums = vdotq_s32(sums, this->weights(kStep), this->pick(input, kStep));
+        } else {
+          const int8x16_t sixteen = load_bytes(Octets(), input.levels + kStep / 4 * 16).raw;
+          sums = vdotq_laneq_s32(sums, this->weights(kStep), sixteen, kStep % 4);
+        }
+      });
+      return WordVector(sums);
     });
-    return this->scaled(sums);
   }
 };
 

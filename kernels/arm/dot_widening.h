@@ -26,19 +26,30 @@ template <class Format>
 class WeightBlock : public SignedBlock<Format> {
   static constexpr size_t kLargestProduct =
       (Format::kLargestLevel + SignedBlock<Format>::kOffset) * 127;
-  /// The products that a 16-bit lane holds: all of a block's, or 2 of 128 x 127.
+  /// The products that a 16-bit lane holds: all of a group's, or 2 of 128 x 127.
   static constexpr size_t kDepth =
-      Format::kSteps * kLargestProduct <= INT16_MAX ? Format::kSteps : 2;
+      Format::kGroupSteps * kLargestProduct <= INT16_MAX ? Format::kGroupSteps : 2;
 
  public:
-  /// For each row, its block scale times the sum of level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
+  /// For each row, the sum of scale x level x activation.
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+    return this->scales().weigh([&]<size_t kGroup>() {
+      return WordVector(this->start(input, kGroup) +
+                        sum_steps<kGroup * Format::kGroupSteps>(input));
+    });
+  }
+
+ private:
+  /// Over one group, which starts at step `kFirst`.
+  template <size_t kFirst>
+  [[nodiscard]] HWY_INLINE int32x4_t sum_steps(InputBlock<Format> input) const {
     int32x4_t sums[2];  // Two lanes to a row.
     int16x8_t products[2];
-    unroll<Format::kSteps>([&]<size_t kStep>() {
-      const int8x16_t picked = this->pick(input, kStep);
+    unroll<Format::kGroupSteps>([&]<size_t kStep>() {
+      const int8x16_t picked = this->pick(input, kFirst + kStep);
       unroll<2>([&]<size_t kHalf>() {
-        multiply_half<kHalf, kStep % kDepth == 0>(this->weights(kStep), picked, products[kHalf]);
+        multiply_half<kHalf, kStep % kDepth == 0>(this->weights(kFirst + kStep), picked,
+                                                  products[kHalf]);
         if constexpr (kStep + 1 == kDepth) {
           sums[kHalf] = vpaddlq_s16(products[kHalf]);
         } else if constexpr ((kStep + 1) % kDepth == 0) {
@@ -47,12 +58,11 @@ class WeightBlock : public SignedBlock<Format> {
       });
     });
 #if defined(__aarch64__)
-    const int32x4_t rows = vpaddq_s32(sums[0], sums[1]);
+    return vpaddq_s32(sums[0], sums[1]);
 #else
-    const int32x4_t rows = vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
-                                        vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
+    return vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
+                        vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
 #endif
-    return this->scaled(this->start(offset_share) + rows);
   }
 };
 

@@ -1,7 +1,7 @@
 // ARM multiplies signed bytes by signed ones, so its dot products share one form of the weights.
 #pragma once
 
-#include "kernels/simd/unpack.h"
+#include "kernels/simd/group_scales.h"
 
 namespace lacuna::LACUNA_TIER {
 
@@ -15,8 +15,8 @@ class SignedBlock {
   /// What `dot` must be multiplied by.
   static constexpr float kUnit = 1;
 
-  HWY_INLINE void load(const uint8_t* block, size_t row) {
-    scales_ = hn::ConvertTo(Floats(), Format::scales(block, row));
+  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+    scales_.load(units, block, row);
     unroll<Format::kSteps>([&]<size_t kStep>() {
       weights_[kStep] = Format::template levels<kStep, kOffset>(block, row);
       if constexpr (Format::kIsSparse) {
@@ -32,18 +32,19 @@ class SignedBlock {
           ? kInputLayout.weight_offset
           : 0;
 
-  static HWY_INLINE int32x4_t start(int32_t offset_share) {
-    return vdupq_n_s32(kOffset != 0 ? offset_share : 0);
+  static HWY_INLINE int32x4_t start(InputBlock<Format> input, size_t group) {
+    if constexpr (kOffset != 0) return input.offset_share(group).raw;
+    return vdupq_n_s32(0);
   }
 
   [[nodiscard]] HWY_INLINE int8x16_t weights(size_t step) const { return weights_[step].raw; }
 
   /// The activation of each slot.
-  [[nodiscard]] HWY_INLINE int8x16_t pick(const uint8_t* input, size_t step) const {
+  [[nodiscard]] HWY_INLINE int8x16_t pick(InputBlock<Format> input, size_t step) const {
     if constexpr (!Format::kIsSparse) {
-      return broadcast_step(input, step).raw;
+      return input.broadcast_step(step).raw;
     } else {
-      const int8x8_t eight = vld1_s8(reinterpret_cast<const int8_t*>(input) + 8 * step);
+      const int8x8_t eight = vld1_s8(reinterpret_cast<const int8_t*>(input.levels) + 8 * step);
       const int8x16_t positions = positions_[step].raw;
 #if defined(__aarch64__)
       return vqtbl1q_s8(vcombine_s8(eight, vdup_n_s8(0)), vreinterpretq_u8_s8(positions));
@@ -54,12 +55,10 @@ class SignedBlock {
     }
   }
 
-  [[nodiscard]] HWY_INLINE FloatVector scaled(int32x4_t sums) const {
-    return hn::Mul(hn::ConvertTo(Floats(), WordVector(sums)), scales_);
-  }
+  [[nodiscard]] HWY_INLINE const GroupScales<Format>& scales() const { return scales_; }
 
  private:
-  FloatVector scales_;
+  GroupScales<Format> scales_;
   OctetVector weights_[Format::kSteps];
   OctetVector positions_[Format::kSteps];
 };

@@ -5,8 +5,14 @@ namespace {
 
 using tiled::kBlockCols;
 
+/// A block's scale, and for each half of it, lanes that add up to the sum of its levels.
+struct Rounded {
+  float scale;
+  WordVector halves[2];
+};
+
 /// `poison` stays zero unless a number is infinite or NaN.
-HWY_INLINE BlockHead quantize_block(const float* numbers, int8_t* levels, FloatVector& poison) {
+HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector& poison) {
   const Floats d;
   const hn::RebindToSigned<Floats> words;
   const hn::Rebind<int8_t, Floats> bytes;
@@ -19,7 +25,7 @@ HWY_INLINE BlockHead quantize_block(const float* numbers, int8_t* levels, FloatV
   });
   const float largest = hn::GetLane(hn::MaxOfLanes(d, top));
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
-  auto sum = hn::Zero(words);
+  Rounded rounded{largest * (1.0F / 127), {hn::Zero(words), hn::Zero(words)}};
   unroll<kVectors>([&]<size_t kVector>() {
     // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves it in the low bits.
     const FloatVector rounder = hn::Set(d, 0x1.8p23F);
@@ -27,12 +33,50 @@ HWY_INLINE BlockHead quantize_block(const float* numbers, int8_t* levels, FloatV
         hn::MulAdd(hn::LoadU(d, numbers + kVector * kLanes), inverse, rounder);
     const auto level = hn::Sub(hn::BitCast(words, shifted), hn::BitCast(words, rounder));
     hn::StoreU(hn::DemoteTo(bytes, level), bytes, levels + kVector * kLanes);
-    sum = hn::Add(sum, level);
+    WordVector& half = rounded.halves[2 * kVector / kVectors];
+    half = hn::Add(half, level);
   });
-  const auto total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(words, sum)));
-  const uint32_t share = total * (0U - kInputLayout.weight_offset);
-  return {largest * (1.0F / 127),
-          static_cast<int32_t>(kInputLayout.sums_in_pairs ? share & 0xFFFF : share)};
+  return rounded;
+}
+
+/// The sum of some levels, and its offset's share.
+struct LevelSum {
+  int32_t sum;
+  int32_t offset_share;
+};
+
+HWY_INLINE LevelSum add_lanes(WordVector levels) {
+  const hn::RebindToUnsigned<Words> d;
+  const auto total = [d](auto lanes) { return hn::GetLane(hn::SumOfLanes(d, lanes)); };
+  constexpr uint32_t kFactor = 0U - kInputLayout.weight_offset;
+  if constexpr (kInputLayout.sums_in_pairs) {
+    // Both sums are taken at once: the last two slots count in the high 16 bits.
+    alignas(16) static constexpr uint32_t kPlaces[] = {1, 1, 1 << 16, 1 << 16};
+    const uint32_t both = total(hn::Mul(hn::BitCast(d, levels), hn::LoadDup128(d, kPlaces)));
+    const auto low = static_cast<int16_t>(both);
+    const auto high = static_cast<int16_t>((both - low) >> 16);
+    return {low + high, static_cast<int32_t>((low * kFactor & 0xFFFF) | high * kFactor << 16)};
+  } else {
+    const uint32_t sum = total(hn::BitCast(d, levels));
+    return {static_cast<int32_t>(sum), static_cast<int32_t>(sum * kFactor)};
+  }
+}
+
+HWY_INLINE void store_head(const Rounded& block, InputForm form, uint8_t* target) {
+  if (form == InputForm::summed) {
+    const LevelSum first = add_lanes(block.halves[0]);
+    const LevelSum second = add_lanes(block.halves[1]);
+    const auto scaled = [&](int32_t sum) { return block.scale * static_cast<float>(sum); };
+    const SummedHead head{block.scale,
+                          scaled(first.sum + second.sum),
+                          {scaled(first.sum), scaled(second.sum)},
+                          {first.offset_share, second.offset_share}};
+    __builtin_memcpy(target, &head, sizeof head);
+  } else {
+    const BlockHead head{block.scale,
+                         add_lanes(hn::Add(block.halves[0], block.halves[1])).offset_share};
+    __builtin_memcpy(target, &head, sizeof head);
+  }
 }
 
 HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
@@ -52,7 +96,7 @@ HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
 }  // namespace
 
 size_t quantized_bytes(size_t cols, InputForm form) {
-  return divide_up(cols, kBlockCols) * (level_bytes(form) + sizeof(BlockHead));
+  return divide_up(cols, kBlockCols) * (level_bytes(form) + head_bytes(form));
 }
 
 HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t tokens,
@@ -70,17 +114,13 @@ HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t to
     }
     const size_t slot = block * run.tokens + token - run.first;
     uint8_t* target = quantized + run.levels_offset + slot * level_bytes(form);
-    BlockHead head{};
-    if (has_negations(form)) {
-      int8_t levels[kBlockCols];
-      head = quantize_block(numbers, levels, poison);
-      store_with_negations(levels, target);
-    } else {
-      head = quantize_block(numbers, reinterpret_cast<int8_t*>(target), poison);
-    }
+    int8_t levels[kBlockCols];
+    Rounded rounded = round_block(
+        numbers, has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
+    if (has_negations(form)) store_with_negations(levels, target);
     // Levels cannot be NaN, so the last scale carries it to the output.
-    if (block + 1 == run.blocks) head.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
-    __builtin_memcpy(quantized + run.heads_offset + slot * sizeof head, &head, sizeof head);
+    if (block + 1 == run.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
+    store_head(rounded, form, quantized + run.heads_offset + slot * head_bytes(form));
   }
 }
 

@@ -1,15 +1,10 @@
-// Activations as the integer kernels read them: blocks of 32 levels within +-127, and a scale.
+// Where the blocks of a batch's quantized activations lie.
 #pragma once
 
 // The tier's own header, which has its WeightBlock and its kInputLayout.
 #include LACUNA_DOT_HEADER
 
 namespace lacuna::LACUNA_TIER {
-
-struct BlockHead {
-  float scale;
-  int32_t offset_share;  ///< The levels' sum times -weight_offset; for pairs, in the low one.
-};
 
 constexpr bool has_negations(InputForm form) {
   return form == InputForm::gathered && kInputLayout.gathers_signs;
@@ -29,7 +24,7 @@ struct TokenRun {
       : first(token / kMostTokens * kMostTokens),
         tokens(smaller(kMostTokens, batch_tokens - first)),
         blocks(divide_up(cols, tiled::kBlockCols)),
-        levels_offset(first * blocks * (level_bytes(form) + sizeof(BlockHead))),
+        levels_offset(first * blocks * (level_bytes(form) + head_bytes(form))),
         heads_offset(levels_offset + tokens * blocks * level_bytes(form)) {}
 
   size_t first;

@@ -2,26 +2,10 @@
 // The dot products, which depend on the instruction set, are in x86/ and arm/.
 #pragma once
 
-#include "formats/weights/tiled.h"
-#include "kernels/simd/tier.h"
+#include "kernels/simd/input_block.h"
+#include "kernels/simd/widen.h"
 
 namespace lacuna::LACUNA_TIER {
-
-using Octets = hn::ScalableTag<int8_t>;
-using OctetVector = hn::Vec<Octets>;
-using Words = hn::ScalableTag<int32_t>;
-using WordVector = hn::Vec<Words>;
-
-/// What a tier's dot product wants of the quantized activations.
-struct InputLayout {
-  /// Dense weights may be used as unsigned numbers, level + this. The activations then bring that
-  /// offset's share of the sum.
-  int weight_offset;
-  bool sums_in_pairs;  ///< That share is added to sums of 16 bits.
-  /// A sparse weight gives its sign to the shuffle, which picks from 8 activations followed by
-  /// their negations.
-  bool gathers_signs;
-};
 
 /// Moves bits up within each byte, or down if `kBits` is negative. What enters is arbitrary, since
 /// x86 has no shift of bytes.
@@ -51,6 +35,12 @@ HWY_INLINE OctetVector bit_field(OctetVector bytes) {
   }
 }
 
+/// A span's units, for one vector's rows.
+struct Units {
+  FloatVector of_levels;
+  FloatVector of_minimums;
+};
+
 /// In all of these, `row` is the first of the vector's rows within the tile.
 template <size_t kIndex>
 struct Unpacker {
@@ -59,14 +49,51 @@ struct Unpacker {
   static constexpr bool kIsSparse = kFormat.pattern.m != 0;
   static constexpr int kLargestLevel = largest_level(kFormat);
   static constexpr size_t kSteps = tiled::steps(kFormat);
+  static constexpr size_t kGroups = tiled::groups(kFormat);
+  static constexpr size_t kGroupSteps = kSteps / kGroups;
+  static constexpr bool kHasSpanUnits = !has_row_units(kFormat);
+  static constexpr bool kHasMinimums = kFormat.scales.has_minimums;
   static constexpr size_t kBlockBytes = tiled::block_bytes(kFormat);
-  static_assert(kFormat.scales == ScaleKind::block_multiples);
+  static constexpr size_t kSpanBlocks = tiled::span_blocks(kFormat);
+  static constexpr size_t kSpanHeadBytes = tiled::span_head_bytes(kFormat);
+  static constexpr size_t kSpanBytes = tiled::span_bytes(kFormat);
   static_assert(kCoding != Coding::signed_byte || kFormat.bits == 8);
-  static_assert(kCoding != Coding::table || (kFormat.bits == 4 && kIsSparse));
+  static_assert(kCoding != Coding::table || kFormat.bits == 4);
+  static_assert(kHasMinimums == (kCoding == Coding::from_zero));
   static_assert(kIsSparse == (kFormat.input == InputForm::gathered));
 
-  static HWY_INLINE WordVector scales(const uint8_t* block, size_t row) {
-    return hn::PromoteTo(Words(), load_bytes(hn::Rebind<int8_t, Words>(), block + row));
+  /// Those that a span lacks are 1. A row's unit is left for the end of its sum.
+  static HWY_INLINE Units units(const uint8_t* span, size_t row) {
+    Units units{hn::Set(Floats(), 1), hn::Set(Floats(), 1)};
+    if constexpr (kHasSpanUnits) units.of_levels = widen<Dtype::fp16>(Floats(), span, row);
+    if constexpr (kHasMinimums) {
+      units.of_minimums = widen<Dtype::fp16>(Floats(), span + tiled::kSpanUnitsBytes, row);
+    }
+    return units;
+  }
+
+  template <size_t kGroup, bool kOfMinimums>
+  static HWY_INLINE WordVector multiples(const uint8_t* block, size_t row) {
+    constexpr tiled::MultiplesPlace kPlace = tiled::multiples_place(kFormat, kGroup, kOfMinimums);
+    if constexpr (kFormat.scales.multiple_bits == 0) {
+      return hn::Set(Words(), 1);
+    } else {
+      const WordVector bytes = hn::PromoteTo(
+          Words(), load_bytes(hn::Rebind<int8_t, Words>(), block + kPlace.offset + row));
+      if constexpr (kFormat.scales.multiple_bits == 8) return bytes;
+      return hn::And(hn::ShiftRight<kPlace.shift>(bytes), hn::Set(Words(), 0xF));
+    }
+  }
+
+  /// A group's multiples times their units, which is exact.
+  template <size_t kGroup, bool kOfMinimums>
+  static HWY_INLINE FloatVector scales(FloatVector units, const uint8_t* block, size_t row) {
+    if constexpr (kFormat.scales.multiple_bits == 0) return units;
+    return times_units(hn::ConvertTo(Floats(), multiples<kGroup, kOfMinimums>(block, row)), units);
+  }
+
+  static HWY_INLINE FloatVector times_units(FloatVector numbers, FloatVector units) {
+    return kHasSpanUnits ? hn::Mul(numbers, units) : numbers;
   }
 
   /// A step's codes, shifted up by `kRaise` bits.
@@ -86,7 +113,7 @@ struct Unpacker {
   template <size_t kStep, int kOffset = 0>
   static HWY_INLINE OctetVector levels(const uint8_t* block, size_t row) {
     if constexpr (kCoding == Coding::table) {
-      return plus<kOffset>(hn::TableLookupBytes(level_table(), codes<kStep>(block, row)));
+      return hn::TableLookupBytes(plus<kOffset>(level_table()), codes<kStep>(block, row));
     } else {
       return plus<kOffset + level_of(kFormat, 0)>(codes<kStep>(block, row));
     }
@@ -122,10 +149,5 @@ struct Unpacker {
     return kAddend == 0 ? bytes : hn::Add(bytes, hn::Set(Octets(), static_cast<int8_t>(kAddend)));
   }
 };
-
-/// The four activations of a dense step, in every lane.
-HWY_INLINE OctetVector broadcast_step(const uint8_t* input, size_t step) {
-  return hn::BitCast(Octets(), hn::Set(Words(), load_scalar<int32_t>(input + 4 * step)));
-}
 
 }  // namespace lacuna::LACUNA_TIER

@@ -34,64 +34,78 @@ HWY_INLINE OctetVector times_sign(OctetVector input, OctetVector signs) {
 
 template <class Format>
 class WeightBlock {
-  /// Small dense levels are made unsigned by an offset. That would saturate the pairs of large
-  /// ones, so their sign moves to the activation.
-  static constexpr bool kHasOffset =
-      !Format::kIsSparse && Format::kLargestLevel <= kInputLayout.weight_offset;
-  /// Whether a whole block is summed in 16 bits. With the offset, a half ends within 32 x 8 x 127,
-  /// and wrapping on the way does no harm.
-  static constexpr bool kFitsPairs =
-      kHasOffset || 2 * Format::kSteps * Format::kLargestLevel * 127 <= INT16_MAX;
+  /// Centered levels are made unsigned by an offset: the input's, or a multiple of it.
+  static constexpr bool kHasOffset = Format::kCoding == Coding::offset;
+  static constexpr int kOffset =
+      kHasOffset ? static_cast<int>(larger(Format::kLargestLevel, kInputLayout.weight_offset)) : 0;
+  /// An offset would saturate the pairs of large levels, so their sign moves to the activation.
+  static constexpr bool kMovesSigns = !kHasOffset && Format::kCoding != Coding::from_zero;
+  /// The steps that are summed in 16 bits. With an offset, wrapping on the way does no harm.
+  static constexpr size_t kDepth =
+      smaller(Format::kGroupSteps, INT16_MAX / (2 * 127 * Format::kLargestLevel));
+  static_assert(kHasOffset ? kDepth == Format::kGroupSteps : Format::kGroupSteps % kDepth == 0);
 
  public:
   /// What `dot` must be multiplied by.
   static constexpr float kUnit = 1;
 
-  HWY_INLINE void load(const uint8_t* block, size_t row) {
-    const WordVector scales = Format::scales(block, row);
-    scales_ = hn::BitCast(Pairs(),
-                          hn::OrAnd(hn::ShiftLeft<16>(scales), scales, hn::Set(Words(), 0xFFFF)));
+  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+    units_ = units.of_levels;
+    unroll<Format::kGroups>([&]<size_t kGroup>() {
+      const WordVector low = Format::template multiples<kGroup, false>(block, row);
+      multiples_[kGroup] =
+          hn::BitCast(Pairs(), hn::OrAnd(hn::ShiftLeft<16>(low), low, hn::Set(Words(), 0xFFFF)));
+    });
     unroll<Format::kSteps>([&]<size_t kStep>() {
       if constexpr (Format::kIsSparse) {
         load_sparse_step<Format, kStep>(block, row, weights_[kStep], selectors_[kStep]);
-      } else if constexpr (kHasOffset) {
-        weights_[kStep] = Format::template levels<kStep, kInputLayout.weight_offset>(block, row);
-      } else {
+      } else if constexpr (kMovesSigns) {
         selectors_[kStep] = Format::template levels<kStep>(block, row);
         weights_[kStep] = hn::Abs(selectors_[kStep]);
+      } else {
+        weights_[kStep] = Format::template levels<kStep, kOffset>(block, row);
       }
     });
   }
 
-  /// For each row, its block scale times the sum of level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
-    if constexpr (kFitsPairs) {
-      PairVector sums = hn::BitCast(Pairs(), hn::Set(Words(), kHasOffset ? offset_share : 0));
-      unroll<Format::kSteps>([&]<size_t kStep>() { sums = hn::Add(sums, pairs<kStep>(input)); });
-      return hn::ConvertTo(Floats(), multiply_pairs(sums, scales_));
-    } else {
-      WordVector sums = hn::Zero(Words());
-      unroll<Format::kSteps>([&]<size_t kStep>() {
-        sums = hn::Add(sums, multiply_pairs(pairs<kStep>(input), scales_));
-      });
-      return hn::ConvertTo(Floats(), sums);
-    }
+  /// For each row, the sum of scale x level x activation.
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+    WordVector total = hn::Zero(Words());
+    unroll<Format::kSteps / kDepth>([&]<size_t kPart>() {
+      constexpr size_t kGroup = kPart * kDepth / Format::kGroupSteps;
+      PairVector sums = start(input, kGroup);
+      unroll<kDepth>(
+          [&]<size_t kWithin>() { sums = hn::Add(sums, pairs<kPart * kDepth + kWithin>(input)); });
+      total = hn::Add(total, multiply_pairs(sums, multiples_[kGroup]));
+    });
+    return Format::times_units(hn::ConvertTo(Floats(), total), units_);
   }
 
  private:
-  template <size_t kStep>
-  [[nodiscard]] HWY_INLINE PairVector pairs(const uint8_t* input) const {
-    if constexpr (Format::kIsSparse) {
-      return multiply_bytes(weights_[kStep], gather_step(input, kStep, selectors_[kStep]));
-    } else if constexpr (kHasOffset) {
-      return multiply_bytes(weights_[kStep], broadcast_step(input, kStep));
+  static HWY_INLINE PairVector start(InputBlock<Format> input, size_t group) {
+    if constexpr (kHasOffset) {
+      constexpr int kDoublings = __builtin_ctz(kOffset / kInputLayout.weight_offset);
+      const PairVector share = hn::BitCast(Pairs(), input.offset_share(group));
+      return kDoublings == 0 ? share : hn::ShiftLeft<kDoublings>(share);
     } else {
-      return multiply_bytes(weights_[kStep],
-                            times_sign(broadcast_step(input, kStep), selectors_[kStep]));
+      return hn::Zero(Pairs());
     }
   }
 
-  PairVector scales_;
+  template <size_t kStep>
+  [[nodiscard]] HWY_INLINE PairVector pairs(InputBlock<Format> input) const {
+    if constexpr (Format::kIsSparse) {
+      return multiply_bytes(weights_[kStep], gather_step(input.levels, kStep, selectors_[kStep]));
+    } else if constexpr (kMovesSigns) {
+      return multiply_bytes(weights_[kStep],
+                            times_sign(input.broadcast_step(kStep), selectors_[kStep]));
+    } else {
+      return multiply_bytes(weights_[kStep], input.broadcast_step(kStep));
+    }
+  }
+
+  FloatVector units_;
+  PairVector multiples_[Format::kGroups];
   OctetVector weights_[Format::kSteps];
   OctetVector selectors_[Format::kSteps];
 };

@@ -2,6 +2,7 @@
 // instruction that adds four products of bytes to each lane.
 #pragma once
 
+#include "kernels/simd/group_scales.h"
 #include "kernels/x86/sparse_step.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -19,19 +20,22 @@ HWY_INLINE WordVector add_quads(WordVector sums, OctetVector weights, OctetVecto
 
 template <class Format>
 class WeightBlock {
-  /// A dense code is used at the top of its byte, where every width has the offset 128.
-  static constexpr unsigned kRaise = Format::kIsSparse ? 0 : 8 - Format::kFormat.bits;
+  /// Dense levels that have a sign are made unsigned by an offset.
+  static constexpr bool kHasOffset = !Format::kIsSparse && Format::kCoding != Coding::from_zero;
+  /// A centered code is used at the top of its byte, where every width has the offset 128.
+  static constexpr unsigned kRaise =
+      Format::kCoding == Coding::offset ? 8 - Format::kFormat.bits : 0;
 
  public:
   /// What `dot` must be multiplied by.
   static constexpr float kUnit = 1.0F / (1 << kRaise);
 
-  HWY_INLINE void load(const uint8_t* block, size_t row) {
-    scales_ = hn::ConvertTo(Floats(), Format::scales(block, row));
+  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+    scales_.load(units, block, row);
     unroll<Format::kSteps>([&]<size_t kStep>() {
       if constexpr (Format::kIsSparse) {
         load_sparse_step<Format, kStep>(block, row, weights_[kStep], selectors_[kStep]);
-      } else if constexpr (Format::kCoding == Coding::offset) {
+      } else if constexpr (Format::kCoding == Coding::offset || !kHasOffset) {
         weights_[kStep] = Format::template codes<kStep, kRaise>(block, row);
       } else {
         weights_[kStep] = Format::template levels<kStep, kInputLayout.weight_offset>(block, row);
@@ -39,19 +43,23 @@ class WeightBlock {
     });
   }
 
-  /// For each row, its block scale times the sum of level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(const uint8_t* input, int32_t offset_share) const {
-    WordVector sums = hn::Set(Words(), Format::kIsSparse ? 0 : offset_share);
-    unroll<Format::kSteps>([&]<size_t kStep>() {
-      sums = add_quads(sums, weights_[kStep],
-                       Format::kIsSparse ? gather_step(input, kStep, selectors_[kStep])
-                                         : broadcast_step(input, kStep));
+  /// For each row, the sum of scale x level x activation.
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+    return scales_.weigh([&]<size_t kGroup>() {
+      WordVector sums = hn::Zero(Words());
+      if constexpr (kHasOffset) sums = input.offset_share(kGroup);
+      unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
+        constexpr size_t kStep = kGroup * Format::kGroupSteps + kWithin;
+        sums = add_quads(sums, weights_[kStep],
+                         Format::kIsSparse ? gather_step(input.levels, kStep, selectors_[kStep])
+                                           : input.broadcast_step(kStep));
+      });
+      return sums;
     });
-    return hn::Mul(hn::ConvertTo(Floats(), sums), scales_);
   }
 
  private:
-  FloatVector scales_;
+  GroupScales<Format> scales_;
   OctetVector weights_[Format::kSteps];
   OctetVector selectors_[Format::kSteps];
 };

@@ -3,6 +3,7 @@
 #include "engine/compress/round_rows.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
+#include "formats/weights/half.h"
 #include "formats/weights/packed_tensor.h"
 #include "formats/weights/pattern.h"
 #include "formats/weights/tiled.h"
@@ -17,6 +18,54 @@ std::vector<Encoding> tiled_encodings() {
     encodings.push_back({format.dtype, Layout::tiled, format.pattern});
   }
   return encodings;
+}
+
+/// `cols`, or the next width that tiles of this encoding can have.
+size_t fitting_width(Encoding encoding, size_t cols) {
+  return round_up(cols, std::max<size_t>(1, tiled::format_of(encoding).scales.span_cols));
+}
+
+bool has_spans(Encoding encoding) {
+  return encoding.layout == Layout::tiled && !has_row_units(tiled::format_of(encoding));
+}
+
+/// For an encoding that has spans. `fill(row, span)` gives each of them.
+template <class Fill>
+PackedTensor pack_spans(Encoding encoding, size_t rows, size_t cols, const Fill& fill) {
+  PackedTensor packed(encoding, rows, cols);
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t index = 0; index < cols / tiled::format_of(encoding).scales.span_cols; ++index) {
+      tiled::RowSpan span{};
+      fill(row, span);
+      packed.tile_row(row).write_span(index, span);
+    }
+  }
+  return packed;
+}
+
+/// Four rows: the lowest and the highest level, each under the highest and the lowest multiple.
+PackedTensor extreme_rows(Encoding encoding, size_t cols) {
+  if (has_spans(encoding)) {
+    const TileFormat& format = tiled::format_of(encoding);
+    const unsigned lowest = format.levels.coding == Coding::signed_byte ? 0x80 : 0;
+    return pack_spans(encoding, 4, cols, [&](size_t row, tiled::RowSpan& span) {
+      span.unit = span.minimum_unit = float_to_fp16(1);
+      const uint8_t multiple = format.scales.multiple_bits == 4 ? 15 : row < 2 ? 0x7F : 0x80;
+      std::ranges::fill(span.multiples, multiple);
+      std::ranges::fill(span.minimum_multiples, multiple);
+      std::ranges::fill(span.codes, static_cast<uint8_t>(row % 2 == 0 ? lowest : ~lowest));
+    });
+  }
+  const Grid grid(encoding, cols);
+  PackedTensor packed(encoding, 4, cols);
+  for (size_t row = 0; row < 4; ++row) {
+    const int8_t multiple = row < 2 ? 127 : -128;
+    std::vector<float> weights(
+        cols, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
+    if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
+    packed.write_scaled(row, weights.data(), grid, {1, std::vector(cols / 32, multiple)});
+  }
+  return packed;
 }
 
 std::vector<Encoding> row_encodings() {
@@ -91,7 +140,28 @@ class Products : public TierTest {
     return bytes;
   }
 
+  /// Any codes and multiples, under units of both signs, some of them subnormal. As a quantizer's
+  /// do, the minimums roughly center the weights.
+  void randomize(const TileFormat& format, tiled::RowSpan& span) {
+    const auto random_bits = [&](unsigned bits) {
+      return static_cast<uint8_t>(random_() % (1U << bits));
+    };
+    const float unit = random_floats(1, random_)[0] * 0x1p-12F;
+    span.unit = float_to_fp16(unit);
+    span.minimum_unit = float_to_fp16(-unit * static_cast<float>(largest_level(format)) / 2);
+    for (size_t group = 0; group < std::size(span.multiples); ++group) {
+      span.multiples[group] = random_bits(format.scales.multiple_bits);
+      span.minimum_multiples[group] = span.multiples[group] ^ random_bits(2);
+    }
+    std::generate_n(span.codes, format.scales.span_cols, [&] { return random_bits(format.bits); });
+  }
+
   PackedTensor random_packed(Encoding encoding, size_t rows, size_t cols) {
+    if (has_spans(encoding)) {
+      return pack_spans(encoding, rows, cols, [&](size_t /*row*/, tiled::RowSpan& span) {
+        randomize(tiled::format_of(encoding), span);
+      });
+    }
     PackedTensor packed(encoding, rows, cols);
     round_rows(
         packed,
@@ -131,8 +201,9 @@ TEST_P(Products, FlatAndCompactRowsMatchTheReference) {
 
 TEST_P(Products, TilesMatchTheReference) {
   for (const Encoding encoding : tiled_encodings()) {
-    for (const auto& [cols, tokens] :
+    for (const auto& [least_cols, tokens] :
          {std::pair(4U, 2U), {80U, 131U}, {172U, 65U}, {576U, 3U}, {960U, 8U}, {96U, 9U}}) {
+      const size_t cols = fitting_width(encoding, least_cols);
       const GuardedBytes bytes(random_packed(encoding, 71, cols).bytes());
       const Tensor weights = view_tensor(encoding, 71, cols, bytes.data());
       expect_right(weights, exact_input(tokens, cols), 1e-5);
@@ -143,18 +214,16 @@ TEST_P(Products, TilesMatchTheReference) {
 
 TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
   for (const Encoding encoding : tiled_encodings()) {
-    const Grid grid(encoding, 64);
-    PackedTensor packed(encoding, 4, 64);
-    for (size_t row = 0; row < 4; ++row) {
-      const int8_t multiple = row < 2 ? 127 : -128;
-      std::vector<float> weights(
-          64, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
-      if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
-      packed.write_scaled(row, weights.data(), grid, {1, {multiple, multiple}});
+    const size_t cols = fitting_width(encoding, 64);
+    // The signs are all alike, and then differ between the two pairs of each step.
+    std::vector<float> input;
+    for (const auto& step : {std::array<float, 4>{-127, -127, -127, -127},
+                             {127, 127, 127, 127},
+                             {127, 127, -127, -127},
+                             {-127, -127, 127, 127}}) {
+      for (size_t col = 0; col < cols; ++col) input.push_back(step[col % 4]);
     }
-    std::vector<float> input(128, 127);
-    std::fill_n(input.begin(), 64, -127);
-    expect_right(packed.view(), input, 1e-6);
+    expect_right(extreme_rows(encoding, cols).view(), input, 1e-6);
   }
 }
 
@@ -166,18 +235,19 @@ TEST_P(AnyProducts, SumsAreNeverFp16) {
 }
 
 TEST_P(Products, OneHugeActivationLeavesASmallError) {
-  std::vector<float> input(576, 1);
-  input[100] = 2000;
   for (const Encoding encoding : tiled_encodings()) {
-    expect_right(random_packed(encoding, 64, 576).view(), input, 0.01);
+    std::vector<float> input(fitting_width(encoding, 576), 1);
+    input[100] = 2000;
+    expect_right(random_packed(encoding, 64, input.size()).view(), input, 0.01);
   }
 }
 
 TEST_P(AnyProducts, ANanInTheInputReachesTheOutput) {
-  std::vector<float> input(96, 1);
-  input[5] = NAN;
   for (const Encoding encoding : tiled_encodings()) {
-    EXPECT_TRUE(std::isnan(multiply(kernels(), random_packed(encoding, 3, 96).view(), input)[0]));
+    std::vector<float> input(fitting_width(encoding, 96), 1);
+    input[5] = NAN;
+    const PackedTensor packed = random_packed(encoding, 3, input.size());
+    EXPECT_TRUE(std::isnan(multiply(kernels(), packed.view(), input)[0]));
   }
 }
 

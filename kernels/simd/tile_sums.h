@@ -1,0 +1,132 @@
+// The inner loops of the products with tiles. Only these are compiled for each format.
+//
+// A lane is a row. A group's sum is exact; the blocks are added in floats, from left to right. So
+// one token and a batch give the same bits.
+#pragma once
+
+#include "kernels/simd/quantized_input.h"
+
+namespace lacuna::LACUNA_TIER {
+
+/// How far the weights are fetched ahead, in bytes.
+constexpr size_t kPrefetchBytes = 2048;
+
+/// One vector's rows of a block, in registers.
+template <class Format>
+class BlockRows {
+ public:
+  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+    weights_.load(units, block, row);
+    unroll<kMinimums>([&]<size_t kGroup>() {
+      minimums_[kGroup] = Format::template scales<kGroup, true>(units.of_minimums, block, row);
+    });
+  }
+
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+    return weights_.dot(input);
+  }
+
+  /// `sums` plus the block's part. A minimum meets only the sum of its group's activations.
+  [[nodiscard]] HWY_INLINE FloatVector add(FloatVector dot, InputBlock<Format> input,
+                                           FloatVector sums) const {
+    unroll<kMinimums>(
+        [&]<size_t kGroup>() { sums = hn::MulAdd(minimums_[kGroup], input.sum(kGroup), sums); });
+    return hn::MulAdd(dot, input.scale(), sums);
+  }
+
+ private:
+  static constexpr size_t kMinimums = Format::kHasMinimums ? Format::kGroups : 0;
+
+  WeightBlock<Format> weights_;
+  FloatVector minimums_[Format::kGroups];
+};
+
+/// Reaches over a span's head too, so that no line is left out.
+template <class Format>
+HWY_INLINE void prefetch_block(const uint8_t* block) {
+  unroll<divide_up(Format::kSpanHeadBytes + Format::kBlockBytes, kCacheLine)>(
+      [&]<size_t kLine>() { prefetch(block, kPrefetchBytes + kLine * kCacheLine); });
+}
+
+/// Steps over `tokens` tokens of a run.
+template <class Format>
+HWY_INLINE void advance(InputBlock<Format>& input, size_t tokens) {
+  input.levels += tokens * level_bytes(Format::kFormat.input);
+  input.head += tokens * head_bytes(Format::kFormat.input);
+}
+
+/// Neighbouring tiles and a run of tokens, whose products are wanted.
+struct TileWork {
+  const uint8_t* spans;  ///< Those of the first tile.
+  size_t tile_bytes;
+  size_t blocks;
+  const uint8_t* levels;
+  const uint8_t* heads;
+  size_t tokens;
+};
+
+/// Writes the 16 sums of one tile and one token. Memory is the bound: the weights pass once, in the
+/// order of the file, and the sums stay in registers.
+template <class Format>
+HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
+  constexpr size_t kVectors = tiled::kTileRows / kLanes;
+  FloatVector sums[kVectors];
+  unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(Floats()); });
+  InputBlock<Format> input{work.levels, work.heads};
+  const uint8_t* next = work.spans;
+  for (size_t left = work.blocks / Format::kSpanBlocks; left != 0; --left) {
+    Units units[kVectors];
+    unroll<kVectors>(
+        [&]<size_t kVector>() { units[kVector] = Format::units(next, kVector * kLanes); });
+    next += Format::kSpanHeadBytes;
+    for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
+      prefetch_block<Format>(next);
+      unroll<kVectors>([&]<size_t kVector>() {
+        BlockRows<Format> rows;
+        rows.load(units[kVector], next, kVector * kLanes);
+        sums[kVector] = rows.add(rows.dot(input), input, sums[kVector]);
+      });
+      advance(input, 1);
+    }
+  }
+  unroll<kVectors>(
+      [&]<size_t kVector>() { hn::Store(sums[kVector], Floats(), result + kVector * kLanes); });
+}
+
+/// Adds to `sums`, [token][kTiles x 16 rows]. Arithmetic is the bound: a block is unpacked into
+/// registers once, and meets the whole run of tokens, whose sums wait in the first-level cache.
+template <class Format, size_t kTiles>
+HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
+  constexpr size_t kRows = kTiles * tiled::kTileRows;
+  constexpr size_t kVectors = smaller(kBlocksInRegisters, kRows / kLanes);
+  const auto [spans, tile_bytes, blocks, levels, heads, tokens] = work;
+  const size_t tile_offsets[] = {0, tile_bytes};
+  const Floats d;
+  InputBlock<Format> first_input{levels, heads};
+  for (size_t index = 0; index < blocks; ++index, advance(first_input, tokens)) {
+    const uint8_t* span = spans + index / Format::kSpanBlocks * Format::kSpanBytes;
+    const uint8_t* block =
+        span + Format::kSpanHeadBytes + index % Format::kSpanBlocks * Format::kBlockBytes;
+    unroll<kTiles>([&]<size_t kTile>() { prefetch_block<Format>(block + tile_offsets[kTile]); });
+    for (size_t row = 0; row < kRows; row += kVectors * kLanes) {
+      BlockRows<Format> rows[kVectors];
+      unroll<kVectors>([&]<size_t kVector>() {
+        const size_t tile = tile_offsets[kVector * kLanes / tiled::kTileRows];
+        const size_t first = row + kVector * kLanes % tiled::kTileRows;
+        rows[kVector].load(Format::units(span + tile, first), block + tile, first);
+      });
+      InputBlock<Format> input = first_input;
+      const float* end = sums + tokens * kRows;
+      for (float* sum = sums; sum != end; sum += kRows, advance(input, 1)) {
+        FloatVector dots[kVectors];
+        unroll<kVectors>([&]<size_t kVector>() { dots[kVector] = rows[kVector].dot(input); });
+        unroll<kVectors>([&]<size_t kVector>() {
+          float* place = sum + row + kVector * kLanes;
+          hn::Store(rows[kVector].add(dots[kVector], input, hn::Load(d, place)), d, place);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace lacuna::LACUNA_TIER
