@@ -10,9 +10,9 @@ from pathlib import Path
 
 # LLVM models the Cortex-A76 of the Raspberry Pi 5 as its sibling, the Neoverse N1.
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
-PREFILL_VECTORS = {"neon": 1, "neon_dotprod": 2}
+PREFILL_ROWS = {"neon": 4, "neon_dotprod": 8}
 MCA = "llvm-mca-19"
-KERNEL = r"multiply_(few|run)<.*Unpacker<(\d+)ul>, (\d)ul>\("
+KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
 TABLE = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
 BLOCK_COLUMNS = 32
 
@@ -51,12 +51,12 @@ def main(build: Path) -> None:
         rows = []
         for body in subprocess.check_output(command, text=True).split("\n\n"):
             match = re.search(KERNEL, body.split("\n")[0])
-            is_decode = match and match[1] == "few"
-            if not match or int(match[3]) != (1 if is_decode else PREFILL_VECTORS[tier]):
+            if not match:
                 continue
             loop = inner_loop(body)
             kind = formats[int(match[2])]
-            name, weight_rows = ("decode", 16) if is_decode else ("prefill", 4 * int(match[3]))
+            is_decode = match[1] == "token"
+            name, weight_rows = ("decode", 16) if is_decode else ("prefill", PREFILL_ROWS[tier])
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)
             cost = cycles(loop, core) / weight_rows / BLOCK_COLUMNS
             rows.append(

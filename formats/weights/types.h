@@ -1,7 +1,8 @@
 // Every type that a weight can have. The codec, the rounding grid, the kernels' dispatch, the
 // program's choices, the tests and the benchmarks all derive from these tables.
 //
-// Plain data and static functions, because every kernel tier includes this.
+// Plain data and static functions, because every kernel tier includes this. The program has one
+// copy of each table, which the tiers read only as they are compiled.
 #pragma once
 
 #include <cstddef>
@@ -46,7 +47,7 @@ struct DtypeInfo {
   bool is_writable;  ///< Whether any weights can be converted to it. The others are only read.
 };
 
-constexpr DtypeInfo kFloatTypes[] = {
+inline constexpr DtypeInfo kFloatTypes[] = {
     {Dtype::fp32, "fp32", 32, false, true},
     {Dtype::fp16, "fp16", 16, false, true},
     {Dtype::bf16, "bf16", 16, false, true},
@@ -73,24 +74,24 @@ struct Levels {
   alignas(16) int8_t table[16] = {};
 };
 
-constexpr Levels kInt8Levels{
+inline constexpr Levels kInt8Levels{
     Coding::signed_byte,
     {-128.5F, -127.5F, -126.5F, -125.5F, -124.5F, -123.5F, -122.5F, -121.5F, -120.5F, -119.5F,
      -118.5F, -117.5F, -116.5F, -115.5F, -114.5F, -113.5F}};
 
-constexpr Levels kInt4Levels{Coding::offset,
-                             {-9.2F, -8.9F, -8.65F, -8.45F, -8.25F, -8.1F, -7.95F, -7.8F, -7.6F,
-                              -7.4F, -7.2F, -7, 7.6F, 7.3F, 7.05F, 6.8F}};
+inline constexpr Levels kInt4Levels{Coding::offset,
+                                    {-9.2F, -8.9F, -8.65F, -8.45F, -8.25F, -8.1F, -7.95F, -7.8F,
+                                     -7.6F, -7.4F, -7.2F, -7, 7.6F, 7.3F, 7.05F, 6.8F}};
 
 /// Kept weights are seldom small, hence the gap around zero.
-constexpr Levels kSparseInt4Levels{
+inline constexpr Levels kSparseInt4Levels{
     Coding::table,
     {-34.5F, -33, -32, -31, -30, -29, -28, -26.5F, 31, 30, 29, 28, 27, 26, -25, 24},
     {0, 6, 9, 12, 15, 19, 23, 28, -5, -8, -11, -14, -17, -21, -25, -31}};
 
-constexpr Levels kCenteredLevels{Coding::offset};
-constexpr Levels kUnsignedLevels{Coding::from_zero};
-constexpr Levels kIq4Levels{
+inline constexpr Levels kCenteredLevels{Coding::offset};
+inline constexpr Levels kUnsignedLevels{Coding::from_zero};
+inline constexpr Levels kIq4Levels{
     Coding::table, {}, {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}};
 
 /// A weight is unit x multiple x level + minimum. A *span* of a row shares a unit, and a *group*
@@ -124,7 +125,7 @@ struct TileFormat {
 };
 
 /// A type's dense row comes first, and then its sparse ones, the best first.
-constexpr TileFormat kTileFormats[] = {
+inline constexpr TileFormat kTileFormats[] = {
     {Dtype::int8, "int8", 8, {}, kInt8Levels, InputForm::in_order},
     {Dtype::int8, "int8", 8, {2, 4}, kInt8Levels, InputForm::gathered},
     {Dtype::int8, "int8", 8, {4, 8}, kInt8Levels, InputForm::gathered},

@@ -13,7 +13,7 @@ class WeightBlock : public SignedBlock<Format> {
  public:
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
-    return this->scales().weigh([&]<size_t kGroup>() {
+    return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
       int32x4_t sums = this->start(input, kGroup);
       unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
         constexpr size_t kStep = kGroup * Format::kGroupSteps + kWithin;

@@ -33,9 +33,9 @@ class WeightBlock : public SignedBlock<Format> {
  public:
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
-    return this->scales().weigh([&]<size_t kGroup>() {
-      return WordVector(this->start(input, kGroup) +
-                        sum_steps<kGroup * Format::kGroupSteps>(input));
+    return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
+      const int32x4_t sums = sum_steps<kGroup * Format::kGroupSteps>(input);
+      return WordVector(this->start(input, kGroup) + sums);
     });
   }
 

@@ -17,48 +17,38 @@ static_assert(kMostTiles <= 2 && kRowGrain % (kMostTiles * kTileRows) == 0);
 struct FormatLoops {
   using Sum = void (*)(const TileWork& work, float* sums);
 
-  const TileFormat* format;
   float unit;  ///< What the sums must be multiplied by.
   Sum one_token;
   Sum one_tile;
   Sum most_tiles;
 };
 
-FormatLoops loops_for(const Encoding& encoding) {
+FormatLoops loops_for(const TileFormat& format) {
   FormatLoops loops{};
   unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
-    if (encoding.dtype == Format::kFormat.dtype &&
-        encoding.pattern.m == Format::kFormat.pattern.m) {
-      loops = {&kTileFormats[kIndex], WeightBlock<Format>::kUnit, sum_token<Format>,
-               sum_run<Format, 1>, sum_run<Format, kMostTiles>};
+    if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
+      loops = {WeightBlock<Format>::kUnit, sum_token<Format>, sum_run<Format, 1>,
+               sum_run<Format, kMostTiles>};
     }
   });
   return loops;
 }
 
-/// The factors of the sums of one vector's rows, from `row` within `tile` on.
-HWY_INLINE FloatVector row_scales(const FormatLoops& loops, const uint8_t* tile, size_t row) {
-  const FloatVector unit = hn::Set(Floats(), loops.unit);
-  if (!has_row_units(*loops.format)) return unit;
-  return hn::Mul(load_bytes(Floats(), tile + row * sizeof(float)), unit);
-}
-
-HWY_FLATTEN void multiply_run(const Product& product, const FormatLoops& loops, const TokenRun& run,
+HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, const TokenRun& run,
                               size_t first_row, size_t end_row) {
   const Floats d;
-  const size_t head_bytes = tiled::tile_head_bytes(*loops.format);
-  TileWork work{
-      .spans = nullptr,
-      .tile_bytes = static_cast<size_t>(tiled::tile_bytes(*loops.format, product.weights->cols)),
-      .blocks = run.blocks,
-      .levels = product.quantized + run.levels_offset,
-      .heads = product.quantized + run.heads_offset,
-      .tokens = run.tokens};
+  const FormatLoops loops = loops_for(format);
+  TileWork work{.spans = nullptr,
+                .tile_bytes = static_cast<size_t>(tiled::tile_bytes(format, product.weights->cols)),
+                .blocks = run.blocks,
+                .levels = product.quantized + run.levels_offset,
+                .heads = product.quantized + run.heads_offset,
+                .tokens = run.tokens};
   alignas(kCacheLine) float sums[TokenRun::kMostTokens * kMostTiles * kTileRows];
   for (size_t row = first_row, rows = 0; row < end_row; row += rows) {
     const uint8_t* tiles = product.weights->values + row / kTileRows * work.tile_bytes;
-    work.spans = tiles + head_bytes;
+    work.spans = tiles + tiled::tile_head_bytes(format);
     const bool takes_most = run.tokens > kFewTokens && end_row - row > kTileRows;
     rows = (takes_most ? kMostTiles : 1) * kTileRows;
     if (run.tokens == 1) {
@@ -68,8 +58,11 @@ HWY_FLATTEN void multiply_run(const Product& product, const FormatLoops& loops, 
       (takes_most ? loops.most_tiles : loops.one_tile)(work, sums);
     }
     for (size_t at = 0; at < rows && row + at < end_row; at += kLanes) {
-      const FloatVector scales =
-          row_scales(loops, tiles + at / kTileRows * work.tile_bytes, at % kTileRows);
+      FloatVector scales = hn::Set(d, loops.unit);
+      if (has_row_units(format)) {
+        const uint8_t* tile = tiles + at / kTileRows * work.tile_bytes;
+        scales = hn::Mul(load_bytes(d, tile + at % kTileRows * sizeof(float)), scales);
+      }
       float* output = product.output + run.first * product.output_stride + row + at;
       for (size_t token = 0; token < run.tokens; ++token, output += product.output_stride) {
         store_first(hn::Mul(hn::Load(d, sums + token * rows + at), scales), d, output,
@@ -82,10 +75,10 @@ HWY_FLATTEN void multiply_run(const Product& product, const FormatLoops& loops, 
 }  // namespace
 
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
-  const FormatLoops loops = loops_for(product.weights->encoding);
+  const TileFormat& format = tiled::format_of(product.weights->encoding);
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
-    const TokenRun run(token, product.tokens, product.weights->cols, loops.format->input);
-    multiply_run(product, loops, run, first_row, end_row);
+    const TokenRun run(token, product.tokens, product.weights->cols, format.input);
+    multiply_run(product, format, run, first_row, end_row);
   }
 }
 

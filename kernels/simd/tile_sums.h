@@ -41,18 +41,14 @@ class BlockRows {
   FloatVector minimums_[Format::kGroups];
 };
 
-/// Reaches over a span's head too, so that no line is left out.
-template <class Format>
+/// Reaches over a span's head too, so that no line is left out. It does not use `unroll`, because
+/// GCC 12 may drop the call of a lambda that only prefetches.
+template <class Format, size_t kOffset = 0>
 HWY_INLINE void prefetch_block(const uint8_t* block) {
-  unroll<divide_up(Format::kSpanHeadBytes + Format::kBlockBytes, kCacheLine)>(
-      [&]<size_t kLine>() { prefetch(block, kPrefetchBytes + kLine * kCacheLine); });
-}
-
-/// Steps over `tokens` tokens of a run.
-template <class Format>
-HWY_INLINE void advance(InputBlock<Format>& input, size_t tokens) {
-  input.levels += tokens * level_bytes(Format::kFormat.input);
-  input.head += tokens * head_bytes(Format::kFormat.input);
+  if constexpr (kOffset < Format::kSpanHeadBytes + Format::kBlockBytes) {
+    prefetch(block, kPrefetchBytes + kOffset);
+    prefetch_block<Format, kOffset + kCacheLine>(block);
+  }
 }
 
 /// Neighbouring tiles and a run of tokens, whose products are wanted.
@@ -65,6 +61,13 @@ struct TileWork {
   size_t tokens;
 };
 
+/// The input that lies `count` places further. A run's order is [block][token].
+template <class Format>
+HWY_INLINE InputBlock<Format> after(InputBlock<Format> input, size_t count) {
+  constexpr InputForm kForm = Format::kFormat.input;
+  return {input.levels + count * level_bytes(kForm), input.head + count * head_bytes(kForm)};
+}
+
 /// Writes the 16 sums of one tile and one token. Memory is the bound: the weights pass once, in the
 /// order of the file, and the sums stay in registers.
 template <class Format>
@@ -74,7 +77,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
   unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(Floats()); });
   InputBlock<Format> input{work.levels, work.heads};
   const uint8_t* next = work.spans;
-  for (size_t left = work.blocks / Format::kSpanBlocks; left != 0; --left) {
+  for (size_t first = 0; first < work.blocks; first += Format::kSpanBlocks) {
     Units units[kVectors];
     unroll<kVectors>(
         [&]<size_t kVector>() { units[kVector] = Format::units(next, kVector * kLanes); });
@@ -86,7 +89,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
         rows.load(units[kVector], next, kVector * kLanes);
         sums[kVector] = rows.add(rows.dot(input), input, sums[kVector]);
       });
-      advance(input, 1);
+      input = after(input, 1);
     }
   }
   unroll<kVectors>(
@@ -99,29 +102,27 @@ template <class Format, size_t kTiles>
 HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
   constexpr size_t kRows = kTiles * tiled::kTileRows;
   constexpr size_t kVectors = smaller(kBlocksInRegisters, kRows / kLanes);
-  const auto [spans, tile_bytes, blocks, levels, heads, tokens] = work;
-  const size_t tile_offsets[] = {0, tile_bytes};
   const Floats d;
-  InputBlock<Format> first_input{levels, heads};
-  for (size_t index = 0; index < blocks; ++index, advance(first_input, tokens)) {
-    const uint8_t* span = spans + index / Format::kSpanBlocks * Format::kSpanBytes;
+  for (size_t index = 0; index < work.blocks; ++index) {
+    const uint8_t* span = work.spans + index / Format::kSpanBlocks * Format::kSpanBytes;
     const uint8_t* block =
         span + Format::kSpanHeadBytes + index % Format::kSpanBlocks * Format::kBlockBytes;
-    unroll<kTiles>([&]<size_t kTile>() { prefetch_block<Format>(block + tile_offsets[kTile]); });
+    prefetch_block<Format>(block);
+    if constexpr (kTiles == 2) prefetch_block<Format>(block + work.tile_bytes);
     for (size_t row = 0; row < kRows; row += kVectors * kLanes) {
       BlockRows<Format> rows[kVectors];
       unroll<kVectors>([&]<size_t kVector>() {
-        const size_t tile = tile_offsets[kVector * kLanes / tiled::kTileRows];
+        const size_t tile = kVector * kLanes / tiled::kTileRows * work.tile_bytes;
         const size_t first = row + kVector * kLanes % tiled::kTileRows;
         rows[kVector].load(Format::units(span + tile, first), block + tile, first);
       });
-      InputBlock<Format> input = first_input;
-      const float* end = sums + tokens * kRows;
-      for (float* sum = sums; sum != end; sum += kRows, advance(input, 1)) {
+      const auto first_input = after<Format>({work.levels, work.heads}, index * work.tokens);
+      for (size_t token = 0, tokens = work.tokens; token < tokens; ++token) {
+        const auto input = after(first_input, token);
         FloatVector dots[kVectors];
         unroll<kVectors>([&]<size_t kVector>() { dots[kVector] = rows[kVector].dot(input); });
         unroll<kVectors>([&]<size_t kVector>() {
-          float* place = sum + row + kVector * kLanes;
+          float* place = sums + token * kRows + row + kVector * kLanes;
           hn::Store(rows[kVector].add(dots[kVector], input, hn::Load(d, place)), d, place);
         });
       }

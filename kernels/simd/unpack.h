@@ -35,6 +35,20 @@ HWY_INLINE OctetVector bit_field(OctetVector bytes) {
   }
 }
 
+/// For each nibble: `width` of its bits, moved from bit `from` to bit `to`, plus `addend`.
+struct NibbleTable {
+  constexpr NibbleTable(unsigned from, unsigned width, unsigned to, int addend) {
+    for (int nibble = 0; nibble < 16; ++nibble) {
+      bytes[nibble] = static_cast<int8_t>(((nibble >> from) % (1 << width) << to) + addend);
+    }
+  }
+
+  alignas(16) int8_t bytes[16] = {};
+};
+
+template <unsigned kFrom, unsigned kWidth, unsigned kTo, int kAddend>
+static constexpr NibbleTable kNibbleTable(kFrom, kWidth, kTo, kAddend);
+
 /// A span's units, for one vector's rows.
 struct Units {
   FloatVector of_levels;
@@ -112,15 +126,28 @@ struct Unpacker {
   /// A step's levels plus `kOffset`, modulo 256.
   template <size_t kStep, int kOffset = 0>
   static HWY_INLINE OctetVector levels(const uint8_t* block, size_t row) {
+    constexpr int kAddend = kOffset + level_of(kFormat, 0);
+    constexpr tiled::CodePart kLow = tiled::code_part(kFormat, kStep, 0);
     if constexpr (kCoding == Coding::table) {
       return hn::TableLookupBytes(plus<kOffset>(level_table()), codes<kStep>(block, row));
+    } else if constexpr (kAddend != 0 && kLow.width < kFormat.bits) {
+      // One lookup picks the code's top bits from a nibble, puts them in place, and adds.
+      constexpr tiled::CodePart kTop = tiled::code_part(kFormat, kStep, kLow.width);
+      static_assert(kLow.width + kTop.width == kFormat.bits);
+      const NibbleTable& table = kNibbleTable<kTop.shift % 4, kTop.width, kLow.width, kAddend>;
+      const OctetVector nibbles =
+          bit_field<kTop.shift / 4 * 4, 4, 0>(load_plane(block + kTop.plane_offset, row));
+      return hn::Add(
+          bit_field<kLow.shift, kLow.width, 0>(load_plane(block + kLow.plane_offset, row)),
+          hn::TableLookupBytes(hn::LoadDup128(Octets(), table.bytes), nibbles));
     } else {
-      return plus<kOffset + level_of(kFormat, 0)>(codes<kStep>(block, row));
+      return plus<kAddend>(codes<kStep>(block, row));
     }
   }
 
   static HWY_INLINE OctetVector level_table() {
-    return hn::LoadDup128(Octets(), kTileFormats[kIndex].levels.table);
+    static constexpr Levels kLevels = kFormat.levels;
+    return hn::LoadDup128(Octets(), kLevels.table);
   }
 
   /// Each slot's column among the 8 of its step.

@@ -45,7 +45,7 @@ class WeightBlock {
 
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
-    return scales_.weigh([&]<size_t kGroup>() {
+    return scales_.weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
       WordVector sums = hn::Zero(Words());
       if constexpr (kHasOffset) sums = input.offset_share(kGroup);
       unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
