@@ -22,13 +22,9 @@ class BlockRows {
     });
   }
 
-  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
-    return weights_.dot(input);
-  }
-
   /// `sums` plus the block's part. A minimum meets only the sum of its group's activations.
-  [[nodiscard]] HWY_INLINE FloatVector add(FloatVector dot, InputBlock<Format> input,
-                                           FloatVector sums) const {
+  [[nodiscard]] HWY_INLINE FloatVector add_to(FloatVector sums, InputBlock<Format> input) const {
+    const FloatVector dot = weights_.dot(input);
     unroll<kMinimums>(
         [&]<size_t kGroup>() { sums = hn::MulAdd(minimums_[kGroup], input.sum(kGroup), sums); });
     return hn::MulAdd(dot, input.scale(), sums);
@@ -87,7 +83,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
       unroll<kVectors>([&]<size_t kVector>() {
         BlockRows<Format> rows;
         rows.load(units[kVector], next, kVector * kLanes);
-        sums[kVector] = rows.add(rows.dot(input), input, sums[kVector]);
+        sums[kVector] = rows.add_to(sums[kVector], input);
       });
       input = after(input, 1);
     }
@@ -119,12 +115,14 @@ HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
       const auto first_input = after<Format>({work.levels, work.heads}, index * work.tokens);
       for (size_t token = 0, tokens = work.tokens; token < tokens; ++token) {
         const auto input = after(first_input, token);
-        FloatVector dots[kVectors];
-        unroll<kVectors>([&]<size_t kVector>() { dots[kVector] = rows[kVector].dot(input); });
+        float* place = sums + token * kRows + row;
+        // Storing the first result at once would make the compiler read the input again.
+        FloatVector results[kVectors];
         unroll<kVectors>([&]<size_t kVector>() {
-          float* place = sums + token * kRows + row + kVector * kLanes;
-          hn::Store(rows[kVector].add(dots[kVector], input, hn::Load(d, place)), d, place);
+          results[kVector] = rows[kVector].add_to(hn::Load(d, place + kVector * kLanes), input);
         });
+        unroll<kVectors>(
+            [&]<size_t kVector>() { hn::Store(results[kVector], d, place + kVector * kLanes); });
       }
     }
   }
