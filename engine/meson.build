@@ -30,9 +30,12 @@ library_sources += files(
   'runtime/multiplier.cpp',
   'runtime/thread_pool.cpp',
   'text/added_tokens.cpp',
+  'text/assembly.cpp',
   'text/bpe.cpp',
   'text/chat_template.cpp',
   'text/generation_defaults.cpp',
+  'text/gguf_text.cpp',
+  'text/gguf_tokenizer.cpp',
   'text/jinja/builtins.cpp',
   'text/jinja/interpreter.cpp',
   'text/jinja/lexer.cpp',
@@ -50,6 +53,7 @@ library_sources += files(
   'text/token_decoder.cpp',
   'text/tokenizer.cpp',
   'text/tokenizer_config.cpp',
+  'text/tokenizer_model.cpp',
   'text/vocab_merges.cpp',
 )
 

@@ -14,6 +14,7 @@ library_sources += files(
   'gguf/reader.cpp',
   'safetensors/bitmask_tensors.cpp',
   'safetensors/reader.cpp',
+  'sentencepiece/reader.cpp',
   'tbm/blob_header.cpp',
   'tbm/checksums.cpp',
   'tbm/reader.cpp',

@@ -55,7 +55,11 @@ Bpe::Bpe(const JsonField& model)
       ignores_merges_(model["ignore_merges"].boolean(false)) {
   refuse_other_models(model);
   read_vocabulary(model["vocab"]);
-  read_merges(model["merges"]);
+  if (model["ranks"].present()) {
+    read_ranks(model["ranks"]);
+  } else {
+    read_merges(model["merges"]);
+  }
   if (model["unk_token"].present()) unknown_ = find(model["unk_token"].string());
   const bool has_fallback = model["byte_fallback"].boolean(false);
   for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
@@ -67,6 +71,7 @@ Bpe::Bpe(const JsonField& model)
 void Bpe::read_vocabulary(const JsonField& vocabulary) {
   // Ids may have gaps, but not so wide that a small file could claim much memory.
   const size_t id_limit = std::min(kMaxTokens, 2 * vocabulary.object().size() + 65536);
+  std::vector<Token> in_order;
   for (const auto& [spelling, id] : vocabulary.object()) {
     const size_t index = JsonField(id, "an id of model.vocab").count(0, id_limit - 1);
     if (index >= spellings_.size()) spellings_.resize(index + 1);
@@ -74,11 +79,18 @@ void Bpe::read_vocabulary(const JsonField& vocabulary) {
       fail(ErrorKind::malformed, "model.vocab gives the id ", index, " twice");
     }
     spellings_[index] = spelling;
+    if (!spelling.empty()) in_order.push_back(static_cast<Token>(index));
   }
   ids_.reserve(spellings_.size());
-  for (size_t id = 0; id < spellings_.size(); ++id) {
-    if (!spellings_[id].empty()) ids_[spellings_[id]] = static_cast<Token>(id);
+  for (const Token id : in_order) ids_[spellings_[id]] = id;
+}
+
+void Bpe::read_ranks(const JsonField& ranks) {
+  for (const Json& rank : ranks.array()) {
+    const JsonField field(rank, "model.ranks");
+    ranks_.push_back(field.present() ? static_cast<uint32_t>(field.count(0, INT32_MAX)) : kNoRank);
   }
+  ranks_.resize(spellings_.size(), kNoRank);
 }
 
 void Bpe::read_merges(const JsonField& merges) {
@@ -103,9 +115,14 @@ Token Bpe::find(std::string_view spelling) const {
   return found == ids_.end() ? kNoToken : found->second;
 }
 
-const Bpe::Merge* Bpe::find_merge(Token left, Token right) const {
-  const auto found = merges_.find(pack(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
+std::optional<Bpe::Merge> Bpe::find_merge(Token left, Token right) const {
+  if (ranks_.empty()) {
+    const auto found = merges_.find(pack(left, right));
+    return found == merges_.end() ? std::nullopt : std::optional(found->second);
+  }
+  const Token joined = find(spellings_[left] + spellings_[right]);
+  if (joined == kNoToken || ranks_[joined] == kNoRank) return std::nullopt;
+  return Merge{ranks_[joined], joined};
 }
 
 void Bpe::encode(std::string_view word, std::vector<Token>& tokens) const {
@@ -147,11 +164,11 @@ size_t Bpe::merge(std::span<Token> tokens) const {
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> candidates;
   const auto merge_at = [&](uint32_t left) {
     return left >= end || links[left].next >= end
-               ? nullptr
+               ? std::nullopt
                : find_merge(tokens[left], tokens[links[left].next]);
   };
   const auto propose = [&](uint32_t left) {
-    if (const Merge* found = merge_at(left)) candidates.push(pack(found->rank, left));
+    if (const auto found = merge_at(left)) candidates.push(pack(found->rank, left));
   };
   for (uint32_t i = 0; i < end; ++i) {
     links[i] = {i - 1, i + 1};
@@ -161,8 +178,8 @@ size_t Bpe::merge(std::span<Token> tokens) const {
     const uint64_t candidate = candidates.top();
     candidates.pop();
     const auto left = static_cast<uint32_t>(candidate);
-    const Merge* found = tokens[left] == kNoToken ? nullptr : merge_at(left);
-    if (found == nullptr || found->rank != candidate >> 32) continue;  // A neighbour has changed.
+    const auto found = tokens[left] == kNoToken ? std::nullopt : merge_at(left);
+    if (!found || found->rank != candidate >> 32) continue;  // A neighbour has changed.
     const uint32_t right = links[left].next;
     tokens[left] = found->result;
     tokens[right] = kNoToken;

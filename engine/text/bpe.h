@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -11,6 +12,10 @@
 namespace lacuna {
 
 /// The `model` of tokenizer.json: a vocabulary and its ranked merges.
+///
+/// Lacuna adds one member, for SentencePiece vocabularies: `ranks` may stand in for `merges`. Then
+/// any two tokens merge if they spell a token that has a rank. Ranks can tie, which a list of
+/// merges cannot express, and Llama 2's runs of spaces depend on that.
 class Bpe {
  public:
   static constexpr size_t kMaxTokens = size_t{1} << 22;
@@ -28,6 +33,8 @@ class Bpe {
   void encode(std::string_view word, std::vector<Token>& tokens) const;
 
  private:
+  static constexpr uint32_t kNoRank = UINT32_MAX;
+
   struct Merge {
     uint32_t rank;
     Token result;
@@ -35,7 +42,8 @@ class Bpe {
 
   void read_vocabulary(const JsonField& vocabulary);
   void read_merges(const JsonField& merges);
-  [[nodiscard]] const Merge* find_merge(Token left, Token right) const;
+  void read_ranks(const JsonField& ranks);
+  [[nodiscard]] std::optional<Merge> find_merge(Token left, Token right) const;
   void append_characters(std::string_view word, std::vector<Token>& tokens) const;
   /// Returns how many tokens are left, at the front.
   size_t merge(std::span<Token> tokens) const;
@@ -43,6 +51,7 @@ class Bpe {
   std::vector<std::string> spellings_;
   std::unordered_map<std::string_view, Token> ids_;
   std::unordered_map<uint64_t, Merge> merges_;
+  std::vector<uint32_t> ranks_;  ///< By id. Empty if there are merges.
   std::array<Token, 256> byte_tokens_{};
   Token unknown_ = kNoToken;
   bool fuses_unknown_;

@@ -7,10 +7,11 @@
 namespace lacuna {
 namespace {
 
-/// Settings of transformers that change an answer and that Lacuna lacks, each with its idle value.
+/// Settings that change an answer and that Lacuna lacks, each with its idle value.
 constexpr std::pair<const char*, double> kLackingNumbers[] = {
-    {"num_beams", 1},      {"typical_p", 1},  {"no_repeat_ngram_size", 0}, {"min_new_tokens", 0},
-    {"epsilon_cutoff", 0}, {"eta_cutoff", 0}, {"penalty_alpha", 0}};
+    {"num_beams", 1},      {"typical_p", 1},      {"no_repeat_ngram_size", 0},
+    {"min_new_tokens", 0}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0},
+    {"penalty_alpha", 0},  {"mirostat", 0},       {"xtc_probability", 0}};
 constexpr const char* kLackingLists[] = {"bad_words_ids", "suppress_tokens", "sequence_bias",
                                          "begin_suppress_tokens"};
 
@@ -68,12 +69,16 @@ void add_stop_tokens(const JsonField& ids, std::vector<Token>& tokens) {
   }
 }
 
+void add_config_stop_tokens(const JsonField& config, std::vector<Token>& tokens) {
+  add_stop_tokens(config["eos_token_id"], tokens);
+  add_stop_tokens(config["text_config"]["eos_token_id"], tokens);
+}
+
 void add_listed_stop_tokens(const JsonField& generation_config, const Json::Array& model_configs,
                             std::vector<Token>& tokens) {
   const JsonField own = generation_config["eos_token_id"];
   if (own.present()) return add_stop_tokens(own, tokens);
-  for (const Json& config : model_configs)
-    add_stop_tokens(JsonField(config)["eos_token_id"], tokens);
+  for (const Json& config : model_configs) add_config_stop_tokens(JsonField(config), tokens);
 }
 
 std::vector<Token> decide_stop_tokens(std::vector<Token> listed, const Tokenizer& tokenizer,

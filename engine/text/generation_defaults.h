@@ -21,6 +21,8 @@ SamplingDefaults read_sampling_defaults(const JsonField& generation_config);
 /// Adds the `eos_token_id` of a generation config, or else those of the model's configs.
 void add_listed_stop_tokens(const JsonField& generation_config, const Json::Array& model_configs,
                             std::vector<Token>& tokens);
+/// A model that also reads images has an `eos_token_id` in its `text_config` too.
+void add_config_stop_tokens(const JsonField& config, std::vector<Token>& tokens);
 /// `ids` is absent, one id or a list.
 void add_stop_tokens(const JsonField& ids, std::vector<Token>& tokens);
 

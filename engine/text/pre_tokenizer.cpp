@@ -4,12 +4,10 @@
 
 #include "engine/text/byte_alphabet.h"
 #include "engine/text/steps.h"
+#include "engine/text/word_patterns.h"
 
 namespace lacuna {
 namespace {
-
-constexpr std::string_view kGpt2Words =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 template <class Choice>
 Choice read_choice(const JsonField& field, std::initializer_list<std::string_view> names) {

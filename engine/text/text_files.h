@@ -10,9 +10,6 @@
 namespace lacuna {
 
 constexpr const char* kSentencePieceFile = "tokenizer.model";
-constexpr const char* kSentencePieceRefusal =
-    "its only tokenizer is tokenizer.model, and Lacuna cannot read SentencePiece files; save it as "
-    "tokenizer.json with transformers, or pass `tokenizer_path`";
 
 struct TextFiles {
   std::string tokenizer = {};  ///< The text of tokenizer.json; empty if there is none.

@@ -142,6 +142,19 @@ NamedTokens read_named_tokens(const JsonField& config) {
   return tokens;
 }
 
+TokenizerClassName read_tokenizer_class(const fs::path& folder) {
+  TokenizerClassName stated;
+  for (const char* file : {"config.json", "tokenizer_config.json"}) {
+    with_json_file(folder / file, [&](const JsonField& json) {
+      stated.name = json["tokenizer_class"].string(stated.name);
+      stated.model_type = json["model_type"].string(stated.model_type);
+    });
+  }
+  constexpr std::string_view kFast = "Fast";
+  if (stated.name.ends_with(kFast)) stated.name.resize(stated.name.size() - kFast.size());
+  return stated;
+}
+
 TokenizerConfig read_tokenizer_config(const fs::path& folder, const Json::Object& defaults) {
   TokenizerConfig config{};
   bool has_decoder = false;
@@ -151,6 +164,12 @@ TokenizerConfig read_tokenizer_config(const fs::path& folder, const Json::Object
     has_decoder = json["added_tokens_decoder"].present();
     if (has_decoder) config.added_tokens.stated = read_decoder(json["added_tokens_decoder"]);
   });
+  if (config.chat_template.empty()) {
+    // The processor of a model that also reads images kept its template here.
+    with_json_file(folder / "chat_template.json", [&](const JsonField& json) {
+      config.chat_template = read_chat_template(json["chat_template"]);
+    });
+  }
   if (is_file(folder / "chat_template.jinja")) {
     std::string source = read_text_file(folder / "chat_template.jinja");
     if (!source.empty()) config.chat_template = std::move(source);

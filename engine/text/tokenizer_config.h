@@ -29,6 +29,14 @@ struct TokenizerConfig {
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder,
                                       const Json::Object& defaults = {});
 
+/// What a folder's configs say of its tokenizer's class. Either member may be empty.
+struct TokenizerClassName {
+  std::string name;  ///< Without "Fast".
+  std::string model_type;
+};
+
+TokenizerClassName read_tokenizer_class(const std::filesystem::path& folder);
+
 /// Every key that ends in "_token", and the members of `extra_special_tokens`.
 NamedTokens read_named_tokens(const JsonField& config);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/text/word_patterns.h"
 #include "formats/base/ascii.h"
 #include "formats/base/file_kind.h"
 #include "formats/base/text_file.h"
@@ -13,28 +14,21 @@ namespace fs = std::filesystem;
 
 struct TokenizerClass {
   std::string_view name;
-  std::string_view normal_form;
-  std::string_view words;  ///< Empty: GPT-2's pattern, which the byte-level step has.
+  WordRules rules;
   std::array<const char*, 3> end_of_text_names;
 };
 
 constexpr TokenizerClass kTokenizerClasses[] = {
-    {"GPT2Tokenizer", "", "", {"bos_token", "eos_token", "unk_token"}},
+    {"GPT2Tokenizer", {}, {"bos_token", "eos_token", "unk_token"}},
     {"Qwen2Tokenizer",
-     "NFC",
-     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+     {.patterns = {&kQwen2Words, 1}, .composes = true},
      {"eos_token", "unk_token", "pad_token"}}};
 
 const TokenizerClass& find_class(const fs::path& folder) {
-  std::string name;
-  with_json_file(folder / "config.json", [&](const JsonField& json) {
-    const bool is_qwen = json["model_type"].string("").starts_with("qwen");
-    name = json["tokenizer_class"].string(is_qwen ? "Qwen2Tokenizer" : "");
-  });
-  with_json_file(folder / "tokenizer_config.json",
-                 [&](const JsonField& json) { name = json["tokenizer_class"].string(name); });
+  auto [name, model_type] = read_tokenizer_class(folder);
+  if (name.empty() && model_type.starts_with("qwen")) name = "Qwen2Tokenizer";
   for (const TokenizerClass& known : kTokenizerClasses) {
-    if (name == known.name || name == concat(known.name, "Fast")) return known;
+    if (name == known.name) return known;
   }
   fail(ErrorKind::unsupported, "vocab.json and merges.txt need the tokenizer_class GPT2Tokenizer ",
        "or Qwen2Tokenizer, found ", quote(name), "; save the tokenizer as tokenizer.json");
@@ -65,18 +59,6 @@ void expect_enough_merges(size_t merges, size_t tokens) {
        " merges, so that file seems cut short; copy or download it again");
 }
 
-Json pre_tokenizer_of(const TokenizerClass& kind, bool adds_space) {
-  Json::Array steps;
-  if (!kind.words.empty()) {
-    steps.emplace_back(Json::Object{{"type", "Split"},
-                                    {"pattern", Json::Object{{"Regex", std::string(kind.words)}}},
-                                    {"behavior", "Isolated"}});
-  }
-  steps.emplace_back(Json::Object{
-      {"type", "ByteLevel"}, {"add_prefix_space", adds_space}, {"use_regex", kind.words.empty()}});
-  return Json::Object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}};
-}
-
 }  // namespace
 
 bool has_vocab_and_merges(const fs::path& folder) {
@@ -99,22 +81,9 @@ AssembledTokenizer read_vocab_and_merges(const fs::path& folder) {
   model.set("merges", std::move(merges));
   Json& tokenizer = result.tokenizer;
   tokenizer.set("model", std::move(model));
-  if (!kind.normal_form.empty()) {
-    tokenizer.set("normalizer", Json::Object{{"type", std::string(kind.normal_form)}});
-  }
-  tokenizer.set("pre_tokenizer", pre_tokenizer_of(kind, config["add_prefix_space"].boolean(false)));
-  tokenizer.set("decoder", Json::Object{{"type", "ByteLevel"}});
-
-  Json::Array parts{Json::Object{{"Sequence", Json::Object{{"id", "A"}}}}};
-  for (const std::string name : {"bos_token", "eos_token"}) {
-    const auto token = result.config.named_tokens.find(name);
-    if (!config["add_" + name].boolean(false) || token == result.config.named_tokens.end())
-      continue;
-    parts.emplace(name == "bos_token" ? parts.begin() : parts.end(),
-                  Json::Object{{"SpecialToken", Json::Object{{"id", token->second}}}});
-  }
-  tokenizer.set("post_processor",
-                Json::Object{{"type", "TemplateProcessing"}, {"single", std::move(parts)}});
+  set_byte_level_steps(tokenizer, kind.rules, config["add_prefix_space"].boolean(false));
+  set_post_processor(tokenizer, result.config.named_tokens, config["add_bos_token"].boolean(false),
+                     config["add_eos_token"].boolean(false));
   return result;
 }
 

@@ -23,7 +23,8 @@ def test_logits(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["added-tokens-in-config", "infinity-in-json", "vocab-merges-only"]
+    "name",
+    ["added-tokens-in-config", "infinity-in-json", "tokenizer-model-only", "vocab-merges-only"],
 )
 def test_tokens(name):
     folder, given, want = case(name)
@@ -58,7 +59,6 @@ def test_answers(name):
     [
         ("adapter-beside-weights", "adapter"),
         ("adapter-only", "adapter"),
-        ("tokenizer-model-only", "SentencePiece"),
         ("yarn", "yarn"),
     ],
 )

@@ -1,14 +1,12 @@
 """Against transformers' apply_chat_template."""
 
-import json
-import subprocess
-
 import pytest
-from harness import PROGRAM, shared
+from harness import shared
+from probe import probe
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-TEMPLATES = ["llama3.2", "mistral-nemo", "qwen2.5", "qwen3", "smollm2", "tinyllama"]
+TEMPLATES = ["gemma3", "gemma4", "lfm2.5", "llama3.2", "ministral3", "mistral-nemo", "phi3.5", "qwen2.5", "qwen3", "qwen3.5", "smollm2", "smollm3", "tinyllama"]
 SYSTEM = [("system", " Be brief.\n")]
 ONE_TURN = [("user", ' Hé "{{ x }}" \\n ')]
 TURNS = [
@@ -49,9 +47,7 @@ def assert_same_rendering(template, turns):
     ).apply_chat_template(
         messages, chat_template=template, tokenize=False, add_generation_prompt=True
     )
-    helper = PROGRAM.replace("tools/lacuna", "tests/text-probe")
-    output = subprocess.check_output([helper, "render", template], input=json.dumps(turns).encode())
-    assert output.decode() == reference
+    assert probe("render", template, turns).decode() == reference
 
 
 @pytest.mark.parametrize("name", TEMPLATES)

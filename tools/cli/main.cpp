@@ -98,7 +98,8 @@ class Command {
            "The most tokens in prompt and answer [the model's, at most 4096]");
     text("--kv-cache", "TYPE", model.cache_type, "int8 halves the cache [fp16]")
         ->check(CLI::IsMember({"fp16", "int8"}));
-    text("--tokenizer", "PATH", model.tokenizer, "A tokenizer.json or its folder [the model's]");
+    text("--tokenizer", "PATH", model.tokenizer,
+         "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
     text("--config", "PATH", model.config, "A config.json that outranks the model's");
   }
 

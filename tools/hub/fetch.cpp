@@ -83,10 +83,7 @@ class Fetcher {
   void fetch_tokenizer(bool is_needed) {
     if (fetch("tokenizer.json") || (fetch("vocab.json") && fetch("merges.txt"))) return;
     drop("vocab.json");
-    if (!is_needed) return;
-    if (exists(kSentencePieceFile)) {
-      fail(ErrorKind::unsupported, repository_, ": ", kSentencePieceRefusal);
-    }
+    if (fetch(kSentencePieceFile) || !is_needed) return;
     fail_to_find("tokenizer.json", "try again, or give `lacuna run` one with --tokenizer");
   }
 
@@ -219,8 +216,8 @@ class Fetcher {
 
   /// What an earlier commit or an earlier attempt left, and would be read with the new files.
   [[nodiscard]] std::vector<fs::path> find_leftovers() const {
-    const std::set<fs::path> extensions{".json",  ".txt",  ".safetensors",
-                                        ".jinja", ".part", ".etag"};
+    const std::set<fs::path> extensions{".json",  ".txt",  ".safetensors", ".jinja",
+                                        ".model", ".part", ".etag"};
     std::vector<fs::path> leftovers;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
       const fs::path& path = entry.path();

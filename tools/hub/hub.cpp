@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/text/tokenizer_config.h"
+#include "engine/text/text_files.h"
 #include "engine/text/vocab_merges.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
@@ -26,7 +26,8 @@ bool has_weights(const fs::path& folder) {
 }
 
 bool has_tokenizer(const fs::path& folder) {
-  return is_file(folder / "tokenizer.json") || has_vocab_and_merges(folder);
+  return is_file(folder / "tokenizer.json") || has_vocab_and_merges(folder) ||
+         is_file(folder / kSentencePieceFile);
 }
 
 /// Each file there is a link to one that is named after its hash.
