@@ -56,7 +56,10 @@ const GgufPreTokenizer& find_pre_tokenizer(const JsonField& key) {
   refuse_name(key);
 }
 
-/// Without the merges that llama.cpp never applies, and those that would give a control token.
+/// Some fine-tunes take an ordinary piece, that of U+FFFD, as their unknown token. It is no marker.
+bool is_marker(const Piece& piece) { return is_control(piece) && (piece.text.front() & 0x80) == 0; }
+
+/// Without the merges that llama.cpp never applies, and those that would turn text into a marker.
 Json::Array usable_merges(const JsonField& merges, std::span<const Piece> pieces) {
   if (!merges.present()) {
     fail(ErrorKind::unsupported, merges.path(), " is missing; pass `tokenizer_path`");
@@ -74,7 +77,7 @@ Json::Array usable_merges(const JsonField& merges, std::span<const Piece> pieces
     std::string_view right = *entry.get<std::string>();
     const std::string_view left = take_until(right, ' ');
     const auto result = ids.find(joined.assign(left).append(right));
-    if (result == ids.end() || is_control(pieces[result->second])) continue;
+    if (result == ids.end() || is_marker(pieces[result->second])) continue;
     if (ids.contains(left) && ids.contains(right)) usable.push_back(entry);
   }
   return usable;
