@@ -10,6 +10,7 @@ tool_sources = files(
   'hub/cache.cpp',
   'hub/conversions.cpp',
   'hub/fetch.cpp',
+  'hub/fetcher.cpp',
   'hub/hub.cpp',
   'hub/name.cpp',
   'hub/record.cpp',

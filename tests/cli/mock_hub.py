@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -55,7 +56,7 @@ def page(reply):
 
 
 def hash_of(name, data):
-    if name.endswith(".safetensors"):
+    if name.endswith((".safetensors", ".gguf")):
         return hashlib.sha256(data).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
@@ -103,7 +104,7 @@ class Hub(ThreadingHTTPServer):
         return [one.file for one in self.requests if one.method == "GET" and one.file in files]
 
     def answer(self, method, path, headers):
-        *_, revision, name = path.split("/")
+        revision, name = path.split("/resolve")[-1][1:].split("/", 1)
         self.requests.append(Request(method, name, headers))
         commit = self.main if revision == "main" else revision if self.knows_commits else None
         reply = Reply(404, {"X-Repo-Commit": commit} if commit else {})
@@ -124,7 +125,25 @@ class Hub(ThreadingHTTPServer):
 
 
 def files_in(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
+    files = (path for path in Path(folder).rglob("[!.]*") if not path.is_dir())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def fill_hugging_faces_cache(folder):
+    model = Path("cache/huggingface/hub/models--owner--model")
+    for inner in ("refs", "blobs", "snapshots/abc"):
+        (model / inner).mkdir(parents=True)
+    (model / "refs/main").write_text("abc")
+    for name, data in files_in(folder).items():
+        (model / "blobs" / hash_of(name, data)).write_bytes(data)
+        link = model / "snapshots/abc" / name
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to("../" * name.count("/") + f"../../blobs/{hash_of(name, data)}")
+    return model / "snapshots/abc"
+
+
+def listed():
+    return [(one["name"], one["type"]) for one in json.loads(lacuna("list", "--json").stdout)]
 
 
 def pulled():

@@ -14,7 +14,8 @@ from mock_hub import (
     NAME,
     WEIGHTS,
     files_in,
-    hash_of,
+    fill_hugging_faces_cache,
+    listed,
     needs_hub,
     pulled,
     status,
@@ -28,10 +29,6 @@ def assert_answers(name=NAME):
     result = lacuna("run", name, "Well?")
     assert result.stdout == "OK\n"
     return result.stderr
-
-
-def listed():
-    return [(one["name"], one["type"]) for one in json.loads(lacuna("list", "--json").stdout)]
 
 
 def zero_the_head(path):
@@ -53,17 +50,6 @@ def convert_as_f49ed42():
     CONVERSIONS.mkdir(parents=True)
     lacuna("convert", DOWNLOAD, "-o", INT8, "--dtype", "int8", "--method", "magnitude")
     Tbm(INT8).save(INT8)
-
-
-def fill_hugging_faces_cache(folder):
-    model = Path("cache/huggingface/hub/models--owner--model")
-    for inner in ("refs", "blobs", "snapshots/abc"):
-        (model / inner).mkdir(parents=True)
-    (model / "refs/main").write_text("abc")
-    for name, data in files_in(folder).items():
-        (model / "blobs" / hash_of(name, data)).write_bytes(data)
-        (model / "snapshots/abc" / name).symlink_to(f"../../blobs/{hash_of(name, data)}")
-    return model / "snapshots/abc"
 
 
 @pytest.mark.parametrize(("suffix", "dtype"), [("", "int8"), (":int4", "int4"), (":bf16", "bf16")])

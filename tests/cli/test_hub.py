@@ -8,7 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import PROGRAM, edit_json, lacuna, read_safetensors, refusal, write_safetensors
+from harness import (
+    PROGRAM,
+    edit_json,
+    lacuna,
+    read_safetensors,
+    refusal,
+    tokens_of,
+    write_safetensors,
+)
 from mock_hub import (
     DOWNLOAD,
     NAME,
@@ -23,6 +31,7 @@ from mock_hub import (
     pulled,
     status,
 )
+from vocabularies import saved, sentencepiece_model
 
 pytestmark = needs_hub
 SHARDS = ["one.safetensors", "two.safetensors"]
@@ -221,17 +230,39 @@ def test_refusals(hub, parrot, monkeypatch):
     assert "not a hub name" in refusal("pull", "../model")
 
 
-@pytest.mark.parametrize(
-    ("file", "text", "cause"),
-    [("config.json", '{"model_type": "mamba"}', "mamba"), ("adapter_config.json", "{}", "LoRA")],
-)
-def test_what_would_not_run_is_refused_before_the_weights(hub, parrot, file, text, cause):
-    (parrot / file).write_text(text)
+def test_what_would_not_run_is_refused_before_the_weights(hub, parrot):
+    (parrot / "config.json").write_text('{"model_type": "mamba"}')
     hub.publish(parrot)
-    assert cause in refusal("pull", NAME)
-    assert set(hub.downloads()) == {"config.json", file}
+    assert "mamba" in refusal("pull", NAME)
+    assert hub.downloads() == ["config.json"]
     hub.on_each = lambda reply: hub.requests[-1].method == "HEAD" and status(501)(reply)
-    assert cause in refusal("pull", NAME)
+    assert "mamba" in refusal("pull", NAME)
+
+
+def test_a_tokenizer_model_serves_if_it_is_implemented(hub, parrot):
+    (parrot / "tokenizer.json").unlink()
+    saved(parrot / "tokenizer.model", sentencepiece_model(trainer={3: 1}))
+    hub.publish(parrot)
+    assert "Unigram" in refusal("pull", NAME)
+    assert WEIGHTS not in hub.downloads()
+    saved(parrot / "tokenizer.model", sentencepiece_model())
+    hub.publish(parrot)
+    assert tokens_of(NAME, "ab") == [1, 10, 5]
+    assert pulled() == files_in(parrot)
+
+
+@pytest.mark.parametrize("absent", [[], [WEIGHTS], [WEIGHTS, "config.json", "tokenizer.json"]])
+def test_an_adapter_is_fetched_with_what_else_there_is(hub, parrot, absent, monkeypatch):
+    (parrot / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for file in absent:
+        (parrot / file).unlink()
+    hub.publish(parrot)
+    assert "adapter_model.safetensors" in refusal("pull", NAME)
+    write_safetensors(parrot / "adapter_model.safetensors", {"w": ("F32", [1], bytes(4))})
+    hub.publish(parrot)
+    assert pulled() == files_in(parrot)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert pulled() == files_in(parrot)
 
 
 def test_a_file_that_has_its_hash_is_not_called_damaged(hub, parrot):

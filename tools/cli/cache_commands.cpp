@@ -21,7 +21,7 @@ void remove_model(const std::string& name, const HubSettings& settings) {
 
 void pull_model(const std::string& name) {
   HubName hub_name = parse_hub_name(name);
-  if (hub_name.type.empty()) hub_name.type = kExactType;
+  if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = kExactType;
   const HubNeeds needs{.tokenizer = true, .full_check = true, .every_file = true};
   print(find_hub_model(hub_name, HubSettings::from_environment(), needs).string() + '\n');
 }

@@ -18,8 +18,11 @@ namespace fs = std::filesystem;
 /// A mistyped path must not become a download.
 bool means_hub(const std::string& name) {
   const fs::path path = name;
-  return is_hub_name(name) && !is_folder(path.parent_path()) && path.extension() != ".tbm" &&
-         path.extension() != ".tb" && path.extension() != ".safetensors";
+  if (!is_hub_name(name) || is_folder(*path.begin())) return false;
+  // On the hub, a file has an owner and a repository before it.
+  if (path.parent_path().has_parent_path()) return true;
+  return path.extension() != ".tbm" && path.extension() != ".tb" &&
+         path.extension() != ".safetensors" && path.extension() != kGgufExtension;
 }
 
 std::string suggest_for_path(const fs::path& path) {
@@ -39,7 +42,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
   fs::path path = name;
   if (means_hub(name)) {
     HubName hub_name = parse_hub_name(name);
-    if (hub_name.type.empty()) hub_name.type = usual_type;
+    if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = usual_type;
     path = find_hub_model(hub_name, HubSettings::from_environment(), needs);
   } else if (std::error_code error; !fs::exists(path, error) && !error) {
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),

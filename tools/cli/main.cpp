@@ -263,14 +263,17 @@ class CommandLine {
 
   void add_caching() {
     add("pull", "Download a model from the Hugging Face hub", [this] { pull_model(model_.name); })
-        .text("NAME", "", model_.name, "Such as HuggingFaceTB/SmolLM2-135M-Instruct")
+        .text("NAME", "", model_.name,
+              "Such as HuggingFaceTB/SmolLM2-135M-Instruct, or owner/name/FILE.gguf")
         ->required();
     add("list", "Show the models in the cache", [this] {
       list_models(as_json_);
     }).flag("--json", as_json_, "Print JSON");
     add("rm", "Remove a model from the cache", [this] { remove_models(names_); })
         .app()
-        .add_option("NAME", names_, "owner/name for all of it, or owner/name:TYPE for one type")
+        .add_option(
+            "NAME", names_,
+            "owner/name for all of it, owner/name:TYPE for one type, or owner/name/FILE.gguf")
         ->required();
   }
 

@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kLockFile = ".lock";
+constexpr char kSlashInFolderName = '+';
 
 /// Without the lock, and none if there is no such folder.
 std::vector<fs::path> contents(const fs::path& folder) {
@@ -58,6 +59,20 @@ std::vector<std::string> repositories_in(const fs::path& folder) {
   return names;
 }
 
+std::vector<HubName> gguf_downloads(const HubSettings& settings) {
+  std::vector<HubName> names;
+  for (const fs::path& owner : contents(settings.cache / "gguf")) {
+    for (const fs::path& folder : contents(owner)) {
+      std::string text = (owner.filename() / folder.filename()).string();
+      std::ranges::replace(text, kSlashInFolderName, '/');
+      if (!is_hub_name(text) || text.find(':') != std::string::npos) continue;
+      HubName name = parse_hub_name(text);
+      if (!name.file.empty() && !contents(folder).empty()) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
 /// Returns how many things there were.
 size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64_t& bytes) {
   const auto refuse_link = [](const fs::path& path) {
@@ -83,6 +98,12 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
 
 fs::path download_folder(const std::string& repository, const HubSettings& settings) {
   return settings.cache / "hub" / repository;
+}
+
+fs::path gguf_download(const HubName& name, const HubSettings& settings) {
+  std::string folder = concat(name.repository, '/', name.file);
+  std::replace(std::ranges::find(folder, '/') + 1, folder.end(), '/', kSlashInFolderName);
+  return settings.cache / "gguf" / folder / fs::path(name.file).filename();
 }
 
 fs::path conversion_file(const HubName& name, const HubSettings& settings) {
@@ -135,6 +156,12 @@ std::vector<CacheEntry> list_cache(const HubSettings& settings) {
       entries.push_back({repository, path.stem().string(), bytes_in(path), path});
     }
   }
+  for (const HubName& name : gguf_downloads(settings)) {
+    const fs::path file = gguf_download(name, settings);
+    const fs::path folder = file.parent_path();
+    const std::string_view type = is_file(record_file(folder)) ? kGgufType : kPartialType;
+    entries.push_back({text_of(name), std::string(type), bytes_in(folder), file});
+  }
   std::ranges::stable_sort(entries, {}, &CacheEntry::repository);
   return entries;
 }
@@ -142,19 +169,23 @@ std::vector<CacheEntry> list_cache(const HubSettings& settings) {
 uint64_t remove_from_cache(const HubName& name, const HubSettings& settings) {
   uint64_t bytes = 0;
   size_t count = 0;
-  if (name.type != kExactType) {
+  for (const HubName& gguf : gguf_downloads(settings)) {
+    if (gguf.repository != name.repository || !name.type.empty()) continue;
+    if (!name.file.empty() && gguf.file != name.file) continue;
+    count += remove_within(gguf_download(gguf, settings).parent_path(), {}, bytes);
+  }
+  if (name.file.empty() && name.type != kExactType) {
     const fs::path file = conversion_file(name, settings);
     std::vector<fs::path> chosen;
     if (!name.type.empty()) chosen = {file, stamp_file(file)};
     count += remove_within(file.parent_path(), chosen, bytes);
   }
-  if (name.type.empty() || name.type == kExactType) {
+  if (name.file.empty() && (name.type.empty() || name.type == kExactType)) {
     count += remove_within(download_folder(name.repository, settings), {}, bytes);
   }
   if (count != 0) return bytes;
-  fail(ErrorKind::io, name.repository, name.type.empty() ? "" : ":", name.type,
-       " is not in Lacuna's cache, which `lacuna list` shows",
-       suggest_model(name.repository, settings));
+  fail(ErrorKind::io, text_of(name), " is not in Lacuna's cache, which `lacuna list` shows",
+       suggest_model(text_of({name.repository, "", name.file}), settings));
 }
 
 void discard_conversions(const std::string& repository, const HubSettings& settings) {

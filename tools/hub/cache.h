@@ -1,4 +1,5 @@
 // Lacuna's own cache: hub/owner/name has a download, and models/owner/name its conversions.
+// gguf/owner/name+FILE.gguf has a GGUF file, with its other parts if it is split.
 #pragma once
 
 #include <vector>
@@ -10,6 +11,8 @@
 namespace lacuna {
 
 std::filesystem::path download_folder(const std::string& repository, const HubSettings& settings);
+/// Each has a folder of its own, since each may be of another commit.
+std::filesystem::path gguf_download(const HubName& name, const HubSettings& settings);
 std::filesystem::path conversion_file(const HubName& name, const HubSettings& settings);
 
 /// Its time is when the conversion was last known to be whole.
@@ -30,15 +33,15 @@ class FolderLock {
 };
 
 struct CacheEntry {
-  std::string repository;
-  std::string type;  ///< "partial" for a download that is not finished.
+  std::string repository;  ///< For a GGUF file, with its name.
+  std::string type;        ///< "partial" for a download that is not finished.
   uint64_t bytes = 0;
   std::filesystem::path path;
 };
 
 std::vector<CacheEntry> list_cache(const HubSettings& settings);
 
-/// Without a type, all of them. Returns the bytes freed, and throws if there was nothing.
+/// Without a type or a file, all of them. Returns the bytes freed, and throws if there was nothing.
 uint64_t remove_from_cache(const HubName& name, const HubSettings& settings);
 
 /// For a download that is about to change.

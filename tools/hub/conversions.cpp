@@ -78,6 +78,7 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
 }  // namespace
 
 fs::path find_hub_model(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
+  if (!name.file.empty()) return pull_gguf(name, settings, needs.full_check);
   fetch_overlooked_files(name.repository, settings, needs);
   if (name.type == kExactType) return pull(name.repository, settings, needs);
   // First, since a download that changes takes its conversions with it.

@@ -6,7 +6,7 @@
 namespace lacuna {
 
 /// The file of the name's type, which is made unless the cache has it undamaged. For the type
-/// "exact", the download's folder.
+/// "exact", the download's folder. For the name of a GGUF file, that file.
 std::filesystem::path find_hub_model(const HubName& name, const HubSettings& settings,
                                      const HubNeeds& needs);
 

@@ -1,15 +1,18 @@
+// Which files of a repository make a model. The caller holds the lock of the download's folder.
 #pragma once
 
+#include "tools/hub/name.h"
 #include "tools/hub/settings.h"
 
 namespace lacuna {
 
+constexpr const char* kAdapterWeightsOnHub = "adapter_model.safetensors";
+
 /// Makes the repository's download folder hold one commit, each file as the hub's hash says. Sound
 /// files that are there already stay, and a finished download changes only when all has arrived.
-/// The caller holds the folder's lock.
 void fetch_model(const std::string& repository, const HubSettings& settings, bool needs_tokenizer);
 
-std::string hub_url(const std::string& repository, std::string_view revision, std::string_view file,
-                    const HubSettings& settings);
+/// The same for the name's GGUF file, with all its parts.
+void fetch_gguf(const HubName& name, const HubSettings& settings);
 
 }  // namespace lacuna

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "engine/load/tensor_names.h"
 #include "engine/text/text_files.h"
 #include "engine/text/vocab_merges.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
+#include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/download.h"
 #include "tools/hub/fetch.h"
+#include "tools/hub/fetcher.h"
 #include "tools/hub/hash.h"
 #include "tools/hub/record.h"
 
@@ -20,14 +23,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_adapter(const fs::path& folder) { return is_file(folder / kAdapterConfigFile); }
+
 bool has_weights(const fs::path& folder) {
+  if (has_adapter(folder)) return is_file(folder / kAdapterWeightsOnHub);
   return is_file(folder / "config.json") &&
          (is_file(folder / kSafetensorsFile) || has_all_shards(folder / kSafetensorsIndexFile));
 }
 
+/// An adapter may leave it to its base.
 bool has_tokenizer(const fs::path& folder) {
-  return is_file(folder / "tokenizer.json") || has_vocab_and_merges(folder) ||
-         is_file(folder / kSentencePieceFile);
+  return has_adapter(folder) || is_file(folder / "tokenizer.json") ||
+         has_vocab_and_merges(folder) || is_file(folder / kSentencePieceFile);
 }
 
 /// Each file there is a link to one that is named after its hash.
@@ -39,17 +46,34 @@ bool is_damaged_link(const fs::path& path) {
   return true;
 }
 
-std::optional<fs::path> find_in_shared_cache(std::string name, const fs::path& cache,
-                                             bool full_check) {
+/// The folder of the newest commit that Hugging Face's cache knows of.
+std::optional<fs::path> find_snapshot(std::string name, const fs::path& cache) {
   const fs::path model = cache / ("models--" + name.replace(name.find('/'), 1, "--"));
   if (!is_file(model / "refs/main")) return std::nullopt;
   const std::string revision(trimmed(read_text_file(model / "refs/main")));
-  const fs::path snapshot = model / "snapshots" / revision;
-  if (!is_plain_name(revision) || !has_weights(snapshot) || !has_tokenizer(snapshot) ||
+  if (!is_plain_name(revision)) return std::nullopt;
+  return model / "snapshots" / revision;
+}
+
+std::optional<fs::path> find_gguf_in_shared_cache(const HubName& name, const fs::path& cache,
+                                                  bool full_check) {
+  const std::optional<fs::path> snapshot = find_snapshot(name.repository, cache);
+  if (!snapshot) return std::nullopt;
+  for (const std::string& part : gguf_part_names(name.file)) {
+    const fs::path path = *snapshot / part;
+    if (!is_file(path) || (full_check && is_damaged_link(path))) return std::nullopt;
+  }
+  return *snapshot / name.file;
+}
+
+std::optional<fs::path> find_in_shared_cache(const std::string& repository, const fs::path& cache,
+                                             bool full_check) {
+  const fs::path snapshot = find_snapshot(repository, cache).value_or("");
+  if (snapshot.empty() || !has_weights(snapshot) || !has_tokenizer(snapshot) ||
       (full_check && std::ranges::any_of(fs::directory_iterator(snapshot), is_damaged_link))) {
     return std::nullopt;
   }
-  if (!is_file(snapshot / "tokenizer_config.json")) {
+  if (!is_file(snapshot / "tokenizer_config.json") && !has_adapter(snapshot)) {
     warn(concat(snapshot.string(),
                 " has no tokenizer_config.json, and so no chat template; to "
                 "download the model instead, set HF_HUB_CACHE to an empty folder"));
@@ -64,14 +88,32 @@ struct Standing {
   std::string damage = {};  ///< For a message.
 };
 
-Standing examine(const fs::path& folder, const HubNeeds& needs) {
+Standing examine_files(const fs::path& folder, bool full_check) {
   const std::optional<DownloadRecord> record = read_record(folder);
   if (!record) return {};
-  if (const auto file = find_damage(*record, folder, needs.full_check)) {
+  if (const auto file = find_damage(*record, folder, full_check)) {
     return {.damage = concat((folder / *file).string(), " is missing or damaged")};
   }
-  if (!has_weights(folder)) return {.damage = concat(folder.string(), " lacks its weights")};
-  return {.is_usable = true, .is_final = record->is_checked() && has_tokenizer(folder)};
+  return {.is_usable = true, .is_final = record->is_checked()};
+}
+
+Standing examine(const fs::path& folder, const HubNeeds& needs) {
+  Standing standing = examine_files(folder, needs.full_check);
+  if (standing.is_usable && !has_weights(folder)) {
+    return {.damage = concat(folder.string(), " lacks its weights")};
+  }
+  standing.is_final &= has_tokenizer(folder);
+  return standing;
+}
+
+/// Throws if the hub may not be asked.
+void announce_download(const std::string& name, const Standing& standing,
+                       const HubSettings& settings) {
+  if (settings.is_offline) {
+    fail(ErrorKind::io, standing.damage.empty() ? name + " is in no cache" : standing.damage,
+         ", and HF_HUB_OFFLINE forbids a download", suggest_model(name, settings));
+  }
+  if (!standing.damage.empty()) warn(concat(standing.damage, "; asking the hub for it"));
 }
 
 /// Those whose absence changes a model's answers.
@@ -79,7 +121,7 @@ std::vector<const char*> files_to_ask_about(const fs::path& folder, const HubNee
   std::vector<const char*> files;
   if (needs.every_file) files = {"generation_config.json", kSafetensorsFile};
   if ((needs.every_file || needs.chat) && read_tokenizer_config(folder).chat_template.empty()) {
-    files.push_back("chat_template.jinja");
+    files.insert(files.end(), {"chat_template.jinja", "chat_template.json"});
   }
   if (!files.empty()) files.push_back("tokenizer_config.json");
   return files;
@@ -97,11 +139,7 @@ fs::path pull(const std::string& repository, const HubSettings& settings, const 
     const auto snapshot = find_in_shared_cache(repository, settings.shared_cache, needs.full_check);
     if (snapshot) return *snapshot;
   }
-  if (settings.is_offline) {
-    fail(ErrorKind::io, standing.damage.empty() ? repository + " is in no cache" : standing.damage,
-         ", and HF_HUB_OFFLINE forbids a download", suggest_model(repository, settings));
-  }
-  if (!standing.damage.empty()) warn(concat(standing.damage, "; asking the hub for it"));
+  announce_download(repository, standing, settings);
   try {
     if (standing.is_usable &&
         ask_once({hub_url(repository, "main", "config.json", settings), settings.token}) == 0) {
@@ -123,6 +161,20 @@ std::optional<fs::path> find_checked_download(const std::string& repository,
   if (!has_weights(folder)) return find_in_shared_cache(repository, settings.shared_cache, true);
   const fs::path found = pull(repository, settings, {.tokenizer = false, .full_check = true});
   return is_unchecked_download(found) ? std::nullopt : std::optional(found);
+}
+
+fs::path pull_gguf(const HubName& name, const HubSettings& settings, bool full_check) {
+  fs::path file = gguf_download(name, settings);
+  const fs::path folder = file.parent_path();
+  const Standing standing = examine_files(folder, full_check);
+  if (standing.is_final) return file;
+  if (auto shared = find_gguf_in_shared_cache(name, settings.shared_cache, full_check))
+    return *shared;
+  announce_download(text_of(name), standing, settings);
+  const FolderLock lock(folder);
+  // Another process may have done it meanwhile.
+  if (!examine_files(folder, full_check).is_final) fetch_gguf(name, settings);
+  return file;
 }
 
 void fetch_overlooked_files(const std::string& repository, const HubSettings& settings,

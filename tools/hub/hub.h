@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "tools/hub/name.h"
 #include "tools/hub/settings.h"
 
 namespace lacuna {
@@ -22,6 +23,9 @@ std::filesystem::path pull(const std::string& repository, const HubSettings& set
 /// The same, but only if a cache has the weights, and they could be checked.
 std::optional<std::filesystem::path> find_checked_download(const std::string& repository,
                                                            const HubSettings& settings);
+
+/// The name's GGUF file, which is downloaded unless a cache has all its parts undamaged.
+std::filesystem::path pull_gguf(const HubName& name, const HubSettings& settings, bool full_check);
 
 /// A 404 may have been a fault. So if a finished download lacks a file that `needs` calls for, the
 /// hub is asked about it again, briefly.

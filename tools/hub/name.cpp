@@ -4,10 +4,20 @@
 
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
+#include "formats/gguf/reader.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/suggestion.h"
 
 namespace lacuna {
+
+std::string text_of(const HubName& name) {
+  return concat(name.repository, name.file.empty() ? "" : "/", name.file,
+                name.type.empty() ? "" : ":", name.type);
+}
+
+std::string advice_on_gguf(std::string_view repository) {
+  return concat("If it has GGUF files, name one, as in ", repository, "/FILE.gguf");
+}
 
 bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() <= 128 && name[0] != '.' && name[0] != '-' &&
@@ -17,19 +27,38 @@ bool is_plain_name(std::string_view name) {
 }
 
 bool is_hub_name(std::string_view text) {
-  std::string_view repository = take_until(text, ':');
-  const std::string_view owner = take_until(repository, '/');
-  return is_plain_name(owner) && is_plain_name(repository);
+  constexpr size_t kLongestFolderName = 255;
+  const std::string_view path = take_until(text, ':');
+  size_t parts = 0;
+  for (std::string_view rest = path; !rest.empty(); ++parts) {
+    if (!is_plain_name(take_until(rest, '/'))) return false;
+  }
+  if (parts == 2) return !path.ends_with('/');
+  return parts > 2 && path.ends_with(kGgufExtension) && path.size() <= kLongestFolderName;
 }
 
 HubName parse_hub_name(std::string_view text) {
   if (!is_hub_name(text)) {
     fail(ErrorKind::invalid_argument, quote(text),
-         " is not a hub name; expected one like HuggingFaceTB/SmolLM2-135M-Instruct");
+         " is not a hub name; expected one like HuggingFaceTB/SmolLM2-135M-Instruct, or "
+         "owner/name/FILE.gguf");
   }
-  const size_t colon = text.find(':');
-  if (colon == std::string_view::npos) return {std::string(text), ""};
-  HubName name{std::string(text.substr(0, colon)), lower_case(text.substr(colon + 1))};
+  const bool has_type = text.find(':') != std::string_view::npos;
+  const std::string_view path = take_until(text, ':');
+  const size_t end = path.find('/', path.find('/') + 1);
+  HubName name{std::string(path.substr(0, end)), lower_case(text)};
+  if (end != std::string_view::npos) {
+    name.file = gguf_part_names(std::string(path.substr(end + 1))).front();
+    // The types that `list` shows for it are no harm.
+    if (has_type && name.type != kGgufType && name.type != kExactType &&
+        name.type != kPartialType) {
+      fail(ErrorKind::invalid_argument, path, ": a GGUF file has its own type, so leave out ",
+           quote(concat(':', text)), "; `lacuna convert` can change it");
+    }
+    name.type.clear();
+    return name;
+  }
+  if (!has_type) return name;
   std::vector<std::string> types = writable_dtypes();
   types.emplace(types.begin(), kExactType);
   if (name.type == kPartialType) name.type = kExactType;
@@ -37,7 +66,8 @@ HubName parse_hub_name(std::string_view text) {
   std::string listed;
   for (const std::string& type : types) listed += concat(listed.empty() ? "" : ", ", type);
   fail(ErrorKind::invalid_argument, name.repository, ": the type ", quote(name.type),
-       " is none of ", listed, did_you_mean(name.type, types));
+       " is none of ", listed, did_you_mean(name.type, types),
+       lower_case(path).find(kGgufType) == std::string::npos ? "" : "\n  " + advice_on_gguf(path));
 }
 
 }  // namespace lacuna

@@ -1,4 +1,4 @@
-// owner/name, and owner/name:TYPE.
+// owner/name, owner/name:TYPE and owner/name/FILE.gguf.
 #pragma once
 
 #include <string>
@@ -8,11 +8,19 @@ namespace lacuna {
 constexpr std::string_view kUsualType = "int8";
 constexpr std::string_view kExactType = "exact";      ///< The download itself.
 constexpr std::string_view kPartialType = "partial";  ///< The same, while it is unfinished.
+constexpr std::string_view kGgufType = "gguf";
+constexpr std::string_view kGgufExtension = ".gguf";
 
 struct HubName {
   std::string repository;  ///< owner/name
-  std::string type;        ///< Empty if none was given.
+  std::string type = {};   ///< Empty if none was given, and for a GGUF file.
+  std::string file = {};   ///< A GGUF file's path in the repository. Of split files, the first.
 };
+
+std::string text_of(const HubName& name);
+
+/// A sentence on how to name a GGUF file.
+std::string advice_on_gguf(std::string_view repository);
 
 /// Safe both in a URL and as the name of a file.
 bool is_plain_name(std::string_view name);
