@@ -1,5 +1,5 @@
 if get_option('fuzzers')
-  foreach name : ['safetensors', 'tbm', 'template', 'tokenizer']
+  foreach name : ['gguf_tokenizer', 'safetensors', 'sentencepiece', 'tbm', 'template', 'tokenizer']
     executable(
       'fuzz-' + name,
       'fuzz/entry.cpp',
@@ -47,6 +47,7 @@ unit_tests = executable(
   'engine/model/window_test.cpp',
   'engine/runtime/thread_pool_test.cpp',
   'engine/text/template_test.cpp',
+  'engine/text/text_files_test.cpp',
   'engine/text/tokenizer_test.cpp',
   'formats/base/json_test.cpp',
   'formats/base/system_test.cpp',

@@ -6,6 +6,9 @@ import struct
 import sys
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1] / "cli"))
+from vocabularies import gguf_vocabulary, sentencepiece_model
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEMPLATE = """{%- set n = namespace(a=[1, 2.5, 'x']) %}{% macro f(x, y=1) %}{{ x * y }}
 {% endmacro %}
@@ -54,14 +57,24 @@ def templates():
         yield from (path.read_bytes() for path in Path(data).glob("chat-templates/*"))
 
 
+def gguf_tokenizers():
+    others = {"tokenizer.chat_template": "{{ bos_token }}", "general.sampling.temp": 0.5}
+    yield gguf_vocabulary(others=others, eot_token_id=2, add_space_prefix=False)
+    yield gguf_vocabulary(model="gpt2", pre="llama-bpe", merges=["a b", "< s"], bos_token_id=1)
+    yield gguf_vocabulary(model="gemma4", merges=["a b", "▁ a"], add_eos_token=True)
+
+
 if __name__ == "__main__":
     models = (path.read_bytes() for path in FIXTURES.glob("releases/*.tbm"))
-    seeds = zip(
-        ("tbm", "safetensors", "tokenizer", "template"),
-        (models, safetensors(), tokenizers(), templates()),
-        strict=True,
-    )
-    for name, inputs in seeds:
+    seeds = {
+        "tbm": models,
+        "safetensors": safetensors(),
+        "tokenizer": tokenizers(),
+        "template": templates(),
+        "sentencepiece": [sentencepiece_model(), sentencepiece_model(normalizer={3: 0, 4: 0})],
+        "gguf_tokenizer": gguf_tokenizers(),
+    }
+    for name, inputs in seeds.items():
         folder = Path(sys.argv[1]) / name
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(inputs):

@@ -10,9 +10,19 @@ from harness import shared
 from probe import encode, random_string
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX
 from vocabularies import CONTROL, NORMAL, USER_DEFINED, gguf_vocabulary
 
 MARKED = ["<s>a b</s> c</s>d", " a  b ", "a<sep>b <sep> c", "x <new>y<new> <ctl>", "", " ", "é\n龍"]
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+LEAD, SHORT = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+SIGNS, SPACES = r" ?[^\s\p{L}\p{N}]+[\r\n/]*", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+CASED = [f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*"]
+WORDS = {
+    "gpt-4o": "|".join([*(f"{word}{SHORT}?" for word in CASED), r"\p{N}{1,3}", SIGNS, SPACES]),
+    "tekken": "|".join([*CASED, r"\p{N}", SIGNS, SPACES]),
+    "qwen35": PRETOKENIZE_REGEX,
+}
 
 
 def some_texts(count):
@@ -50,6 +60,24 @@ def test_a_byte_level_gguf_vocabulary(tmp_path, name, keys):
     description = json.loads(shared(f"tokenizers/{name}/tokenizer.json").read_text())
     (tmp_path / "v.gguf").write_bytes(as_gguf(description, model="gpt2", **keys))
     assert_same_tokens(tmp_path / "v.gguf", description)
+
+
+@pytest.mark.parametrize("pre", ["gpt-4o", "qwen35", "tekken"])
+def test_the_words_of_other_families(tmp_path, pre):
+    """Over Llama 3's vocabulary. Phi-4-mini removes what is between its words."""
+    description = json.loads(shared("tokenizers/llama3/tokenizer.json").read_text())
+    split = description["pre_tokenizer"]["pretokenizers"][0]
+    split["pattern"] = {"Regex": WORDS[pre]}
+    description["model"]["ignore_merges"] = pre == "tekken"
+    if pre == "gpt-4o":
+        split |= {"behavior": "Removed", "invert": True}
+    if pre == "qwen35":
+        description["normalizer"] = {"type": "NFC"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
+    keys = {"model": "gpt2", "pre": pre, "bos_token_id": 128000, "add_bos_token": True}
+    (tmp_path / "v.gguf").write_bytes(as_gguf(description, **keys))
+    for name in ("tokenizer.json", "v.gguf"):
+        assert_same_tokens(tmp_path / name, description)
 
 
 def test_the_steps_of_gemma(tmp_path):

@@ -6,7 +6,21 @@ from probe import probe
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-TEMPLATES = ["gemma3", "gemma4", "lfm2.5", "llama3.2", "ministral3", "mistral-nemo", "phi3.5", "qwen2.5", "qwen3", "qwen3.5", "smollm2", "smollm3", "tinyllama"]
+TEMPLATES = [
+    "gemma3",
+    "gemma4",
+    "lfm2.5",
+    "llama3.2",
+    "ministral3",
+    "mistral-nemo",
+    "phi3.5",
+    "qwen2.5",
+    "qwen3",
+    "qwen3.5",
+    "smollm2",
+    "smollm3",
+    "tinyllama",
+]
 SYSTEM = [("system", " Be brief.\n")]
 ONE_TURN = [("user", ' Hé "{{ x }}" \\n ')]
 TURNS = [
@@ -40,20 +54,31 @@ CONSTRUCTS = [
 ]
 
 
-def assert_same_rendering(template, turns):
+def assert_same_rendering(template, turns, **variables):
+    variables = {"add_generation_prompt": True} | variables
     messages = [{"role": role, "content": content} for role, content in turns]
     reference = PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer(models.BPE()), bos_token="<s>", eos_token="</s>"
-    ).apply_chat_template(
-        messages, chat_template=template, tokenize=False, add_generation_prompt=True
-    )
-    assert probe("render", template, turns).decode() == reference
+    ).apply_chat_template(messages, chat_template=template, tokenize=False, **variables)
+    assert probe("render", template, [turns, variables]).decode() == reference
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
 @pytest.mark.parametrize("turns", [ONE_TURN, TURNS, SYSTEM + ONE_TURN, SYSTEM + TURNS])
 def test_a_real_template(name, turns):
     assert_same_rendering(shared(f"chat-templates/{name}.jinja").read_text(), turns)
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+@pytest.mark.parametrize(
+    "variables",
+    [{"enable_thinking": True}, {"enable_thinking": False}, {"add_generation_prompt": False}],
+)
+def test_a_real_template_with_variables(name, variables):
+    template = shared(f"chat-templates/{name}.jinja").read_text()
+    thought = ("assistant", "<|channel>thought\nhm<channel|>So.")
+    for turns in (ONE_TURN, [*SYSTEM, *TURNS, thought]):
+        assert_same_rendering(template, turns, **variables)
 
 
 @pytest.mark.parametrize("template", CONSTRUCTS)

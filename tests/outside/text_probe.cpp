@@ -1,6 +1,6 @@
 // Many texts in one process, for the comparisons in this folder. The input is a JSON list on stdin.
 //   text-probe encode TOKENIZER        for each text, its ids and their decoding
-//   text-probe render TEMPLATE         the conversation of [role, content] pairs
+//   text-probe render TEMPLATE         for [pairs of role and content, variables], the prompt
 #include <unistd.h>
 
 #include "engine/text/text_codec.h"
@@ -20,13 +20,13 @@ void encode(const char* path, const JsonField& texts) {
   print(Json(std::move(results)).dump());
 }
 
-void render(const char* source, const JsonField& turns) {
+void render(const char* source, const JsonField& given) {
   std::vector<ChatMessage> messages;
-  for (const JsonField& turn : turns.items()) {
+  for (const JsonField& turn : given.items().at(0).items()) {
     messages.push_back({turn.items().at(0).string(), turn.items().at(1).string()});
   }
-  print(
-      ChatTemplate(source, {{"bos_token", "<s>"}, {"eos_token", "</s>"}}).render(messages).text());
+  const ChatTemplate chat(source, {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+  print(chat.render(messages, {.variables = given.items().at(1).object()}).text());
 }
 
 }  // namespace
