@@ -57,6 +57,8 @@ tier_args = [
 if compiler.get_id() == 'gcc'
   # On ARM, scheduling before register allocation hoists loads until the hot loops spill.
   tier_args += '-fno-schedule-insns'
+  # Otherwise GCC works out a loop's last pointers anew, in registers that the loop needs.
+  tier_args += '-fno-tree-scev-cprop'
 endif
 
 tier_names = []

@@ -57,11 +57,11 @@ struct TileWork {
   size_t tokens;
 };
 
-/// The input that lies `count` places further. A run's order is [block][token].
+/// A run's order is [block][token].
 template <class Format>
-HWY_INLINE InputBlock<Format> after(InputBlock<Format> input, size_t count) {
-  constexpr InputForm kForm = Format::kFormat.input;
-  return {input.levels + count * level_bytes(kForm), input.head + count * head_bytes(kForm)};
+HWY_INLINE void advance(InputBlock<Format>& input) {
+  input.levels += level_bytes(Format::kFormat.input);
+  input.head += head_bytes(Format::kFormat.input);
 }
 
 /// Writes the 16 sums of one tile and one token. Memory is the bound: the weights pass once, in the
@@ -73,7 +73,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
   unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(Floats()); });
   InputBlock<Format> input{work.levels, work.heads};
   const uint8_t* next = work.spans;
-  for (size_t first = 0; first < work.blocks; first += Format::kSpanBlocks) {
+  for (size_t spans = work.blocks / Format::kSpanBlocks; spans != 0; --spans) {
     Units units[kVectors];
     unroll<kVectors>(
         [&]<size_t kVector>() { units[kVector] = Format::units(next, kVector * kLanes); });
@@ -85,11 +85,31 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
         rows.load(units[kVector], next, kVector * kLanes);
         sums[kVector] = rows.add_to(sums[kVector], input);
       });
-      input = after(input, 1);
+      advance(input);
     }
   }
   unroll<kVectors>(
       [&]<size_t kVector>() { hn::Store(sums[kVector], Floats(), result + kVector * kLanes); });
+}
+
+/// Adds the products of some rows of a block with each token of a run, which has at least one.
+/// The tokens' sums lie `kStride` apart. This leaves `input` at the next block.
+template <size_t kStride, class Format, size_t kVectors>
+HWY_INLINE void add_tokens(const BlockRows<Format> (&rows)[kVectors], InputBlock<Format>& input,
+                           size_t tokens, float* sums) {
+  const Floats d;
+  size_t at = 0;
+  do {
+    // Storing the first result at once would make the compiler read the input again.
+    FloatVector results[kVectors];
+    unroll<kVectors>([&]<size_t kVector>() {
+      results[kVector] = rows[kVector].add_to(hn::Load(d, sums + at + kVector * kLanes), input);
+    });
+    unroll<kVectors>(
+        [&]<size_t kVector>() { hn::Store(results[kVector], d, sums + at + kVector * kLanes); });
+    advance(input);
+    at += kStride;
+  } while (at != tokens * kStride);
 }
 
 /// Adds to `sums`, [token][kTiles x 16 rows]. Arithmetic is the bound: a block is unpacked into
@@ -98,31 +118,26 @@ template <class Format, size_t kTiles>
 HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
   constexpr size_t kRows = kTiles * tiled::kTileRows;
   constexpr size_t kVectors = smaller(kBlocksInRegisters, kRows / kLanes);
-  const Floats d;
-  for (size_t index = 0; index < work.blocks; ++index) {
-    const uint8_t* span = work.spans + index / Format::kSpanBlocks * Format::kSpanBytes;
-    const uint8_t* block =
-        span + Format::kSpanHeadBytes + index % Format::kSpanBlocks * Format::kBlockBytes;
-    prefetch_block<Format>(block);
-    if constexpr (kTiles == 2) prefetch_block<Format>(block + work.tile_bytes);
-    for (size_t row = 0; row < kRows; row += kVectors * kLanes) {
-      BlockRows<Format> rows[kVectors];
-      unroll<kVectors>([&]<size_t kVector>() {
-        const size_t tile = kVector * kLanes / tiled::kTileRows * work.tile_bytes;
-        const size_t first = row + kVector * kLanes % tiled::kTileRows;
-        rows[kVector].load(Format::units(span + tile, first), block + tile, first);
-      });
-      const auto first_input = after<Format>({work.levels, work.heads}, index * work.tokens);
-      for (size_t token = 0, tokens = work.tokens; token < tokens; ++token) {
-        const auto input = after(first_input, token);
-        float* place = sums + token * kRows + row;
-        // Storing the first result at once would make the compiler read the input again.
-        FloatVector results[kVectors];
+  const size_t tile_bytes = work.tile_bytes;
+  const size_t tokens = work.tokens;
+  InputBlock<Format> input{work.levels, work.heads};
+  const uint8_t* next = work.spans;
+  for (size_t spans = work.blocks / Format::kSpanBlocks; spans != 0; --spans) {
+    const uint8_t* span = next;
+    next += Format::kSpanHeadBytes;
+    for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
+      prefetch_block<Format>(next);
+      if constexpr (kTiles == 2) prefetch_block<Format>(next + tile_bytes);
+      const InputBlock<Format> first_input = input;
+      for (size_t row = 0; row < kRows; row += kVectors * kLanes) {
+        BlockRows<Format> rows[kVectors];
         unroll<kVectors>([&]<size_t kVector>() {
-          results[kVector] = rows[kVector].add_to(hn::Load(d, place + kVector * kLanes), input);
+          const size_t tile = kVector * kLanes / tiled::kTileRows * tile_bytes;
+          const size_t first = row + kVector * kLanes % tiled::kTileRows;
+          rows[kVector].load(Format::units(span + tile, first), next + tile, first);
         });
-        unroll<kVectors>(
-            [&]<size_t kVector>() { hn::Store(results[kVector], d, place + kVector * kLanes); });
+        input = first_input;
+        add_tokens<kRows>(rows, input, tokens, sums + row);
       }
     }
   }
