@@ -25,8 +25,9 @@ struct RowPlace {
   [[nodiscard]] size_t span_unit(size_t index) const {
     return span(index) + lane * sizeof(uint16_t);
   }
-  [[nodiscard]] size_t block(size_t span_index, size_t index) const {
-    return span(span_index) + span_head_bytes(format) + index * block_size;
+  /// Block number `within` of span number `index`.
+  [[nodiscard]] size_t block(size_t index, size_t within) const {
+    return span(index) + span_head_bytes(format) + within * block_size;
   }
 
   const TileFormat& format;
