@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMaxKeys = 1024;
+constexpr size_t kMaxConfigKeys = 1024;
 /// In the order in which new ones get their ids.
 constexpr std::string_view kUsualNames[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                             "pad_token", "cls_token", "mask_token"};
@@ -100,7 +100,8 @@ Json::Array read_old_added_tokens(const JsonField& ids, const Json::Array& speci
 }
 
 void take_keys(const JsonField& from, bool outranks, Json& config) {
-  if (from.object().size() > kMaxKeys) from.reject(concat("at most ", kMaxKeys, " keys"));
+  if (from.object().size() > kMaxConfigKeys)
+    from.reject(concat("at most ", kMaxConfigKeys, " keys"));
   // Here, so that an error names the right file.
   for_each_special_token(from, [](auto /*name*/, const JsonField& one) { entry_for(one, true); });
   for (const auto& [key, value] : from.object()) {
