@@ -7,6 +7,7 @@ namespace lacuna::LACUNA_TIER {
 
 /// A block takes 9 registers.
 constexpr size_t kBlocksInRegisters = 2;
+constexpr size_t kTokensInRegisters = 1;
 
 template <class Format>
 class WeightBlock : public SignedBlock<Format> {

@@ -2,9 +2,6 @@
 
 #include "kernels/simd/unpack.h"
 
-// HWY_FLATTEN does not reach every nested lambda, and a call would put the weights in memory.
-#define LACUNA_INLINE_LAMBDA __attribute__((always_inline))
-
 namespace lacuna::LACUNA_TIER {
 
 /// A block's scales as floats, for the dot products that sum each group in 32 bits.

@@ -19,8 +19,8 @@ struct FormatLoops {
 
   float unit;  ///< What the sums must be multiplied by.
   Sum one_token;
-  Sum one_tile;
-  Sum most_tiles;
+  Sum few_tokens;   ///< Of one tile.
+  Sum many_tokens;  ///< Of `kMostTiles`.
 };
 
 FormatLoops loops_for(const TileFormat& format) {
@@ -28,8 +28,12 @@ FormatLoops loops_for(const TileFormat& format) {
   unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
     if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
-      loops = {WeightBlock<Format>::kUnit, sum_token<Format>, sum_run<Format, 1>,
-               sum_run<Format, kMostTiles>};
+      loops = {WeightBlock<Format>::kUnit,
+               sum_token<Format>,
+               sum_run<Format, 1>,
+               sum_run < Format,
+               kMostTiles,
+               Format::kIsSparse ? 1 : kTokensInRegisters > };
     }
   });
   return loops;
@@ -49,13 +53,13 @@ HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, 
   for (size_t row = first_row, rows = 0; row < end_row; row += rows) {
     const uint8_t* tiles = product.weights->values + row / kTileRows * work.tile_bytes;
     work.spans = tiles + tiled::tile_head_bytes(format);
-    const bool takes_most = run.tokens > kFewTokens && end_row - row > kTileRows;
+    const bool takes_most = run.tokens > kFewTokens && end_row - row > (kMostTiles - 1) * kTileRows;
     rows = (takes_most ? kMostTiles : 1) * kTileRows;
     if (run.tokens == 1) {
       loops.one_token(work, sums);
     } else {
       __builtin_memset(sums, 0, run.tokens * rows * sizeof(float));
-      (takes_most ? loops.most_tiles : loops.one_tile)(work, sums);
+      (takes_most ? loops.many_tokens : loops.few_tokens)(work, sums);
     }
     for (size_t at = 0; at < rows && row + at < end_row; at += kLanes) {
       FloatVector scales = hn::Set(d, loops.unit);

@@ -22,9 +22,16 @@ class BlockRows {
     });
   }
 
-  /// `sums` plus the block's part. A minimum meets only the sum of its group's activations.
+  [[nodiscard]] HWY_INLINE const WeightBlock<Format>* weights() const { return &weights_; }
+
+  /// `sums` plus the block's part.
   [[nodiscard]] HWY_INLINE FloatVector add_to(FloatVector sums, InputBlock<Format> input) const {
-    const FloatVector dot = weights_.dot(input);
+    return add_to(sums, input, weights_.dot(input));
+  }
+
+  /// A minimum meets only the sum of its group's activations.
+  [[nodiscard]] HWY_INLINE FloatVector add_to(FloatVector sums, InputBlock<Format> input,
+                                              FloatVector dot) const {
     unroll<kMinimums>(
         [&]<size_t kGroup>() { sums = hn::MulAdd(minimums_[kGroup], input.sum(kGroup), sums); });
     return hn::MulAdd(dot, input.scale(), sums);
@@ -112,12 +119,37 @@ HWY_INLINE void add_tokens(const BlockRows<Format> (&rows)[kVectors], InputBlock
   } while (at != tokens * kStride);
 }
 
+/// As `add_tokens`, for exactly `kTokens`. Their sums take the registers, and the rows wait in the
+/// first-level cache.
+template <size_t kStride, size_t kTokens, class Format, size_t kVectors>
+HWY_INLINE void add_token_group(const BlockRows<Format> (&rows)[kVectors],
+                                InputBlock<Format>& input, float* sums) {
+  // Else the compiler would keep a copy of the rows, and spill that.
+  __asm__ volatile("" : : "r"(rows) : "memory");
+  const WeightBlock<Format>* blocks[kVectors];
+  unroll<kVectors>([&]<size_t kVector>() { blocks[kVector] = rows[kVector].weights(); });
+  InputBlock<Format> inputs[kTokens];
+  unroll<kTokens>([&]<size_t kToken>() {
+    inputs[kToken] = input;
+    advance(input);
+  });
+  FloatVector dots[kTokens][kVectors];
+  WeightBlock<Format>::dots(blocks, inputs, dots);
+  unroll<kTokens * kVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+    constexpr size_t kToken = kDot / kVectors;
+    constexpr size_t kVector = kDot % kVectors;
+    float* sum = sums + kToken * kStride + kVector * kLanes;
+    hn::Store(rows[kVector].add_to(hn::Load(Floats(), sum), inputs[kToken], dots[kToken][kVector]),
+              Floats(), sum);
+  });
+}
+
 /// Adds to `sums`, [token][kTiles x 16 rows]. Arithmetic is the bound: a block is unpacked into
 /// registers once, and meets the whole run of tokens, whose sums wait in the first-level cache.
-template <class Format, size_t kTiles>
+template <class Format, size_t kTiles, size_t kGroupTokens = 1>
 HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
   constexpr size_t kRows = kTiles * tiled::kTileRows;
-  constexpr size_t kVectors = smaller(kBlocksInRegisters, kRows / kLanes);
+  constexpr size_t kVectors = smaller(kGroupTokens == 1 ? kBlocksInRegisters : 2, kRows / kLanes);
   const size_t tile_bytes = work.tile_bytes;
   const size_t tokens = work.tokens;
   InputBlock<Format> input{work.levels, work.heads};
@@ -137,7 +169,17 @@ HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
           rows[kVector].load(Format::units(span + tile, first), next + tile, first);
         });
         input = first_input;
-        add_tokens<kRows>(rows, input, tokens, sums + row);
+        if constexpr (kGroupTokens == 1) {
+          add_tokens<kRows>(rows, input, tokens, sums + row);
+        } else {
+          size_t token = 0;
+          for (; token + kGroupTokens <= tokens; token += kGroupTokens) {
+            add_token_group<kRows, kGroupTokens>(rows, input, sums + token * kRows + row);
+          }
+          for (; token < tokens; ++token) {
+            add_token_group<kRows, 1>(rows, input, sums + token * kRows + row);
+          }
+        }
       }
     }
   }

@@ -5,6 +5,9 @@
 #include "kernels/simd/input_block.h"
 #include "kernels/simd/widen.h"
 
+// HWY_FLATTEN does not reach every nested lambda, and a call would put the weights in memory.
+#define LACUNA_INLINE_LAMBDA __attribute__((always_inline))
+
 namespace lacuna::LACUNA_TIER {
 
 /// Moves bits up within each byte, or down if `kBits` is negative. What enters is arbitrary, since

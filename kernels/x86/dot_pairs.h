@@ -11,6 +11,9 @@ constexpr InputLayout kInputLayout{
 
 /// A block takes 9 registers or more.
 constexpr size_t kBlocksInRegisters = 1;
+/// So in a long run, the registers hold the sums of some tokens instead. With 4 lanes, that gains
+/// too little for its code.
+constexpr size_t kTokensInRegisters = kLanes == 8 ? 4 : 1;
 
 // What Highway 1.0.3 lacks.
 using Pairs = hn::ScalableTag<int16_t>;
@@ -70,18 +73,49 @@ class WeightBlock {
 
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
-    WordVector total = hn::Zero(Words());
-    unroll<Format::kSteps / kDepth>([&]<size_t kPart>() {
-      constexpr size_t kGroup = kPart * kDepth / Format::kGroupSteps;
-      PairVector sums = start(input, kGroup);
-      unroll<kDepth>(
-          [&]<size_t kWithin>() { sums = hn::Add(sums, pairs<kPart * kDepth + kWithin>(input)); });
-      total = hn::Add(total, multiply_pairs(sums, multiples_[kGroup]));
+    FloatVector result[1][1];
+    dots({this}, {input}, result);
+    return result[0][0];
+  }
+
+  /// The same for each of some tokens with each of some blocks, a step at a time. So a vector of
+  /// weights is read once for all the tokens, and one of activations once for all the blocks.
+  template <size_t kTokens, size_t kBlocks>
+  static HWY_INLINE void dots(const WeightBlock* const (&blocks)[kBlocks],
+                              const InputBlock<Format> (&inputs)[kTokens],
+                              FloatVector (&results)[kTokens][kBlocks]) {
+    constexpr size_t kDots = kTokens * kBlocks;
+    PairVector sums[kDots];
+    WordVector totals[kDots];
+    unroll<Format::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
+      unroll<kDots>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+        blocks[kDot % kBlocks]->template add_step<kStep, (kDots > 1)>(inputs[kDot / kBlocks],
+                                                                      sums[kDot], totals[kDot]);
+      });
     });
-    return Format::times_units(hn::ConvertTo(Floats(), total), units_);
+    unroll<kDots>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+      results[kDot / kBlocks][kDot % kBlocks] = Format::times_units(
+          hn::ConvertTo(Floats(), totals[kDot]), blocks[kDot % kBlocks]->units_);
+    });
   }
 
  private:
+  /// Every `kDepth` steps, `sums` moves on into `total`. Unless they are pinned, the compiler
+  /// regroups the additions of several dots until they spill.
+  template <size_t kStep, bool kIsPinned>
+  HWY_INLINE void add_step(InputBlock<Format> input, PairVector& sums, WordVector& total) const {
+    constexpr size_t kGroup = kStep / Format::kGroupSteps;
+    if constexpr (kStep == 0) total = hn::Zero(Words());
+    if constexpr (kStep % kDepth == 0) sums = start(input, kGroup);
+    sums = hn::Add(sums, pairs<kStep>(input));
+    if constexpr (kStep % kDepth == kDepth - 1) {
+      total = hn::Add(total, multiply_pairs(sums, multiples_[kGroup]));
+      if constexpr (kIsPinned) __asm__ volatile("" : "+x"(total.raw));
+    } else if constexpr (kIsPinned) {
+      __asm__ volatile("" : "+x"(sums.raw));
+    }
+  }
+
   static HWY_INLINE PairVector start(InputBlock<Format> input, size_t group) {
     if constexpr (kHasOffset) {
       constexpr int kDoublings = __builtin_ctz(kOffset / kInputLayout.weight_offset);

@@ -12,6 +12,7 @@ constexpr InputLayout kInputLayout{
 
 /// A block takes 9 registers.
 constexpr size_t kBlocksInRegisters = kRegisters / 16;
+constexpr size_t kTokensInRegisters = 1;
 
 /// Unsigned by signed bytes. Highway 1.0.3 lacks this.
 HWY_INLINE WordVector add_quads(WordVector sums, OctetVector weights, OctetVector input) {
