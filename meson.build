@@ -25,6 +25,8 @@ add_project_link_arguments(
 
 root = include_directories('.', 'engine/include')
 library_sources = []
+# Those that run once for a model or a request. Their size matters more than their speed.
+cold_sources = []
 library_parts = []
 subdir('formats')
 subdir('kernels')

@@ -82,8 +82,10 @@ def exported(archive: Path, prefix: str) -> list[tuple[str, str]]:
 def check_symbols(build: Path, prefix: str) -> Iterator[str]:
     for archive in build.glob("kernels/liblacuna-*.a"):
         tier = archive.stem.removeprefix("liblacuna-")
-        for _, name in exported(archive, prefix):
-            if f"6lacuna{len(tier)}{tier}" not in name:
+        for kind, name in exported(archive, prefix):
+            # An inline constant is the same in every tier, as an inline function is not.
+            is_constant = kind in "uV" and re.match(r"_ZN6lacuna\d+k[A-Z]", name)
+            if f"6lacuna{len(tier)}{tier}" not in name and not is_constant:
                 yield f"the tier {tier} shares {name} with other code"
     for kind, name in exported(build / "engine/liblacuna.a", prefix):
         is_standard = kind in "WVu" and re.search(

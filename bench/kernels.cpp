@@ -118,6 +118,18 @@ void attend(benchmark::State& state, const Kernels* kernels, CacheType type, siz
   });
 }
 
+void delta_rule(benchmark::State& state, const Kernels* kernels, size_t tokens) {
+  constexpr size_t kDim = 128;
+  std::vector<float> unit = random_floats(kDim);
+  for (float& number : unit) number /= 16;
+  std::vector<float> matrix(delta_state_size(kDim, kDim));
+  std::vector<float> output(kDim);
+  const std::vector<DeltaStep> steps(
+      tokens, {unit.data(), unit.data(), unit.data(), 0.9F, 0.5F, output.data()});
+  measure(state, tokens * matrix.size() * sizeof(float),
+          [&] { kernels->delta_rule(matrix.data(), kDim, kDim, steps.data(), tokens); });
+}
+
 template <class Step>
 void add_row_case(const std::string& name, Step step) {
   benchmark::RegisterBenchmark(name.c_str(), [step](benchmark::State& state) {
@@ -159,6 +171,16 @@ void add_tier(const Tier& tier) {
     benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels,
                                  CacheType::int8, heads);
   }
+  for (const size_t tokens : {1U, 32U}) {
+    benchmark::RegisterBenchmark(name("delta_rule/tokens:", tokens).c_str(), delta_rule, kernels,
+                                 tokens);
+  }
+  add_row_case(name("convolve"), [=](float* row, const float* other) {
+    constexpr size_t kChannels = kCols / 4;
+    kernels->convolve({other, row + kChannels, 4, kChannels}, row, kChannels);
+  });
+  add_row_case(name("soft_cap"),
+               [=](float* row, const float*) { kernels->soft_cap(row, 30, kCols); });
   add_row_case(name("quantize"), [=](float* row, const float*) {
     kernels->quantize(row, kCols, 0, 1, InputForm::in_order, stream());
   });
@@ -171,8 +193,9 @@ void add_tier(const Tier& tier) {
   add_row_case(name("rotate"), [=](float* row, const float* other) {
     kernels->rotate(row, other, other, kCols / 2);
   });
-  add_row_case(name("swiglu"),
-               [=](float* row, const float* other) { kernels->swiglu(row, other, kCols); });
+  add_row_case(name("swiglu"), [=](float* row, const float* other) {
+    kernels->activate(Activation::silu, row, other, kCols);
+  });
   add_row_case(name("add"),
                [=](float* row, const float* other) { kernels->add(row, other, kCols); });
 }

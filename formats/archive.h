@@ -7,7 +7,7 @@
 
 #include "formats/base/json_field.h"
 #include "formats/base/mapped_file.h"
-#include "formats/weights/tensor.h"
+#include "formats/weights/packed_tensor.h"
 
 namespace lacuna {
 
@@ -26,12 +26,19 @@ struct Payload {
   void verify() const;
 };
 
+/// Makes some rows of a tensor that no file holds as it is needed. They start at a multiple of 16,
+/// and the encoding has no masks or scales apart, so the bands' bytes join to those of the whole.
+/// Threads may call it at once.
+using BandMaker = std::function<PackedTensor(size_t first_row, size_t rows)>;
+
 struct StoredTensor {
   std::string name;
   Tensor tensor;  ///< One row if the file gives a vector, or no usable shape.
   Payload payload;
   Payload header = {};          ///< In a .tbm file: all between the previous payload and this one.
   bool mask_set_aside = false;  ///< It had the wrong size; the zeros in the values count.
+  BandMaker make =
+      nullptr;  ///< If there is one, `tensor` has an encoding and a shape, but no values.
 
   /// Throws if a checksum is wrong. It reads all the bytes.
   void verify() const;
@@ -43,6 +50,9 @@ struct ForeignTensor {
   std::string dtype;
   Bytes bytes;
 };
+
+/// In the index of a GGUF file's copy in the cache: the `path` and the `stamp` of that file.
+constexpr const char* kRepackedKey = "repacked";
 
 enum class Container { safetensors, gguf, tbm_1, tbm_2 };
 
@@ -77,5 +87,11 @@ struct NamedBytes {
 void refuse_overlaps(std::vector<NamedBytes> tensors);
 
 uint64_t checksum_of(Bytes bytes);
+
+/// Gives some bytes to its argument, a piece at a time.
+using ByteStream = std::function<void(const std::function<void(Bytes)>& take)>;
+
+/// As of the pieces together.
+uint64_t checksum_of(const ByteStream& stream);
 
 }  // namespace lacuna

@@ -1,9 +1,7 @@
 library_sources += files(
   'archive.cpp',
   'base/error.cpp',
-  'base/file_kind.cpp',
   'base/json.cpp',
-  'base/json_field.cpp',
   'base/mapped_file.cpp',
   'base/output_file.cpp',
   'base/overwrite_guard.cpp',
@@ -11,14 +9,9 @@ library_sources += files(
   'base/text_file.cpp',
   'base/utf8.cpp',
   'gguf/blocks.cpp',
-  'gguf/reader.cpp',
   'safetensors/bitmask_tensors.cpp',
-  'safetensors/reader.cpp',
-  'sentencepiece/reader.cpp',
   'tbm/blob_header.cpp',
   'tbm/checksums.cpp',
-  'tbm/reader.cpp',
-  'tbm/writer.cpp',
   'weights/codec.cpp',
   'weights/encoding.cpp',
   'weights/grid.cpp',
@@ -26,6 +19,15 @@ library_sources += files(
   'weights/pattern.cpp',
   'weights/tile_rows.cpp',
   'weights/tiled.cpp',
+)
+cold_sources += files(
+  'base/file_kind.cpp',
+  'base/json_field.cpp',
+  'gguf/reader.cpp',
+  'safetensors/reader.cpp',
+  'sentencepiece/reader.cpp',
+  'tbm/reader.cpp',
+  'tbm/writer.cpp',
 )
 
 use_linux = host_machine.system() == 'linux' and not get_option('posix_only')

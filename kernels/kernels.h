@@ -77,6 +77,34 @@ struct Query {
   float weight_sum;  ///< Result: the sum of exp(score - top_score).
 };
 
+enum class Activation : uint8_t { identity, sigmoid, silu, gelu_tanh };
+
+/// Some channels of a causal convolution. Both arrays have rows that are `stride` apart.
+struct Filter {
+  const float* weights;  ///< [taps], the last for the newest token.
+  float* history;        ///< [taps - 1]: the latest inputs, the oldest first.
+  size_t taps;
+  size_t stride;
+};
+
+/// One token of the gated delta rule, on a head's matrix S of [key_dim][value_dim]:
+/// S *= decay, then S += key (rate x (value - key . S)), and the output is query . S.
+struct DeltaStep {
+  const float* query;
+  const float* key;
+  const float* value;
+  float decay;
+  float rate;
+  float* output;
+};
+
+/// The matrix is stored in strips of [key_dim][16], so that some columns stay in the first-level
+/// cache for many tokens. Strips come in fours.
+constexpr size_t kStripCols = 16;
+static constexpr size_t delta_state_size(size_t key_dim, size_t value_dim) {
+  return key_dim * round_up(value_dim, 4 * kStripCols);
+}
+
 struct Kernels {
   /// The room that `quantize` needs for each token.
   size_t (*quantized_bytes)(size_t cols, InputForm form);
@@ -94,12 +122,19 @@ struct Kernels {
   /// A score is query . key / sqrt(head_dim). The segment is read once for several queries.
   void (*attend)(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
 
-  /// `out` may be `x`.
+  /// Filters one token's `x` in place, and adds it to the history.
+  void (*convolve)(Filter filter, float* x, size_t size);
+  void (*delta_rule)(float* state, size_t key_dim, size_t value_dim, const DeltaStep* steps,
+                     size_t count);
+
+  /// `out` may be `x`. Null weights are all ones.
   void (*rms_norm)(const float* x, const float* weights, float epsilon, size_t size, float* out);
   /// Turns each pair (x[i], x[i + half]) by the angle whose cosine and sine are given.
   void (*rotate)(float* x, const float* cosines, const float* sines, size_t half);
-  /// gate = silu(gate) * up
-  void (*swiglu)(float* gate, const float* up, size_t size);
+  /// gate = activation(gate) * up. A null `up` is all ones.
+  void (*activate)(Activation activation, float* gate, const float* up, size_t size);
+  /// x = cap * tanh(x / cap). What is not finite stays so.
+  void (*soft_cap)(float* x, float cap, size_t size);
   void (*add)(float* sum, const float* addend, size_t size);
 
   bool (*are_finite)(const float* numbers, size_t size);

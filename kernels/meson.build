@@ -33,6 +33,7 @@ tier_sources = files(
   'simd/attention.cpp',
   'simd/elementwise.cpp',
   'simd/quantize.cpp',
+  'simd/recurrence.cpp',
   'simd/row_product.cpp',
   'simd/store_kv.cpp',
   'simd/table.cpp',

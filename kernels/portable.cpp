@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <span>
 
 #include "formats/base/bytes.h"
@@ -146,9 +147,43 @@ void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t c
   for (size_t i = 0; i < count; ++i) attend_one(shape, segment, queries[i]);
 }
 
+void convolve(Filter filter, float* x, size_t size) {
+  const auto [weights, history, taps, stride] = filter;
+  for (size_t i = 0; i < size; ++i) {
+    double sum = 0;
+    for (size_t tap = 0; tap < taps; ++tap) {
+      const float input = tap + 1 == taps ? x[i] : history[tap * stride + i];
+      sum += double{weights[tap * stride + i]} * input;
+      if (tap != 0) history[(tap - 1) * stride + i] = input;
+    }
+    x[i] = static_cast<float>(sum);
+  }
+}
+
+void delta_rule(float* state, size_t key_dim, size_t value_dim, const DeltaStep* steps,
+                size_t count) {
+  for (const DeltaStep& step : std::span(steps, count)) {
+    for (size_t col = 0; col < value_dim; ++col) {
+      float* column = state + col / kStripCols * kStripCols * key_dim + col % kStripCols;
+      double recalled = 0;
+      for (size_t i = 0; i < key_dim; ++i) recalled += double{step.key[i]} * column[i * kStripCols];
+      const double correction = step.rate * (step.value[col] - step.decay * recalled);
+      double output = 0;
+      for (size_t i = 0; i < key_dim; ++i) {
+        float& cell = column[i * kStripCols];
+        cell = static_cast<float>(double{step.decay} * cell + step.key[i] * correction);
+        output += double{step.query[i]} * cell;
+      }
+      step.output[col] = static_cast<float>(output);
+    }
+  }
+}
+
 void rms_norm(const float* x, const float* weights, float epsilon, size_t size, float* out) {
   const double scale = 1 / std::sqrt(dot(x, x, size) / static_cast<double>(size) + epsilon);
-  for (size_t i = 0; i < size; ++i) out[i] = static_cast<float>(x[i] * scale * weights[i]);
+  for (size_t i = 0; i < size; ++i) {
+    out[i] = static_cast<float>(x[i] * scale * (weights == nullptr ? 1 : weights[i]));
+  }
 }
 
 void rotate(float* x, const float* cosines, const float* sines, size_t half) {
@@ -160,8 +195,30 @@ void rotate(float* x, const float* cosines, const float* sines, size_t half) {
   }
 }
 
-void swiglu(float* gate, const float* up, size_t size) {
-  for (size_t i = 0; i < size; ++i) gate[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i];
+double activated(Activation activation, double x) {
+  switch (activation) {
+    case Activation::identity:
+      break;
+    case Activation::sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::silu:
+      return x / (1 + std::exp(-x));
+    case Activation::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  }
+  return x;
+}
+
+void activate(Activation activation, float* gate, const float* up, size_t size) {
+  for (size_t i = 0; i < size; ++i) {
+    gate[i] = static_cast<float>(activated(activation, gate[i]) * (up == nullptr ? 1 : up[i]));
+  }
+}
+
+void soft_cap(float* x, float cap, size_t size) {
+  for (size_t i = 0; i < size; ++i) {
+    if (std::isfinite(x[i])) x[i] = cap * std::tanh(x[i] / cap);
+  }
 }
 
 void add(float* sum, const float* addend, size_t size) {
@@ -186,9 +243,12 @@ const Kernels kKernels{.quantized_bytes = quantized_bytes,
                        .multiply_rows = multiply,
                        .store_kv = store_kv,
                        .attend = attend,
+                       .convolve = convolve,
+                       .delta_rule = delta_rule,
                        .rms_norm = rms_norm,
                        .rotate = rotate,
-                       .swiglu = swiglu,
+                       .activate = activate,
+                       .soft_cap = soft_cap,
                        .add = add,
                        .are_finite = are_finite,
                        .read_memory = read_memory};

@@ -1,5 +1,5 @@
 if get_option('fuzzers')
-  foreach name : ['gguf_tokenizer', 'safetensors', 'sentencepiece', 'tbm', 'template', 'tokenizer']
+  foreach name : ['gguf_tokenizer', 'model', 'safetensors', 'sentencepiece', 'template', 'tokenizer']
     executable(
       'fuzz-' + name,
       'fuzz/entry.cpp',
@@ -34,6 +34,7 @@ unit_tests = executable(
   'unit-tests',
   'engine/api/batcher_test.cpp',
   'engine/api/chat_test.cpp',
+  'engine/api/gguf_test.cpp',
   'engine/api/pinning_test.cpp',
   'engine/api/session_test.cpp',
   'engine/compress/calibration_test.cpp',
@@ -42,6 +43,7 @@ unit_tests = executable(
   'engine/generate/sampling_test.cpp',
   'engine/generate/scheduler_test.cpp',
   'engine/model/loud_channels_test.cpp',
+  'engine/model/recurrent_test.cpp',
   'engine/model/reference_test.cpp',
   'engine/model/scales_test.cpp',
   'engine/model/window_test.cpp',
@@ -57,6 +59,7 @@ unit_tests = executable(
   'kernels/elementwise_test.cpp',
   'kernels/outside_test.cpp',
   'kernels/product_test.cpp',
+  'kernels/recurrence_test.cpp',
   'kernels/tiers_test.cpp',
   'release/stored_test.cpp',
   'support/support.cpp',

@@ -8,6 +8,7 @@ namespace lacuna {
 /// The library's messages name its own options, in backticks. This names the program's flags.
 inline std::string with_flag_names(std::string message) {
   constexpr std::pair<std::string_view, std::string_view> kFlags[] = {
+      {"`adapter_path`", "--adapter"},
       {"`calibration`", "--calibration"},
       {"`calibration_tokens`", "--calibration-tokens"},
       {"`config_path`", "--config"},

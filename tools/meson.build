@@ -14,6 +14,7 @@ tool_sources = files(
   'hub/hub.cpp',
   'hub/name.cpp',
   'hub/record.cpp',
+  'hub/repacked.cpp',
   'hub/settings.cpp',
 )
 if curl.found() and crypto.found()

@@ -22,7 +22,10 @@ lacuna_status open_model(const lacuna_model_options* given, lacuna_model** model
                                      if (options.log != nullptr)
                                        options.log(options.log_data, text.c_str());
                                    }};
-    auto loaded = std::make_shared<const LoadedModel>(open(), load_options,
+    Source source = open(SourceOptions{.adapter = optional_path(options.adapter_path),
+                                       .cache_folder = optional_path(options.cache_folder),
+                                       .reporter = {.warn = load_options.warn}});
+    auto loaded = std::make_shared<const LoadedModel>(std::move(source), load_options,
                                                       optional_path(options.tokenizer_path));
     *model = new lacuna_model{std::move(loaded)};
   });
@@ -49,13 +52,17 @@ RenderOptions chat_options_of(const lacuna_chat_options& given) {
 
 lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
                                 lacuna_model** model) {
-  return open_model(options, model, [&] { return open_source(&required(path, "path")); });
+  return open_model(options, model, [&](const SourceOptions& how) {
+    return open_source(&required(path, "path"), how);
+  });
 }
 
 lacuna_status lacuna_model_open_memory(const void* bytes, size_t size,
                                        const lacuna_model_options* options, lacuna_model** model) {
-  return open_model(options, model, [&] {
-    return open_source(required(static_cast<const uint8_t*>(bytes), size, "bytes"));
+  return open_model(options, model, [&](const SourceOptions& how) {
+    Source source = open_source(required(static_cast<const uint8_t*>(bytes), size, "bytes"));
+    source.adapter = how.adapter;
+    return source;
   });
 }
 

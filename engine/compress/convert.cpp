@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/compress/recode.h"
+#include "engine/load/model_index.h"
+#include "engine/load/ready_tensor.h"
 #include "engine/load/repairs.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
@@ -22,34 +24,35 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 }
 
 /// Some tools save a tied head a second time.
-bool has_redundant_head(const Weights& weights) {
-  const Tensor& head = weights.head.weights;
-  if (head.values == weights.embedding.values) return true;
-  std::vector<float> head_row(head.cols);
-  std::vector<float> embedding_row(head.cols);
-  for (size_t row = 0; row < head.rows; ++row) {
-    decode(head, row, 0, head.cols, head_row.data());
-    decode(weights.embedding, row, 0, head.cols, embedding_row.data());
-    if (head_row != embedding_row) return false;
+bool has_redundant_head(const Checkpoint& checkpoint) {
+  if (checkpoint.spec.ties_embeddings) return true;
+  const ModelTensor& head = checkpoint.tensors.back();
+  for (size_t row = 0; row < head.spec.rows; row += PackedTensor::kRowsPerWriter) {
+    const size_t rows = std::min(PackedTensor::kRowsPerWriter, head.spec.rows - row);
+    if (head.decode_band(row, rows) != checkpoint.tensors.front().decode_band(row, rows)) {
+      return false;
+    }
   }
-  return head.encoding.dtype != Dtype::fp64;
+  return head.tensor.encoding.dtype != Dtype::fp64;
 }
 
-Json describe(const Recipe& recipe, const Archive& source) {
+Json describe(const Recipe& recipe, const Source& source) {
   Json json = Json::Object{{"program", "lacuna " LACUNA_VERSION}};
   if (recipe.dtype) json.set("dtype", info(*recipe.dtype).name);
   if (recipe.sparsity.m != 0) json.set("sparsity", pattern_name(recipe.sparsity));
   json.set("method", recipe.calibration       ? "calibrated"
                      : recipe.sparsity.m != 0 ? "magnitude"
                      : recipe.dtype           ? "rounded"
+                     : source.adapter         ? "merged"
                                               : "lossless");
+  if (source.adapter) json.set("has_adapter", true);
   if (recipe.calibration) {
     json.set("calibration", Json::Object{{"text", recipe.calibration->text ? "given" : "generated"},
                                          {"tokens", recipe.calibration->tokens},
                                          {"seed", recipe.calibration->seed},
                                          {"sparse_fraction", recipe.calibration->sparse_fraction}});
   }
-  if (const Json* earlier = source.index.find("made")) {
+  if (const Json* earlier = source.archive.index.find("made")) {
     // One step back is enough to tell that the source was lossy, and the nesting stays bounded.
     Json step = *earlier;
     step.set("from", Json());
@@ -59,14 +62,32 @@ Json describe(const Recipe& recipe, const Archive& source) {
 }
 
 Json make_index(const ModelSpec& model, const TextFiles& text, const Recipe& recipe,
-                const Archive& source) {
+                const Source& source) {
   if (recipe.format_version == 1) {
     return Json::Object{{"architecture", "llama"}, {"config", write_version_1_config(model)}};
   }
-  return Json::Object{{"architecture", model.family},
-                      {"config", write_config(model)},
-                      {"text", write_text_settings(text)},
-                      {"made", describe(recipe, source)}};
+  Json index = model_index(model, text);
+  index.set("made", describe(recipe, source));
+  return index;
+}
+
+void write_tensor(const ModelTensor& source, const Recoding& recoding, ThreadPool& pool,
+                  TbmWriter& writer) {
+  const Tensor& tensor = source.tensor;
+  const std::string& name = source.spec.name;
+  const Dtype dtype = tensor.encoding.dtype;
+  // GGUF's types pass through, however large the tensor is.
+  if (source.make && info(dtype).is_integer && dtype == recoding.dtype &&
+      recoding.prune_to.m == 0) {
+    return writer.add_tensor(
+        name, tensor.encoding, tensor.rows, tensor.cols,
+        [&](const auto& write) { make_bands(tensor, source.make, pool, write); });
+  }
+  const ReadyTensor ready(tensor, source.make, pool);
+  const PackedTensor packed =
+      about("tensor " + quote(name), [&] { return recode(ready.view(), recoding, pool); });
+  writer.add_tensor(name, packed.view().encoding, source.spec.rows, source.spec.cols,
+                    packed.bytes());
 }
 
 }  // namespace
@@ -88,7 +109,7 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
            ": the output is the same file as the input; choose another name");
     }
   }
-  for (const char* extension : {".safetensors", ".json", ".jinja", ".tb"}) {
+  for (const char* extension : {".safetensors", ".gguf", ".json", ".jinja", ".tb"}) {
     if (output.extension() != extension) continue;
     fail(ErrorKind::invalid_argument, output.string(),
          " exists, and may be a part of the input; choose a name that ends in .tbm");
@@ -114,8 +135,8 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
                  const Replacements& replacements) {
   expect_undamaged(checkpoint.source);
   ModelSpec model = checkpoint.spec;
-  model.ties_embeddings = has_redundant_head(checkpoint.weights);
-  const Json index = make_index(model, text, recipe, checkpoint.source.archive);
+  model.ties_embeddings = has_redundant_head(checkpoint);
+  const Json index = make_index(model, text, recipe, checkpoint.source);
 
   double all_weights = 0;
   const auto weights_in = [](const TensorSpec& spec) {
@@ -125,7 +146,7 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
   const auto progress = reporter.start("Converting", all_weights);
 
   TbmWriter writer(output, recipe.format_version);
-  for (const auto& [spec, original] : checkpoint.tensors) {
+  for (const auto& [spec, original, make] : checkpoint.tensors) {
     if (spec.role == Role::head && model.ties_embeddings) continue;
     const auto replacement = replacements.find(spec.name);
     const bool is_replaced = replacement != replacements.end();
@@ -138,9 +159,7 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
         .dtype = choose_dtype(recipe, model, spec.role, original.encoding.dtype),
         .prune_to = spec.role == Role::projection ? pattern : Pattern{},
         .format_version = recipe.format_version};
-    const PackedTensor packed =
-        about("tensor " + quote(spec.name), [&] { return recode(tensor, recoding, pool); });
-    writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
+    write_tensor({spec, tensor, is_replaced ? nullptr : make}, recoding, pool, writer);
     progress->advance(weights_in(spec));
   }
   if (recipe.format_version > 1 && !text.tokenizer.empty())

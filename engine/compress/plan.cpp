@@ -20,10 +20,11 @@ Dtype choose_dtype(const Recipe& recipe, const ModelSpec& spec, Role role, Dtype
   const bool is_head = role == Role::head || (role == Role::embedding && spec.ties_embeddings);
   if (is_head && recipe.head_dtype) return *recipe.head_dtype;
   const bool is_integer = recipe.dtype && info(*recipe.dtype).is_integer;
-  if (!recipe.dtype || (is_integer && (role == Role::norm || role == Role::bias))) {
+  if (!recipe.dtype || (is_integer && (role == Role::norm || role == Role::parameter))) {
     const bool is_changed = role == Role::projection && recipe.sparsity.m != 0;
     if (is_changed && stored == Dtype::fp64) return Dtype::fp32;
-    return recipe.format_version == 1 && info(stored).is_integer ? Dtype::fp32 : stored;
+    if (recipe.format_version == 1 && info(stored).is_integer) return Dtype::fp32;
+    return is_changed && !info(stored).is_writable ? Dtype::int8 : stored;
   }
   // Its errors reach the logits undamped.
   return is_head && is_integer ? Dtype::int8 : *recipe.dtype;

@@ -23,7 +23,10 @@ constexpr Family kFamilies[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
 const Family& find_family(std::string_view name) {
   std::string names;
   for (const Family& family : kFamilies) {
-    if (lower_case(name) == family.name) return family;
+    // The text model of a family with a vision tower has a type of its own.
+    for (const char* ending : {"", "_text"}) {
+      if (lower_case(name) == concat(family.name, ending)) return family;
+    }
     names += concat(names.empty() ? "" : ", ", family.name);
   }
   fail(ErrorKind::unsupported, "unknown architecture ", quote(name), "; Lacuna runs ", names);
@@ -78,13 +81,19 @@ void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec
 
 void expect_known_family(std::string_view name) { find_family(name); }
 
-ModelSpec read_spec(const JsonField& config, TensorHints hints) {
-  const Family& family = find_family(family_name(config, hints.family));
-  refuse_quantization(config["quantization_config"].or_else(config["compression_config"]));
+ModelSpec read_spec(const JsonField& whole, TensorHints hints) {
+  const bool has_towers = whole["text_config"].present();
+  const JsonField config = has_towers ? whole["text_config"] : whole;
+  const Family& family =
+      find_family(family_name(config["model_type"].present() ? config : whole, hints.family));
+  refuse_quantization(whole["quantization_config"].or_else(whole["compression_config"]));
   ConfigReader reader(config, hints);
   reader.settle("model_type", family.name);
   ModelSpec spec = family.read(reader);
   refuse_unread_mathematics(reader, spec);
+  if (has_towers && whole["tie_word_embeddings"].boolean(true)) {
+    spec.ties_embeddings = !hints.has_head;
+  }
   spec.family = family.name;
   spec.config = reader.settled();
   return spec;

@@ -8,8 +8,9 @@ namespace lacuna {
 /// Throws for a `model_type` that has no reader.
 void expect_known_family(std::string_view name);
 
-/// Refuses a setting that changes the mathematics and is not implemented.
-ModelSpec read_spec(const JsonField& config, TensorHints hints = {});
+/// Refuses a setting that changes the mathematics and is not implemented. Of a model with a vision
+/// or an audio tower, it reads the text model.
+ModelSpec read_spec(const JsonField& whole, TensorHints hints = {});
 
 /// What `read_spec` reads back as `spec`.
 Json write_config(const ModelSpec& spec);

@@ -4,8 +4,10 @@
 namespace lacuna {
 
 ModelSpec read_smollm3(ConfigReader& config) {
-  ModelSpec spec = read_llama_keys(
-      config, {.context = 32768, .kv_heads = 4, .ties_embeddings = true, .rope_theta = 2e6});
+  ModelSpec spec = read_llama_keys(config, {.context = 32768,
+                                            .kv_heads = 4,
+                                            .ties_embeddings = true,
+                                            .rope = RopeDefaults{.theta = 2e6}});
   // Despite the name, a 1 in no_rope_layers is a layer that has rotary embedding.
   const std::vector<JsonField> flags = per_layer(config["no_rope_layers"], spec);
   const size_t interval = read_count(config["no_rope_layer_interval"], 1, INT32_MAX, 4);

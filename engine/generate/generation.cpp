@@ -55,7 +55,8 @@ Work Generation::decode(size_t max_guesses) {
   sequence_->rewind(history_.size() - 1);
   sequence_->append(Tokens(history_).last(1));
   sequence_->append(guesses);
-  return {sequence_, 1 + guesses.size(), 1 + guesses.size()};
+  // After a wrong guess, recurrent layers take the right ones before it again.
+  return {sequence_, sequence_->pending(), 1 + guesses.size(), guesses.size()};
 }
 
 void Generation::pick(const Work& work, const float* logits) noexcept {
@@ -65,7 +66,7 @@ void Generation::pick(const Work& work, const float* logits) noexcept {
     runner_.expect_finite(logits, work.wanted);
     if (request_.max_tokens == 0) return end(Ending::length);
     // A right guess makes the next row of logits the one that is needed.
-    const Tokens guesses = sequence_->tokens().last(work.wanted - 1);
+    const Tokens guesses = sequence_->tokens().last(work.guesses);
     picked_from_ = logits;
     do {
       picks_.push_back(sampler_.pick({logits + picks_.size() * vocabulary_, vocabulary_}));

@@ -22,6 +22,16 @@ size_t largest_that(size_t lowest, size_t highest, const Fits& fits) {
   return lowest;
 }
 
+size_t default_context(const ModelSpec& spec) {
+  size_t context = std::min(spec.trained_context, kDefaultContext);
+  for (const LayerSpec& layer : spec.layers) {
+    // LongRoPE's long factors would make short texts worse.
+    const RopeSpec& rope = layer.attention.rope;
+    if (rope.takes_long_factors(context)) context = rope.original_context;
+  }
+  return context;
+}
+
 }  // namespace
 
 Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
@@ -52,8 +62,8 @@ Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options) 
     fail(ErrorKind::invalid_argument, "expected 1 to ", kMaxSequences, " sequences at once, found ",
          options.sequences);
   }
-  return {options.context != 0 ? options.context : std::min(spec.trained_context, kDefaultContext),
-          options.sequences, options.cache_type};
+  return {options.context != 0 ? options.context : default_context(spec), options.sequences,
+          options.cache_type};
 }
 
 Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const InstanceOptions& options,

@@ -53,6 +53,7 @@ size_t for_each_slot(const Instance& instance, Extent extent, const Visit& visit
   size_t offset = 0;
   for (size_t base = 0; base < count; base += kSegmentPositions) {
     for (size_t layer = 0; layer < layers.size(); ++layer) {
+      if (!layers[layer].stores_kv()) continue;
       const size_t first = layers[layer].attention.first_seen(extent.earliest_restart);
       if (first >= base + kSegmentPositions) continue;
       const SavedSlot slot{instance.sequence().cache().layer(layer), base / kSegmentPositions,
@@ -97,18 +98,49 @@ size_t restart_after_restoring(const Sequence& sequence, Extent extent) {
                   sequence.cache().earliest_restart(round_up(extent.tokens, kSegmentPositions)));
 }
 
+// After the KV cache, a model with recurrent layers has the positions of its snapshots, its
+// current state, and those snapshots whose position is not 0.
+using SnapshotPositions = RecurrentState::Positions;
+
+/// Calls `visit(numbers, offset)` for each of those arrays, and returns the bytes of the whole.
+size_t for_each_state(const RecurrentState& state, size_t tokens,
+                      const SnapshotPositions& positions,
+                      const std::function<void(float*, size_t)>& visit = nullptr) {
+  if (state.size() == 0 || tokens == 0) return 0;
+  size_t offset = sizeof positions;
+  for (size_t i = 0; i <= positions.size(); ++i) {
+    if (i != 0 && positions[i - 1] == 0) continue;
+    if (visit) visit(i == 0 ? state.current() : state.snapshot(i - 1), offset);
+    offset += state.size() * sizeof(float);
+  }
+  return offset;
+}
+
+/// Keys that were turned by LongRoPE's long factors are of no use with the short ones.
+uint64_t fingerprint_of(const LoadedModel& model, bool has_long_factors) {
+  return model.fingerprint() + (has_long_factors ? 1 : 0);
+}
+
+bool has_long_factors(const Instance& instance) {
+  return std::ranges::any_of(instance.model().spec().layers, [&](const LayerSpec& layer) {
+    return layer.attention.rope.takes_long_factors(instance.capacity().context);
+  });
+}
+
 }  // namespace
 
 void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& allocate) {
   instance.feed({});  // A rewind may have left tokens pending.
-  const Sequence& sequence = instance.sequence();
+  Sequence& sequence = instance.sequence();
   const Tokens tokens = sequence.tokens();
   const Extent extent{tokens.size(), restart_after_restoring(
                                          sequence, {tokens.size(), sequence.earliest_restart()})};
-  const Header header{kStateMagic, kVersion, instance.model().fingerprint(),
-                      static_cast<uint32_t>(instance.capacity().cache_type),
-                      static_cast<uint32_t>(tokens.size())};
-  const size_t size = cache_offset(header) + cache_bytes(instance, extent);
+  const Header header{
+      kStateMagic, kVersion, fingerprint_of(instance.model(), has_long_factors(instance)),
+      static_cast<uint32_t>(instance.capacity().cache_type), static_cast<uint32_t>(tokens.size())};
+  const SnapshotPositions positions = sequence.state().snapshot_positions();
+  const size_t cache_end = cache_offset(header) + cache_bytes(instance, extent);
+  const size_t size = cache_end + for_each_state(sequence.state(), tokens.size(), positions);
   uint8_t* state = allocate(size + sizeof(uint64_t));
   store(state, header);
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
@@ -117,6 +149,11 @@ void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& alloc
   for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
     write_slot(slot, state + cache_offset(header) + offset);
   });
+  if (size != cache_end) store(state + cache_end, positions);
+  for_each_state(
+      sequence.state(), tokens.size(), positions, [&](const float* numbers, size_t offset) {
+        std::memcpy(state + cache_end + offset, numbers, sequence.state().size() * sizeof(float));
+      });
   store(state + size, checksum_of({state, size}));
 }
 
@@ -137,9 +174,12 @@ void restore_state(Instance& instance, Bytes state) {
     fail(ErrorKind::malformed, "the saved session is damaged or truncated: its checksum is wrong");
   }
   const LoadedModel& model = instance.model();
-  if (header.fingerprint != (header.version == kFirstVersion
-                                 ? sampled_fingerprint(model.checkpoint())
-                                 : model.fingerprint())) {
+  const bool is_first = header.version == kFirstVersion;
+  const bool has_other_factors =
+      !is_first && header.fingerprint == fingerprint_of(model, !has_long_factors(instance));
+  if (!has_other_factors &&
+      header.fingerprint != (is_first ? sampled_fingerprint(model.checkpoint())
+                                      : fingerprint_of(model, has_long_factors(instance)))) {
     fail(ErrorKind::invalid_argument,
          "the session was saved with another model: its weights or its config differ");
   }
@@ -154,21 +194,37 @@ void restore_state(Instance& instance, Bytes state) {
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<Token>(&body[i * sizeof(Token)]);
   Sequence& sequence = instance.sequence();
   sequence.check(tokens, 0);
+  if (has_other_factors) {
+    sequence.rewind(0);
+    return sequence.append(tokens);
+  }
   Extent extent{tokens.size(), 0, header.version};
-  if (header.version != kFirstVersion) {
+  if (!is_first) {
     extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
   }
   const Bytes cache = checked.subspan(cache_offset(header));
-  if (const size_t expected = cache_bytes(instance, extent); cache.size() != expected) {
+  const size_t kv_bytes = cache_bytes(instance, extent);
+  RecurrentState& recurrent = sequence.state();
+  SnapshotPositions positions{};
+  if (fits(kv_bytes, sizeof positions, cache.size())) {
+    positions = load<SnapshotPositions>(&cache[kv_bytes]);
+  }
+  const size_t expected = kv_bytes + for_each_state(recurrent, tokens.size(), positions);
+  if (cache.size() != expected) {
     fail(ErrorKind::malformed, "expected a cache of ", expected, " bytes, found ", cache.size());
   }
-  if (extent.earliest_restart > extent.tokens) {
-    fail(ErrorKind::malformed, "the saved session's windows start after its last token");
+  if (std::max<size_t>(extent.earliest_restart, std::ranges::max(positions)) > extent.tokens) {
+    fail(ErrorKind::malformed,
+         "the saved session's windows or snapshots start after its last token");
   }
 
   for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
     read_slot(slot, &cache[offset], header.version);
   });
+  for_each_state(recurrent, tokens.size(), positions, [&](float* numbers, size_t offset) {
+    std::memcpy(numbers, &cache[kv_bytes + offset], recurrent.size() * sizeof(float));
+  });
+  recurrent.adopt(tokens.size(), positions);
   sequence.adopt(tokens, restart_after_restoring(sequence, extent));
 }
 

@@ -145,19 +145,27 @@ void Scheduler::try_start(Place& place) {
   const Tokens start = prompt.first(prompt.size() - 1);
   const Sequence* source = &place.sequence;
   size_t cached = source->reusable(source->common_start(start));
+  size_t shared = 0;
   size_t coming = 0;
+  Sequence* reader = nullptr;
   for (const Place& other : places_) {
     const size_t common = other.sequence.common_start(start);
+    shared = std::max(shared, common);
     if (other.sequence.reusable(common) > cached) {
       source = &other.sequence;
       cached = source->reusable(common);
     }
     const bool is_read = other.generation && other.generation->is_reading();
-    if (is_read && common > other.sequence.cached()) coming = std::max(coming, common);
+    if (is_read && common > std::max(other.sequence.cached(), coming)) {
+      reader = &other.sequence;
+      coming = common;
+    }
   }
-  if (coming > cached + kAwaitedTokens) return;
+  if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
   if (source != &place.sequence) place.sequence.copy_start(*source, cached);
   place.generation->start(place.sequence);
+  // A recurrent state that has to reach the end of a shared start again keeps it for the next.
+  if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
 }
 
 void Scheduler::plan_pass() {
@@ -177,7 +185,7 @@ void Scheduler::plan_pass() {
       readers.push_back(&place);
     } else {
       add(place, place.generation->decode(kMaxGuesses - guesses));
-      guesses += works_.back().count - 1;
+      guesses += works_.back().guesses;
     }
   }
 

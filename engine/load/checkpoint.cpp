@@ -1,13 +1,15 @@
 #include "engine/load/checkpoint.h"
 
+#include "engine/load/adapter.h"
 #include "engine/load/repairs.h"
 #include "formats/base/error.h"
+#include "formats/weights/codec.h"
 
 namespace lacuna {
 namespace {
 
 ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOptions& options) {
-  if (source.archive.container == Container::tbm_2) {
+  if (source.archive.container != Container::safetensors) {
     const JsonField index(source.archive.index);
     hints.family = index["architecture"].string();
     if (!options.config) {
@@ -23,6 +25,16 @@ ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOp
 
 }  // namespace
 
+std::vector<float> ModelTensor::decode_band(size_t first_row, size_t rows) const {
+  const auto made = make ? std::optional(make(first_row, rows)) : std::nullopt;
+  std::vector<float> weights(rows * spec.cols);
+  for (size_t row = 0; row < rows; ++row) {
+    decode(made ? made->view() : tensor, made ? row : first_row + row, 0, spec.cols,
+           &weights[row * spec.cols]);
+  }
+  return weights;
+}
+
 ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
   for (const std::string& warning : source.warnings) options.warn(warning);
   return about(source.name, [&] {
@@ -35,10 +47,7 @@ ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
            quote(tensor.dtype),
            "; expected F32, F16, BF16 or F64: use the model's unquantized checkpoint");
     }
-    inventory.expect_all(spec);
-    if (const auto contradiction = inventory.contradiction(spec)) {
-      fail(ErrorKind::malformed, *contradiction);
-    }
+    inventory.expect_fit(spec);
     warn_of_pruned_norms(spec, inventory, options.warn);
     return spec;
   });
@@ -47,11 +56,14 @@ ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
 Checkpoint load_checkpoint(Source source, const LoadOptions& options) {
   ModelSpec spec = settle_spec(source, options);
   const Inventory inventory(source.archive);
-  std::vector<std::pair<TensorSpec, Tensor>> tensors;
-  Weights weights = bind_weights(spec, [&](const TensorSpec& tensor) {
-    return tensors.emplace_back(tensor, inventory.view(tensor)).second;
-  });
-  return {std::move(source), std::move(spec), std::move(weights), std::move(tensors)};
+  std::vector<ModelTensor> tensors;
+  for (const TensorSpec& tensor : tensor_specs(spec)) {
+    tensors.push_back({tensor, inventory.view(tensor), inventory.find(tensor.name)->make});
+  }
+  Checkpoint checkpoint{std::move(source), std::move(spec), std::move(tensors)};
+  if (const auto adapter = checkpoint.source.adapter)
+    apply_adapter(*adapter, checkpoint, options.warn);
+  return checkpoint;
 }
 
 }  // namespace lacuna

@@ -11,18 +11,26 @@ struct LoadOptions {
   Warn warn = [](const std::string& /*message*/) {};
 };
 
+struct ModelTensor {
+  TensorSpec spec;
+  Tensor tensor;
+  BandMaker make = nullptr;  ///< As in a StoredTensor.
+
+  /// As [rows][cols]. They start where a band may.
+  [[nodiscard]] std::vector<float> decode_band(size_t first_row, size_t rows) const;
+};
+
 /// A whole model whose tensors fit its spec. Whatever was wrong with the source ends here.
 struct Checkpoint {
   Source source;
   ModelSpec spec;
-  Weights weights;
-  std::vector<std::pair<TensorSpec, Tensor>> tensors;  ///< In the order of `tensor_specs`.
+  std::vector<ModelTensor> tensors;  ///< In the order of `tensor_specs`.
 };
 
-/// Reads no weights but the norms and biases.
+/// With the source's adapter, if it has one. It reads no weights.
 Checkpoint load_checkpoint(Source source, const LoadOptions& options = {});
 
-/// The spec that `load_checkpoint` would use; throws where it would.
+/// The spec of the source without its adapter. It throws where `load_checkpoint` would for that.
 ModelSpec settle_spec(const Source& source, const LoadOptions& options);
 
 }  // namespace lacuna

@@ -1,6 +1,5 @@
 #include "engine/load/inventory.h"
 
-#include <charconv>
 #include <set>
 
 #include "formats/base/error.h"
@@ -12,9 +11,9 @@ std::string shape_text(size_t rows, size_t cols) {
   return rows == 1 ? concat(cols, " weights") : concat(rows, "x", cols);
 }
 
-bool has_shape(const Tensor& tensor, const TensorSpec& spec) {
+bool has_shape(const Tensor& tensor, const TensorSpec& spec, Container container) {
   // One row is also what the readers make of a matrix whose shape was lost.
-  if (tensor.rows == 1 && tensor.encoding.layout == Layout::flat) {
+  if (tensor.rows == 1 && tensor.encoding.layout == Layout::flat && container != Container::gguf) {
     return tensor.cols == uint64_t{spec.rows} * spec.cols;
   }
   return tensor.rows == spec.rows && tensor.cols == spec.cols;
@@ -23,28 +22,34 @@ bool has_shape(const Tensor& tensor, const TensorSpec& spec) {
 /// Old checkpoints hold these tables, which follow from the config.
 bool is_derived(std::string_view name) { return name.find("rotary_emb.") != std::string::npos; }
 
+const char* advice_on_missing_tensors(Container container) {
+  if (container == Container::gguf) return "";
+  return container == Container::safetensors
+             ? ". Is the config this model's, and is the checkpoint whole? Name its folder, not a "
+               "shard"
+             : ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o "
+               "OUT";
+}
+
 }  // namespace
 
-Inventory::Inventory(const Archive& archive)
-    : is_safetensors_(archive.container == Container::safetensors) {
+Inventory::Inventory(const Archive& archive) : container_(archive.container) {
   for (const StoredTensor& stored : archive.tensors) {
     const std::string& name = stored.name;
     if (!tensors_.emplace(name, &stored).second) {
       fail(ErrorKind::malformed, "tensor ", quote(name), " appears twice (a duplicate)");
     }
-    size_t layer = 0;
-    if (name.starts_with(kLayerPrefix) &&
-        std::from_chars(&name[kLayerPrefix.size()], name.data() + name.size(), layer).ec ==
-            std::errc()) {
-      if (layer >= kMaxLayers) {
+    if (const std::optional<size_t> layer = layer_of(name)) {
+      if (*layer >= kMaxLayers) {
         fail(ErrorKind::unsupported, "tensor ", quote(name), " is past the limit of ", kMaxLayers,
              " layers");
       }
-      layer_count_ = std::max(layer_count_, layer + 1);
+      layer_count_ = std::max(layer_count_, *layer + 1);
     }
   }
   // Of two tied matrices, some tools save the head alone.
-  if (is_safetensors_ && find(kEmbeddingName) == nullptr && find(kHeadName) != nullptr) {
+  if (container_ == Container::safetensors && find(kEmbeddingName) == nullptr &&
+      find(kHeadName) != nullptr) {
     tensors_[kEmbeddingName] = find(kHeadName);
     tensors_.erase(kHeadName);
   }
@@ -82,36 +87,38 @@ void Inventory::expect_all(const ModelSpec& model) const {
   }
   if (missing > kMostNamed) names += concat(" and ", missing - kMostNamed, " more");
   fail(ErrorKind::malformed, missing, missing == 1 ? " tensor is" : " tensors are",
-       " missing: ", names,
-       is_safetensors_
-           ? ". Is the config this model's, and is the checkpoint whole? Name its folder, not a "
-             "shard"
-           : ". If this is one shard of a model, merge the shards: lacuna convert SHARD... -o OUT");
+       " missing: ", names, advice_on_missing_tensors(container_));
 }
 
 std::optional<std::string> Inventory::contradiction(const ModelSpec& model) const {
   const std::vector<TensorSpec> specs = tensor_specs(model);
-  std::set<std::string_view> wanted;
+  std::set<std::string> wanted = unused_tensor_names(model);
   for (const TensorSpec& spec : specs) {
     wanted.insert(spec.name);
     const StoredTensor* stored = find(spec.name);
-    if (stored != nullptr && !has_shape(stored->tensor, spec)) {
+    if (stored != nullptr && !has_shape(stored->tensor, spec, container_)) {
       return concat("tensor ", quote(spec.name), " has the wrong shape: expected ",
                     shape_text(spec.rows, spec.cols), ", found ",
                     shape_text(stored->tensor.rows, stored->tensor.cols));
     }
   }
   for (const auto& [name, stored] : tensors_) {
-    if (wanted.contains(name) || is_derived(name)) continue;
+    if (wanted.contains(std::string(name)) || is_derived(name)) continue;
     return concat("tensor ", quote(name), " has no place in a ", model.family, " model of ",
                   model.layers.size(), " layers");
   }
   for (const LayerSpec& layer : model.layers) {
     const size_t head_dim = layer.attention.head_dim;
+    if (layer.mixer != Mixer::attention) continue;
     if (head_dim != 0 && head_dim % 2 == 0 && head_dim <= kMaxHeadDim) continue;
     return concat("head_dim: expected an even number up to ", kMaxHeadDim, ", found ", head_dim);
   }
   return std::nullopt;
+}
+
+void Inventory::expect_fit(const ModelSpec& model) const {
+  expect_all(model);
+  if (const auto found = contradiction(model)) fail(ErrorKind::malformed, *found);
 }
 
 Tensor Inventory::view(const TensorSpec& spec) const {

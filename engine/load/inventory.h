@@ -27,6 +27,9 @@ class Inventory {
   /// Why the tensors cannot be this model's, if so: a shape differs, or one is left over.
   [[nodiscard]] std::optional<std::string> contradiction(const ModelSpec& model) const;
 
+  /// Throws for a tensor that is missing, and for a contradiction.
+  void expect_fit(const ModelSpec& model) const;
+
   /// The tensor in the spec's shape, once there is no contradiction.
   [[nodiscard]] Tensor view(const TensorSpec& spec) const;
 
@@ -35,7 +38,7 @@ class Inventory {
 
   std::map<std::string_view, const StoredTensor*> tensors_;
   size_t layer_count_ = 0;
-  bool is_safetensors_;
+  Container container_;
 };
 
 }  // namespace lacuna

@@ -12,14 +12,24 @@ LoadedModel::LoadedModel(Source source, LoadOptions options,
     guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
     file.expect_full_read();
   }
+  make_tensors();
+  auto next = checkpoint_.tensors.begin();
+  weights_ = bind_weights(spec(), [&next](const TensorSpec& /*spec*/) { return next++->tensor; });
   try {
-    text_files_ =
-        std::make_unique<const TextFiles>(read_text_files({.archive = &checkpoint_.source.archive,
-                                                           .folder = checkpoint_.source.folder,
-                                                           .tokenizer = std::move(tokenizer),
-                                                           .config = options_.config}));
+    text_files_ = std::make_unique<const TextFiles>(
+        read_text_files(checkpoint_.source.text_places(std::move(tokenizer), options_.config)));
   } catch (const Error&) {
     text_failure_ = std::current_exception();
+  }
+}
+
+void LoadedModel::make_tensors() {
+  std::optional<ThreadPool> pool;
+  for (auto& [spec, tensor, make] : checkpoint_.tensors) {
+    if (!make) continue;
+    if (!pool) pool.emplace(0);
+    tensor = made_.emplace_back(tensor, std::exchange(make, nullptr), *pool).view();
+    for (const MappedFile& file : checkpoint_.source.archive.files) file.release();
   }
 }
 
@@ -48,7 +58,7 @@ uint64_t LoadedModel::fingerprint() const {
 
 std::vector<Tensor> LoadedModel::streamed_tensors() const {
   std::vector<Tensor> tensors{weights().head.weights};
-  for (const auto& [spec, tensor] : checkpoint_.tensors) {
+  for (const auto& [spec, tensor, make] : checkpoint_.tensors) {
     if (spec.role == Role::projection) tensors.push_back(tensor);
   }
   return tensors;

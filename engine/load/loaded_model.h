@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/load/checkpoint.h"
+#include "engine/load/ready_tensor.h"
 #include "engine/model/loud_channels.h"
 #include "engine/text/text_codec.h"
 #include "formats/base/overwrite_guard.h"
@@ -17,7 +18,7 @@ class LoadedModel {
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const ModelSpec& spec() const { return checkpoint_.spec; }
-  [[nodiscard]] const Weights& weights() const { return checkpoint_.weights; }
+  [[nodiscard]] const Weights& weights() const { return weights_; }
   /// Its files are read with the weights, since a path may later lead elsewhere. But logits need no
   /// tokenizer, so only the first call builds it, and only this throws for a fault in those files.
   [[nodiscard]] const TextCodec& codec() const;
@@ -33,8 +34,12 @@ class LoadedModel {
   void warn(const std::string& message) const { options_.warn(message); }
 
  private:
+  void make_tensors();
+
   LoadOptions options_;
-  Checkpoint checkpoint_;
+  Checkpoint checkpoint_;  ///< Its tensors have all been made.
+  std::vector<ReadyTensor> made_;
+  Weights weights_;
   std::vector<OverwriteGuard> guards_;
   std::exception_ptr text_failure_;
   mutable std::mutex mutex_;

@@ -149,6 +149,7 @@ const char* obstacle_to_version_1(const ModelSpec& model) {
                         .norm_epsilon = model.final_norm_epsilon};
   for (LayerSpec layer : model.layers) {
     AttentionSpec& attention = layer.attention;
+    if (layer.mixer != Mixer::attention) return "recurrent layers";
     if (attention.window >= model.trained_context) attention.window = 0;
     if (attention.has_qkv_bias || layer.feed_forward.has_bias) return "biases";
     if (attention.has_qk_norm) return "q/k norms";

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
-#include "engine/load/tensor_names.h"
+#include "engine/load/adapter_config.h"
+#include "engine/load/gguf_archive.h"
+#include "engine/load/repack_cache.h"
+#include "engine/load/text_model.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
 #include "formats/safetensors/bitmask_tensors.h"
@@ -77,7 +80,6 @@ std::optional<Archive> read_tensorbit_folder(const fs::path& folder) {
 }
 
 Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warnings) {
-  if (is_file(folder / kAdapterConfigFile)) refuse_adapter((folder / kAdapterConfigFile).string());
   if (!is_file(folder / "manifest.json") &&
       (is_file(folder / kSafetensorsFile) || is_file(folder / kSafetensorsIndexFile))) {
     warn_of_broken_links(folder, warnings);
@@ -95,12 +97,21 @@ Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warn
     if (std::optional<Archive> shard = read_tensorbit_folder(path)) merge(whole, std::move(*shard));
   }
   if (whole) return std::move(*whole);
+  for (const fs::path& path : list_folder(folder)) {
+    if (path.extension() != ".gguf") continue;
+    fail(ErrorKind::io, folder.string(), " is a folder; name a GGUF file in it, such as ",
+         path.string());
+  }
   fail(ErrorKind::io, folder.string(), ": no model in this folder; expected manifest.json, ",
        kSafetensorsFile, ", ", kSafetensorsIndexFile, ", model.tbm or .tb files",
        is_file(folder / "pytorch_model.bin") ? "; save pytorch_model.bin as safetensors" : "");
 }
 
-Archive read_file(const fs::path& path) {
+Archive read_file(const fs::path& path, const SourceOptions& options) {
+  if (is_gguf_file(path)) {
+    return options.cache_folder ? open_repacked(path, *options.cache_folder, options.reporter)
+                                : read_gguf_archive(path);
+  }
   if (path.filename() == "manifest.json") return read_manifest(path);
   if (path.filename() == kSafetensorsIndexFile) return read_safetensors_shards(path);
   if (path.extension() == ".safetensors") return read_safetensors_file(path);
@@ -108,29 +119,78 @@ Archive read_file(const fs::path& path) {
   return read_tbm_file(path);
 }
 
+Source open_weights(const fs::path& path, const SourceOptions& options) {
+  std::vector<std::string> warnings;
+  Source source = is_folder(path)
+                      ? Source{path.string(), read_model_folder(path, warnings), path}
+                      : Source{path.string(), read_file(path, options), path.parent_path()};
+  source.warnings = std::move(warnings);
+  if (source.archive.container != Container::safetensors) return source;
+  about(source.name, [&] {
+    join_bitmask_tensors(source.archive);
+    keep_text_model(source);
+  });
+  return source;
+}
+
+fs::path find_base(const fs::path& adapter) {
+  const AdapterConfig config(adapter);
+  if (const std::optional<fs::path> base = config.find_base()) return *base;
+  fail(ErrorKind::io, adapter.string(), " has only an adapter, and its base model ",
+       quote(config.base()), " is not at that path; open the base model, and pass this folder as ",
+       "`adapter_path`");
+}
+
+void warn_of_adapters(Source& source) {
+  const JsonField index(source.archive.index);
+  const Container container = source.archive.container;
+  if (source.adapter && container == Container::tbm_2 && index["made"].is<Json::Object>() &&
+      index["made"]["has_adapter"].present()) {
+    source.warnings.push_back(concat(source.name, " already has an adapter merged into it"));
+  }
+  const bool is_converted = container == Container::tbm_1 ||
+                            (container == Container::tbm_2 && !index[kRepackedKey].present());
+  if (is_converted) return;
+  std::error_code error;
+  if (source.adapter && fs::equivalent(*source.adapter, source.folder.value_or("") / ".", error))
+    return;
+  for (const char* file : {kAdapterConfigFile, kAdapterWeightsFile, "adapter_model.bin"}) {
+    if (const auto adapter = source.find_beside(file)) {
+      return source.warnings.push_back(
+          concat("the adapter of ", adapter->string(), " is not applied"));
+    }
+  }
+}
+
 }  // namespace
+
+TextPlaces Source::text_places(std::optional<fs::path> tokenizer,
+                               std::optional<fs::path> config) const {
+  return {&archive, folder, std::move(tokenizer), std::move(config), adapter};
+}
 
 std::optional<fs::path> Source::find_beside(std::string_view file) const {
   if (!folder || !is_file(*folder / file)) return std::nullopt;
   return *folder / file;
 }
 
-Source open_source(const fs::path& path) {
-  std::vector<std::string> warnings;
-  Source source = is_folder(path) ? Source{path.string(), read_model_folder(path, warnings), path}
-                                  : Source{path.string(), read_file(path), path.parent_path()};
-  source.warnings = std::move(warnings);
-  if (source.archive.container != Container::safetensors) return source;
-  about(source.name, [&] {
-    join_bitmask_tensors(source.archive);
-    settle_tensor_names(source);
-  });
-  for (const char* file : {kAdapterConfigFile, "adapter_model.safetensors", "adapter_model.bin"}) {
-    if (const auto adapter = source.find_beside(file)) {
-      source.warnings.push_back(concat("the adapter of ", adapter->string(), " is not applied"));
-      break;
-    }
+bool has_only_adapter(const fs::path& folder) {
+  const auto has = [&folder](const char* file) { return is_file(folder / file); };
+  return has(kAdapterConfigFile) && !has(kSafetensorsFile) && !has(kSafetensorsIndexFile) &&
+         !has("manifest.json") && !has("model.tbm");
+}
+
+Source open_source(const fs::path& path, const SourceOptions& options) {
+  const bool is_adapter = has_only_adapter(path);
+  if (is_adapter && options.adapter) {
+    fail(ErrorKind::invalid_argument, path.string(), " is an adapter, and only one can be applied");
   }
+  Source source = open_weights(is_adapter ? find_base(path) : path, options);
+  source.adapter = options.adapter;
+  // A model.tbm beside an adapter is most likely its conversion.
+  const bool is_unmerged = is_adapter || source.archive.container == Container::safetensors;
+  if (!source.adapter && is_unmerged && is_file(path / kAdapterConfigFile)) source.adapter = path;
+  warn_of_adapters(source);
   return source;
 }
 
@@ -139,8 +199,8 @@ std::string unused_shards_warning(std::string_view place) {
                 "; as in transformers, the single file counts");
 }
 
-Source open_shards(const std::vector<fs::path>& paths) {
-  if (paths.size() == 1) return open_source(paths.front());
+Source open_shards(const std::vector<fs::path>& paths, const SourceOptions& options) {
+  if (paths.size() == 1) return open_source(paths.front(), options);
   std::string name;
   std::optional<Archive> archive;
   std::vector<fs::path> folders;
@@ -148,7 +208,9 @@ Source open_shards(const std::vector<fs::path>& paths) {
     Source shard = open_source(path);
     if (shard.archive.container != Container::tbm_1) {
       fail(ErrorKind::invalid_argument, shard.name,
-           ": only version-1 .tbm files and folders of .tb files can be merged");
+           shard.archive.container == Container::gguf
+               ? ": name only one GGUF file; any part of a split model stands for all"
+               : ": only version-1 .tbm files and folders of .tb files can be merged");
     }
     merge(archive, std::move(shard.archive));
     name += concat(name.empty() ? "" : " + ", shard.name);
@@ -158,12 +220,18 @@ Source open_shards(const std::vector<fs::path>& paths) {
   folders.push_back(folders.front() / "..");
   const auto with_config = std::ranges::find_if(
       folders, [](const fs::path& folder) { return is_file(folder / "config.json"); });
-  return {name, std::move(*archive), with_config != folders.end() ? *with_config : folders.front()};
+  return {name,
+          std::move(*archive),
+          with_config != folders.end() ? *with_config : folders.front(),
+          {},
+          options.adapter};
 }
 
 Source open_source(Bytes file) {
   const std::string name = "the model in memory";
-  return {name, about(name, [&] { return read_tbm(file); })};
+  return {name, about(name, [&] {
+            return starts_with_gguf_magic(file) ? archive_of_gguf(read_gguf(file)) : read_tbm(file);
+          })};
 }
 
 }  // namespace lacuna

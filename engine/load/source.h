@@ -1,7 +1,8 @@
 // Finds out what a path holds, and reads its tensors.
 #pragma once
 
-#include "formats/archive.h"
+#include "engine/text/text_files.h"
+#include "formats/base/reporter.h"
 
 namespace lacuna {
 
@@ -11,22 +12,39 @@ struct Source {
   /// Where config.json and the tokenizer's files may be. None for a model in memory.
   std::optional<std::filesystem::path> folder = std::nullopt;
   std::vector<std::string> warnings = {};  ///< Of what was there, and was not taken.
+  std::optional<std::filesystem::path> adapter = std::nullopt;  ///< The folder of one to merge.
 
   /// A file of that folder, if it exists.
   [[nodiscard]] std::optional<std::filesystem::path> find_beside(std::string_view file) const;
+  /// The caller's own tokenizer and config outrank the source's.
+  [[nodiscard]] TextPlaces text_places(
+      std::optional<std::filesystem::path> tokenizer = std::nullopt,
+      std::optional<std::filesystem::path> config = std::nullopt) const;
 };
 
-/// Opens a .tbm or .tb file, a safetensors file, or a folder: one with manifest.json, a Hugging
-/// Face model, model.tbm, .tb files named after their tensors, or shard folders of those kinds.
-Source open_source(const std::filesystem::path& path);
+struct SourceOptions {
+  std::optional<std::filesystem::path> adapter = std::nullopt;  ///< Outranks one in the folder.
+  /// Keeps repacked GGUF files. Without it, their tensors are made in memory.
+  std::optional<std::filesystem::path> cache_folder = std::nullopt;
+  Reporter reporter = {};  ///< Of the repacking.
+};
+
+/// Opens a .tbm, .tb, .gguf or safetensors file, or a folder: one with manifest.json, a Hugging
+/// Face model, an adapter whose base is a path, model.tbm, .tb files named after their tensors, or
+/// shard folders of those kinds.
+Source open_source(const std::filesystem::path& path, const SourceOptions& options = {});
+
+/// Whether a folder has an adapter, and no weights that it could be merged into.
+bool has_only_adapter(const std::filesystem::path& folder);
 
 /// For a model.safetensors beside a whole set of shards, which `place` has.
 std::string unused_shards_warning(std::string_view place);
 
 /// Opens the parts of one model, as if they had been merged.
-Source open_shards(const std::vector<std::filesystem::path>& paths);
+Source open_shards(const std::vector<std::filesystem::path>& paths,
+                   const SourceOptions& options = {});
 
-/// A .tbm file in memory, which must outlive the result.
+/// A .tbm or GGUF file in memory, which must outlive the result.
 Source open_source(Bytes file);
 
 }  // namespace lacuna

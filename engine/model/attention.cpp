@@ -40,7 +40,9 @@ void merge(const Query& part, size_t head_dim, Query& total) {
 Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena)
     : backend_(backend), runs_(arena.take<Run>(limits.rows)) {
   const auto most = [&spec](auto size) {
-    return most_of_any_layer(spec, [&](const LayerSpec& layer) { return size(layer.attention); });
+    return most_of_any_layer(spec, [&](const LayerSpec& layer) {
+      return layer.mixer == Mixer::attention ? size(layer.attention) : 0;
+    });
   };
   // One for each thread, or for each segment that one run can see.
   slots_ = most([&](const AttentionSpec& attention) {

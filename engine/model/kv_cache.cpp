@@ -6,6 +6,10 @@ namespace lacuna {
 
 KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& arena) {
   for (const LayerSpec& layer : layers) {
+    if (!layer.stores_kv()) {
+      parts_.emplace_back();
+      continue;
+    }
     const AttentionSpec& attention = layer.attention;
     const size_t window =
         std::min(attention.window == 0 ? SIZE_MAX : attention.window, limits.context);

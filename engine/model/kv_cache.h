@@ -45,6 +45,7 @@ class KvCache {
  public:
   KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& arena);
 
+  /// For a layer that stores keys and values.
   [[nodiscard]] LayerCache layer(size_t index) const;
 
   /// Once the positions before `end` have been stored, the earliest one from which a sequence can

@@ -1,28 +1,15 @@
 #include "engine/model/layer.h"
 
-#include <algorithm>
-
-#include "formats/weights/codec.h"
-
 namespace lacuna {
 
-void DecoderLayer::run_attention(Layer layer, Batch batch, const Observer& observer) {
+void DecoderLayer::run_mixer(Layer layer, Batch batch, const Observer& observer) {
   const LayerWeights& weights = layer.weights;
-  normalize(layer, weights.attention_norm, batch, 0);
-  if (observer && !observer(Stage::query_key_value, normed_)) return;
-  multiplier_.multiply(normed_, batch.rows.size(),
-                       {{weights.query, queries_}, {weights.key, keys_}, {weights.value, values_}});
-  encode_positions(layer, batch);
-  store_kv(layer, batch);
-  if (batch.wanted() == 0) return;
-  attention_.run({.spec = layer.spec.attention,
-                  .cache_layer = layer.cache_layer,
-                  .rows = batch.rows.subspan(batch.first_wanted),
-                  .queries = queries_ + batch.first_wanted * layer.spec.attention.query_size(),
-                  .output = attended_});
-  if (observer && !observer(Stage::output, attended_)) return;
-  multiplier_.multiply(attended_, batch.wanted(), {{weights.output, update_}});
-  add_update(layer, batch);
+  normalize(layer, weights.mixer_norm, batch, 0);
+  if (observer && !observer(Stage::mixer, normed_)) return;
+  const float* mixed = mix(layer, batch);
+  if (batch.wanted() == 0 || (observer && !observer(Stage::output, mixed))) return;
+  multiplier_.multiply(mixed, batch.wanted(), {{weights.output, update_}});
+  add_update(layer, weights.mixer_output_norm, batch);
 }
 
 void DecoderLayer::run_feed_forward(Layer layer, Batch batch, const Observer& observer) {
@@ -30,10 +17,60 @@ void DecoderLayer::run_feed_forward(Layer layer, Batch batch, const Observer& ob
   if (batch.wanted() == 0) return;
   normalize(layer, weights.feed_forward_norm, batch, batch.first_wanted);
   if (observer && !observer(Stage::gate_up, normed_)) return;
-  multiplier_.multiply_gated(normed_, batch.wanted(), {weights.gate, gate_}, {weights.up, up_});
+  activate(layer, batch.wanted());
   if (observer && !observer(Stage::down, gate_)) return;
   multiplier_.multiply(gate_, batch.wanted(), {{weights.down, update_}});
-  add_update(layer, batch);
+  add_update(layer, weights.feed_forward_output_norm, batch);
+}
+
+void DecoderLayer::run_injection(Layer layer, Batch batch, const float* embeddings, size_t stride) {
+  const size_t width = layer.spec.injection_width;
+  if (width == 0 || batch.wanted() == 0) return;
+  multiplier_.multiply(batch.residual + batch.first_wanted * hidden_size_, batch.wanted(),
+                       {{layer.weights.injection_gate, gate_}});
+  backend_.pool.for_each(batch.wanted(), [&](size_t row) {
+    backend_.kernels.activate(layer.spec.feed_forward.activation, gate_ + row * width,
+                              embeddings + (batch.first_wanted + row) * stride, width);
+  });
+  multiplier_.multiply(gate_, batch.wanted(), {{layer.weights.injection_output, update_}});
+  add_update(layer, layer.weights.injection_norm, batch);
+}
+
+void DecoderLayer::scale_output(Layer layer, Batch batch) {
+  if (!layer.spec.has_output_scale) return;
+  backend_.pool.for_each(batch.wanted(), [&](size_t row) {
+    scale({batch.residual + (batch.first_wanted + row) * hidden_size_, hidden_size_},
+          layer.weights.output_scale[0]);
+  });
+}
+
+const float* DecoderLayer::mix(Layer layer, Batch batch) {
+  switch (layer.spec.mixer) {
+    case Mixer::attention:
+      break;
+    case Mixer::short_convolution:
+      return recurrent_.run_short_convolution(layer, batch, normed_);
+    case Mixer::delta_net:
+      return recurrent_.run_delta_net(layer, batch, normed_);
+  }
+  return attention_.run(layer, batch, normed_);
+}
+
+/// Leaves activation(gate) x up in `gate_`.
+void DecoderLayer::activate(Layer layer, size_t rows) {
+  const FeedForwardSpec& spec = layer.spec.feed_forward;
+  const LayerWeights& weights = layer.weights;
+  if (!spec.is_fused) {
+    return multiplier_.multiply_gated(normed_, rows, spec.activation, {weights.gate, gate_},
+                                      {weights.up, up_});
+  }
+  multiplier_.multiply(normed_, rows, {{weights.up, up_}});
+  backend_.pool.for_each(rows, [&](size_t row) {
+    const float* both = up_ + row * 2 * spec.width;
+    float* gate = gate_ + row * spec.width;
+    std::copy_n(both, spec.width, gate);
+    backend_.kernels.activate(spec.activation, gate, both + spec.width, spec.width);
+  });
 }
 
 void DecoderLayer::normalize(Layer layer, const std::vector<float>& weights, Batch batch,
@@ -44,95 +81,48 @@ void DecoderLayer::normalize(Layer layer, const std::vector<float>& weights, Bat
   });
 }
 
-void DecoderLayer::encode_positions(Layer layer, Batch batch) {
-  const AttentionSpec& spec = layer.spec.attention;
-  const size_t half = spec.head_dim / 2;
-  Rotary& rotary = *std::ranges::find_if(rotaries_, [&](auto& one) { return one.serves(spec); });
-  backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
-    const float* turns = rotary.turns(row, batch.rows[row].position);
-    const auto encode = [&](float* heads, size_t width, const std::vector<float>& norm) {
-      for (float* head = heads; head != heads + width; head += spec.head_dim) {
-        if (spec.has_qk_norm) {
-          backend_.kernels.rms_norm(head, norm.data(), layer.spec.norm_epsilon, norm.size(), head);
-        }
-        if (spec.rotates) backend_.kernels.rotate(head, turns, turns + half, half);
-      }
-    };
-    float* queries = queries_ + row * spec.query_size();
-    encode(queries, spec.query_size(), layer.weights.query_norm);
-    encode(keys_ + row * spec.kv_size(), spec.kv_size(), layer.weights.key_norm);
-    scale({queries, spec.query_size()}, spec.query_scale);
-  });
-}
-
-void DecoderLayer::store_kv(Layer layer, Batch batch) {
-  const AttentionSpec& spec = layer.spec.attention;
-  const size_t rows = batch.rows.size();
-  // Head by head, since the keys of 32 neighbouring tokens share cache lines.
-  backend_.pool.for_ranges(spec.kv_heads * rows, 32, [&](size_t begin, size_t end, size_t) {
-    for (size_t task = begin; task < end; ++task) {
-      const size_t head = task / rows;
-      const Row& row = batch.rows[task % rows];
-      const size_t offset = task % rows * spec.kv_size() + head * spec.head_dim;
-      const LayerCache cache = row.cache->layer(layer.cache_layer);
-      backend_.kernels.store_kv(cache.shape_of(head),
-                                cache.segment(head, row.position / kSegmentPositions),
-                                row.position % kSegmentPositions, keys_ + offset, values_ + offset);
-    }
-  });
-}
-
-void DecoderLayer::add_update(Layer layer, Batch batch) {
+void DecoderLayer::add_update(Layer layer, const std::vector<float>& norm, Batch batch) {
   backend_.pool.for_each(batch.wanted(), [&](size_t row) {
     float* update = update_ + row * hidden_size_;
+    if (!norm.empty()) {
+      backend_.kernels.rms_norm(update, norm.data(), layer.spec.norm_epsilon, hidden_size_, update);
+    }
     scale({update, hidden_size_}, layer.spec.residual_scale);
     backend_.kernels.add(batch.residual + (batch.first_wanted + row) * hidden_size_, update,
                          hidden_size_);
   });
 }
 
+namespace {
+
+size_t widest_input(const ModelSpec& spec) {
+  size_t widest = 0;
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    for (const ProjectionSpec& one : projections_of(spec, layer)) {
+      widest = std::max(widest, one.cols);
+    }
+  }
+  return widest;
+}
+
+}  // namespace
+
 DecoderLayer::DecoderLayer(const ModelSpec& spec, BatchLimits limits, Backend& backend,
                            Arena& arena)
     : hidden_size_(spec.hidden_size),
       backend_(backend),
-      multiplier_(limits.rows,
-                  most_of_any_layer(spec,
-                                    [&](const LayerSpec& layer) {
-                                      return std::max({hidden_size_, layer.attention.query_size(),
-                                                       layer.feed_forward.width});
-                                    }),
-                  backend, arena),
-      attention_(spec, limits, backend, arena) {
-  const auto take = [&](auto width) {
-    return arena.take<float>(uint64_t{limits.rows} * most_of_any_layer(spec, width));
-  };
-  for (float** rows : {&normed_, &update_}) {
-    *rows = take([this](const LayerSpec&) { return hidden_size_; });
-  }
-  for (float** rows : {&queries_, &attended_}) {
-    *rows = take([](const LayerSpec& layer) { return layer.attention.query_size(); });
-  }
-  for (float** rows : {&keys_, &values_}) {
-    *rows = take([](const LayerSpec& layer) { return layer.attention.kv_size(); });
-  }
-  for (float** rows : {&gate_, &up_}) {
-    *rows = take([](const LayerSpec& layer) { return layer.feed_forward.width; });
-  }
-  for (const LayerSpec& layer : spec.layers) {
-    if (std::ranges::none_of(rotaries_, [&](auto& one) { return one.serves(layer.attention); })) {
-      rotaries_.emplace_back(layer.attention, limits.rows, arena);
-    }
-  }
-}
-
-void embed(const ModelSpec& spec, const Weights& weights, Token token, float* residual) {
-  decode(weights.embedding, static_cast<size_t>(token), 0, spec.hidden_size, residual);
-  scale({residual, spec.hidden_size}, spec.embedding_scale);
-}
-
-void scale(std::span<float> numbers, float factor) {
-  if (factor == 1) return;
-  for (float& number : numbers) number *= factor;
-}
+      multiplier_(limits.rows, widest_input(spec), backend, arena),
+      attention_(spec, limits, multiplier_, backend, arena),
+      recurrent_(spec, limits, multiplier_, backend, arena),
+      normed_(arena.take<float>(uint64_t{limits.rows} * hidden_size_)),
+      gate_(take_rows(spec, limits, arena,
+                      [](const LayerSpec& layer) {
+                        return std::max(layer.feed_forward.width, layer.injection_width);
+                      })),
+      up_(take_rows(spec, limits, arena,
+                    [](const LayerSpec& layer) {
+                      return layer.feed_forward.width * (layer.feed_forward.is_fused ? 2 : 1);
+                    })),
+      update_(arena.take<float>(uint64_t{limits.rows} * hidden_size_)) {}
 
 }  // namespace lacuna

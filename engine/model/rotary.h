@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engine/model/spec.h"
-#include "engine/runtime/arena.h"
+#include "engine/model/batch.h"
 
 namespace lacuna {
 
@@ -9,18 +8,21 @@ namespace lacuna {
 /// them.
 class Rotary {
  public:
-  Rotary(const AttentionSpec& spec, size_t rows, Arena& arena);
+  /// The context chooses LongRoPE's factors, since keys in a cache cannot change theirs.
+  Rotary(const AttentionSpec& spec, BatchLimits limits, Arena& arena);
 
   [[nodiscard]] bool serves(const AttentionSpec& spec) const {
-    return spec.rope == rope_ && spec.head_dim == 2 * frequencies_.size();
+    return spec.head_dim == head_dim_ && spec.rope == rope_;
   }
+  [[nodiscard]] size_t pairs() const { return frequencies_.size(); }
 
-  /// head_dim / 2 cosines, then as many sines. They are computed unless the row had this position
+  /// A cosine for each pair, then as many sines. They are computed unless the row had this position
   /// the last time. Threads may ask for different rows at once.
   const float* turns(size_t row, size_t position);
 
  private:
   RopeSpec rope_;
+  size_t head_dim_;
   std::vector<float> frequencies_;
   float* turns_;
   std::vector<size_t> positions_;

@@ -12,11 +12,16 @@ Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits
       weights_(weights),
       backend_(backend),
       max_rows_(limits.rows),
+      layer_embeddings_(spec, limits.rows, backend, arena),
       layer_(spec, limits, backend, arena),
       head_(limits.rows, spec.hidden_size, backend, arena),
       rows_(arena.take<Row>(limits.rows)),
       tokens_(arena.take<Token>(limits.rows)),
-      residual_(arena.take<float>(uint64_t{limits.rows} * spec.hidden_size)) {}
+      residual_(arena.take<float>(uint64_t{limits.rows} * spec.hidden_size)) {
+  for (size_t index = 0; index < spec.layers.size(); ++index) {
+    if (!spec.layers[index].attention.kv_source) last_storing_layer_ = index;
+  }
+}
 
 bool Runner::run(std::span<const Work> works, float* logits,
                  const std::function<bool()>& keep_going) {
@@ -24,16 +29,33 @@ bool Runner::run(std::span<const Work> works, float* logits,
   backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
     embed(spec_, weights_, tokens_[row], residual_ + row * spec_.hidden_size);
   });
-  for (size_t index = 0; index < spec_.layers.size(); ++index) {
-    if (keep_going && !keep_going()) return false;
-    const Layer layer{spec_.layers[index], weights_.layers[index], index};
-    // The next layer needs every row, but the head only the wanted ones.
-    const Batch part = index + 1 == spec_.layers.size() ? batch : Batch{residual_, batch.rows};
-    layer_.run_attention(layer, part);
-    layer_.run_feed_forward(layer, part);
+  layer_embeddings_.compute(weights_, {tokens_, batch.rows.size()}, residual_);
+  if (!run_layers(batch, keep_going)) {
+    for (const Work& work : works) work.sequence->abandon_pass();
+    return false;
   }
   if (batch.wanted() != 0) run_head(batch, logits);
-  for (const Work& work : works) work.sequence->mark_cached(work.count);
+  for (const Work& work : works) work.sequence->end_pass(work.count);
+  return true;
+}
+
+bool Runner::run_layers(Batch batch, const std::function<bool()>& keep_going) {
+  size_t state_offset = 0;
+  for (size_t index = 0; index < spec_.layers.size(); ++index) {
+    if (keep_going && !keep_going()) return false;
+    const Layer layer{spec_.layers[index], weights_.layers[index], index, state_offset};
+    state_offset += static_cast<size_t>(layer.spec.state_size());
+    // A row without logits is done once it has left all that later tokens will need.
+    const size_t first = index > last_storing_layer_ ? batch.first_wanted : 0;
+    if (first == batch.rows.size()) break;
+    const Batch part{residual_ + first * spec_.hidden_size, batch.rows.subspan(first),
+                     index == last_storing_layer_ ? batch.first_wanted : 0};
+    layer_.run_mixer(layer, part);
+    layer_.run_feed_forward(layer, part);
+    layer_.run_injection(layer, part, layer_embeddings_.of(first, index),
+                         layer_embeddings_.stride());
+    layer_.scale_output(layer, part);
+  }
   return true;
 }
 
@@ -42,16 +64,17 @@ Batch Runner::gather(std::span<const Work> works) {
   size_t size = 0;
   const auto add = [&](const Sequence& sequence, size_t first, size_t end) {
     for (size_t at = sequence.cached() + first; at < sequence.cached() + end; ++at, ++size) {
-      rows_[size] = {&sequence.cache(), at};
+      rows_[size] = sequence.row(at);
       tokens_[size] = sequence.tokens()[at];
     }
   };
-  for (const auto& [sequence, count, wanted] : works) {
-    sequence->expect_stores(count);
+  for (const auto& [sequence, count, wanted, guesses] : works) {
+    sequence->begin_pass(count, guesses);
     add(*sequence, 0, count - wanted);
   }
   const size_t first_wanted = size;
-  for (const auto& [sequence, count, wanted] : works) add(*sequence, count - wanted, count);
+  for (const auto& [sequence, count, wanted, guesses] : works)
+    add(*sequence, count - wanted, count);
   return {residual_, {rows_, size}, first_wanted};
 }
 
@@ -64,6 +87,10 @@ void Runner::run_head(Batch batch, float* logits) {
   });
   head_.multiply(wanted, batch.wanted(), {{weights_.head, logits}});
   scale({logits, batch.wanted() * spec_.vocabulary}, spec_.logit_scale);
+  if (spec_.logit_cap == 0) return;
+  backend_.pool.for_each(batch.wanted(), [&](size_t row) {
+    backend_.kernels.soft_cap(logits + row * spec_.vocabulary, spec_.logit_cap, spec_.vocabulary);
+  });
 }
 
 void Runner::feed(Sequence& sequence, Tokens tokens, size_t wanted, float* logits) {

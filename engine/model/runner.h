@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/model/embedding.h"
 #include "engine/model/layer.h"
 #include "engine/model/sequence.h"
 
@@ -8,8 +9,9 @@ namespace lacuna {
 /// One sequence's share of a pass.
 struct Work {
   Sequence* sequence;
-  size_t count;   ///< Of its pending tokens.
-  size_t wanted;  ///< Of those, the last so many get logits.
+  size_t count;        ///< Of its pending tokens.
+  size_t wanted;       ///< Of those, the last so many get logits.
+  size_t guesses = 0;  ///< Of those, the last so many are likely to be rewound.
 };
 
 /// Takes any number of sequences through one pass over the weights, prompts and single tokens
@@ -41,12 +43,15 @@ class Runner {
 
  private:
   Batch gather(std::span<const Work> works);
+  bool run_layers(Batch batch, const std::function<bool()>& keep_going);
   void run_head(Batch batch, float* logits);
 
   const ModelSpec& spec_;
   const Weights& weights_;
   Backend& backend_;
   size_t max_rows_;
+  size_t last_storing_layer_ = 0;  ///< The last that leaves anything in a sequence.
+  LayerEmbeddings layer_embeddings_;
   DecoderLayer layer_;
   Multiplier head_;
   Row* rows_;

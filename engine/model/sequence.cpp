@@ -10,6 +10,7 @@ Sequence::Sequence(const ModelSpec& spec, CacheLimits limits, Arena& arena)
     : vocabulary_(spec.vocabulary),
       context_(limits.context),
       cache_(spec.layers, limits, arena),
+      state_(spec.layers, arena),
       tokens_(arena.take<Token>(limits.context, "the tokens")) {}
 
 void Sequence::check(Tokens tokens, size_t position) const {
@@ -36,6 +37,7 @@ void Sequence::rewind(size_t count) {
   }
   size_ = count;
   cached_ = reusable(count);
+  state_.return_to(cached_);
   if (cached_ == 0) earliest_restart_ = 0;
 }
 
@@ -44,17 +46,28 @@ size_t Sequence::common_start(Tokens other) const {
 }
 
 size_t Sequence::reusable(size_t count) const {
-  count = std::min(count, cached_);
+  count = state_.latest_within(std::min(count, cached_));
   return count < earliest_restart_ ? 0 : count;
 }
 
 void Sequence::copy_start(const Sequence& source, size_t count) {
   adopt(source.tokens().first(count), source.earliest_restart_);
   cache_.copy_start(source.cache_, count);
+  state_.copy_from(source.state_, count);
 }
 
-void Sequence::expect_stores(size_t count) {
+void Sequence::begin_pass(size_t count, size_t guesses) {
   earliest_restart_ = std::max(earliest_restart_, cache_.earliest_restart(cached_ + count));
+  state_.begin_pass({.begin = cached_, .end = cached_ + count, .size = size_, .guesses = guesses});
+}
+
+Row Sequence::row(size_t position) const {
+  return {&cache_, position, state_.current(), state_.planned_snapshot(position + 1)};
+}
+
+void Sequence::end_pass(size_t count) {
+  cached_ += count;
+  state_.end_pass(cached_);
 }
 
 void Sequence::adopt(Tokens tokens, size_t earliest_restart) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "engine/model/kv_cache.h"
+#include "engine/model/batch.h"
+#include "engine/model/recurrent_state.h"
 #include "engine/token.h"
 
 namespace lacuna {
 
-/// The state of one text: its tokens, and the cache of those that a Runner has computed. The others
-/// are *pending*.
+/// One text: its tokens, and the KV cache and recurrent state of those that a Runner has computed.
+/// The others are *pending*.
 class Sequence {
  public:
   /// `spec` and `arena` must outlive this.
@@ -18,12 +19,14 @@ class Sequence {
   /// Windows have moved past what an earlier position would need.
   [[nodiscard]] size_t earliest_restart() const { return earliest_restart_; }
   [[nodiscard]] const KvCache& cache() const { return cache_; }
+  [[nodiscard]] RecurrentState& state() { return state_; }
 
   /// Throws unless the tokens are the model's, and fit after `position` others.
   void check(Tokens tokens, size_t position) const;
   /// Checks them first.
   void append(Tokens tokens);
-  /// Keeps the first `count` tokens. They are all pending again if a window has moved past them.
+  /// Keeps the first `count` tokens. Those after the latest snapshot of a recurrent state are
+  /// pending again, and so are all if a window has moved past them.
   void rewind(size_t count);
 
   /// How many tokens this has in common with the start of `other`.
@@ -35,17 +38,22 @@ class Sequence {
 
   // For those who write the cache.
 
-  /// Comes before the next `count` pending tokens are stored, since they may replace others.
-  void expect_stores(size_t count);
-  void mark_cached(size_t count) { cached_ += count; }
+  /// Comes before the next `count` pending tokens are computed, since they may replace others.
+  /// The last `guesses` of them are likely to be rewound.
+  void begin_pass(size_t count, size_t guesses);
+  [[nodiscard]] Row row(size_t position) const;
+  void end_pass(size_t count);
+  /// Ends a pass that stopped between two layers.
+  void abandon_pass() { rewind(size_); }
   /// Makes these checked tokens the cached ones. The caller fills in what `earliest_restart` and
-  /// the positions after it need.
+  /// the positions after it need, and the recurrent state.
   void adopt(Tokens tokens, size_t earliest_restart);
 
  private:
   size_t vocabulary_;
   size_t context_;
   KvCache cache_;
+  RecurrentState state_;
   Token* tokens_;
   size_t size_ = 0;
   size_t cached_ = 0;

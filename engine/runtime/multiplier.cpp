@@ -36,7 +36,7 @@ void Multiplier::multiply(const float* input, size_t tokens,
     size_t start = 0;
     for (const Target& target : targets) {
       const size_t rows = target.projection.weights.rows;
-      if (begin < start + rows && end > start) {
+      if (std::max(begin, start) < std::min(end, start + rows)) {
         multiply_range(input, tokens, target, std::max(begin, start) - start,
                        std::min(end - start, rows));
       }
@@ -45,14 +45,15 @@ void Multiplier::multiply(const float* input, size_t tokens,
   });
 }
 
-void Multiplier::multiply_gated(const float* input, size_t tokens, Target gate, Target up) {
+void Multiplier::multiply_gated(const float* input, size_t tokens, Activation activation,
+                                Target gate, Target up) {
   quantize(input, tokens, {gate, up});
   const size_t rows = gate.projection.weights.rows;
   backend_.pool.for_ranges(rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
     multiply_range(input, tokens, gate, begin, end);
     multiply_range(input, tokens, up, begin, end);
     for (size_t first = begin; first < tokens * rows; first += rows) {
-      backend_.kernels.swiglu(gate.output + first, up.output + first, end - begin);
+      backend_.kernels.activate(activation, gate.output + first, up.output + first, end - begin);
     }
   });
 }

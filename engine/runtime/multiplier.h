@@ -24,11 +24,12 @@ class Multiplier {
 
   Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena);
 
-  /// Several projections of one input, [tokens][cols], as one job.
+  /// Several projections of one input, [tokens][cols], as one job. Empty ones are passed over.
   void multiply(const float* input, size_t tokens, std::initializer_list<Target> targets);
 
-  /// Leaves silu(gate) x up in the gate's output.
-  void multiply_gated(const float* input, size_t tokens, Target gate, Target up);
+  /// Leaves activation(gate) x up in the gate's output.
+  void multiply_gated(const float* input, size_t tokens, Activation activation, Target gate,
+                      Target up);
 
  private:
   void quantize(const float* input, size_t tokens, std::initializer_list<Target> targets);

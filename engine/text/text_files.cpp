@@ -101,7 +101,9 @@ bool read_archive(const Archive& archive, TextFiles& files) {
     files.tokenizer = as_text(archive.tokenizer->bytes);
     files.tokenizer_origin = "the tokenizer in the model file";
   }
-  return archive.tokenizer.has_value();
+  // The copy of a GGUF file stands for it, also with a tokenizer that is not implemented.
+  return archive.tokenizer ||
+         (archive.index.find(kRepackedKey) != nullptr && !files.why_no_tokenizer.empty());
 }
 
 /// Of split files, only the first has the metadata.
@@ -116,11 +118,6 @@ void read_gguf_tokenizer(const fs::path& path, TextFiles& files) {
          files.why_no_tokenizer.empty() ? "it holds no tokenizer" : files.why_no_tokenizer);
   });
   files.tokenizer_origin = first.string();
-}
-
-bool is_gguf_file(const fs::path& path) {
-  if (!is_file(path) || path.extension() == ".json") return false;
-  return path.extension() == ".gguf" || starts_with_gguf_magic(MappedFile(path).bytes());
 }
 
 /// Mistral's are named like tokenizer.model.v3.
@@ -160,6 +157,10 @@ TextFiles read_text_files(const TextPlaces& places) {
   } else if (places.tokenizer) {
     folders.push_back(read_named_tokenizer(*places.tokenizer, files));
   }
+  if (places.adapter) {
+    read_folder(*places.adapter, files);
+    folders.insert(folders.begin(), *places.adapter);
+  }
   // The model's own sampling outranks that of a tokenizer from elsewhere.
   Json tokenizers_sampling = std::exchange(files.generation_config, Json());
   const Archive* archive = places.archive;
@@ -167,7 +168,7 @@ TextFiles read_text_files(const TextPlaces& places) {
   const bool is_whole = archive != nullptr && read_archive(*archive, files);
   if (places.folder && !is_whole) {
     read_folder(*places.folder, files);
-    folders.insert(folders.begin(), *places.folder);
+    folders.insert(folders.begin() + (places.adapter ? 1 : 0), *places.folder);
   }
 
   Json::Array model_configs;
@@ -179,7 +180,10 @@ TextFiles read_text_files(const TextPlaces& places) {
     Json generation_config = read_config(folder / "generation_config.json");
     // A tokenizer from elsewhere brings its stop tokens along.
     add_stop_tokens(JsonField(generation_config)["eos_token_id"], files.stop_tokens);
-    if (files.generation_config.is_null()) files.generation_config = std::move(generation_config);
+    if (files.generation_config.is_null() ||
+        (folder == places.adapter && !generation_config.is_null())) {
+      files.generation_config = std::move(generation_config);
+    }
     model_configs.push_back(read_config(folder / "config.json"));
   }
   if (files.generation_config.is_null()) files.generation_config = std::move(tokenizers_sampling);

@@ -27,7 +27,7 @@ void refuse_foreign_file(Bytes bytes, std::string_view expected) {
     refuse("a Git LFS pointer", "fetch the real file with `git lfs pull`");
   }
   if (text.starts_with("GGUF")) {
-    refuse("a GGUF file", "convert the model's Hugging Face folder with `lacuna convert` instead");
+    refuse("a GGUF file", "name it as the model itself");
   }
   if (text.starts_with("PK\x03\x04")) {
     refuse("a ZIP archive or PyTorch checkpoint", "unpack it, or get the model as safetensors");

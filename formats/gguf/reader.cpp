@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kMagic = "GGUF";
+constexpr std::string_view kGgufMagic = "GGUF";
 constexpr size_t kMaxKeys = 65536;
 constexpr size_t kMaxDimensions = 4;
 constexpr size_t kMaxParts = 1024;
@@ -28,7 +28,7 @@ class HeaderReader {
       refuse_foreign_file(file, "a GGUF file");
       fail(ErrorKind::malformed, "not a GGUF file: it does not start with \"GGUF\"");
     }
-    take(kMagic.size());
+    take(kGgufMagic.size());
     const auto version = number<uint32_t>();
     if (version != 2 && version != 3) {
       fail(ErrorKind::unsupported,
@@ -42,7 +42,8 @@ class HeaderReader {
   Json metadata() {
     Json::Object members;
     std::set<std::string_view> keys;
-    for (size_t left = count("metadata keys", kMaxKeys); left != 0; --left) {
+    const size_t key_count = count("metadata keys", kMaxKeys);
+    while (members.size() < key_count) {
       const std::string_view key = text();
       about("the key " + quote(key), [&] {
         if (!keys.insert(key).second) fail(ErrorKind::malformed, "it appears twice");
@@ -197,7 +198,15 @@ std::string five_digits(size_t number) { return std::to_string(100000 + number).
 
 }  // namespace
 
-bool starts_with_gguf_magic(Bytes bytes) { return as_text(bytes).starts_with(kMagic); }
+bool starts_with_gguf_magic(Bytes bytes) { return as_text(bytes).starts_with(kGgufMagic); }
+
+bool is_gguf_file(const fs::path& path) {
+  if (!is_file(path) || path.extension() == ".json") return false;
+  const MappedFile file(path);
+  // `convert` writes a .tbm file under any name.
+  return starts_with_gguf_magic(file.bytes()) ||
+         (path.extension() == ".gguf" && !as_text(file.bytes()).starts_with("TB01"));
+}
 
 Json read_gguf_metadata(Bytes file) { return HeaderReader(file).metadata(); }
 

@@ -27,6 +27,8 @@ struct GgufFile {
 };
 
 bool starts_with_gguf_magic(Bytes bytes);
+/// By its name or by its start, since Ollama keeps its files under their hashes.
+bool is_gguf_file(const std::filesystem::path& path);
 
 /// Versions 2 and 3. The tensors point into `file`.
 GgufFile read_gguf(Bytes file);

@@ -16,9 +16,10 @@ std::string last_member(std::string_view before) {
 
 }  // namespace
 
-std::string checksum_text(Bytes bytes) {
+std::string checksum_text(Bytes bytes) { return checksum_text(checksum_of(bytes)); }
+
+std::string checksum_text(uint64_t checksum) {
   std::string digits(kDigits, '0');
-  uint64_t checksum = checksum_of(bytes);
   for (size_t i = digits.size(); i-- > 0; checksum >>= 4) {
     digits[i] = "0123456789abcdef"[checksum & 0xF];
   }

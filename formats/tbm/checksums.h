@@ -10,6 +10,7 @@ namespace lacuna {
 
 constexpr std::string_view kIndexChecksumKey = "index_xxh3";
 
+std::string checksum_text(uint64_t checksum);
 std::string checksum_text(Bytes bytes);
 std::optional<uint64_t> read_checksum(const JsonField& field);
 

@@ -1,6 +1,5 @@
 #include "formats/tbm/writer.h"
 
-#include "formats/archive.h"
 #include "formats/base/error.h"
 #include "formats/base/rounding.h"
 #include "formats/tbm/blob_header.h"
@@ -16,6 +15,11 @@ constexpr uint64_t kBlobAlignment = 64;
 
 void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
                            Bytes sections) {
+  add_tensor(name, encoding, rows, cols, [sections](const auto& take) { take(sections); });
+}
+
+void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
+                           const ByteStream& sections) {
   const bool is_flat = encoding.layout == Layout::flat;
   const bool is_specified = is_flat && !info(encoding.dtype).is_integer;
   if (!can_encode(encoding, cols) || (version_ == 1 && !is_specified)) {
@@ -23,10 +27,6 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
          encoding_name(encoding));
   }
   const Sections sizes = section_sizes(encoding, rows, cols);
-  if (sections.size() != sizes.total()) {
-    fail(ErrorKind::invalid_argument, name, ": expected ", sizes.total(), " bytes, found ",
-         sections.size());
-  }
   const uint64_t offset = version_ > 1 ? round_up(size(), kBlobAlignment) : size();
 
   const BlobHeader header{.version = is_flat ? 1U : 2U,
@@ -38,6 +38,18 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
                           .layout = static_cast<uint8_t>(encoding.layout)};
   const std::string padded_header =
       concat(std::string(static_cast<size_t>(offset - size()), '\0'), as_text(header.bytes()));
+  file_.write(as_bytes(padded_header));
+  const uint64_t start = size();
+  const uint64_t checksum = checksum_of([&](const auto& hash) {
+    sections([&](Bytes piece) {
+      hash(piece);
+      file_.write(piece);
+    });
+  });
+  if (size() - start != sizes.total()) {
+    fail(ErrorKind::invalid_argument, name, ": expected ", sizes.total(), " bytes, found ",
+         size() - start);
+  }
   Json entry = Json::Object{{"name", name},
                             {"offset", offset},
                             {"shape", rows == 1 ? Json::Array{cols} : Json::Array{rows, cols}},
@@ -52,12 +64,10 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
   }
   if (version_ > 1) {
     entry.set("layout", layout_name(encoding.layout));
-    entry.set("xxh3", checksum_text(sections));
+    entry.set("xxh3", checksum_text(checksum));
     entry.set("header_xxh3", checksum_text(as_bytes(padded_header)));
   }
   tensors_.push_back(std::move(entry));
-  file_.write(as_bytes(padded_header));
-  file_.write(sections);
 }
 
 void TbmWriter::add_tokenizer(std::string_view text) {

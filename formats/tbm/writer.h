@@ -1,8 +1,7 @@
 #pragma once
 
-#include "formats/base/json.h"
+#include "formats/archive.h"
 #include "formats/base/output_file.h"
-#include "formats/weights/tensor.h"
 
 namespace lacuna {
 
@@ -15,6 +14,8 @@ class TbmWriter {
   /// `sections` are the values, scales and masks, one after the other.
   void add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
                   Bytes sections);
+  void add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
+                  const ByteStream& sections);
 
   /// Version 2 only: the text of a tokenizer.json.
   void add_tokenizer(std::string_view text);

@@ -1,6 +1,29 @@
 #include "kernels/simd/exp.h"
 
 namespace lacuna::LACUNA_TIER {
+namespace {
+
+/// scale / (1 + e^-x)
+HWY_INLINE FloatVector scaled_sigmoid(FloatVector x, FloatVector scale) {
+  return hn::Div(scale, hn::Add(hn::Set(Floats(), 1.0F), clamped_exp(hn::Neg(x))));
+}
+
+HWY_INLINE FloatVector activated(Activation activation, FloatVector x) {
+  const Floats d;
+  if (activation == Activation::identity) return x;
+  // 1 + tanh(y) is twice the sigmoid of 2 y, so GELU is SiLU with a cubic inside.
+  const FloatVector inner = activation != Activation::gelu_tanh
+                                ? x
+                                : hn::Mul(x, hn::MulAdd(hn::Mul(x, x), hn::Set(d, 0.0713548163F),
+                                                        hn::Set(d, 1.59576912F)));
+  return scaled_sigmoid(inner, activation == Activation::sigmoid ? hn::Set(d, 1.0F) : x);
+}
+
+HWY_INLINE FloatVector times(FloatVector x, const float* factors, size_t offset, size_t lanes) {
+  return factors == nullptr ? x : hn::Mul(x, load_first(Floats(), factors + offset, lanes));
+}
+
+}  // namespace
 
 HWY_FLATTEN void rms_norm(const float* x, const float* weights, float epsilon, size_t size,
                           float* out) {
@@ -14,7 +37,7 @@ HWY_FLATTEN void rms_norm(const float* x, const float* weights, float epsilon, s
   const FloatVector scale = hn::Set(d, 1 / __builtin_sqrtf(mean + epsilon));
   for_each_vector(size, [&](size_t i, size_t lanes) {
     const FloatVector unit = hn::Mul(load_first(d, x + i, lanes), scale);
-    store_first(hn::Mul(unit, load_first(d, weights + i, lanes)), d, out + i, lanes);
+    store_first(times(unit, weights, i, lanes), d, out + i, lanes);
   });
 }
 
@@ -30,12 +53,22 @@ HWY_FLATTEN void rotate(float* x, const float* cosines, const float* sines, size
   });
 }
 
-HWY_FLATTEN void swiglu(float* gate, const float* up, size_t size) {
+HWY_FLATTEN void activate(Activation activation, float* gate, const float* up, size_t size) {
   const Floats d;
   for_each_vector(size, [&](size_t i, size_t lanes) {
-    const FloatVector x = load_first(d, gate + i, lanes);
-    const FloatVector silu = hn::Div(x, hn::Add(hn::Set(d, 1.0F), clamped_exp(hn::Neg(x))));
-    store_first(hn::Mul(silu, load_first(d, up + i, lanes)), d, gate + i, lanes);
+    const FloatVector active = activated(activation, load_first(d, gate + i, lanes));
+    store_first(times(active, up, i, lanes), d, gate + i, lanes);
+  });
+}
+
+HWY_FLATTEN void soft_cap(float* x, float cap, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector value = load_first(d, x + i, lanes);
+    const FloatVector raised =
+        scaled_sigmoid(hn::Mul(value, hn::Set(d, 2 / cap)), hn::Set(d, 2 * cap));
+    const FloatVector poison = hn::Sub(value, value);
+    store_first(hn::Add(hn::Sub(raised, hn::Set(d, cap)), poison), d, x + i, lanes);
   });
 }
 

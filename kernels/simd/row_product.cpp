@@ -143,7 +143,7 @@ template <Dtype kDtype>
 RowCode choose_code(const Tensor& weights) {
   const uint32_t n = weights.encoding.pattern.n;
   const uint32_t m = weights.encoding.pattern.m;
-  if (!GroupScales::can_read(weights)) return {};
+  if (!RowScaleReader::can_read(weights)) return {};
   if (weights.encoding.layout == Layout::compact) {
     if constexpr (kDtype != Dtype::fp64) {
       const size_t unsafe_rows = divide_up(kCompactOverread, weights.cols / m * n);

@@ -17,7 +17,7 @@ constexpr size_t kRowPrefetchBytes = 1024;
 constexpr size_t kMaskPrefetchBytes = 256;
 
 /// The scales of integers, where a whole vector has just one.
-class GroupScales {
+class RowScaleReader {
  public:
   static bool can_read(const Tensor& tensor) {
     const size_t width = group_width(tensor);
@@ -25,7 +25,7 @@ class GroupScales {
            (width != 0 && width % kRowLanes == 0 && tensor.cols % kRowLanes == 0);
   }
 
-  explicit GroupScales(const Tensor& tensor)
+  explicit RowScaleReader(const Tensor& tensor)
       : scales_(tensor.scales),
         width_(tensor.encoding.group_size == 0 ? ~(~size_t{0} >> 1) : group_width(tensor)),
         shift_((width_ & (width_ - 1)) == 0 && width_ != 0 ? __builtin_ctzll(width_) : 0) {}
@@ -126,7 +126,7 @@ class FlatReader {
   const uint8_t* values_;
   const uint8_t* masks_;
   size_t m_;
-  GroupScales scales_;
+  RowScaleReader scales_;
 };
 
 /// For each mask of some columns, the byte shuffle that moves four kept floats to their columns.
@@ -242,7 +242,7 @@ class CompactReader {
   const uint8_t* masks_;
   size_t n_;
   int m_shift_;
-  GroupScales scales_;
+  RowScaleReader scales_;
 };
 
 }  // namespace lacuna::LACUNA_TIER

@@ -113,9 +113,13 @@ void multiply_rows(const Product& product, size_t first_row, size_t end_row);
 void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value);
 void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
+void convolve(Filter filter, float* x, size_t size);
+void delta_rule(float* state, size_t key_dim, size_t value_dim, const DeltaStep* steps,
+                size_t count);
 void rms_norm(const float* x, const float* weights, float epsilon, size_t size, float* out);
 void rotate(float* x, const float* cosines, const float* sines, size_t half);
-void swiglu(float* gate, const float* up, size_t size);
+void activate(Activation activation, float* gate, const float* up, size_t size);
+void soft_cap(float* x, float cap, size_t size);
 void add(float* sum, const float* addend, size_t size);
 bool are_finite(const float* numbers, size_t size);
 uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams);

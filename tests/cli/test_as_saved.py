@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import distance, logits, refusal, saved_and_converted, shared, tokens_of
+from harness import distance, logits, saved_and_converted, shared, tokens_of
 from serving import Server, needs_server
 
 
@@ -14,7 +14,18 @@ def case(name):
     return folder / "model", given, want["want"]
 
 
-@pytest.mark.parametrize("name", ["extra-head", "no-model-prefix", "stale-index", "tied-head-only"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "adapter-beside-weights",
+        "adapter-only",
+        "extra-head",
+        "no-model-prefix",
+        "stale-index",
+        "tied-head-only",
+        "yarn",
+    ],
+)
 def test_logits(name):
     folder, given, _ = case(name)
     want = np.load(folder.parent / "want-logits.npy")
@@ -52,16 +63,3 @@ def test_answers(name):
         with Server(model) as server:
             reply = server.ask("/v1/chat/completions", given["request"])[1]
         assert reply["choices"][0]["message"]["content"] == want
-
-
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("adapter-beside-weights", "adapter"),
-        ("adapter-only", "adapter"),
-        ("yarn", "yarn"),
-    ],
-)
-def test_what_is_not_implemented_is_refused_by_name(name, cause):
-    folder = case(name)[0]
-    assert cause in refusal("run", folder, "-p", "a").replace(str(folder), "")

@@ -67,7 +67,7 @@ def test_rows_and_tokens_may_differ_in_number(folder):
     ("change", "cause"),
     [
         ({"model_type": "gemma2"}, "gemma2"),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 2}}, "yarn"),
+        ({"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, "dynamic"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"hidden_size": "8"}, "hidden_size"),
         ({"intermediate_size": 44}, "expected 44x32, found 40x32"),
@@ -139,6 +139,24 @@ def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
     exact = logits(FAMILIES / family)
     assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
     assert "OK" in lacuna("verify", "fitted.tbm").stdout
+
+
+@pytest.mark.parametrize("family", ["gemma3", "lfm2", "lfm3", "phi3", "qwen3.5"])
+def test_calibration_serves_every_kind_of_layer(family):
+    recipe = ("--sparsity", "2:4", "--dtype", "int8")
+    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
+    lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
+    exact = logits(FAMILIES / family)
+    assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
+
+
+def test_gemma4_is_compressed_without_calibration():
+    words = ("convert", FAMILIES / "gemma4", "-o", "out.tbm", "--dtype", "int8")
+    assert "gemma4" in refusal(*words, "--method", "calibrated")
+    lacuna(*words)
+    lacuna("convert", "out.tbm", "-o", "floats.tbm", "--dtype", "fp32")
+    tokens = json.loads((FAMILIES / "gemma4/tokens.json").read_text())
+    assert distance(logits("out.tbm", tokens=tokens), logits("floats.tbm", tokens=tokens)) < 0.06
 
 
 def test_calibration_continues_to_the_same_file_on_any_threads():

@@ -109,7 +109,6 @@ def test_an_index_past_the_limits(index, cause):
     ("start", "kind"),
     [
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (b"GGUF\x03\0\0\0" + bytes(64), "GGUF"),
         (b"<!DOCTYPE html><html></html>", "HTML"),
         (b"", "empty"),
     ],

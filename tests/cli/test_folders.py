@@ -87,8 +87,8 @@ def test_an_adapter_is_never_ignored(folder):
     (folder / "adapter_model.safetensors").touch()
     assert "is not applied" in lacuna("inspect", folder).stderr
     write_json(folder / "adapter_config.json", {"peft_type": "LORA"})
-    assert "LoRA adapter" in refusal("logits", folder, "--tokens", 1, "-o", "out.npy")
-    assert "LoRA adapter" in refusal("convert", folder, "-o", "out.tbm")
+    assert "adapter_model" in refusal("logits", folder, "--tokens", 1, "-o", "out.npy")
+    assert "adapter_model" in refusal("convert", folder, "-o", "out.tbm")
 
 
 def test_the_family_comes_from_architectures_or_nowhere():

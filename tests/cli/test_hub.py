@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import (
     PROGRAM,
@@ -31,6 +32,7 @@ from mock_hub import (
     pulled,
     status,
 )
+from parrot import IDS
 from vocabularies import saved, sentencepiece_model
 
 pytestmark = needs_hub
@@ -277,3 +279,23 @@ def test_a_missing_tokenizer_is_noticed_before_the_weights(hub, parrot):
     assert "tokenizer.json" in refusal("run", NAME, "Well?")
     assert hub.downloads() == ["config.json"]
     lacuna("convert", NAME, "-o", "out.tbm")
+
+
+def test_an_adapters_base_comes_from_the_hub(hub, parrot):
+    adapter = Path("adapter")
+    adapter.mkdir()
+    config = {"peft_type": "LORA", "r": 1, "lora_alpha": 1, "base_model_name_or_path": NAME}
+    (adapter / "adapter_config.json").write_text(json.dumps(config))
+    after, before = np.zeros(len(IDS), "<f4"), np.zeros(128, "<f4")
+    after[IDS["H"]], before[IDS["O"]] = 3, 3
+    factors = {"lora_A": ([1, 128], before), "lora_B": ([len(IDS), 1], after)}
+    write_safetensors(
+        adapter / "adapter_model.safetensors",
+        {
+            f"base_model.model.lm_head.{name}.weight": ("F32", shape, numbers.tobytes())
+            for name, (shape, numbers) in factors.items()
+        },
+    )
+    for words in ((adapter,), (NAME, "--adapter", adapter)):
+        assert lacuna("run", *words, "Well?", "--temperature", 0).stdout.strip() == "OH"
+    assert lacuna("run", NAME, "Well?", "--temperature", 0).stdout.strip() == "OK"

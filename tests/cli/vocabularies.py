@@ -29,13 +29,19 @@ def gguf_value(value):
     return kind, struct.pack(layout, value)
 
 
-def gguf_vocabulary(pieces=PIECES, others=None, **keys):
+def vocabulary_keys(pieces=PIECES, **keys):
     """`keys` are those under tokenizer.ggml. None leaves one out."""
     texts, scores, types = map(list, zip(*pieces, strict=True))
     keys = {"model": "llama", "tokens": texts, "scores": scores, "token_type": types} | keys
-    metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items() if value is not None}
-    metadata |= others or {}
-    parts = [b"GGUF", struct.pack("<IQQ", 3, 0, len(metadata))]
+    return {f"tokenizer.ggml.{key}": value for key, value in keys.items() if value is not None}
+
+
+def gguf_vocabulary(pieces=PIECES, others=None, **keys):
+    return gguf_header(vocabulary_keys(pieces, **keys) | (others or {}))
+
+
+def gguf_header(metadata, tensor_count=0):
+    parts = [b"GGUF", struct.pack("<IQQ", 3, tensor_count, len(metadata))]
     for key, value in metadata.items():
         kind, data = gguf_value(value)
         parts += [gguf_value(key)[1], struct.pack("<I", kind), data]

@@ -16,6 +16,7 @@ void fuzz(Bytes input);
 inline void read_ends(const Archive& archive) {
   std::array<float, 64> weights{};
   for (const StoredTensor& stored : archive.tensors) {
+    if (stored.make) continue;
     const Tensor& tensor = stored.tensor;
     const size_t count = std::min(weights.size(), tensor.cols);
     decode(tensor, 0, 0, count, weights.data());

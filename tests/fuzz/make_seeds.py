@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "cli"))
+from gguf_files import F32, KEYS, gguf_model, random_tensors
 from vocabularies import gguf_vocabulary, sentencepiece_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -19,6 +20,20 @@ BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": True}
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}
 REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 SPLIT = {"type": "Split", "pattern": {"Regex": r"\p{L}+|\s+"}, "behavior": "Isolated"}
+OTHER_GGUF_KEYS = {
+    "attention.head_count_kv": [2],
+    "attention.key_length_swa": 16,
+    "attention.sliding_window": 0,
+    "attention.sliding_window_pattern": [False],
+    "attention.temperature_scale": 0.1,
+    "rope.dimension_count": 16,
+    "rope.scaling.type": "yarn",
+    "rope.scaling.factor": 2.0,
+    "shortconv.l_cache": 3,
+} | {
+    f"ssm.{key}": 2
+    for key in ("time_step_rank", "group_count", "state_size", "inner_size", "conv_kernel")
+}
 
 
 def tokenizers():
@@ -57,6 +72,17 @@ def templates():
         yield from (path.read_bytes() for path in Path(data).glob("chat-templates/*"))
 
 
+def gguf_models():
+    tensors = random_tensors(tokens=4)
+    yield gguf_model(KEYS, tensors)
+    factors = {"rope_freqs.weight": ([8], F32, struct.pack("<8f", *range(1, 9)))}
+    yield gguf_model(KEYS | {"general.alignment": 32}, tensors | factors)
+    for architecture in ("gemma3", "gemma4", "lfm2", "mistral3", "phi3", "qwen35"):
+        keys = {key.replace("llama", architecture): value for key, value in KEYS.items()}
+        keys |= {f"{architecture}.{key}": value for key, value in OTHER_GGUF_KEYS.items()}
+        yield gguf_model(keys | {"general.architecture": architecture}, tensors)
+
+
 def gguf_tokenizers():
     others = {"tokenizer.chat_template": "{{ bos_token }}", "general.sampling.temp": 0.5}
     yield gguf_vocabulary(others=others, eot_token_id=2, add_space_prefix=False)
@@ -67,7 +93,8 @@ def gguf_tokenizers():
 if __name__ == "__main__":
     models = (path.read_bytes() for path in FIXTURES.glob("releases/*.tbm"))
     seeds = {
-        "tbm": models,
+        "model/tbm": models,
+        "model/gguf": gguf_models(),
         "safetensors": safetensors(),
         "tokenizer": tokenizers(),
         "template": templates(),

@@ -27,19 +27,36 @@ TEST_P(Elementwise, RmsNorm) {
   });
 }
 
+TEST_P(Elementwise, RmsNormWithoutWeights) {
+  expect_like_reference(5, [](const Kernels& tier, float* x, const float*, size_t size) {
+    tier.rms_norm(x, nullptr, 1e-4F, size, x);
+  });
+}
+
 TEST_P(Elementwise, Rotate) {
   expect_like_reference(1, [](const Kernels& tier, float* x, const float* other, size_t size) {
     tier.rotate(x, other, other + size / 2, size / 2);
   });
 }
 
-TEST_P(Elementwise, SwigluOverAWideRange) {
-  for (const float scale : {1.0F, 300.0F}) {
-    expect_like_reference(scale,
-                          [](const Kernels& tier, float* x, const float* other, size_t size) {
-                            x[0] = 1;
-                            tier.swiglu(x, other, size);
-                          });
+TEST_P(Elementwise, EveryActivationOverAWideRange) {
+  for (const Activation activation :
+       {Activation::identity, Activation::sigmoid, Activation::silu, Activation::gelu_tanh}) {
+    for (const auto& [scale, has_up] : {std::pair(1.0F, true), {300.0F, true}, {3.0F, false}}) {
+      expect_like_reference(scale, [&, is_gated = has_up](const Kernels& tier, float* x,
+                                                          const float* up, size_t size) {
+        x[0] = 1;
+        tier.activate(activation, x, is_gated ? up : nullptr, size);
+      });
+    }
+  }
+}
+
+TEST_P(Elementwise, SoftCap) {
+  for (const float scale : {1.0F, 30.0F, 1e6F}) {
+    expect_like_reference(scale, [](const Kernels& tier, float* x, const float*, size_t size) {
+      tier.soft_cap(x, 30, size);
+    });
   }
 }
 
@@ -60,6 +77,13 @@ TEST_P(WholeArrays, FindsANumberThatIsNotFinite) {
       EXPECT_FALSE(kernels().are_finite(numbers.data(), numbers.size()));
     }
     number = 0;
+  }
+}
+
+TEST_P(WholeArrays, ASoftCapHidesNoOverflow) {
+  for (float number : {NAN, INFINITY, -INFINITY}) {
+    kernels().soft_cap(&number, 30, 1);
+    EXPECT_FALSE(std::isfinite(number));
   }
 }
 

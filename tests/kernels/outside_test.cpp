@@ -34,7 +34,7 @@ TEST_P(PyTorch, Rotate) {
 }
 
 TEST_P(PyTorch, Swiglu) {
-  kernels().swiglu(x_.data(), other_.data(), size_);
+  kernels().activate(Activation::silu, x_.data(), other_.data(), size_);
   EXPECT_LT(relative_error(x_, numbers("swiglu")), 1e-5);
 }
 

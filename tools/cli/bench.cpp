@@ -58,8 +58,7 @@ void bench(const BenchArguments& arguments, bool as_json) {
   const auto depth = static_cast<size_t>(arguments.depth);
   const size_t length = std::max<size_t>(
       depth + static_cast<size_t>(std::max(arguments.prefill, arguments.decode)), 1);
-  const LoadedModel model(open_source(find_model(arguments.model, Use::weights)),
-                          load_options(arguments.model), std::nullopt);
+  const LoadedModel model = load_to_run(arguments.model, Use::weights);
   InstanceOptions options = instance_options(arguments.model);
   if (options.context == 0) options.context = length;
   options.sequences = arguments.sequences;

@@ -1,19 +1,27 @@
 // pull, list and rm.
+#include <algorithm>
+
 #include "formats/base/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/conversions.h"
+#include "tools/hub/repacked.h"
 
 namespace lacuna {
 namespace {
 
 void remove_model(const std::string& name, const HubSettings& settings) {
+  if (const uint64_t bytes = remove_repacked(name, settings); bytes != 0) {
+    return note(concat("Removed the repacked copy of ", name, ", which frees ",
+                       size_text(static_cast<double>(bytes)), '.'));
+  }
   if (!is_hub_name(name)) {
     fail(ErrorKind::invalid_argument, quote(name), " is not a name that `lacuna list` shows",
          suggest_model(name, settings));
   }
-  const uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
+  uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
+  bytes += remove_repacked_orphans(settings);
   note(concat("Removed ", name, ", which frees ", size_text(static_cast<double>(bytes)), '.'));
 }
 
@@ -28,7 +36,9 @@ void pull_model(const std::string& name) {
 
 void list_models(bool as_json) {
   const HubSettings settings = HubSettings::from_environment();
-  const std::vector<CacheEntry> entries = list_cache(settings);
+  std::vector<CacheEntry> entries = list_cache(settings);
+  std::ranges::copy(list_repacked(settings, entries), std::back_inserter(entries));
+  std::ranges::stable_sort(entries, {}, &CacheEntry::repository);
   if (as_json) {
     Json::Array list;
     for (const CacheEntry& entry : entries) {

@@ -19,8 +19,9 @@ struct ModelArguments {
   int context = 0;
   std::string isa = "auto";
   std::string cache_type = "fp16";
-  OptionalText tokenizer;
-  OptionalText config;
+  OptionalText tokenizer = std::nullopt;
+  OptionalText config = std::nullopt;
+  OptionalText adapter = std::nullopt;
 };
 
 /// With neither, the text is on stdin.

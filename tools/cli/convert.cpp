@@ -28,6 +28,20 @@ void warn_of_stored_zeros(const ModelSpec& spec, const Recipe& recipe) {
   }
 }
 
+void check_before_writing(const Checkpoint& checkpoint, const TextFiles& text,
+                          const Recipe& recipe) {
+  try {
+    if (recipe.format_version > 1)
+      about(checkpoint.source.name, [&] { std::ignore = TextCodec(text); });
+  } catch (const Error& error) {
+    // Logits need no tokenizer, and a later Lacuna may have a step that this one lacks.
+    if (!text.tokenizer.empty() && error.kind() != ErrorKind::unsupported) throw;
+    warn(concat("the result will not run on text: ", error.what()));
+  }
+  warn_unless_utf8(text.chat_template, "the chat template", warn);
+  warn_of_stored_zeros(checkpoint.spec, recipe);
+}
+
 void report_quality(const ConvertArguments& arguments, const Scores& scores) {
   // About where a model's answers go visibly wrong. Plain int4 is near 0.2 on a small one.
   constexpr double kBadDivergence = 0.35;
@@ -67,38 +81,43 @@ void check_recipe(const Recipe& recipe) {
 void convert(const ConvertArguments& arguments) {
   const Recipe& recipe = arguments.recipe;
   std::vector<std::filesystem::path> paths;
-  for (const std::string& source : arguments.sources)
-    paths.push_back(find_source(source, arguments.model.threads));
+  SourceOptions how;
+  ModelArguments named = arguments.model;
+  for (const std::string& name : arguments.sources) {
+    named.name = name;
+    ModelFiles files = find_source(named);
+    paths.push_back(std::move(files.path));
+    how.adapter = std::move(files.adapter);
+  }
   std::vector<std::filesystem::path> inputs = paths;
   for (const OptionalText& path : {arguments.model.tokenizer, arguments.model.config}) {
     if (path) inputs.emplace_back(*path);
   }
   if (recipe.calibration && recipe.calibration->text) inputs.push_back(*recipe.calibration->text);
   protect_sources(inputs, arguments.output);
-  const LoadedModel model(open_shards(paths), load_options(arguments.model),
-                          arguments.model.tokenizer);
-  const TextFiles text = text_files_of(model.checkpoint().source, arguments.model);
-  try {
-    if (recipe.format_version > 1) std::ignore = model.codec();
-  } catch (const Error& error) {
-    // Logits need no tokenizer, and a later Lacuna may have a step that this one lacks.
-    if (!text.tokenizer.empty() && error.kind() != ErrorKind::unsupported) throw;
-    warn(concat("the result will not run on text: ", error.what()));
+  if (std::filesystem::path(arguments.output).extension() == ".gguf") {
+    warn(
+        concat(arguments.output, " will be a .tbm file, whatever its name; Lacuna writes no GGUF"));
   }
-  warn_unless_utf8(text.chat_template, "the chat template", warn);
-  warn_of_stored_zeros(model.spec(), recipe);
+  Source source = open_shards(paths, how);
+  const TextFiles text = text_files_of(source, arguments.model);
   if (recipe.calibration) {
+    const LoadedModel model(std::move(source), load_options(arguments.model),
+                            arguments.model.tokenizer);
+    check_before_writing(model.checkpoint(), text, recipe);
     const std::optional<Scores> scores =
         write_calibrated_model(model, text, recipe, instance_options(arguments.model),
                                arguments.output, terminal_reporter());
     if (scores) report_quality(arguments, *scores);
     return;
   }
+  const Checkpoint checkpoint = load_checkpoint(std::move(source), load_options(arguments.model));
+  check_before_writing(checkpoint, text, recipe);
   if (recipe.sparsity.m != 0) {
     warn("pruning by magnitude badly damages a model; without --method, convert calibrates it");
   }
   ThreadPool pool(static_cast<size_t>(arguments.model.threads));
-  write_model(model.checkpoint(), text, recipe, arguments.output, pool, terminal_reporter());
+  write_model(checkpoint, text, recipe, arguments.output, pool, terminal_reporter());
 }
 
 }  // namespace lacuna

@@ -4,6 +4,7 @@
 #include "engine/generate/instance.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
+#include "tools/hub/repacked.h"
 
 namespace lacuna {
 
@@ -19,10 +20,20 @@ inline InstanceOptions instance_options(const ModelArguments& arguments) {
 }
 
 inline TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {
-  return read_text_files({.archive = &source.archive,
-                          .folder = source.folder,
-                          .tokenizer = arguments.tokenizer,
-                          .config = arguments.config});
+  return read_text_files(source.text_places(arguments.tokenizer, arguments.config));
+}
+
+/// To look at, or to convert. A GGUF file stays as it is.
+inline Source open_files(const ModelFiles& files) {
+  return open_source(files.path, {files.adapter});
+}
+
+inline Source open_to_run(const ModelFiles& files) {
+  return open_source(files.path, {files.adapter, repack_once(files.path)});
+}
+
+inline LoadedModel load_to_run(const ModelArguments& arguments, Use use) {
+  return {open_to_run(find_model(arguments, use)), load_options(arguments), arguments.tokenizer};
 }
 
 }  // namespace lacuna

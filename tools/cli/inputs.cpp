@@ -8,7 +8,7 @@
 #include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
-#include "tools/hub/conversions.h"
+#include "tools/hub/repacked.h"
 
 namespace lacuna {
 namespace {
@@ -52,30 +52,42 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
   return path;
 }
 
+ModelFiles find_files(const ModelArguments& arguments, std::string_view usual_type,
+                      const HubNeeds& needs) {
+  fs::path path = find_path(arguments.name, usual_type, needs);
+  if (!arguments.adapter) return with_adapters_base(path, needs);
+  return {std::move(path), find_path(*arguments.adapter, kExactType, {.tokenizer = false})};
+}
+
 const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
 
 }  // namespace
 
-fs::path find_model(const ModelArguments& arguments, Use use) {
-  return find_path(arguments.name, kUsualType,
-                   {.tokenizer = (use == Use::text || use == Use::chat) && !arguments.tokenizer,
-                    .chat = use == Use::chat && !arguments.tokenizer,
-                    .full_check = use == Use::verification,
-                    .threads = static_cast<size_t>(arguments.threads)});
+ModelFiles find_model(const ModelArguments& arguments, Use use) {
+  return find_files(arguments, kUsualType,
+                    {.tokenizer = (use == Use::text || use == Use::chat) && !arguments.tokenizer,
+                     .chat = use == Use::chat && !arguments.tokenizer,
+                     .full_check = use == Use::verification,
+                     .threads = static_cast<size_t>(arguments.threads)});
 }
 
-fs::path find_source(const std::string& name, int threads) {
-  return find_path(
-      name, kExactType,
-      {.tokenizer = false, .full_check = true, .threads = static_cast<size_t>(threads)});
+ModelFiles find_source(const ModelArguments& arguments) {
+  return find_files(
+      arguments, kExactType,
+      {.tokenizer = false, .full_check = true, .threads = static_cast<size_t>(arguments.threads)});
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {
+  const auto [path, adapter] = find_model(arguments, use);
+  const OptionalText adapter_path = adapter;
+  const OptionalText cache_folder = repack_once(path);
   ModelOptions options;
+  options.adapter_path = or_null(adapter_path);
+  options.cache_folder = or_null(cache_folder);
   options.tokenizer_path = or_null(arguments.tokenizer);
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
-  return Model(find_model(arguments, use).string(), options);
+  return Model(path.string(), options);
 }
 
 SessionOptions session_options(const ModelArguments& arguments) {

@@ -5,6 +5,7 @@
 
 #include "formats/base/text_file.h"
 #include "tools/cli/commands.h"
+#include "tools/hub/conversions.h"
 
 namespace lacuna {
 
@@ -17,9 +18,9 @@ enum class Use {
 };
 
 /// A path; for a hub name, its type's file or else its int8 conversion, which are made once.
-std::filesystem::path find_model(const ModelArguments& arguments, Use use);
+ModelFiles find_model(const ModelArguments& arguments, Use use);
 /// The same, but a hub name without a type means its download.
-std::filesystem::path find_source(const std::string& name, int threads);
+ModelFiles find_source(const ModelArguments& arguments);
 
 Model open_model(const ModelArguments& arguments, Use use = Use::text);
 /// They point into `arguments`.

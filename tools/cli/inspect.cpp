@@ -31,7 +31,7 @@ Json describe_tensor(const std::string& name, const Tensor& tensor) {
                       {"bits_per_weight", 8 * static_cast<double>(bytes) / weights_in(tensor)}};
 }
 
-/// Scripts know safetensors as 0.
+/// Scripts know the files that are no .tbm as 0.
 int format_version(Container container) {
   switch (container) {
     case Container::tbm_1:
@@ -39,6 +39,7 @@ int format_version(Container container) {
     case Container::tbm_2:
       return 2;
     case Container::safetensors:
+    case Container::gguf:
       break;
   }
   return 0;
@@ -48,6 +49,10 @@ int format_version(Container container) {
 Json describe(const Source& source, const ModelArguments& arguments) {
   Json json = Json::Object{{"format_version", format_version(source.archive.container)},
                            {"config", Json()}};
+  if (source.archive.container == Container::gguf)
+    json.set("gguf_architecture",
+             JsonField(source.archive.index)["gguf"]["general.architecture"].string());
+  if (source.adapter) json.set("adapter", source.adapter->string());
   std::map<std::string, TensorSpec> specs;
   try {
     const ModelSpec model = settle_spec(source, load_options(arguments));
@@ -62,7 +67,9 @@ Json describe(const Source& source, const ModelArguments& arguments) {
     json.set("problem", with_flag_names(error.what()));
   }
   if (const Json* made = source.archive.index.find("made")) json.set("made", *made);
-  json.set("has_tokenizer", source.archive.tokenizer.has_value());
+  json.set("has_tokenizer",
+           source.archive.tokenizer ||
+               JsonField(source.archive.index)["gguf"]["tokenizer.ggml.tokens"].present());
 
   Json::Array tensors;
   double weights = 0;
@@ -88,7 +95,7 @@ Json describe(const Source& source, const ModelArguments& arguments) {
 }
 
 std::string tensor_table(const JsonField& tensors) {
-  std::string table = concat(cell("tensor", 50), cell("shape", 14), cell("type", 6),
+  std::string table = concat(cell("tensor", 50), cell("shape", 14), cell("type", 8),
                              cell("pattern", 9), cell("layout", 9), "bits\n");
   for (const JsonField& tensor : tensors.items()) {
     std::string shape;
@@ -96,7 +103,7 @@ std::string tensor_table(const JsonField& tensors) {
       shape += concat(shape.empty() ? "" : "x", size.integer(0, INT64_MAX));
     }
     table += concat(cell(tensor["name"].string(), 50), cell(shape, 14),
-                    cell(tensor["dtype"].string(), 6), cell(tensor["pattern"].string(), 9),
+                    cell(tensor["dtype"].string(), 8), cell(tensor["pattern"].string(), 9),
                     cell(tensor["layout"].string(), 9),
                     fixed(tensor["bits_per_weight"].number(), 2), '\n');
   }
@@ -110,7 +117,10 @@ std::string summary(const Json& description) {
     text += concat(cell(label, 26), parts..., '\n');
   };
   const uint64_t version = json["format_version"].integer(0, INT32_MAX);
-  line("format", version == 0 ? "safetensors" : concat("tbm version ", version));
+  line("format", json["gguf_architecture"].present() ? "GGUF, shown as it is once repacked"
+                 : version == 0                      ? "safetensors"
+                                                     : concat("tbm version ", version));
+  if (json["adapter"].present()) line("adapter", json["adapter"].string(), ", not shown");
   if (json["config"].present()) {
     for (const auto& [key, value] : json["config"].object()) line(key, value.dump());
   }
@@ -130,7 +140,7 @@ std::string summary(const Json& description) {
 }  // namespace
 
 void inspect(const ModelArguments& model, bool as_json) {
-  const Json json = describe(open_source(find_model(model, Use::weights)), model);
+  const Json json = describe(open_files(find_model(model, Use::weights)), model);
   print(as_json ? json.dump_indented() + '\n'
                 : concat(tensor_table(JsonField(json)["tensors"]), '\n', summary(json)));
   if (const Json* problem = json.find("problem")) {

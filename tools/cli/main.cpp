@@ -18,7 +18,8 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 constexpr const char* kModelHelp =
-    "A .tbm file, a model's folder, or a hub name: owner/name[:TYPE]";
+    "A .tbm or GGUF file, a model's folder, or a hub name: owner/name[:TYPE] or "
+    "owner/name/FILE.gguf";
 
 /// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
 template <class T>
@@ -101,6 +102,7 @@ class Command {
     text("--tokenizer", "PATH", model.tokenizer,
          "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
     text("--config", "PATH", model.config, "A config.json that outranks the model's");
+    text("--adapter", "FOLDER", model.adapter, "A PEFT LoRA adapter to merge into the model");
   }
 
   CLI::Option* model(ModelArguments& model) const {
@@ -273,7 +275,8 @@ class CommandLine {
         .app()
         .add_option(
             "NAME", names_,
-            "owner/name for all of it, owner/name:TYPE for one type, or owner/name/FILE.gguf")
+            "owner/name for all of it, owner/name:TYPE for one type, owner/name/FILE.gguf, or the "
+            "path of your own GGUF file, which stays, for its repacked copy")
         ->required();
   }
 

@@ -4,6 +4,7 @@
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
 #include "formats/base/text_file.h"
+#include "formats/gguf/reader.h"
 #include "tools/cli/engine_options.h"
 
 namespace lacuna {
@@ -17,12 +18,22 @@ std::string npy_header(size_t rows, size_t cols) {
   return header + '\n';
 }
 
+TextFiles find_text_files(const ModelArguments& model) {
+  if (model.name.empty()) return read_text_files({.tokenizer = model.tokenizer});
+  const ModelFiles files = find_model(model, Use::text);
+  try {
+    return text_files_of(open_files(files), model);
+  } catch (const Error&) {
+    // A GGUF file may hold nothing but a vocabulary, or a model that Lacuna does not run.
+    if (!is_gguf_file(files.path) || files.adapter || model.tokenizer) throw;
+    return read_text_files({.tokenizer = files.path});
+  }
+}
+
 }  // namespace
 
 void tokenize(const ModelArguments& model, const TextArguments& text) {
-  const TextFiles files = model.name.empty()
-                              ? read_text_files({.tokenizer = model.tokenizer})
-                              : text_files_of(open_source(find_model(model, Use::text)), model);
+  const TextFiles files = find_text_files(model);
   const TextCodec codec(files);
   std::string list = "[";
   if (text.prompt) warn_unless_utf8(*text.prompt, "the text", warn);
@@ -34,9 +45,10 @@ void tokenize(const ModelArguments& model, const TextArguments& text) {
 }
 
 void write_logits(const LogitsArguments& arguments) {
-  protect_sources({arguments.model.name}, arguments.output);
-  const LoadedModel model(open_source(find_model(arguments.model, Use::weights)),
-                          load_options(arguments.model), std::nullopt);
+  const ModelFiles files = find_model(arguments.model, Use::weights);
+  protect_sources({files.path}, arguments.output);
+  const LoadedModel model(open_to_run(files), load_options(arguments.model),
+                          arguments.model.tokenizer);
   Instance instance(model, instance_options(arguments.model));
   const Tokens tokens = arguments.tokens;
   instance.sequence().check(tokens, 0);
@@ -55,8 +67,7 @@ void write_logits(const LogitsArguments& arguments) {
 
 void eval(const EvalArguments& arguments, bool as_json) {
   const std::string text = with_plain_line_ends(read_users_file(arguments.text));
-  const LoadedModel model(open_source(find_model(arguments.model, Use::text)),
-                          load_options(arguments.model), arguments.model.tokenizer);
+  const LoadedModel model = load_to_run(arguments.model, Use::text);
   InstanceOptions options = instance_options(arguments.model);
   if (options.context == 0) options.context = std::min<size_t>(512, model.spec().trained_context);
   const Chunks chunks =
@@ -67,8 +78,8 @@ void eval(const EvalArguments& arguments, bool as_json) {
   std::optional<Instance> reference_instance;
   if (arguments.reference) {
     // A hub name means the exact model here, not its int8 conversion.
-    reference.emplace(open_source(find_source(*arguments.reference, arguments.model.threads)),
-                      LoadOptions{.warn = warn}, std::nullopt);
+    const ModelArguments named{.name = *arguments.reference, .threads = arguments.model.threads};
+    reference.emplace(open_to_run(find_source(named)), load_options(named), std::nullopt);
     options.cache_type = CacheType::fp16;
     reference_instance.emplace(*reference, options);
   }

@@ -52,14 +52,33 @@ void check_flat_masks(const Tensor& tensor) {
   }
 }
 
-void check_tensor(const StoredTensor& stored) {
-  const Tensor& tensor = stored.tensor;
+void check_tensor(const StoredTensor& stored, ThreadPool& pool) {
+  const ReadyTensor ready(stored.tensor, stored.make, pool);
+  const Tensor& tensor = ready.view();
   const uint32_t m = tensor.encoding.pattern.m;
   stored.verify();
   check_finite(tensor);
   if (tensor.encoding.layout == Layout::compact) check_compact_masks(tensor);
   if (tensor.encoding.layout == Layout::flat && m != 0 && m <= kMaxGroupWidth) {
     check_flat_masks(tensor);
+  }
+}
+
+/// Merging finds a weight that is not finite.
+void check_adapter(const ModelFiles& files, const ModelArguments& model, ThreadPool& pool) {
+  const Checkpoint merged = load_checkpoint(open_files(files), {.config = model.config});
+  for (const ModelTensor& one : merged.tensors) {
+    if (one.make) make_bands(one.tensor, one.make, pool, [](Bytes /*band*/) {});
+  }
+}
+
+/// GGUF has no checksums, but a download that reserved its room and stopped leaves zeros.
+void warn_of_holes(const Source& source) {
+  constexpr ptrdiff_t kHoleBytes = 1 << 20;
+  for (const MappedFile& file : source.archive.files) {
+    const Bytes bytes = file.bytes();
+    if (std::search_n(bytes.begin(), bytes.end(), kHoleBytes, 0) == bytes.end()) continue;
+    return warn(concat(source.name, " has a megabyte or more of zeros; is its download complete?"));
   }
 }
 
@@ -77,8 +96,10 @@ void check_text_files(const Source& source, const ModelArguments& model) {
 
 void verify(const ModelArguments& model) {
   constexpr size_t kMostShown = 20;
-  const std::filesystem::path path = find_model(model, Use::verification);
-  const Source source = open_source(path);
+  const ModelFiles files = find_model(model, Use::verification);
+  const std::filesystem::path& path = files.path;
+  const Source source = open_files(files);
+  ThreadPool pool(static_cast<size_t>(model.threads));
   const Archive& archive = source.archive;
   for (const MappedFile& file : archive.files) file.expect_full_read();
   size_t faults = 0;
@@ -94,11 +115,16 @@ void verify(const ModelArguments& model) {
   check("", [&] { check_text_files(source, model); });
   ProgressBar progress("Verifying", static_cast<double>(archive.tensors.size()));
   for (const StoredTensor& stored : archive.tensors) {
-    check(concat("tensor ", quote(stored.name), ": "), [&] { check_tensor(stored); });
+    check(concat("tensor ", quote(stored.name), ": "), [&] { check_tensor(stored, pool); });
     progress.advance(1);
   }
   if (archive.tokenizer && model.tokenizer) {
     check("the tokenizer: ", [&] { archive.tokenizer->verify(); });
+  }
+  if (source.adapter) check("", [&] { check_adapter(files, model, pool); });
+  if (archive.container == Container::gguf) {
+    warn_of_holes(source);
+    check("", [&] { discard_damaged_copy(path); });
   }
   if (is_folder(path)) check("", [&] { expect_as_downloaded(path); });
   if (faults != 0) {
@@ -108,7 +134,8 @@ void verify(const ModelArguments& model) {
   if (std::ranges::any_of(archive.tensors, &StoredTensor::mask_set_aside)) {
     warn("some masks have the wrong size and are set aside; the zeros in the weights count");
   }
-  print(concat(source.name, ": OK, ", archive.tensors.size(), " tensors\n"));
+  print(concat(source.name, ": OK, ", archive.tensors.size(), " tensors",
+               source.adapter ? ", and the adapter\n" : "\n"));
 }
 
 }  // namespace lacuna

@@ -21,29 +21,6 @@ namespace fs = std::filesystem;
 constexpr const char* kLockFile = ".lock";
 constexpr char kSlashInFolderName = '+';
 
-/// Without the lock, and none if there is no such folder.
-std::vector<fs::path> contents(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().filename() != kLockFile) paths.push_back(entry->path());
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
-/// What a link leads to is not the cache's.
-uint64_t bytes_in(const fs::path& path) {
-  std::error_code error;
-  if (fs::is_symlink(path, error)) return 0;
-  const uint64_t size = fs::file_size(path, error);
-  if (!error) return size;
-  uint64_t bytes = 0;
-  for (const fs::path& inner : contents(path)) bytes += bytes_in(inner);
-  return bytes;
-}
-
 fs::path conversions_folder(const std::string& repository, const HubSettings& settings) {
   return settings.cache / "models" / repository;
 }
@@ -95,6 +72,27 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
 }
 
 }  // namespace
+
+std::vector<fs::path> contents(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().filename() != kLockFile) paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+uint64_t bytes_in(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_symlink(path, error)) return 0;
+  const uint64_t size = fs::file_size(path, error);
+  if (!error) return size;
+  uint64_t bytes = 0;
+  for (const fs::path& inner : contents(path)) bytes += bytes_in(inner);
+  return bytes;
+}
 
 fs::path download_folder(const std::string& repository, const HubSettings& settings) {
   return settings.cache / "hub" / repository;

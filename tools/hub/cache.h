@@ -10,6 +10,11 @@
 
 namespace lacuna {
 
+/// Without the lock, and none if there is no such folder.
+std::vector<std::filesystem::path> contents(const std::filesystem::path& folder);
+/// Of a file or a folder. What a link leads to is not the cache's.
+uint64_t bytes_in(const std::filesystem::path& path);
+
 std::filesystem::path download_folder(const std::string& repository, const HubSettings& settings);
 /// Each has a folder of its own, since each may be of another commit.
 std::filesystem::path gguf_download(const HubName& name, const HubSettings& settings);

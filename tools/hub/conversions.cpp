@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "engine/compress/convert.h"
+#include "engine/load/adapter_config.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/encoding.h"
@@ -48,9 +49,9 @@ Conversion examine_conversion(const HubName& name, const HubSettings& settings,
 
 void make_conversion(const HubName& name, const fs::path& download, const fs::path& file,
                      const HubNeeds& needs) {
-  const Checkpoint checkpoint = load_checkpoint(open_source(download), {.warn = warn});
-  const TextFiles text =
-      read_text_files({.archive = &checkpoint.source.archive, .folder = download});
+  const auto [path, adapter] = with_adapters_base(download, {.full_check = true});
+  const Checkpoint checkpoint = load_checkpoint(open_source(path, {adapter}), {.warn = warn});
+  const TextFiles text = read_text_files(checkpoint.source.text_places());
   if (needs.tokenizer && text.tokenizer.empty()) {
     fail(ErrorKind::io, download.string(), " has no tokenizer.json, and the hub gave none");
   }
@@ -76,6 +77,19 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
 }
 
 }  // namespace
+
+ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs) {
+  if (!has_only_adapter(path)) return {path};
+  const AdapterConfig config(path);
+  if (const std::optional<fs::path> base = config.find_base()) return {*base, path};
+  if (!is_hub_name(config.base())) return {path};
+  const std::string repository = parse_hub_name(config.base()).repository;
+  HubNeeds of_base = needs;
+  of_base.tokenizer = false;
+  return {about(concat("the base model of ", path.string()),
+                [&] { return pull(repository, HubSettings::from_environment(), of_base); }),
+          path};
+}
 
 fs::path find_hub_model(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
   if (!name.file.empty()) return pull_gguf(name, settings, needs.full_check);

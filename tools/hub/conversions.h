@@ -10,4 +10,12 @@ namespace lacuna {
 std::filesystem::path find_hub_model(const HubName& name, const HubSettings& settings,
                                      const HubNeeds& needs);
 
+struct ModelFiles {
+  std::filesystem::path path;
+  std::optional<std::filesystem::path> adapter = std::nullopt;
+};
+
+/// For a folder with only an adapter: its base, which may be a download, and itself. Else the path.
+ModelFiles with_adapters_base(const std::filesystem::path& path, const HubNeeds& needs);
+
 }  // namespace lacuna

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engine/families/family.h"
+#include "engine/load/adapter_config.h"
 #include "engine/load/source.h"
-#include "engine/load/tensor_names.h"
 #include "engine/text/text_files.h"
 #include "formats/base/error.h"
 #include "formats/gguf/reader.h"
@@ -83,8 +83,8 @@ void fetch_model(const std::string& repository, const HubSettings& settings, boo
     if (!has_config && !has_adapter) fail_to_find_part(hub, "config.json", hub.advice_on_name());
     fetch_tokenizer(hub, needs_tokenizer && !has_adapter);
     for (const char* file : kOptionalFiles) hub.fetch(file);
-    if (has_adapter && !hub.fetch(kAdapterWeightsOnHub)) {
-      hub.fail_to_find(kAdapterWeightsOnHub, "Lacuna needs the adapter as safetensors");
+    if (has_adapter && !hub.fetch(kAdapterWeightsFile)) {
+      hub.fail_to_find(kAdapterWeightsFile, "Lacuna needs the adapter as safetensors");
     }
     if (has_config && !fetch_weights(hub) && !has_adapter) {
       fail_to_find_part(hub, kSafetensorsFile, "Lacuna needs the weights as safetensors");

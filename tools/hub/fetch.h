@@ -6,8 +6,6 @@
 
 namespace lacuna {
 
-constexpr const char* kAdapterWeightsOnHub = "adapter_model.safetensors";
-
 /// Makes the repository's download folder hold one commit, each file as the hub's hash says. Sound
 /// files that are there already stay, and a finished download changes only when all has arrived.
 void fetch_model(const std::string& repository, const HubSettings& settings, bool needs_tokenizer);

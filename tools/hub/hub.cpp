@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/load/tensor_names.h"
+#include "engine/load/adapter_config.h"
 #include "engine/text/text_files.h"
 #include "engine/text/vocab_merges.h"
 #include "formats/base/ascii.h"
@@ -26,7 +26,7 @@ namespace fs = std::filesystem;
 bool has_adapter(const fs::path& folder) { return is_file(folder / kAdapterConfigFile); }
 
 bool has_weights(const fs::path& folder) {
-  if (has_adapter(folder)) return is_file(folder / kAdapterWeightsOnHub);
+  if (has_adapter(folder)) return is_file(folder / kAdapterWeightsFile);
   return is_file(folder / "config.json") &&
          (is_file(folder / kSafetensorsFile) || has_all_shards(folder / kSafetensorsIndexFile));
 }

@@ -61,14 +61,18 @@ std::string find_token(const fs::path& home) {
 
 }  // namespace
 
+fs::path cache_from_environment() {
+  return expand_path(environment({"XDG_CACHE_HOME"}, "~/.cache")) / "lacuna";
+}
+
 HubSettings HubSettings::from_environment() {
-  const fs::path caches = expand_path(environment({"XDG_CACHE_HOME"}, "~/.cache"));
-  const fs::path home = expand_path(environment({"HF_HOME"}, caches / "huggingface"));
+  const fs::path cache = cache_from_environment();
+  const fs::path home = expand_path(environment({"HF_HOME"}, cache.parent_path() / "huggingface"));
   std::string endpoint = environment({"HF_ENDPOINT"}, "https://huggingface.co");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return {.endpoint = endpoint,
           .token = find_token(home),
-          .cache = caches / "lacuna",
+          .cache = cache,
           .shared_cache =
               expand_path(environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
           .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})};

@@ -16,4 +16,7 @@ struct HubSettings {
   static HubSettings from_environment();
 };
 
+/// Lacuna's own cache.
+std::filesystem::path cache_from_environment();
+
 }  // namespace lacuna

@@ -27,16 +27,16 @@ class LayerFit {
       : task_(task), backend_(task.backend), current_(task.original) {}
 
   void run(TbmWriter& writer) {
-    fit_to_outputs(Stage::query_key_value);
-    pack_stage(Stage::query_key_value);
-    fit_to_residual(output_);
+    fit_to_outputs(Stage::mixer);
+    pack_stage(Stage::mixer);
+    fit_last_of_half(output_);
     pack(output_);
     task_.compressed.pass_half(current_);
     fit_to_outputs(Stage::gate_up);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
     const bool is_pruned = task_.pruned[gate_] || task_.pruned[up_] || task_.pruned[down_];
     if (!is_pruned) pack_stage(Stage::gate_up);
-    fit_to_residual(down_);
+    fit_last_of_half(down_);
     if (is_pruned) {
       tune();
       pack_stage(Stage::gate_up);
@@ -63,7 +63,7 @@ class LayerFit {
     return decode_matrix((task_.original.*parts_[part].member).weights);
   }
 
-  /// The projections that read a normalized residual. Their targets are the dense model's outputs.
+  /// Projections whose targets are their outputs in the dense model.
   void fit_to_outputs(Stage stage) {
     Matrix products;
     Matrix cross;
@@ -82,9 +82,15 @@ class LayerFit {
     }
   }
 
+  void fit_last_of_half(size_t part) {
+    // Through a norm, the projection cannot aim at the residual.
+    if (spec_.has_output_norms) fit_to_outputs(parts_[part].stage);
+    task_.dense.pass_half(task_.original);
+    if (!spec_.has_output_norms) fit_to_residual(part);
+  }
+
   /// A projection that adds to the residual. Its target is the dense model's residual.
   void fit_to_residual(size_t part) {
-    task_.dense.pass_half(task_.original);
     const std::vector<float>& bias = current(part).bias;
     Matrix products;
     Matrix wanted;
@@ -103,7 +109,8 @@ class LayerFit {
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
     Matrix ideal = inputs->ideal_weights(wanted, weights, backend_);
-    if (part == down_ && task_.pruned[down_] && !obeys_pattern(weights)) {
+    if (part == down_ && task_.pruned[down_] && is_plain_feed_forward() &&
+        !obeys_pattern(weights)) {
       reorder_channels(ideal, *inputs);
     }
     fit(part, weights, ideal, inputs);
@@ -173,18 +180,25 @@ class LayerFit {
 
   [[nodiscard]] size_t tuning_epochs() const {
     const bool has_enough_text =
-        task_.dense.tokens() >=
-        kTuningTokensPerChannel * task_.spec.layers[task_.layer].feed_forward.width;
+        task_.dense.tokens() >= kTuningTokensPerChannel * spec_.feed_forward.width;
     return options().tuning_epochs.value_or(has_enough_text ? 4 : 0);
   }
 
-  [[nodiscard]] bool is_tuned() const { return tuning_epochs() != 0 && !fitted_[gate_].packed; }
+  /// Reordering and tuning know three projections that add straight to the residual.
+  [[nodiscard]] bool is_plain_feed_forward() const {
+    return !spec_.feed_forward.is_fused && !spec_.has_output_norms;
+  }
+
+  [[nodiscard]] bool is_tuned() const {
+    return tuning_epochs() != 0 && is_plain_feed_forward() && !fitted_[gate_].packed;
+  }
 
   void keep_example(size_t chunk, const Matrix& outputs, const Vector& emphasis) {
     const Index length = outputs.rows();
     if (chunk == 0) {
       const auto tokens = static_cast<Index>(task_.dense.tokens());
-      examples_ = {Matrix(tokens, outputs.cols()), Matrix(tokens, outputs.cols()), Vector(tokens)};
+      examples_ = {Matrix(tokens, outputs.cols()), Matrix(tokens, outputs.cols()), Vector(tokens),
+                   spec_.feed_forward.activation};
     }
     const Index first = length * static_cast<Index>(chunk);
     examples_.inputs.middleRows(first, length) =
@@ -232,12 +246,13 @@ class LayerFit {
   }
 
   const LayerTask& task_;
+  const LayerSpec& spec_ = task_.spec.layers[task_.layer];
   Backend& backend_;
   LayerWeights current_;  ///< Fitted as far as the work has come.
   const std::vector<ProjectionSpec> parts_ = projections_of(task_.spec, task_.layer);
   const size_t output_ = place_of(&LayerWeights::output);
-  const size_t gate_ = place_of(&LayerWeights::gate);
   const size_t up_ = place_of(&LayerWeights::up);
+  const size_t gate_ = spec_.feed_forward.is_fused ? up_ : place_of(&LayerWeights::gate);
   const size_t down_ = place_of(&LayerWeights::down);
   std::vector<Fitted> fitted_{parts_.size()};
   FeedForwardExamples examples_;
@@ -247,14 +262,18 @@ class LayerFit {
 
 void expect_fittable(const ModelSpec& spec) {
   for (const LayerSpec& layer : spec.layers) {
-    // Attention is only run, so it may be of any kind. But each half must add its last projection
-    // straight to the residual. Whatever a spec gains later is refused until it is named here.
-    const LayerSpec known{.attention = layer.attention,
-                          .feed_forward = {layer.feed_forward.width, layer.feed_forward.has_bias},
-                          .norm_epsilon = layer.norm_epsilon};
-    if (layer == known) continue;
+    // A mixer is only run, so it may be of any kind that needs no other layer. Whatever a spec
+    // gains later is refused until it is named here.
+    const LayerSpec known{.mixer = layer.mixer,
+                          .attention = layer.attention,
+                          .convolution = layer.convolution,
+                          .delta_net = layer.delta_net,
+                          .feed_forward = layer.feed_forward,
+                          .norm_epsilon = layer.norm_epsilon,
+                          .has_output_norms = layer.has_output_norms};
+    if (layer == known && !layer.attention.kv_source) continue;
     fail(ErrorKind::unsupported, "calibration does not know the layers of this ", spec.family,
-         " model; plain rounding works for it");
+         " model; plain rounding and pruning by magnitude work for it");
   }
 }
 

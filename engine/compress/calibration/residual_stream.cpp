@@ -5,8 +5,10 @@
 namespace lacuna {
 
 ResidualStream::Cache::Cache(const LayerSpec& layer, size_t length)
-    : cache({&layer, 1}, {CacheType::fp16, length, length}, arena) {
-  for (size_t position = 0; position < length; ++position) rows.push_back({&cache, position});
+    : cache({&layer, 1}, {CacheType::fp16, length, length}, arena),
+      state(arena.take<float>(layer.state_size())) {
+  for (size_t position = 0; position < length; ++position)
+    rows.push_back({&cache, position, state, nullptr});
 }
 
 ResidualStream::ResidualStream(const LoadedModel& model, const Chunks& chunks, Backend& backend)
@@ -44,10 +46,10 @@ void ResidualStream::pass_layer(const LayerWeights& weights) {
 
 void ResidualStream::run_half(const LayerWeights& weights, Matrix& residual,
                               const Observer& observer) {
-  const Layer current{spec_.layers[layer()], weights, 0};
+  const Layer current{spec_.layers[layer()], weights};
   if (!cache_) cache_.emplace(current.spec, static_cast<size_t>(residual.rows()));
   const Batch batch{residual.data(), cache_->rows};
-  if (halves_passed_ % 2 == 0) return decoder_.run_attention(current, batch, observer);
+  if (halves_passed_ % 2 == 0) return decoder_.run_mixer(current, batch, observer);
   decoder_.run_feed_forward(current, batch, observer);
 }
 

@@ -2,6 +2,7 @@
 
 #include "engine/compress/calibration/matrix.h"
 #include "engine/evaluate/evaluation.h"
+#include "engine/model/embedding.h"
 #include "engine/model/layer.h"
 
 namespace lacuna {
@@ -27,6 +28,7 @@ class ResidualStream {
     Cache(const LayerSpec& layer, size_t length);
     Arena arena;
     KvCache cache;
+    float* state;
     std::vector<Row> rows;
   };
 

@@ -83,10 +83,10 @@ class Network {
       const auto row = static_cast<Index>(index);
       // By differences, so that this needs to know nothing of the model's activation.
       constexpr float kNudge = 1.0F / 64;
-      const Vector ones = Vector::Ones(gate.cols());
       const auto activate = [&](float nudge) {
         Vector values = gate.row(row).array() + nudge;
-        backend_.kernels.swiglu(values.data(), ones.data(), static_cast<size_t>(values.size()));
+        backend_.kernels.activate(examples_.activation, values.data(), nullptr,
+                                  static_cast<size_t>(values.size()));
         return values;
       };
       const Vector active = activate(0);

@@ -15,6 +15,7 @@ struct FeedForwardExamples {
   Matrix inputs;
   Matrix outputs;
   Vector emphasis;  ///< Scales a token's error.
+  Activation activation = Activation::silu;
 };
 
 /// Adam on the three projections of a feed-forward network together, so that each makes up for the

@@ -63,9 +63,13 @@ typedef struct lacuna_model_options {
   /* Gets the warnings about the model and its sessions, on the thread that caused them. */
   void (*log)(void* log_data, const char* message);
   void* log_data;
+  const char* adapter_path; /* The folder of a PEFT LoRA adapter, which is merged in memory. */
+  /* A GGUF file is repacked into this folder once, and later mapped from there. If it is null, the
+   * file is repacked in memory at each opening. */
+  const char* cache_folder;
 } lacuna_model_options;
 #define LACUNA_MODEL_OPTIONS_INIT \
-  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL }
+  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL, NULL, NULL }
 
 typedef struct lacuna_model_info {
   size_t struct_size;
@@ -78,12 +82,13 @@ typedef struct lacuna_model_info {
 #define LACUNA_MODEL_INFO_INIT \
   { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0 }
 
-/* Maps a .tbm file, a folder with manifest.json, or a Hugging Face folder. No weight is copied,
- * so the files must not be written to while the model is open; to rename over them is safe. */
+/* Maps a .tbm or GGUF file, a folder with manifest.json, a Hugging Face folder, or the folder of an
+ * adapter whose base is a path. Weights are used in place, so the files must not be written to
+ * while the model is open; to rename over them is safe. */
 LACUNA_API lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
                                            lacuna_model** model);
 
-/* Uses the bytes of a .tbm file in place. They must outlive the model and its sessions. */
+/* Uses the bytes of a .tbm or GGUF file. They must outlive the model and its sessions. */
 LACUNA_API lacuna_status lacuna_model_open_memory(const void* bytes, size_t size,
                                                   const lacuna_model_options* options,
                                                   lacuna_model** model);

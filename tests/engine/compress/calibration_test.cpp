@@ -87,8 +87,8 @@ TEST_F(Calibrating, TuningLowersTheErrorAndKeepsTheZeros) {
                                 random_matrix(16, 32)};
   const auto outputs = [&] {
     Matrix gate = times(inputs, weights[0]);
-    backend_.kernels.swiglu(gate.data(), times(inputs, weights[1]).data(),
-                            static_cast<size_t>(gate.size()));
+    backend_.kernels.activate(Activation::silu, gate.data(), times(inputs, weights[1]).data(),
+                              static_cast<size_t>(gate.size()));
     return times(gate, weights[2]);
   };
   const FeedForwardExamples examples{inputs, outputs(), Vector::Ones(4096)};

@@ -120,7 +120,7 @@ TEST(Convert, PrunesOnlyProjections) {
   write_model(load_checkpoint(open_source(folder / "dense.tbm")), {},
               {.dtype = Dtype::int4, .sparsity = {2, 4}}, folder / "sparse.tbm", pool);
   const Checkpoint sparse = load_checkpoint(open_source(folder / "sparse.tbm"));
-  for (const auto& [spec, tensor] : sparse.tensors) {
+  for (const auto& [spec, tensor, make] : sparse.tensors) {
     EXPECT_EQ(tensor.encoding.pattern.m, spec.role == Role::projection ? 4U : 0U) << spec.name;
     EXPECT_EQ(info(tensor.encoding.dtype).is_integer, spec.role != Role::norm) << spec.name;
   }

@@ -26,15 +26,27 @@ GenerationRequest recorded(GenerationRequest request, Outcome& outcome) {
   return request;
 }
 
+constexpr const char* kWindowModel = R"({"model_type": "qwen2", "use_sliding_window": true,
+    "sliding_window": 40, "max_window_layers": 1})";
+constexpr const char* kDeltaNetModel = R"({"model_type": "qwen3_5", "full_attention_interval": 2,
+    "head_dim": 24, "linear_num_key_heads": 1, "linear_num_value_heads": 2,
+    "linear_key_head_dim": 8, "linear_value_head_dim": 20})";
+constexpr const char* kConvolutionModel = R"({"model_type": "lfm3", "sliding_window": 40,
+    "layer_types": ["sliding_attention", "conv"]})";
+constexpr const char* kSharedCacheModel = R"({"model_type": "gemma4", "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+    "sliding_window": 40, "global_head_dim": 24, "num_kv_shared_layers": 2, "intermediate_size": 32,
+    "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 100})";
+
 class Scheduling : public testing::Test {
  protected:
-  /// Its second layer has a window.
-  LoadedModel random_model(Dtype dtype, Pattern pattern = {}) {
-    const ModelSpec spec = small_spec({{"model_type", "qwen2"},
-                                       {"use_sliding_window", true},
-                                       {"sliding_window", 40},
-                                       {"max_window_layers", 1},
-                                       {"max_position_embeddings", 1024}});
+  LoadedModel random_model(Dtype dtype, Pattern pattern = {}, const char* settings = kWindowModel,
+                           int vocabulary = 100) {
+    const Json parsed = Json::parse(settings);
+    Json::Object config = JsonField(parsed).object();
+    config.emplace_back("max_position_embeddings", 1024);
+    config.emplace_back("vocab_size", vocabulary);
+    const ModelSpec spec = small_spec(config);
     const fs::path path = folder_ / concat(++models_, ".tbm");
     write_random_model({spec, dtype, pattern}, path);
     return {open_source(path), {}, std::nullopt};
@@ -61,14 +73,19 @@ class Scheduling : public testing::Test {
             .speculates = below(4) != 0};
   }
 
-  /// Runs requests together, and gives how much of each prompt was cached.
   std::vector<size_t> reuse(const std::vector<std::vector<Token>>& prompts) {
+    return reuse_in(scheduler_, prompts);
+  }
+
+  /// Runs requests together, and gives how much of each prompt was cached.
+  static std::vector<size_t> reuse_in(Scheduler& scheduler,
+                                      const std::vector<std::vector<Token>>& prompts) {
     std::vector<Outcome> outcomes(prompts.size());
     for (size_t i = 0; i < prompts.size(); ++i) {
-      scheduler_.submit(
+      scheduler.submit(
           recorded({.prompt = prompts[i], .codec = nullptr, .max_tokens = 3}, outcomes[i]));
     }
-    while (scheduler_.unfinished() != 0) scheduler_.step();
+    while (scheduler.unfinished() != 0) scheduler.step();
     std::vector<size_t> counts(prompts.size());
     std::ranges::transform(outcomes, counts.begin(),
                            [](auto& one) { return one.report->reused_tokens; });
@@ -86,10 +103,12 @@ class Scheduling : public testing::Test {
 TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
   GenerationReport sum;
   size_t cancelled = 0;
-  for (size_t round = 0; round < 12; ++round) {
-    const LoadedModel model = round % 3 == 0   ? random_model(Dtype::bf16)
-                              : round % 3 == 1 ? random_model(Dtype::int4, {2, 4})
-                                               : random_model(Dtype::int8);
+  for (size_t round = 0; round < 24; ++round) {
+    const char* settings =
+        std::array{kWindowModel, kDeltaNetModel, kConvolutionModel, kSharedCacheModel}[round / 6];
+    const LoadedModel model = round % 3 == 0   ? random_model(Dtype::bf16, {}, settings)
+                              : round % 3 == 1 ? random_model(Dtype::int4, {2, 4}, settings)
+                                               : random_model(Dtype::int8, {}, settings);
     const CacheType cache_type = round % 4 == 0 ? CacheType::int8 : CacheType::fp16;
     Instance shared(model,
                     {.threads = 1 + below(4), .cache_type = cache_type, .sequences = 1 + below(6)});
@@ -135,6 +154,38 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
   EXPECT_GT(cancelled, 10U);
   EXPECT_GT(sum.reused_tokens, 5000U);
   EXPECT_GT(sum.guessed_tokens, 50U);
+}
+
+TEST_F(Scheduling, GuessesRightOrWrongLeaveARecurrentStateAsItWouldBe) {
+  for (const char* settings : {kDeltaNetModel, kConvolutionModel}) {
+    // With two tokens, every text repeats itself, and half the guesses come true.
+    const LoadedModel model = random_model(Dtype::int8, {}, settings, 2);
+    Instance shared(model, {.threads = 2, .sequences = 3});
+    Scheduler scheduler(shared);
+    std::vector<GenerationRequest> requests;
+    std::vector<Outcome> outcomes(6);
+    for (Outcome& outcome : outcomes) {
+      std::vector<Token> prompt(200);
+      for (Token& token : prompt) token = static_cast<Token>(below(2));
+      requests.push_back({.prompt = prompt,
+                          .codec = nullptr,
+                          .max_tokens = 80,
+                          .sampler = {.temperature = 2, .seed = random_()},
+                          .speculates = true});
+      scheduler.submit(recorded(requests.back(), outcome));
+    }
+    while (scheduler.unfinished() != 0) scheduler.step();
+    size_t guessed = 0;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      Outcome alone;
+      Instance fresh(model, {.threads = 1});
+      requests[i].speculates = false;
+      generate(fresh, recorded(requests[i], alone));
+      EXPECT_TRUE(outcomes[i].logits == alone.logits) << i << settings;
+      guessed += outcomes[i].report.value_or(GenerationReport{}).guessed_tokens;
+    }
+    EXPECT_GT(guessed, 20U) << settings;
+  }
 }
 
 TEST_F(Scheduling, AnAnswerKeepsStreamingWhileALongPromptIsRead) {
@@ -209,6 +260,34 @@ TEST_F(Scheduling, TheSameOpeningDoesNotReplaceALongAnswer) {
 TEST_F(Scheduling, APromptThatArrivesSeveralTimesIsReadOnce) {
   const std::vector<Token> prompt = extended({}, 700);
   EXPECT_THAT(reuse({prompt, prompt, prompt}), ElementsAre(0, 699, 699));
+}
+
+TEST_F(Scheduling, ARecurrentStateIsReusedWhereTextsUsuallyPart) {
+  const LoadedModel model = random_model(Dtype::int8, {}, kDeltaNetModel);
+  Instance instance(model, {.threads = 2, .sequences = 3});
+  Scheduler scheduler(instance);
+  const std::vector<Token> prompt = extended({}, 500);
+  const auto parting_at = [&](size_t shared, size_t own) {
+    std::vector<Token> tokens(prompt.begin(), prompt.begin() + static_cast<ptrdiff_t>(shared));
+    tokens.push_back((prompt[shared] + 1) % 100);
+    return extended(tokens, own);
+  };
+  EXPECT_THAT(reuse_in(scheduler, {prompt, prompt}), ElementsAre(0, testing::Ge(491)));
+  EXPECT_GE(reuse_in(scheduler, {parting_at(496, 20)})[0], 492U) << "a chat's next turn";
+  EXPECT_GE(reuse_in(scheduler, {parting_at(400, 100)})[0], 372U) << "another question";
+  reuse_in(scheduler, {parting_at(202, 300)});
+  EXPECT_GE(reuse_in(scheduler, {parting_at(200, 300)})[0], 192U) << "a system prompt";
+}
+
+TEST_F(Scheduling, RecurrentPromptsThatArriveTogetherReadTheirCommonStartOnce) {
+  const LoadedModel model = random_model(Dtype::int8, {}, kDeltaNetModel);
+  Instance instance(model, {.threads = 2, .sequences = 3});
+  Scheduler scheduler(instance);
+  const std::vector<Token> system = extended({}, 300);
+  const std::vector<Token> example = extended(system, 50);
+  EXPECT_THAT(
+      reuse_in(scheduler, {extended(example, 200), extended(system, 200), extended(example, 200)}),
+      ElementsAre(0, testing::Ge(292), testing::Ge(292)));
 }
 
 TEST_F(Scheduling, OneFailureLeavesTheOthersAlone) {

@@ -13,7 +13,7 @@ void write_with_loud_keys(float factor, const fs::path& path) {
   const size_t half = demo.spec.layers[0].attention.head_dim / 2;
   std::vector<std::vector<float>> storage;
   Replacements scaled;
-  for (const auto& [spec, tensor] : demo.tensors) {
+  for (const auto& [spec, tensor, make] : demo.tensors) {
     const bool is_key = spec.name.ends_with("k_proj.weight");
     if (!is_key && !spec.name.ends_with("q_proj.weight")) continue;
     std::vector<float>& weights = storage.emplace_back(tensor.rows * tensor.cols);

@@ -10,8 +10,8 @@ namespace {
 
 class Reference : public TierTest {
  protected:
-  static InstanceOptions options(size_t threads = 2) {
-    return {.threads = threads, .isa = GetParam().name};
+  static InstanceOptions options(size_t threads = 2, size_t context = 0) {
+    return {.context = context, .threads = threads, .isa = GetParam().name};
   }
 
   /// As it stands, and after a lossless conversion.
@@ -23,9 +23,9 @@ class Reference : public TierTest {
     ThreadPool pool(2);
     write_model(load_checkpoint(open_source(folder)), {}, {}, temporary / "packed.tbm", pool);
     for (const fs::path& model : {folder, temporary / "packed.tbm"}) {
-      const std::vector<float> batched = logits_of(model, tokens, options());
+      const std::vector<float> batched = logits_of(model, tokens, options(2, tokens.size()));
       EXPECT_LT(relative_error(batched, read_npy(folder / "logits.npy")), tolerance) << model;
-      EXPECT_TRUE(batched == logits_of(model, tokens, options(1), 1)) << model;
+      EXPECT_TRUE(batched == logits_of(model, tokens, options(1, tokens.size()), 1)) << model;
     }
   }
 
@@ -45,8 +45,22 @@ TEST_P(Reference, FilesOfTheSpecificationAndOfItsTools) {
   EXPECT_GE(expect_logits_in_each(shared_path("reference/producer")), 4U);
 }
 
-TEST_P(Reference, EveryFamily) {
-  EXPECT_GE(expect_logits_in_each(source_path("tests/fixtures/families")), 10U);
+/// Quick enough for an emulator, and still beyond the windows of 24.
+TEST_P(Reference, TheFirstTokensOfEveryFamily) {
+  constexpr size_t kCount = 40;
+  for (const auto& entry : fs::directory_iterator(source_path("tests/fixtures/families"))) {
+    const fs::path& folder = entry.path();
+    const std::vector<Token> tokens = read_tokens(folder / "tokens.json");
+    const Tokens first = Tokens(tokens).first(kCount);
+    const std::vector<float> batched = logits_of(folder, first, options(2, tokens.size()));
+    const std::vector<float> expected = read_npy(folder / "logits.npy");
+    EXPECT_LT(relative_error(batched, std::span(expected).first(batched.size())), 0.003) << folder;
+    EXPECT_TRUE(batched == logits_of(folder, first, options(1, tokens.size()), 1)) << folder;
+  }
+}
+
+TEST_P(Reference, EveryFamilyAtFullLength) {
+  EXPECT_GE(expect_logits_in_each(source_path("tests/fixtures/families")), 23U);
 }
 
 TEST_P(Reference, StoriesModelWritesItsPublishedText) {

@@ -1,0 +1,23 @@
+// Gemma 3: five layers in six have a window.
+#include <cmath>
+
+#include "engine/families/gemma_keys.h"
+
+namespace lacuna {
+
+ModelSpec read_gemma3(ConfigReader& config) {
+  const JsonField bidirectional = config["use_bidirectional_attention"];
+  if (bidirectional.boolean(false)) refuse(bidirectional);
+  ModelSpec spec = read_gemma_keys(config, 262208);
+  spec.norm_offset = 1;
+  const float divisor = config.positive("query_pre_attn_scalar", 256);
+  for (LayerSpec& layer : spec.layers) {
+    layer.attention.query_scale = std::sqrt(static_cast<float>(layer.attention.head_dim) / divisor);
+  }
+  const size_t period = read_count(config["sliding_window_pattern"], 1, INT32_MAX, 6);
+  read_windows(config, {true, 4096, [&](size_t layer) { return (layer + 1) % period != 0; }}, spec);
+  read_rope_by_layer_type(config, {}, {.theta = 1e6}, spec);
+  return spec;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,32 @@
+#include "engine/families/gemma_keys.h"
+
+#include <cmath>
+
+namespace lacuna {
+
+ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary) {
+  ModelSpec spec = read_llama_keys(config, {.context = 131072,
+                                            .heads = 8,
+                                            .kv_heads = 4,
+                                            .head_dim = 256,
+                                            .vocabulary = usual_vocabulary,
+                                            .ties_embeddings = true,
+                                            .may_have_gelu = true,
+                                            .rope = std::nullopt});
+  spec.names.mixer_output_norm = "post_attention_layernorm";
+  spec.names.feed_forward_norm = "pre_feedforward_layernorm";
+  spec.names.feed_forward_output_norm = "post_feedforward_layernorm";
+  spec.embedding_scale = std::sqrt(static_cast<float>(spec.hidden_size));
+  if (config["final_logit_softcapping"].present()) {
+    spec.logit_cap = config.positive("final_logit_softcapping", 0);
+  }
+  // Gemma 2's key, which transformers and llama.cpp both pass over in the later families.
+  std::ignore = config["attn_logit_softcapping"];
+  for (LayerSpec& layer : spec.layers) {
+    layer.attention.has_qk_norm = true;
+    layer.has_output_norms = true;
+  }
+  return spec;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,51 @@
+// LFM2 and LFM2.5: most layers are short convolutions.
+#include "engine/families/lfm_keys.h"
+
+namespace lacuna {
+namespace {
+
+/// The config may state the width of a feed-forward network without a gate, as LLaMA's first did.
+size_t read_gated_width(ConfigReader& config, size_t stated) {
+  if (!config.flag("block_auto_adjust_ff_dim", true)) return stated;
+  const JsonField multiplier = config["block_ffn_dim_multiplier"];
+  if (multiplier.stated() && !multiplier.present()) return 2 * stated / 3;
+  const size_t two_thirds = 2 * stated / 3;
+  const double width = read_positive(multiplier, 1) * static_cast<double>(two_thirds);
+  if (width < 1 || width > kMaxWidth) multiplier.reject(concat("a width of 1 to ", kMaxWidth));
+  return round_up(static_cast<size_t>(width),
+                  read_count(config["block_multiple_of"], 1, kMaxWidth, 256));
+}
+
+}  // namespace
+
+ModelSpec read_lfm2(ConfigReader& config) {
+  const char* width_key = config["block_ff_dim"].present() ? "block_ff_dim" : "intermediate_size";
+  ModelSpec spec = read_llama_keys(config, {.context = 128000,
+                                            .kv_heads = 8,
+                                            .ties_embeddings = true,
+                                            .epsilon_key = "norm_eps",
+                                            .epsilon = 1e-5F,
+                                            .width_key = width_key,
+                                            .rope = RopeDefaults{.theta = 1e6}});
+  spec.ties_embeddings =
+      config["tie_embedding"].boolean(spec.ties_embeddings) && !config.hints().has_head;
+  spec.names.query_norm = "self_attn.q_layernorm";
+  spec.names.key_norm = "self_attn.k_layernorm";
+  spec.names.attention_output = "self_attn.out_proj";
+  const size_t width = read_gated_width(config, spec.layers[0].feed_forward.width);
+  for (LayerSpec& layer : spec.layers) layer.feed_forward.width = width;
+  config.settle(width_key, width);
+  config.settle("block_auto_adjust_ff_dim", false);
+
+  const JsonField listed = config["full_attn_idxs"];
+  std::set<size_t> attending;
+  for (const JsonField& index : listed.items(kMaxLayers))
+    attending.insert(index.count(0, INT32_MAX));
+  const auto types = read_layer_types(config, spec, {kFullAttention, kConvolution}, [&](size_t i) {
+    return !listed.present() || attending.contains(i) ? kFullAttention : kConvolution;
+  });
+  read_lfm_layers(config, types, 3, spec);
+  return spec;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,14 @@
+// What the LFM families share.
+#pragma once
+
+#include "engine/families/llama_keys.h"
+
+namespace lacuna {
+
+constexpr std::string_view kConvolution = "conv";
+
+/// Makes short convolutions of the layers of that type, and gives the others q/k norms.
+void read_lfm_layers(ConfigReader& config, std::span<const std::string_view> types,
+                     size_t usual_taps, ModelSpec& spec);
+
+}  // namespace lacuna
