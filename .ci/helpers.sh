@@ -24,6 +24,16 @@ use_python() {
   PATH=$PWD/build-python/bin:$PATH
 }
 
+# Debian 12 has no package of it. Without micromamba, the tests that need it say so.
+use_llama_cpp() {
+  if [[ -n ${LACUNA_TEST_LLAMA-} ]] || ! command -v micromamba >/dev/null; then return; fi
+  if [[ ! -x build-llama/bin/llama-results ]]; then
+    micromamba create --yes --quiet --prefix "$PWD/build-llama" --channel conda-forge \
+      'llama.cpp=9222=cpu*'
+  fi
+  export LACUNA_TEST_LLAMA=$PWD/build-llama/bin
+}
+
 configure_cross() {
   install_cross "$1" libgtest-dev libgmock-dev
   # What the compiler of 32-bit Raspberry Pi OS targets. It has no 64-bit atomic instruction.
@@ -46,7 +56,7 @@ emulate() {
     tier=${pair#*:}
     echo "== ${pair%:*} should choose $tier"
     QEMU_CPU=${pair%:*} LACUNA_EXPECTED_ISA=$tier "$qemu" "$folder/tests/unit-tests" --gtest_brief=1 \
-      --gtest_filter="Tiers.*:Tiers/*/${tier/-/}:MappedFile.*:Releases.*:-*NeitherBatches*" 2>&1 |
+      --gtest_filter="Tiers.*:Tiers/*/${tier/-/}:MappedFile.*:Releases.*:-*NeitherBatches*:*AtFullLength*" 2>&1 |
       grep -v "TCG doesn't support"
     build/tools/lacuna convert tools/demo/demo.tbm -o "$folder/int4.tbm" --dtype int4
     QEMU_CPU=${pair%:*} "$qemu" "$folder/tools/lacuna" run "$folder/int4.tbm" \
@@ -67,8 +77,8 @@ build_sanitized() {
 fuzz_all() {
   /usr/bin/python3 tests/fuzz/make_seeds.py build-sanitized/corpus
   local name
-  for name in tbm safetensors tokenizer template sentencepiece gguf_tokenizer; do
-    setarch -R build-sanitized/tests/fuzz-$name build-sanitized/corpus/$name -timeout=20 \
+  for name in model/tbm model/gguf safetensors tokenizer template sentencepiece gguf_tokenizer; do
+    setarch -R "build-sanitized/tests/fuzz-${name%/*}" build-sanitized/corpus/$name -timeout=20 \
       -max_total_time="$1" -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 \
       -print_final_stats=1 2>&1 | grep -v "# Uses:"
   done
