@@ -81,6 +81,10 @@ class Peer:
         repacking = ["-rtr", 1] if self.is_ik else []
         return [self.folder / "llama-bench", "-m", model, "-t", self.threads, *repacking]
 
+    def can_run(self, model: Path) -> bool:
+        words = [str(word) for word in (*self.command(model), "-p", 1, "-n", 0, "-r", 1)]
+        return subprocess.run(words, capture_output=True, check=False).returncode == 0
+
     def bench(self, model: Path, *options: object) -> list[float]:
         output = run(*self.command(model), "-o", "json", *options)
         return [test["avg_ts"] for test in json.loads(output[output.index("[\n") :])]

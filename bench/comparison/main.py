@@ -10,6 +10,7 @@ from statistics import median
 from engines import Lacuna, Peer
 from matplotlib.figure import Figure
 from models import SHAPES, write_models
+from same_files import compare_files
 
 PEER_TYPES = {"int8": "Q8_0", "int8 2:4": "Q8_0", "int4": "Q4_0", "int4 2:4": "Q4_0"}
 
@@ -112,7 +113,9 @@ def main() -> None:
     parser.add_argument("--lacuna", type=Path, default=Path("build/tools/lacuna"))
     parser.add_argument("--ik", type=Path, help="ik_llama.cpp's bin folder")
     parser.add_argument("--llama", type=Path, help="llama.cpp's bin folder")
-    parser.add_argument("--work", type=Path, required=True, help="for the models: 12 GB")
+    models = parser.add_mutually_exclusive_group(required=True)
+    models.add_argument("--work", type=Path, help="for the models that it makes: 12 GB")
+    models.add_argument("--gguf", type=Path, nargs="+", help="files that every engine runs")
     parser.add_argument("--shape", choices=SHAPES, action="append", help="default: all")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--isa", default="auto", help="Lacuna's tier")
@@ -129,6 +132,8 @@ def main() -> None:
     for peer in peers:
         peer.refuse_scalar_build()
     lacuna = Lacuna(arguments.lacuna, arguments.threads, arguments.isa)
+    if arguments.gguf:
+        return compare_files(arguments.gguf, lacuna, peers, arguments.rounds)
     rows = []
     for shape in arguments.shape or SHAPES:
         contest = Contest(shape, lacuna, peers, arguments.work)

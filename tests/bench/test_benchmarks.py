@@ -75,15 +75,27 @@ def test_compression():
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in for a peer is for x86")
-def test_compare():
+def compare(*words):
+    """Against a stand-in for a peer."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the stand-in for a peer is for x86")
     peer = Path("peer/bin")
     peer.mkdir(parents=True)
     compile_c = ["cc", "-x", "c", "-", "-o", peer / "llama-bench"]
     subprocess.run(compile_c, input=PEER, text=True, check=True)
     (peer / "llama-quantize").symlink_to("llama-bench")
-    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, "--ik", peer, "--work", "."]
-    command += ["--shape", "SmolLM2-135M", "--rounds", "1", "--chart", "chart.png"]
+    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, "--ik", peer, "--rounds", "1", *words]
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    table = subprocess.check_output(command, text=True, env=os.environ | {"PATH": path})
+    settings = {"PATH": path, "XDG_CACHE_HOME": str(Path("cache").resolve())}
+    return subprocess.check_output(command, text=True, env=os.environ | settings)
+
+
+def test_compare():
+    table = compare("--work", ".", "--shape", "SmolLM2-135M", "--chart", "chart.png")
     assert table.count("| 100.0 |") == table.count("| 10.0 |") == 4
+
+
+def test_compare_on_a_gguf_file():
+    bench("comparison/published_shapes.py", "LFM2-1.2B", "model.gguf", 1)
+    table = compare("--gguf", "model.gguf")
+    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 1
