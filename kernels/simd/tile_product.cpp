@@ -28,12 +28,9 @@ FormatLoops loops_for(const TileFormat& format) {
   unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
     if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
-      loops = {WeightBlock<Format>::kUnit,
-               sum_token<Format>,
-               sum_run<Format, 1>,
-               sum_run < Format,
-               kMostTiles,
-               Format::kIsSparse ? 1 : kTokensInRegisters > };
+      constexpr size_t kGroupTokens = Format::kIsSparse ? 1 : kTokensInRegisters;
+      loops = {WeightBlock<Format>::kUnit, sum_token<Format>, sum_run<Format, 1>,
+               sum_run<Format, kMostTiles, kGroupTokens>};
     }
   });
   return loops;
