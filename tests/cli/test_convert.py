@@ -146,8 +146,11 @@ def test_calibration_serves_every_kind_of_layer(family):
     recipe = ("--sparsity", "2:4", "--dtype", "int8")
     lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
     lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
-    exact = logits(FAMILIES / family)
-    assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
+    # Pruning ruins these random models, so on a short text the order is a matter of chance.
+    tokens = json.loads((FAMILIES / family / "tokens.json").read_text())
+    exact = logits(FAMILIES / family, tokens=tokens)
+    plain = distance(logits("plain.tbm", tokens=tokens), exact)
+    assert distance(logits("fitted.tbm", tokens=tokens), exact) < 0.9 * plain
 
 
 def test_gemma4_is_compressed_without_calibration():
