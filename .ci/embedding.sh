@@ -47,6 +47,6 @@ cat >meson.build <<'END'
 project('app', 'c')
 executable('generate', 'generate.c', dependencies: dependency('lacuna'))
 END
-meson setup by-meson --force-fallback-for=lacuna >/dev/null
+meson setup by-meson --force-fallback-for=lacuna -Dunity=subprojects -Dunity_size=32 >/dev/null
 ninja -C by-meson | tail -n 1
 expect_text by-meson/generate

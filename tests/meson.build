@@ -88,6 +88,7 @@ if python.found() and not meson.is_cross_build()
     args: ['-m', 'pytest', '--junitxml', reports / 'command-line.xml', meson.current_source_dir() / 'cli'],
     env: {'LACUNA': program.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'},
     depends: program,
+    suite: 'program',
     timeout: 3600,
   )
 endif
