@@ -128,29 +128,31 @@ def test_magnitude_pruning_warns(folder):
     assert "damages" in lacuna("convert", folder, "-o", "out.tbm", *options).stderr
 
 
+def fitted_and_plain_errors(family, recipe, **text):
+    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
+    lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
+    exact = logits(FAMILIES / family, **text)
+    return [distance(logits(model, **text), exact) for model in ("fitted.tbm", "plain.tbm")]
+
+
 @pytest.mark.parametrize("family", ["llama-biases", "qwen3", "mistral"])
 @pytest.mark.parametrize(
     "recipe",
     [("--sparsity", "2:4"), ("--sparsity", "5:8", "--dtype", "int8"), ("--sparsity", "3:5")],
 )
 def test_calibration_beats_magnitude_without_a_tokenizer(family, recipe):
-    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
-    lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
-    exact = logits(FAMILIES / family)
-    assert distance(logits("fitted.tbm"), exact) < distance(logits("plain.tbm"), exact)
+    fitted, plain = fitted_and_plain_errors(family, recipe)
+    assert fitted < plain
     assert "OK" in lacuna("verify", "fitted.tbm").stdout
 
 
 @pytest.mark.parametrize("family", ["gemma3", "lfm2", "lfm3", "phi3", "qwen3.5"])
 def test_calibration_serves_every_kind_of_layer(family):
     recipe = ("--sparsity", "2:4", "--dtype", "int8")
-    lacuna("convert", FAMILIES / family, "-o", "fitted.tbm", *recipe, *QUICK, "--tuning-epochs", 4)
-    lacuna("convert", FAMILIES / family, "-o", "plain.tbm", *recipe, "--method", "magnitude")
     # Pruning ruins these random models, so on a short text the order is a matter of chance.
     tokens = json.loads((FAMILIES / family / "tokens.json").read_text())
-    exact = logits(FAMILIES / family, tokens=tokens)
-    plain = distance(logits("plain.tbm", tokens=tokens), exact)
-    assert distance(logits("fitted.tbm", tokens=tokens), exact) < 0.9 * plain
+    fitted, plain = fitted_and_plain_errors(family, recipe, tokens=tokens)
+    assert fitted < 0.9 * plain
 
 
 def test_gemma4_is_compressed_without_calibration():
