@@ -23,12 +23,14 @@ else
   tool_sources += files('hub/no_download.cpp')
 endif
 if httplib.found()
+  subdir('server/page')
   tool_sources += files(
     'server/access.cpp',
     'server/connection.cpp',
     'server/dispatcher.cpp',
     'server/intake.cpp',
     'server/listener.cpp',
+    'server/page.cpp',
     'server/reply.cpp',
     'server/request.cpp',
     'server/server.cpp',

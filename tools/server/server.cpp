@@ -9,6 +9,7 @@
 #include "tools/server/dispatcher.h"
 #include "tools/server/intake.h"
 #include "tools/server/listener.h"
+#include "tools/server/page.h"
 
 namespace lacuna {
 namespace {
@@ -76,6 +77,7 @@ class Server::Routes {
 
   void add_error_handling() {
     listener_.set_pre_routing_handler([this](const Request& request, Response& response) {
+      if (serve_page(request, response)) return Handled::Handled;
       const std::string_view route = route_of(request.path);
       check_origin(options_, request, response);
       if (request.method != "OPTIONS" && route != "/health") check_key(options_, request, response);

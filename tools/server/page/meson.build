@@ -1,0 +1,10 @@
+# Meson configures again when a file that it has read changes.
+page_entries = []
+foreach name : ['index.html']
+  page_entries += '{"/' + name + '", R"page(' + import('fs').read(name) + ')page"}'
+endforeach
+configure_file(
+  input: 'files.h.in',
+  output: 'files.h',
+  configuration: {'FILES': ',\n'.join(page_entries)},
+)
