@@ -34,6 +34,7 @@ unit_tests = executable(
   'unit-tests',
   'engine/api/batcher_test.cpp',
   'engine/api/chat_test.cpp',
+  'engine/api/embedding_test.cpp',
   'engine/api/gguf_test.cpp',
   'engine/api/pinning_test.cpp',
   'engine/api/session_test.cpp',

@@ -1,18 +1,9 @@
 // The functions of the C API that take a batcher.
 
-#include "engine/api/generating.h"
-#include "engine/generate/scheduler.h"
+#include "engine/api/handles.h"
 
 using namespace lacuna;
 using namespace lacuna::api;
-
-struct lacuna_batcher {  // NOLINT(readability-identifier-naming): the C header names it
-  std::shared_ptr<const LoadedModel> model;
-  Instance instance;
-  Scheduler scheduler{instance};
-  bool is_stepping = false;
-  bool is_closing = false;
-};
 
 lacuna_status lacuna_batcher_open(const lacuna_model* model, const lacuna_session_options* options,
                                   size_t places, lacuna_batcher** batcher) {
@@ -52,9 +43,7 @@ lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const lacuna_token*
                                     size_t count, const lacuna_generate_options* options,
                                     lacuna_on_end on_end) {
   return guarded([&] {
-    if (required(batcher, "batcher").is_closing) {
-      fail(ErrorKind::invalid_argument, "the batcher is closing");
-    }
+    Scheduler& scheduler = open_scheduler_of(batcher);
     GenerationRequest request = read_request(options, *batcher->model);
     const Tokens tokens = required(prompt, count, "prompt");
     request.prompt.assign(tokens.begin(), tokens.end());
@@ -62,12 +51,9 @@ lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const lacuna_token*
     request.on_end = [on_end, user_data](const GenerationReport& report) {
       if (on_end == nullptr) return;
       const lacuna_result result = result_of(report);
-      const lacuna_status status = guarded([&] {
-        if (report.failure) std::rethrow_exception(report.failure);
-      });
-      on_end(user_data, status, &result);
+      on_end(user_data, status_of(report), &result);
     };
-    batcher->scheduler.submit(std::move(request));
+    scheduler.submit(std::move(request));
   });
 }
 

@@ -86,4 +86,10 @@ lacuna_result result_of(const GenerationReport& report) {
           .generation_seconds = report.generation_seconds};
 }
 
+lacuna_status status_of(const GenerationReport& report) {
+  return guarded([&] {
+    if (report.failure) std::rethrow_exception(report.failure);
+  });
+}
+
 }  // namespace lacuna::api

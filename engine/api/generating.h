@@ -12,6 +12,8 @@ InstanceOptions read_instance_options(const lacuna_session_options* given);
 GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model);
 
 lacuna_result result_of(const GenerationReport& report);
+/// Keeps the message of its failure, if it has one.
+lacuna_status status_of(const GenerationReport& report);
 
 /// Marks a handle as one whose callbacks may be running.
 class BusyScope {

@@ -1,28 +1,12 @@
 // The functions of the C API that take a session.
 
-#include "engine/api/generating.h"
+#include "engine/api/handles.h"
 #include "engine/generate/saved_session.h"
-#include "engine/generate/scheduler.h"
 
 using namespace lacuna;
 using namespace lacuna::api;
 
-struct lacuna_session {  // NOLINT(readability-identifier-naming): the C header names it
-  std::shared_ptr<const LoadedModel> model;
-  Instance instance;
-  bool has_logits = false;  ///< The instance's first row of logits follows the last token.
-  bool is_generating = false;
-};
-
 namespace {
-
-/// Refuses a call from the session's own callback.
-Instance& instance_of(lacuna_session* session) {
-  if (required(session, "session").is_generating) {
-    fail(ErrorKind::invalid_argument, "a session cannot be used while it is generating");
-  }
-  return session->instance;
-}
 
 /// `make_prompt` gets the model's text codec, and gives the tokens.
 template <class MakePrompt>

@@ -102,7 +102,8 @@ ModelSpec read_spec(const JsonField& whole, TensorHints hints) {
 Json write_config(const ModelSpec& spec) {
   Json config = spec.config;
   // A conversion ties a head that only repeats the embedding.
-  config.set("tie_word_embeddings", spec.ties_embeddings);
+  config.set("tie_word_embeddings", spec.ties_embeddings && !spec.lacks_head);
+  if (spec.lacks_head) config.set(kLacksHeadKey, true);
   return config;
 }
 

@@ -5,6 +5,9 @@
 
 namespace lacuna {
 
+/// A key of Lacuna's own, in the config of a converted file.
+constexpr const char* kLacksHeadKey = "lacks_lm_head";
+
 /// Throws for a `model_type` that has no reader.
 void expect_known_family(std::string_view name);
 

@@ -20,6 +20,7 @@ Generation::Generation(GenerationRequest request, Instance& instance)
       history_(std::move(request_.prompt)),
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
+  runner_.expect_head();
   instance.sequence().check(history_, 0);
   model_.expect_unchanged_files();
 }
@@ -37,8 +38,7 @@ void Generation::guarded(const Action& action) noexcept {
 void Generation::start(Sequence& sequence) {
   sequence_ = &sequence;
   lap_start_ = Clock::now();
-  // The last token is always run, for its logits.
-  sequence.rewind(sequence.common_start(prompt().first(prompt().size() - 1)));
+  sequence.rewind(sequence.common_start(cacheable_start()));
   report_.reused_tokens = sequence.cached();
   sequence.append(prompt().subspan(sequence.tokens().size()));
 }
@@ -59,7 +59,7 @@ Work Generation::decode(size_t max_guesses) {
   return {sequence_, sequence_->pending(), 1 + guesses.size(), guesses.size()};
 }
 
-void Generation::pick(const Work& work, const float* logits) noexcept {
+void Generation::take(const Work& work, const float* logits) noexcept {
   if (work.wanted == 0 || has_ended_) return;
   guarded([&] {
     if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = lap_seconds();

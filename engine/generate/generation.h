@@ -5,6 +5,7 @@
 #include "engine/generate/instance.h"
 #include "engine/generate/prompt_lookup.h"
 #include "engine/generate/sampler.h"
+#include "engine/generate/task.h"
 #include "engine/generate/text_stream.h"
 
 namespace lacuna {
@@ -53,37 +54,41 @@ size_t pickable_tokens(const TextCodec* codec, size_t vocabulary);
 /// One answer, which advances a pass at a time: it is asked for its work, picks tokens from the
 /// logits, and delivers them. The answer depends neither on what its sequence held before, nor on
 /// speculation, nor on how its prompt is cut.
-class Generation {
+class Generation final : public Task {
  public:
   /// Throws for a request that the instance cannot serve.
   Generation(GenerationRequest request, Instance& instance);
 
-  [[nodiscard]] Tokens prompt() const { return Tokens(history_).first(report_.prompt_tokens); }
-  [[nodiscard]] bool has_started() const { return sequence_ != nullptr; }
-  [[nodiscard]] bool is_reading() const { return has_started() && !has_read_prompt_; }
-  [[nodiscard]] bool has_ended() const { return has_ended_; }
+  [[nodiscard]] Tokens prompt() const override {
+    return Tokens(history_).first(report_.prompt_tokens);
+  }
+  /// The last token is always run, for its logits.
+  [[nodiscard]] Tokens cacheable_start() const override {
+    return prompt().first(prompt().size() - 1);
+  }
+  [[nodiscard]] bool may_be_continued() const override { return true; }
+  [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
+  [[nodiscard]] bool is_reading() const override { return has_started() && !has_read_prompt_; }
+  [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
-  /// Takes over a sequence, and keeps what it has of the prompt.
-  void start(Sequence& sequence);
-  /// The next piece of the prompt.
-  [[nodiscard]] Work read_prompt(size_t max_count) const;
-  /// The newest token, and some guesses at the next.
-  Work decode(size_t max_guesses);
-  /// Follows a pass that had `work`. Generations may do this on different threads at once.
-  void pick(const Work& work, const float* logits) noexcept;
-  /// Gives what was picked to the callbacks. The logits must still be there.
-  void deliver() noexcept;
+  void start(Sequence& sequence) override;
+  Work next_work(size_t limit) override {
+    return is_reading() ? read_prompt(limit) : decode(limit);
+  }
+  void take(const Work& work, const float* logits) noexcept override;
+  void deliver() noexcept override;
 
-  /// Ends it if `keep_going` says no.
-  void poll() noexcept;
-  void cancel() { end(Ending::cancelled); }
-  /// After its end. Leaves the sequence with the prompt and the answer, but for its last token.
-  void release_sequence();
-  void report_end() const;
+  void poll() noexcept override;
+  void cancel() override { end(Ending::cancelled); }
+  /// Leaves the sequence with the prompt and the answer, but for its last token.
+  void release_sequence() override;
+  void report_end() const override;
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  [[nodiscard]] Work read_prompt(size_t max_count) const;
+  Work decode(size_t max_guesses);
   template <class Action>
   void guarded(const Action& action) noexcept;
   [[nodiscard]] bool is_stop_token(Token token) const;

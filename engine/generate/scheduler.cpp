@@ -43,16 +43,16 @@ void Scheduler::submit(GenerationRequest request) {
 }
 
 size_t Scheduler::unfinished() const {
-  const auto is_busy = [](const Place& place) { return place.generation != nullptr; };
+  const auto is_busy = [](const Place& place) { return place.task != nullptr; };
   return waiting_.size() + static_cast<size_t>(std::ranges::count_if(places_, is_busy));
 }
 
 void Scheduler::step() {
-  for_each_unfinished(&Generation::poll);
+  for_each_unfinished(&Task::poll);
   retire_ended();
   admit_waiting();
   for (Place& place : places_) {
-    if (place.generation && !place.generation->has_started()) try_start(place);
+    if (place.task && !place.task->has_started()) try_start(place);
   }
   plan_pass();
   if (!works_.empty()) run_pass();
@@ -60,33 +60,36 @@ void Scheduler::step() {
 }
 
 void Scheduler::cancel_all() {
-  for_each_unfinished(&Generation::cancel);
+  for_each_unfinished(&Task::cancel);
   retire_ended();
 }
 
-void Scheduler::for_each_unfinished(void (Generation::*action)()) {
-  for (const auto& generation : waiting_) std::invoke(action, generation);
+void Scheduler::for_each_unfinished(void (Task::*action)()) {
+  for (const auto& task : waiting_) std::invoke(action, task);
   for (const Place& place : places_) {
-    if (place.generation) std::invoke(action, place.generation);
+    if (place.task) std::invoke(action, place.task);
   }
 }
 
-/// A generation is gone before it reports, since its callback may submit or throw.
+/// A task is gone before it reports, since its callback may submit or throw.
 void Scheduler::retire_ended() {
   for (Place& place : places_) {
-    if (!place.generation || !place.generation->has_ended()) continue;
-    const std::unique_ptr<Generation> ended = std::move(place.generation);
+    if (!place.task || !place.task->has_ended()) continue;
+    const std::unique_ptr<Task> ended = std::move(place.task);
     if (ended->has_started()) {
       ended->release_sequence();
-      place.prompt_size = std::min(ended->prompt().size(), place.sequence.tokens().size());
-      place.last_used = ++clock_;
+      // Any request takes such a place first, so many embeddings do not drive out the chats.
+      const bool is_spare = !ended->may_be_continued();
+      place.prompt_size =
+          is_spare ? 0 : std::min(ended->prompt().size(), place.sequence.tokens().size());
+      place.last_used = is_spare ? 0 : ++clock_;
     }
     ended->report_end();
   }
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto current = next++;
     if (!(*current)->has_ended()) continue;
-    const std::unique_ptr<Generation> ended = std::move(*current);
+    const std::unique_ptr<Task> ended = std::move(*current);
     waiting_.erase(current);
     ended->report_end();
   }
@@ -99,7 +102,7 @@ void Scheduler::admit_waiting() {
   const auto admit_by = [&](const auto& find) {
     for (auto next = waiting_.begin(); next != end; ++next) {
       Place* place = *next ? find((*next)->prompt()) : nullptr;
-      if (place != nullptr) place->generation = std::move(*next);
+      if (place != nullptr) place->task = std::move(*next);
     }
   };
   // Conversations go back to their places before a newcomer can take one.
@@ -119,7 +122,7 @@ Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
   Place* best = nullptr;
   size_t most = 0;
   for (Place& place : places_) {
-    if (place.generation) continue;
+    if (place.task) continue;
     const Overlap overlap = place.overlap(prompt);
     if (overlap.common <= most || !is_extension(overlap)) continue;
     best = &place;
@@ -132,17 +135,16 @@ Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
 Scheduler::Place* Scheduler::find_oldest(Tokens prompt, bool (*suits)(Overlap)) {
   Place* oldest = nullptr;
   for (Place& place : places_) {
-    if (place.generation || !suits(place.overlap(prompt))) continue;
+    if (place.task || !suits(place.overlap(prompt))) continue;
     if (oldest == nullptr || place.last_used < oldest->last_used) oldest = &place;
   }
   return oldest;
 }
 
 /// Starts from the longest cached start of the prompt, whichever place has it. If a much longer
-/// one is just being read, the generation waits for that.
+/// one is just being read, the task waits for that.
 void Scheduler::try_start(Place& place) {
-  const Tokens prompt = place.generation->prompt();
-  const Tokens start = prompt.first(prompt.size() - 1);
+  const Tokens start = place.task->cacheable_start();
   const Sequence* source = &place.sequence;
   size_t cached = source->reusable(source->common_start(start));
   size_t shared = 0;
@@ -155,7 +157,7 @@ void Scheduler::try_start(Place& place) {
       source = &other.sequence;
       cached = source->reusable(common);
     }
-    const bool is_read = other.generation && other.generation->is_reading();
+    const bool is_read = other.task && other.task->is_reading();
     if (is_read && common > std::max(other.sequence.cached(), coming)) {
       reader = &other.sequence;
       coming = common;
@@ -163,7 +165,7 @@ void Scheduler::try_start(Place& place) {
   }
   if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
   if (source != &place.sequence) place.sequence.copy_start(*source, cached);
-  place.generation->start(place.sequence);
+  place.task->start(place.sequence);
   // A recurrent state that has to reach the end of a shared start again keeps it for the next.
   if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
 }
@@ -175,16 +177,16 @@ void Scheduler::plan_pass() {
   size_t rows = 0;
   size_t guesses = 0;
   const auto add = [&](const Place& place, Work work) {
-    workers_.push_back(place.generation.get());
+    workers_.push_back(place.task.get());
     works_.push_back(work);
     rows += work.count;
   };
   for (const Place& place : places_) {
-    if (!place.generation || !place.generation->has_started()) continue;
-    if (place.generation->is_reading()) {
+    if (!place.task || !place.task->has_started()) continue;
+    if (place.task->is_reading()) {
       readers.push_back(&place);
     } else {
-      add(place, place.generation->decode(kMaxGuesses - guesses));
+      add(place, place.task->next_work(kMaxGuesses - guesses));
       guesses += works_.back().guesses;
     }
   }
@@ -196,26 +198,28 @@ void Scheduler::plan_pass() {
   // Prompts share alike, and what a short one leaves goes to the longer ones.
   std::ranges::sort(readers, {}, [](const Place* place) { return place->sequence.pending(); });
   for (size_t i = 0; i < readers.size(); ++i) {
-    add(*readers[i], readers[i]->generation->read_prompt((end - rows) / (readers.size() - i)));
+    add(*readers[i], readers[i]->task->next_work((end - rows) / (readers.size() - i)));
   }
 }
 
 void Scheduler::run_pass() {
   // A prompt can take long, so it is asked between layers.
   const auto is_still_wanted = [this] {
-    for (Generation* worker : workers_) {
+    for (Task* worker : workers_) {
       if (worker->is_reading()) worker->poll();
     }
-    return !std::ranges::all_of(workers_, &Generation::has_ended);
+    return !std::ranges::all_of(workers_, &Task::has_ended);
   };
-  if (!instance_.runner().run(works_, instance_.logits(), is_still_wanted)) return;
+  Runner& runner = instance_.runner();
+  if (!runner.run(works_, instance_.logits(), is_still_wanted)) return;
   instance_.pool().for_each(works_.size(), [&](size_t index) {
+    const Output output = works_[index].output;
     size_t row = 0;
-    for (size_t i = 0; i < index; ++i) row += works_[i].wanted;
-    workers_[index]->pick(works_[index],
-                          instance_.logits() + row * instance_.model().spec().vocabulary);
+    for (size_t i = 0; i < index; ++i) row += works_[i].output == output ? works_[i].wanted : 0;
+    const float* rows = output == Output::logits ? instance_.logits() : runner.hidden_states();
+    workers_[index]->take(works_[index], rows + row * runner.width_of(output));
   });
-  for (Generation* worker : workers_) worker->deliver();
+  for (Task* worker : workers_) worker->deliver();
 }
 
 GenerationReport generate(Instance& instance, GenerationRequest request) {

@@ -14,7 +14,7 @@ struct Overlap {
   size_t held;  ///< The last prompt and its answer.
 };
 
-/// Advances many generations together, each in a *place*: one of an instance's sequences. A place
+/// Advances many tasks together, each in a *place*: one of an instance's sequences. A place
 /// keeps its tokens afterwards, so that the conversation's next request need not read them again.
 class Scheduler {
  public:
@@ -24,6 +24,8 @@ class Scheduler {
   /// The request waits for a place, behind earlier ones. Throws if it can never be served.
   /// Callbacks may call this.
   void submit(GenerationRequest request);
+  /// The same for any task of this instance.
+  void submit(std::unique_ptr<Task> task) { waiting_.push_back(std::move(task)); }
 
   /// One pass over the weights: a token for each answer, and a piece of each prompt.
   void step();
@@ -35,14 +37,14 @@ class Scheduler {
  private:
   struct Place {
     Sequence& sequence;
-    std::unique_ptr<Generation> generation = nullptr;  ///< Null if the place is idle.
+    std::unique_ptr<Task> task = nullptr;  ///< Null if the place is idle.
     size_t prompt_size = 0;  ///< Of its last request. What follows was only an answer.
     uint64_t last_used = 0;
 
     [[nodiscard]] Overlap overlap(Tokens prompt) const;
   };
 
-  void for_each_unfinished(void (Generation::*action)());
+  void for_each_unfinished(void (Task::*action)());
   void retire_ended();
   void admit_waiting();
   Place* find_extended(Tokens prompt);
@@ -53,10 +55,10 @@ class Scheduler {
 
   Instance& instance_;
   std::vector<Place> places_;
-  std::list<std::unique_ptr<Generation>> waiting_;
+  std::list<std::unique_ptr<Task>> waiting_;
   uint64_t clock_ = 0;
   // The pass that is under way: who has which work.
-  std::vector<Generation*> workers_;
+  std::vector<Task*> workers_;
   std::vector<Work> works_;
 };
 

@@ -2,11 +2,29 @@
 
 #include "engine/load/adapter.h"
 #include "engine/load/repairs.h"
+#include "engine/text/embedding_files.h"
 #include "formats/base/error.h"
 #include "formats/weights/codec.h"
 
 namespace lacuna {
 namespace {
+
+/// A model for embeddings is saved as the bare decoder, such as Qwen3Model, whatever it was before.
+bool may_lack_head(const Source& source, const JsonField& config) {
+  if (source.archive.container != Container::safetensors) {
+    return JsonField(source.archive.index)["config"][kLacksHeadKey].boolean(false);
+  }
+  const std::vector<JsonField> classes = config["architectures"].one_or_more(16);
+  return source.find_beside(kModulesFile) ||
+         (!classes.empty() && classes.front().string().ends_with("Model"));
+}
+
+ModelSpec read_spec_of(const Source& source, const JsonField& config, const TensorHints& hints) {
+  ModelSpec spec = read_spec(config, hints);
+  spec.lacks_head = !spec.ties_embeddings && !hints.has_head && may_lack_head(source, config);
+  spec.ties_embeddings |= spec.lacks_head;
+  return spec;
+}
 
 ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOptions& options) {
   if (source.archive.container != Container::safetensors) {
@@ -14,13 +32,13 @@ ModelSpec read_stated_spec(const Source& source, TensorHints hints, const LoadOp
     hints.family = index["architecture"].string();
     if (!options.config) {
       expect_known_family(hints.family);
-      return read_spec(index["config"], hints);
+      return read_spec_of(source, index["config"], hints);
     }
   }
   const auto path = options.config ? options.config : source.find_beside("config.json");
   if (!path) fail(ErrorKind::io, "there is no config.json beside it; pass one with `config_path`");
   const Json json = Json::parse_file(*path);
-  return about(path->string(), [&] { return read_spec(JsonField(json), hints); });
+  return about(path->string(), [&] { return read_spec_of(source, JsonField(json), hints); });
 }
 
 }  // namespace

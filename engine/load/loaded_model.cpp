@@ -18,6 +18,7 @@ LoadedModel::LoadedModel(Source source, LoadOptions options,
   try {
     text_files_ = std::make_unique<const TextFiles>(
         read_text_files(checkpoint_.source.text_places(std::move(tokenizer), options_.config)));
+    embedding_files_ = text_files_->embedding;
   } catch (const Error&) {
     text_failure_ = std::current_exception();
   }
@@ -42,6 +43,19 @@ const TextCodec& LoadedModel::codec() const {
     text_files_.reset();
   }
   return *codec_;
+}
+
+const EmbeddingRecipe& LoadedModel::embedding_recipe() const {
+  if (text_failure_) std::rethrow_exception(text_failure_);
+  std::unique_lock lock(mutex_);
+  if (embedding_recipe_) return *embedding_recipe_;
+  embedding_recipe_ = std::make_unique<const EmbeddingRecipe>(
+      JsonField(embedding_files_), spec().hidden_size, spec().trained_context);
+  lock.unlock();
+  if (!embedding_recipe_->is_stated()) {
+    warn("the model's files state no pooling, so an embedding is the mean over a text's tokens");
+  }
+  return *embedding_recipe_;
 }
 
 const LoudChannels& LoadedModel::loud_channels() const {

@@ -6,7 +6,7 @@
 #include "engine/load/checkpoint.h"
 #include "engine/load/ready_tensor.h"
 #include "engine/model/loud_channels.h"
-#include "engine/text/text_codec.h"
+#include "engine/text/embedding_recipe.h"
 #include "formats/base/overwrite_guard.h"
 
 namespace lacuna {
@@ -22,6 +22,8 @@ class LoadedModel {
   /// Its files are read with the weights, since a path may later lead elsewhere. But logits need no
   /// tokenizer, so only the first call builds it, and only this throws for a fault in those files.
   [[nodiscard]] const TextCodec& codec() const;
+  /// Likewise, only this throws for a model whose embeddings need what is not implemented.
+  [[nodiscard]] const EmbeddingRecipe& embedding_recipe() const;
 
   // These two read weights at their first call.
   [[nodiscard]] const LoudChannels& loud_channels() const;
@@ -42,9 +44,11 @@ class LoadedModel {
   Weights weights_;
   std::vector<OverwriteGuard> guards_;
   std::exception_ptr text_failure_;
+  Json embedding_files_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const TextFiles> text_files_;  ///< Until there is a codec.
   mutable std::unique_ptr<const TextCodec> codec_;
+  mutable std::unique_ptr<const EmbeddingRecipe> embedding_recipe_;
   mutable std::optional<LoudChannels> loud_channels_;
   mutable std::optional<uint64_t> fingerprint_;
 };

@@ -30,7 +30,8 @@ std::string identity_of(const fs::path& gguf) {
 /// Changes whenever the file does. To read all of it would cost as much as a cold start.
 std::string stamp_of(const fs::path& gguf) {
   constexpr size_t kEndBytes = size_t{1} << 16;
-  std::string facts = LACUNA_VERSION;
+  constexpr int kRevision = 2;  // Grows when a copy gains something, such as the pooling.
+  std::string facts = concat(LACUNA_VERSION, ' ', kRevision);
   for (const std::string& name : gguf_part_names(gguf.filename().string())) {
     const fs::path part = gguf.parent_path() / name;
     struct stat status {};

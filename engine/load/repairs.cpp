@@ -140,6 +140,7 @@ class Chooser {
 
 /// Null if the keys of a version-1 config say all about the model.
 const char* obstacle_to_version_1(const ModelSpec& model) {
+  if (model.lacks_head) return "no output head";
   const LayerSpec& first = model.layers.front();
   const LayerSpec plain{.attention = {.heads = first.attention.heads,
                                       .kv_heads = first.attention.kv_heads,

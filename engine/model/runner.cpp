@@ -34,7 +34,12 @@ bool Runner::run(std::span<const Work> works, float* logits,
     for (const Work& work : works) work.sequence->abandon_pass();
     return false;
   }
-  if (batch.wanted() != 0) run_head(batch, logits);
+  run_final_norm(batch);
+  size_t logit_rows = 0;
+  for (const Work& work : works) logit_rows += work.output == Output::logits ? work.wanted : 0;
+  if (logit_rows != 0) {
+    run_head(residual_ + (batch.rows.size() - logit_rows) * spec_.hidden_size, logit_rows, logits);
+  }
   for (const Work& work : works) work.sequence->end_pass(work.count);
   return true;
 }
@@ -45,7 +50,7 @@ bool Runner::run_layers(Batch batch, const std::function<bool()>& keep_going) {
     if (keep_going && !keep_going()) return false;
     const Layer layer{spec_.layers[index], weights_.layers[index], index, state_offset};
     state_offset += static_cast<size_t>(layer.spec.state_size());
-    // A row without logits is done once it has left all that later tokens will need.
+    // A row without an output is done once it has left all that later tokens will need.
     const size_t first = index > last_storing_layer_ ? batch.first_wanted : 0;
     if (first == batch.rows.size()) break;
     const Batch part{residual_ + first * spec_.hidden_size, batch.rows.subspan(first),
@@ -59,7 +64,7 @@ bool Runner::run_layers(Batch batch, const std::function<bool()>& keep_going) {
   return true;
 }
 
-/// The wanted rows of all sequences come last, so that they are one range.
+/// The wanted rows of all sequences come last, so that they are one range. Those for logits end it.
 Batch Runner::gather(std::span<const Work> works) {
   size_t size = 0;
   const auto add = [&](const Sequence& sequence, size_t first, size_t end) {
@@ -68,32 +73,41 @@ Batch Runner::gather(std::span<const Work> works) {
       tokens_[size] = sequence.tokens()[at];
     }
   };
-  for (const auto& [sequence, count, wanted, guesses] : works) {
-    sequence->begin_pass(count, guesses);
-    add(*sequence, 0, count - wanted);
+  for (const Work& work : works) {
+    work.sequence->begin_pass(work.count, work.guesses);
+    add(*work.sequence, 0, work.count - work.wanted);
   }
   const size_t first_wanted = size;
-  for (const auto& [sequence, count, wanted, guesses] : works)
-    add(*sequence, count - wanted, count);
+  for (const Output output : {Output::hidden_states, Output::logits}) {
+    for (const Work& work : works) {
+      if (work.output == output) add(*work.sequence, work.count - work.wanted, work.count);
+    }
+  }
   return {residual_, {rows_, size}, first_wanted};
 }
 
-void Runner::run_head(Batch batch, float* logits) {
+void Runner::run_final_norm(Batch batch) {
   const size_t hidden = spec_.hidden_size;
-  float* wanted = batch.residual + batch.first_wanted * hidden;
+  hidden_states_ = batch.residual + batch.first_wanted * hidden;
+  if (batch.wanted() == 0) return;
   backend_.pool.for_each(batch.wanted(), [&](size_t row) {
-    backend_.kernels.rms_norm(wanted + row * hidden, weights_.final_norm.data(),
-                              spec_.final_norm_epsilon, hidden, wanted + row * hidden);
+    float* state = hidden_states_ + row * hidden;
+    backend_.kernels.rms_norm(state, weights_.final_norm.data(), spec_.final_norm_epsilon, hidden,
+                              state);
   });
-  head_.multiply(wanted, batch.wanted(), {{weights_.head, logits}});
-  scale({logits, batch.wanted() * spec_.vocabulary}, spec_.logit_scale);
+}
+
+void Runner::run_head(const float* states, size_t rows, float* logits) {
+  head_.multiply(states, rows, {{weights_.head, logits}});
+  scale({logits, rows * spec_.vocabulary}, spec_.logit_scale);
   if (spec_.logit_cap == 0) return;
-  backend_.pool.for_each(batch.wanted(), [&](size_t row) {
+  backend_.pool.for_each(rows, [&](size_t row) {
     backend_.kernels.soft_cap(logits + row * spec_.vocabulary, spec_.logit_cap, spec_.vocabulary);
   });
 }
 
 void Runner::feed(Sequence& sequence, Tokens tokens, size_t wanted, float* logits) {
+  if (wanted != 0) expect_head();
   const size_t before = sequence.tokens().size();
   sequence.append(tokens);
   try {
@@ -111,12 +125,18 @@ void Runner::feed(Sequence& sequence, Tokens tokens, size_t wanted, float* logit
   }
 }
 
-void Runner::expect_finite(const float* logits, size_t rows) const {
-  if (!backend_.kernels.are_finite(logits, rows * spec_.vocabulary)) {
-    fail(ErrorKind::numeric,
-         "the logits are NaN or infinite: the weights are damaged or overflow; `lacuna verify` "
-         "checks the file");
+void Runner::expect_finite(const float* numbers, size_t rows, Output output) const {
+  if (!backend_.kernels.are_finite(numbers, rows * width_of(output))) {
+    fail(ErrorKind::numeric, output == Output::logits ? "the logits" : "the hidden states",
+         " are NaN or infinite: the weights are damaged or overflow; `lacuna verify` checks the "
+         "file");
   }
+}
+
+void Runner::expect_head() const {
+  if (!spec_.lacks_head) return;
+  fail(ErrorKind::invalid_argument,
+       "this model was saved without its output head (lm_head), so it can only embed texts");
 }
 
 }  // namespace lacuna

@@ -6,12 +6,16 @@
 
 namespace lacuna {
 
+/// What a pass gives for a token. Hidden states are those after the final norm, before the head.
+enum class Output { logits, hidden_states };
+
 /// One sequence's share of a pass.
 struct Work {
   Sequence* sequence;
   size_t count;        ///< Of its pending tokens.
-  size_t wanted;       ///< Of those, the last so many get logits.
+  size_t wanted;       ///< Of those, the last so many get an output.
   size_t guesses = 0;  ///< Of those, the last so many are likely to be rewound.
+  Output output = Output::logits;
 };
 
 /// Takes any number of sequences through one pass over the weights, prompts and single tokens
@@ -29,22 +33,32 @@ class Runner {
   [[nodiscard]] size_t max_rows() const { return max_rows_; }
 
   /// One pass, of at most `max_rows` tokens, with each sequence at most once. `logits` gets the
-  /// wanted rows in their order. `keep_going` is asked before each layer; if it says no, the tokens
-  /// stay pending, and the result is false.
+  /// wanted rows of logits in their order. `keep_going` is asked before each layer; if it says no,
+  /// the tokens stay pending, and the result is false.
   bool run(std::span<const Work> works, float* logits,
            const std::function<bool()>& keep_going = nullptr);
+
+  /// The wanted rows of the last pass's works for hidden states, in their order, until the next.
+  [[nodiscard]] const float* hidden_states() const { return hidden_states_; }
+  /// The length of a row.
+  [[nodiscard]] size_t width_of(Output output) const {
+    return output == Output::logits ? spec_.vocabulary : spec_.hidden_size;
+  }
 
   /// Appends tokens to one sequence, and computes all that is pending in as many passes as it
   /// takes. `logits` gets a row for each of the last `wanted`. If this throws, nothing is appended.
   void feed(Sequence& sequence, Tokens tokens, size_t wanted = 0, float* logits = nullptr);
 
-  /// Throws if any of these logits is NaN or infinite.
-  void expect_finite(const float* logits, size_t rows) const;
+  /// Throws if any of these numbers is NaN or infinite.
+  void expect_finite(const float* numbers, size_t rows, Output output = Output::logits) const;
+  /// Throws if the model can give no logits.
+  void expect_head() const;
 
  private:
   Batch gather(std::span<const Work> works);
   bool run_layers(Batch batch, const std::function<bool()>& keep_going);
-  void run_head(Batch batch, float* logits);
+  void run_final_norm(Batch batch);
+  void run_head(const float* states, size_t rows, float* logits);
 
   const ModelSpec& spec_;
   const Weights& weights_;
@@ -57,6 +71,7 @@ class Runner {
   Row* rows_;
   Token* tokens_;
   float* residual_;
+  float* hidden_states_ = nullptr;  ///< Within the residual.
 };
 
 }  // namespace lacuna

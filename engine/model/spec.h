@@ -155,6 +155,7 @@ struct ModelSpec {
   size_t trained_context = 0;
   float final_norm_epsilon = 0;
   bool ties_embeddings = false;
+  bool lacks_head = false;  ///< It only embeds texts. It counts as tied, so no tensor is missing.
   float embedding_scale = 1;
   float logit_scale = 1;
   float logit_cap = 0;              ///< Unless it is 0, a logit becomes cap x tanh(logit / cap).

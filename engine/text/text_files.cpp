@@ -1,5 +1,6 @@
 #include "engine/text/text_files.h"
 
+#include "engine/text/embedding_files.h"
 #include "engine/text/generation_defaults.h"
 #include "engine/text/gguf_text.h"
 #include "engine/text/tokenizer_model.h"
@@ -85,6 +86,7 @@ bool read_archive(const Archive& archive, TextFiles& files) {
   if (archive.container == Container::gguf) {
     const JsonField metadata(JsonField(archive.index)["gguf"].value());
     add_gguf_text(metadata, files);
+    files.embedding = read_gguf_pooling(metadata);
     return has_gguf_tokenizer(metadata);
   }
   if (archive.container != Container::tbm_2) return archive.tokenizer.has_value();
@@ -95,6 +97,7 @@ bool read_archive(const Archive& archive, TextFiles& files) {
   if (text["generation_config"].present()) {
     files.generation_config = text["generation_config"].object();
   }
+  if (text["embedding"].present()) files.embedding = text["embedding"].value();
   files.why_no_tokenizer = text["why_no_tokenizer"].string("");
   if (files.tokenizer.empty() && archive.tokenizer) {
     about("the tokenizer in the model file", [&] { archive.tokenizer->verify(); });
@@ -169,6 +172,10 @@ TextFiles read_text_files(const TextPlaces& places) {
   if (places.folder && !is_whole) {
     read_folder(*places.folder, files);
     folders.insert(folders.begin() + (places.adapter ? 1 : 0), *places.folder);
+    if (files.embedding.is_null()) files.embedding = read_embedding_files(*places.folder);
+  }
+  if (places.adapter && is_file(*places.adapter / kModulesFile)) {
+    files.embedding = read_embedding_files(*places.adapter);
   }
 
   Json::Array model_configs;
@@ -212,6 +219,7 @@ Json write_text_settings(const TextFiles& files) {
   if (!extra_tokens.empty()) json.set("extra_special_tokens", std::move(extra_tokens));
   if (!files.chat_template.empty()) json.set("chat_template", files.chat_template);
   if (!files.generation_config.is_null()) json.set("generation_config", files.generation_config);
+  if (!files.embedding.is_null()) json.set("embedding", files.embedding);
   if (files.tokenizer.empty() && !files.why_no_tokenizer.empty()) {
     json.set("why_no_tokenizer", files.why_no_tokenizer);
   }

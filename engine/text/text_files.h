@@ -20,6 +20,7 @@ struct TextFiles {
   NamedTokens named_tokens = {};
   std::vector<Token> stop_tokens = {};  ///< Those that the files list by id.
   Json generation_config = {};
+  Json embedding = {};  ///< See embedding_files.h.
 };
 
 struct TextPlaces {

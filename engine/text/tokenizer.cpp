@@ -158,6 +158,14 @@ std::vector<Token> Tokenizer::encode_between(Tokens before, const MarkedText& te
   return tokens;
 }
 
+void Tokenizer::truncate(std::vector<Token>& tokens, size_t limit, bool cuts_start) const {
+  limit = std::max(limit, prefix_.size() + suffix_.size());
+  if (tokens.size() <= limit) return;
+  const auto first =
+      tokens.begin() + static_cast<ptrdiff_t>(cuts_start ? prefix_.size() : limit - suffix_.size());
+  tokens.erase(first, first + static_cast<ptrdiff_t>(tokens.size() - limit));
+}
+
 std::string Tokenizer::decode(Tokens tokens) const {
   std::string bytes;
   for (const Token token : tokens) bytes += bytes_of(token);

@@ -33,6 +33,8 @@ class Tokenizer {
   [[nodiscard]] std::vector<Token> encode(std::string_view text, Options options) const;
   /// Valid UTF-8, with nothing added.
   [[nodiscard]] std::vector<Token> encode_bare(const MarkedText& text, size_t context = 0) const;
+  /// Cuts what `encode` gave to `limit` tokens, but keeps those that the post-processor added.
+  void truncate(std::vector<Token>& tokens, size_t limit, bool cuts_start) const;
   /// Throws if that many bytes are far too many for the context, whatever they are.
   void expect_room(size_t bytes, size_t context) const;
   /// Without special tokens, as valid UTF-8.

@@ -261,6 +261,11 @@ class LayerFit {
 }  // namespace
 
 void expect_fittable(const ModelSpec& spec) {
+  if (spec.lacks_head) {
+    fail(ErrorKind::unsupported,
+         "calibration needs the output head (lm_head), which this model was saved without; plain "
+         "rounding and pruning by magnitude work for it");
+  }
   for (const LayerSpec& layer : spec.layers) {
     // A mixer is only run, so it may be of any kind that needs no other layer. Whatever a spec
     // gains later is refused until it is named here.

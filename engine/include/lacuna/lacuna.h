@@ -348,6 +348,67 @@ LACUNA_API lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const la
  * the others go on. `unfinished` may be null. */
 LACUNA_API lacuna_status lacuna_batcher_step(lacuna_batcher* batcher, size_t* unfinished);
 
+/* ---- Embeddings: a vector of unit length for each text ----
+ *
+ * Tokens are pooled as the model's sentence-transformers files or its GGUF pooling_type say, and
+ * otherwise by their mean. On one tier, an embedding is the same to the bit whatever was cached and
+ * whatever else runs. These functions give LACUNA_UNSUPPORTED if the files ask for more. */
+
+typedef struct lacuna_text {
+  const char* text;
+  size_t size;
+} lacuna_text;
+
+typedef struct lacuna_embed_options {
+  size_t struct_size;
+  size_t
+      dimensions; /* Only the first so many are kept, and scaled to unit length. 0: the model's. */
+  /* One of the model's prompts, such as "query", which goes before each text. Null is its default
+   * prompt, if it has one, and "" is none. */
+  const char* prompt_name;
+  int (*should_cancel)(void* user_data); /* As in lacuna_generate_options. */
+  void* user_data;
+} lacuna_embed_options;
+#define LACUNA_EMBED_OPTIONS_INIT \
+  { sizeof(lacuna_embed_options), 0, NULL, NULL, NULL }
+
+/* How many floats an embedding has with these options. */
+LACUNA_API lacuna_status lacuna_embed_dimensions(const lacuna_model* model,
+                                                 const lacuna_embed_options* options,
+                                                 size_t* dimensions);
+
+/* The tokens that are embedded for a text: with the prompt, and cut to the model's max_seq_length.
+ * `context` is as for lacuna_tokenize_within, and 0 is no limit. Free the tokens. */
+LACUNA_API lacuna_status lacuna_embed_tokenize(const lacuna_model* model, const char* text,
+                                               size_t size, const lacuna_embed_options* options,
+                                               size_t context, lacuna_token** tokens,
+                                               size_t* count);
+
+/* `embeddings` gets count x dimensions floats. What the session holds is replaced. `result` has the
+ * sums over the texts, and may be null. If its `finish` says cancelled, some rows are not written.
+ */
+LACUNA_API lacuna_status lacuna_embed(lacuna_session* session, const lacuna_text* texts,
+                                      size_t count, const lacuna_embed_options* options,
+                                      float* embeddings, lacuna_result* result);
+
+/* The same for the tokens of one text. Nothing is added to them: they begin with the prompt that
+ * the options name, as lacuna_embed_tokenize gives them. */
+LACUNA_API lacuna_status lacuna_embed_tokens(lacuna_session* session, const lacuna_token* tokens,
+                                             size_t count, const lacuna_embed_options* options,
+                                             float* embedding, lacuna_result* result);
+
+/* As lacuna_on_end. `embedding` is valid during the call, and null after a failure or a cancel. */
+typedef void (*lacuna_on_embedded)(void* user_data, lacuna_status status,
+                                   const lacuna_result* result, const float* embedding,
+                                   size_t dimensions);
+
+/* lacuna_embed_tokens as a request of a batcher, where it shares passes with other texts and with
+ * generations. If this succeeds, `on_end` will be called exactly once. */
+LACUNA_API lacuna_status lacuna_batcher_submit_embedding(lacuna_batcher* batcher,
+                                                         const lacuna_token* tokens, size_t count,
+                                                         const lacuna_embed_options* options,
+                                                         lacuna_on_embedded on_end);
+
 #ifdef __cplusplus
 }
 #endif

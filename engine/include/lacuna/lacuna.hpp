@@ -62,6 +62,16 @@ struct Answer : lacuna_result {
   std::string text;
 };
 
+/// `is_cancelled` takes the place of the C callback, as in GenerateOptions.
+struct EmbedOptions : lacuna_embed_options {
+  EmbedOptions() : lacuna_embed_options LACUNA_EMBED_OPTIONS_INIT {}
+
+  std::function<bool()> is_cancelled;
+};
+
+/// It is empty if it was cancelled.
+using Embedding = std::vector<float>;
+
 namespace detail {
 
 inline void check(lacuna_status status) {
@@ -127,6 +137,43 @@ struct Relay {
       answer.text.append(piece->text, piece->text_size);
       if (options.receive) options.receive(*piece);
       return 0;
+    } catch (...) {
+      failure = std::current_exception();
+      return 1;
+    }
+  }
+};
+
+/// Carries `is_cancelled` through the C API.
+struct EmbedRelay {
+  EmbedOptions options;
+  std::exception_ptr failure = nullptr;
+
+  /// The C options, which lead back to this.
+  const lacuna_embed_options* connect() {
+    options.should_cancel = [](void* self) { return static_cast<EmbedRelay*>(self)->poll(); };
+    options.user_data = this;
+    return &options;
+  }
+
+  /// Calls `call(options, numbers, result)` with room for `count` embeddings.
+  template <class Call>
+  std::vector<Embedding> run(size_t count, size_t dimensions, Call call) {
+    std::vector<float> numbers(count * dimensions);
+    lacuna_result result = LACUNA_RESULT_INIT;
+    const lacuna_status status = call(connect(), numbers.data(), &result);
+    if (failure) std::rethrow_exception(failure);
+    check(status);
+    std::vector<Embedding> embeddings(count);
+    for (size_t i = 0; i < count && result.finish != LACUNA_FINISH_CANCELLED; ++i) {
+      embeddings[i].assign(numbers.data() + i * dimensions, numbers.data() + (i + 1) * dimensions);
+    }
+    return embeddings;
+  }
+
+  int poll() noexcept {
+    try {
+      return options.is_cancelled && options.is_cancelled() ? 1 : 0;
     } catch (...) {
       failure = std::current_exception();
       return 1;
@@ -209,15 +256,30 @@ class Model {
     });
   }
 
+  [[nodiscard]] size_t embedding_dimensions(const EmbedOptions& options = {}) const {
+    size_t dimensions = 0;
+    detail::check(lacuna_embed_dimensions(handle(), &options, &dimensions));
+    return dimensions;
+  }
+
+  [[nodiscard]] std::vector<lacuna_token> tokenize_for_embedding(std::string_view text,
+                                                                 const EmbedOptions& options = {},
+                                                                 size_t context = 0) const {
+    return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
+      return lacuna_embed_tokenize(handle(), text.data(), text.size(), &options, context, tokens,
+                                   count);
+    });
+  }
+
  private:
   std::shared_ptr<lacuna_model> model_;
 };
 
 class Session {
  public:
-  explicit Session(const Model& model, const SessionOptions& options = {}) {
+  explicit Session(Model model, const SessionOptions& options = {}) : model_(std::move(model)) {
     lacuna_session* session = nullptr;
-    detail::check(lacuna_session_open(model.handle(), &options, &session));
+    detail::check(lacuna_session_open(model_.handle(), &options, &session));
     session_.reset(session);
   }
 
@@ -270,7 +332,32 @@ class Session {
     });
   }
 
+  Embedding embed(std::string_view text, const EmbedOptions& options = {}) {
+    return embed_many({std::string(text)}, options).front();
+  }
+
+  std::vector<Embedding> embed_many(const std::vector<std::string>& texts,
+                                    const EmbedOptions& options = {}) {
+    std::vector<lacuna_text> views;
+    views.reserve(texts.size());
+    for (const std::string& text : texts) views.push_back({text.data(), text.size()});
+    const auto call = [&](auto* plain, float* numbers, lacuna_result* result) {
+      return lacuna_embed(handle(), views.data(), views.size(), plain, numbers, result);
+    };
+    return detail::EmbedRelay{options}.run(texts.size(), model_.embedding_dimensions(options),
+                                           call);
+  }
+
+  Embedding embed_tokens(const std::vector<lacuna_token>& tokens,
+                         const EmbedOptions& options = {}) {
+    const auto call = [&](auto* plain, float* numbers, lacuna_result* result) {
+      return lacuna_embed_tokens(handle(), tokens.data(), tokens.size(), plain, numbers, result);
+    };
+    return detail::EmbedRelay{options}.run(1, model_.embedding_dimensions(options), call).front();
+  }
+
  private:
+  Model model_;
   std::unique_ptr<lacuna_session, void (*)(lacuna_session*)> session_{nullptr,
                                                                       lacuna_session_close};
 };
@@ -282,6 +369,7 @@ class Batcher {
   /// `failure` is null, an Exception, or what another of the request's callbacks threw. A cancelled
   /// answer is no failure: see its `finish`. What this callback throws comes out of `step`.
   using OnEnd = std::function<void(const Answer& answer, const std::exception_ptr& failure)>;
+  using OnEmbedded = std::function<void(Embedding embedding, const std::exception_ptr& failure)>;
 
   explicit Batcher(const Model& model, const SessionOptions& options = {}, size_t places = 0) {
     lacuna_batcher* batcher = nullptr;
@@ -305,6 +393,16 @@ class Batcher {
     detail::check(request->connect([&](auto* plain) {
       return lacuna_batcher_submit(handle(), prompt.data(), prompt.size(), plain, Request::end);
     }));
+    std::ignore = request.release();
+  }
+
+  /// For the tokens that Model::tokenize_for_embedding gave with the same options.
+  void submit_embedding(const std::vector<lacuna_token>& tokens, const EmbedOptions& options,
+                        OnEmbedded on_end) {
+    auto request = std::make_unique<PendingEmbedding>(
+        PendingEmbedding{{options}, std::move(on_end), batcher_.get_deleter().state});
+    detail::check(lacuna_batcher_submit_embedding(handle(), tokens.data(), tokens.size(),
+                                                  request->connect(), PendingEmbedding::end));
     std::ignore = request.release();
   }
 
@@ -349,6 +447,26 @@ class Batcher {
 
     GenerateOptions own_options;
     OnEnd on_end;
+    std::shared_ptr<State> state;
+  };
+
+  struct PendingEmbedding : detail::EmbedRelay {
+    static void end(void* relay, lacuna_status status, const lacuna_result* /*result*/,
+                    const float* embedding, size_t dimensions) noexcept {
+      const std::unique_ptr<PendingEmbedding> self(
+          static_cast<PendingEmbedding*>(static_cast<detail::EmbedRelay*>(relay)));
+      if (!self->on_end || self->state->is_closing) return;
+      try {
+        if (!self->failure && status != LACUNA_OK) {
+          self->failure = std::make_exception_ptr(Exception(status, lacuna_last_error()));
+        }
+        self->on_end(Embedding(embedding, embedding + dimensions), self->failure);
+      } catch (...) {
+        if (!self->state->thrown) self->state->thrown = std::current_exception();
+      }
+    }
+
+    OnEmbedded on_end;
     std::shared_ptr<State> state;
   };
 

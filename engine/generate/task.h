@@ -1,0 +1,44 @@
+#pragma once
+
+#include "engine/model/runner.h"
+
+namespace lacuna {
+
+/// A request, as the scheduler sees it. It advances a pass at a time: it is asked for its work,
+/// takes what the pass computed, and delivers that.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  [[nodiscard]] virtual Tokens prompt() const = 0;
+  /// The start of the prompt that may come from a cache. The rest must be computed.
+  [[nodiscard]] virtual Tokens cacheable_start() const = 0;
+  /// Whether a later request is likely to go on from this one's text.
+  [[nodiscard]] virtual bool may_be_continued() const = 0;
+  [[nodiscard]] virtual bool has_started() const = 0;
+  [[nodiscard]] virtual bool is_reading() const = 0;
+  [[nodiscard]] virtual bool has_ended() const = 0;
+
+  /// Takes over a sequence, and keeps what it has of the cacheable start.
+  virtual void start(Sequence& sequence) = 0;
+  /// The next piece of the prompt while it is reading, of at most `limit` tokens. After that, the
+  /// newest token and at most `limit` guesses at the next.
+  virtual Work next_work(size_t limit) = 0;
+  /// Follows a pass that had `work`, with its wanted rows. Tasks may do this on different threads
+  /// at once.
+  virtual void take(const Work& work, const float* rows) noexcept = 0;
+  /// Gives what was taken to the callbacks. The rows must still be there.
+  virtual void deliver() noexcept = 0;
+
+  /// Ends it if its caller no longer wants it.
+  virtual void poll() noexcept = 0;
+  virtual void cancel() = 0;
+  /// After its end. Leaves the sequence with the tokens whose cache is right.
+  virtual void release_sequence() = 0;
+  virtual void report_end() const = 0;
+};
+
+}  // namespace lacuna
