@@ -5,6 +5,7 @@
 #include "engine/families/family.h"
 #include "engine/load/adapter_config.h"
 #include "engine/load/source.h"
+#include "engine/text/embedding_files.h"
 #include "engine/text/text_files.h"
 #include "formats/base/error.h"
 #include "formats/gguf/reader.h"
@@ -52,6 +53,19 @@ void fetch_tokenizer(Fetcher& hub, bool is_needed) {
         [&] { read_sentencepiece(file.bytes()); });
 }
 
+void fetch_embedding_files(Fetcher& hub) {
+  if (!hub.fetch(kModulesFile)) return;
+  for (const char* file : {kTransformerFile, kPromptsFile}) hub.fetch(file);
+  std::string pooling;
+  try {
+    const Json modules = Json::parse_file(hub.path_of(kModulesFile));
+    pooling = pooling_file(JsonField(modules));
+  } catch (const Error&) {
+    return;  // It spoils only embeddings, and is reported when one is asked for.
+  }
+  if (!pooling.empty()) hub.fetch(pooling);
+}
+
 /// As in a folder, the single file outranks an index that does not list it.
 bool fetch_weights(Fetcher& hub) {
   std::vector<std::string> shards;
@@ -83,6 +97,7 @@ void fetch_model(const std::string& repository, const HubSettings& settings, boo
     if (!has_config && !has_adapter) fail_to_find_part(hub, "config.json", hub.advice_on_name());
     fetch_tokenizer(hub, needs_tokenizer && !has_adapter);
     for (const char* file : kOptionalFiles) hub.fetch(file);
+    fetch_embedding_files(hub);
     if (has_adapter && !hub.fetch(kAdapterWeightsFile)) {
       hub.fail_to_find(kAdapterWeightsFile, "Lacuna needs the adapter as safetensors");
     }

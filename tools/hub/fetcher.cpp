@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
 #include "formats/base/text_file.h"
@@ -20,6 +21,11 @@ namespace fs = std::filesystem;
 constexpr int kMaxAttempts = 3;
 
 struct RepositoryMoved {};
+
+/// Such as 1_Pooling/config.json. No other file of a model is in a folder.
+bool is_config_of_module(std::string_view file) {
+  return is_plain_name(take_until(file, '/')) && file == "config.json";
+}
 
 /// What Lacuna does not implement is no damage.
 void expect_whole_gguf(Bytes file) try { read_gguf(file); } catch (const Error& error) {
@@ -69,7 +75,7 @@ void Fetcher::run(const HubName& name, const HubSettings& settings,
 }
 
 bool Fetcher::fetch(const std::string& file) {
-  if (!is_plain_name(file)) {
+  if (!is_plain_name(file) && !is_config_of_module(file)) {
     fail(ErrorKind::malformed, repository_, " lists the file ", quote(file));
   }
   if (files_.contains(file)) return true;
@@ -97,6 +103,7 @@ bool Fetcher::fetch_from_hub(const std::string& file) {
     const HubReply stated = request(file, ask_about);
     if (stated.status == 404) return false;
     if (reuse(file, stated.hash)) return true;
+    fs::create_directories(target.parent_path());
     HubReply reply = request(file, [&](const HubRequest& what) { return download(what, target); });
     if (reply.status == 404 && stated.status != 200) return false;
     if (reply.status == 404) fail_to_find(file, "a moment ago it had, so try again");

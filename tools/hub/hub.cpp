@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/load/adapter_config.h"
+#include "engine/text/embedding_files.h"
 #include "engine/text/text_files.h"
 #include "engine/text/vocab_merges.h"
 #include "formats/base/ascii.h"
@@ -119,7 +120,7 @@ void announce_download(const std::string& name, const Standing& standing,
 /// Those whose absence changes a model's answers.
 std::vector<const char*> files_to_ask_about(const fs::path& folder, const HubNeeds& needs) try {
   std::vector<const char*> files;
-  if (needs.every_file) files = {"generation_config.json", kSafetensorsFile};
+  if (needs.every_file) files = {"generation_config.json", kSafetensorsFile, kModulesFile};
   if ((needs.every_file || needs.chat) && read_tokenizer_config(folder).chat_template.empty()) {
     files.insert(files.end(), {"chat_template.jinja", "chat_template.json"});
   }
