@@ -28,6 +28,8 @@ if httplib.found()
     'server/access.cpp',
     'server/connection.cpp',
     'server/dispatcher.cpp',
+    'server/embeddings.cpp',
+    'server/fields.cpp',
     'server/intake.cpp',
     'server/listener.cpp',
     'server/page.cpp',

@@ -45,4 +45,4 @@ def test_raises_the_right_errors(client):
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key="wrong").models.list()
     with pytest.raises(openai.NotFoundError):
-        client.embeddings.create(model="any", input="a")
+        client.moderations.create(model="any", input="a")

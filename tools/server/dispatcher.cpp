@@ -7,12 +7,13 @@
 namespace lacuna {
 
 struct Dispatcher::Job {
-  explicit Job(CompletionRequest checked) : request(std::move(checked)) {}
+  explicit Job(Request checked) : request(std::move(checked)) {}
 
   void post(Delta delta) {
     const std::lock_guard lock(mutex);
     // Waking a thread for each token would take a core from the model.
-    is_urgent |= request.is_streamed || delta.end;
+    const auto* completion = std::get_if<CompletionRequest>(&request);
+    is_urgent |= delta.end || (completion != nullptr && completion->is_streamed);
     mailbox.push_back(std::move(delta));
     if (is_urgent) has_mail.notify_one();
   }
@@ -24,8 +25,8 @@ struct Dispatcher::Job {
     has_mail.notify_one();
   }
 
-  const CompletionRequest request;
-  size_t submitted_choices = 0;  ///< Only the dispatcher's thread uses this.
+  const Request request;
+  size_t submitted = 0;  ///< Of its choices or inputs. Only the dispatcher's thread uses this.
   std::atomic<bool> is_cancelled = false;
   std::mutex mutex;
   std::condition_variable has_mail;
@@ -34,7 +35,7 @@ struct Dispatcher::Job {
   std::exception_ptr failure;
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, CompletionRequest request)
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
     : dispatcher_(dispatcher), job_(std::make_shared<Job>(std::move(request))) {
   const std::lock_guard lock(dispatcher.mutex_);
   if (dispatcher.tickets_ == dispatcher.max_tickets_) {
@@ -51,7 +52,13 @@ Dispatcher::Ticket::~Ticket() {
   --dispatcher_.tickets_;
 }
 
-const CompletionRequest& Dispatcher::Ticket::request() const { return job_->request; }
+const CompletionRequest& Dispatcher::Ticket::request() const {
+  return std::get<CompletionRequest>(job_->request);
+}
+
+const EmbeddingsRequest& Dispatcher::Ticket::embeddings_request() const {
+  return std::get<EmbeddingsRequest>(job_->request);
+}
 
 std::vector<Delta> Dispatcher::Ticket::collect(std::chrono::milliseconds patience) const {
   std::unique_lock lock(job_->mutex);
@@ -89,10 +96,10 @@ void Dispatcher::run() {
       }
       jobs.swap(arrivals_);
     }
-    // One request's choices take at most half the places, so that they neither keep others waiting
-    // nor drive all the conversations out of the caches.
+    // One request's choices or inputs take at most half the places, so that they neither keep
+    // others waiting nor drive all the conversations out of the caches.
     for (const std::shared_ptr<Job>& job : jobs) {
-      for (size_t i = 0; i < (places_ + 1) / 2; ++i) submit_next_choice(job);
+      for (size_t i = 0; i < (places_ + 1) / 2; ++i) submit_next(job);
     }
     try {
       batcher_.step();
@@ -102,15 +109,23 @@ void Dispatcher::run() {
   }
 }
 
-void Dispatcher::submit_next_choice(const std::shared_ptr<Job>& job) try {
-  const CompletionRequest& request = job->request;
-  if (job->submitted_choices == request.choices || job->is_cancelled) return;
-  const size_t choice = job->submitted_choices++;
+void Dispatcher::submit_next(const std::shared_ptr<Job>& job) try {
+  if (job->is_cancelled) return;
+  if (const auto* completion = std::get_if<CompletionRequest>(&job->request))
+    return submit_choice(job, *completion);
+  submit_input(job, std::get<EmbeddingsRequest>(job->request));
+} catch (const std::exception&) {
+  job->fail(std::current_exception());
+}
+
+void Dispatcher::submit_choice(const std::shared_ptr<Job>& job, const CompletionRequest& request) {
+  if (job->submitted == request.choices) return;
+  const size_t choice = job->submitted++;
   GenerateOptions options = request.options;
   if (options.seed != LACUNA_RANDOM_SEED)
     options.seed = (options.seed + choice) % LACUNA_RANDOM_SEED;
-  options.receive = [this, job, choice](const lacuna_piece& piece) {
-    job->post(describe_piece(job->request, model_, choice, piece));
+  options.receive = [this, job, &request, choice](const lacuna_piece& piece) {
+    job->post(describe_piece(request, model_, choice, piece));
   };
   options.is_cancelled = [this, job] { return job->is_cancelled || breakdown_; };
   batcher_.submit(request.prompt, options,
@@ -119,10 +134,21 @@ void Dispatcher::submit_next_choice(const std::shared_ptr<Job>& job) try {
                       return job->fail(failure ? failure : breakdown_);
                     }
                     job->post({.choice = choice, .end = static_cast<const lacuna_result&>(answer)});
-                    submit_next_choice(job);
+                    submit_next(job);
                   });
-} catch (const std::exception&) {
-  job->fail(std::current_exception());
+}
+
+void Dispatcher::submit_input(const std::shared_ptr<Job>& job, const EmbeddingsRequest& request) {
+  if (job->submitted == request.inputs.size()) return;
+  const size_t index = job->submitted++;
+  EmbedOptions options = request.options();
+  options.is_cancelled = [this, job] { return job->is_cancelled || breakdown_; };
+  const auto on_end = [this, job, index](Embedding embedding, const std::exception_ptr& failure) {
+    if (embedding.empty()) return job->fail(failure ? failure : breakdown_);
+    job->post({.choice = index, .end = lacuna_result{}, .embedding = std::move(embedding)});
+    submit_next(job);
+  };
+  batcher_.submit_embedding(request.inputs[index], options, on_end);
 }
 
 }  // namespace lacuna

@@ -4,7 +4,9 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <variant>
 
+#include "tools/server/embeddings.h"
 #include "tools/server/reply.h"
 
 namespace lacuna {
@@ -15,6 +17,8 @@ class Dispatcher {
   struct Job;
 
  public:
+  using Request = std::variant<CompletionRequest, EmbeddingsRequest>;
+
   /// The references must outlive this.
   Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting);
   /// Every ticket must be gone.
@@ -26,12 +30,15 @@ class Dispatcher {
   class Ticket {
    public:
     /// Throws ApiError if too many requests wait.
-    Ticket(Dispatcher& dispatcher, CompletionRequest request);
+    Ticket(Dispatcher& dispatcher, Request request);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
+    // Each is for a ticket of its kind.
     [[nodiscard]] const CompletionRequest& request() const;
+    [[nodiscard]] const EmbeddingsRequest& embeddings_request() const;
+
     /// What has come since the last call; nothing if `patience` runs out. Throws a failure.
     [[nodiscard]] std::vector<Delta> collect(std::chrono::milliseconds patience) const;
 
@@ -42,7 +49,9 @@ class Dispatcher {
 
  private:
   void run();
-  void submit_next_choice(const std::shared_ptr<Job>& job);
+  void submit_next(const std::shared_ptr<Job>& job);
+  void submit_choice(const std::shared_ptr<Job>& job, const CompletionRequest& request);
+  void submit_input(const std::shared_ptr<Job>& job, const EmbeddingsRequest& request);
 
   const Model& model_;
   Batcher& batcher_;

@@ -44,6 +44,22 @@ class Intake::Room {
 
 CompletionRequest Intake::take(Endpoint endpoint, const httplib::Request& request,
                                const httplib::ContentReader& reader) {
+  CompletionRequest result{endpoint};
+  receive_body(request, reader,
+               [&](std::string_view body) { result = read_request(endpoint, body, served_); });
+  return result;
+}
+
+EmbeddingsRequest Intake::take_embeddings(const httplib::Request& request,
+                                          const httplib::ContentReader& reader) {
+  EmbeddingsRequest result;
+  receive_body(request, reader,
+               [&](std::string_view body) { result = read_embeddings_request(body, served_); });
+  return result;
+}
+
+void Intake::receive_body(const httplib::Request& request, const httplib::ContentReader& reader,
+                          const std::function<void(std::string_view)>& read) {
   const uint64_t length =
       std::strtoull(request.get_header_value("Content-Length").c_str(), nullptr, 10);
   if (length > kMaxBodyBytes) refuse_large_body();
@@ -64,7 +80,7 @@ CompletionRequest Intake::take(Endpoint endpoint, const httplib::Request& reques
   };
   if (most_bytes != 0 && !reader(receive)) throw ApiError(400, "the body is incomplete");
   const std::lock_guard turn(room ? large_turn_ : small_turn_);
-  return read_request(endpoint, body, served_);
+  read(body);
 }
 
 }  // namespace lacuna

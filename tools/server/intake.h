@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "tools/server/request.h"
+#include "tools/server/embeddings.h"
 
 namespace lacuna {
 
@@ -19,9 +19,15 @@ class Intake {
   /// Throws ApiError.
   CompletionRequest take(Endpoint endpoint, const httplib::Request& request,
                          const httplib::ContentReader& reader);
+  EmbeddingsRequest take_embeddings(const httplib::Request& request,
+                                    const httplib::ContentReader& reader);
 
  private:
   class Room;
+
+  /// Calls `read` when the body has come, and has its turn.
+  void receive_body(const httplib::Request& request, const httplib::ContentReader& reader,
+                    const std::function<void(std::string_view)>& read);
 
   const ServedModel& served_;
   std::mutex room_mutex_;

@@ -17,12 +17,13 @@ struct TokenLogprobs {
   std::vector<Logprob> top;
 };
 
-/// A piece of one choice, or its end.
+/// A piece of one choice, or its end. An embedding counts as a choice of one piece.
 struct Delta {
   size_t choice;
   std::string text = {};
   std::optional<TokenLogprobs> logprobs = std::nullopt;
   std::optional<lacuna_result> end = std::nullopt;
+  Embedding embedding = {};
 };
 
 /// Takes what the request wants of a piece, whose logits do not last.

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "formats/generation_settings.h"
-#include "tools/flag_names.h"
 #include "tools/messages.h"
-#include "tools/server/api_error.h"
+#include "tools/server/fields.h"
 #include "tools/server/unsupported.h"
 
 namespace lacuna {
@@ -13,33 +12,8 @@ namespace {
 
 constexpr size_t kMaxMessages = 4096;
 constexpr size_t kMaxChoices = 128;
-constexpr size_t kMaxBodyValues = 200'000;
 constexpr size_t kMaxVariables = 1000;
 constexpr size_t kMaxVariableBytes = size_t{256} << 10;
-constexpr const char* kContextExceeded = "context_length_exceeded";
-
-/// Calls `use` on a member that is present, and blames it for a failure.
-template <class Use>
-void with(const JsonField& json, const char* key, const Use& use) {
-  try {
-    if (json[key].present()) use(json[key]);
-  } catch (const Error& error) {
-    throw ApiError(400, error.what(), key);
-  } catch (const Exception& error) {
-    if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
-    throw ApiError(400, with_flag_names(error.what()), key,
-                   error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
-  }
-}
-
-std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model) {
-  const size_t last_token = model.info().vocabulary - 1;
-  std::vector<lacuna_token> tokens;
-  for (const Json& item : list.array()) {
-    tokens.push_back(static_cast<lacuna_token>(JsonField(item, list.path()).count(0, last_token)));
-  }
-  return tokens;
-}
 
 void read_text_prompt(const JsonField& json, const ServedModel& served,
                       CompletionRequest& request) {
@@ -204,19 +178,6 @@ void limit_logprobs(const CompletionRequest& request, size_t context) {
                  concat("the reply could have ", count, " log-probabilities, over the limit of ",
                         kMaxLogprobs, "; lower `n` or `max_tokens`, or stream it"),
                  "n");
-}
-
-/// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
-Json parse_body(std::string_view body, size_t context) {
-  try {
-    Json json = Json::parse(body, kMaxBodyValues + context);
-    std::ignore = JsonField(json).object();
-    return json;
-  } catch (const Error& error) {
-    const bool is_over_limit = error.kind() == ErrorKind::unsupported;
-    throw ApiError(400, concat(is_over_limit ? "the body: " : "the body is not a JSON object: ",
-                               error.what()));
-  }
 }
 
 }  // namespace

@@ -73,6 +73,10 @@ class Server::Routes {
     };
     post("/chat/completions", Endpoint::chat);
     post("/completions", Endpoint::completions);
+    listener_.Post(pattern_of("/embeddings"), [this](const Request& request, Response& response,
+                                                     const httplib::ContentReader& reader) {
+      embed(intake_.take_embeddings(request, reader), response);
+    });
   }
 
   void add_error_handling() {
@@ -86,7 +90,8 @@ class Server::Routes {
         return Handled::Handled;
       }
       // Decided here, so that no body is read for a route that does not exist.
-      const bool takes_post = route == "/chat/completions" || route == "/completions";
+      const bool takes_post =
+          route == "/chat/completions" || route == "/completions" || route == "/embeddings";
       if (takes_post ? request.method == "POST"
                      : request.method == "GET" || request.method == "HEAD") {
         return Handled::Unhandled;
@@ -139,6 +144,13 @@ class Server::Routes {
     response.set_content_provider("text/event-stream", provide);
   }
 
+  void embed(EmbeddingsRequest request, Response& response) {
+    const Dispatcher::Ticket ticket(dispatcher_, std::move(request));
+    EmbeddingsReply reply(ticket.embeddings_request());
+    follow(ticket, reply, nullptr, [](size_t /*input*/) {});
+    response.set_content(reply.text(options_.model_name), kJsonType);
+  }
+
   void stream(const Dispatcher::Ticket& ticket, httplib::DataSink& sink) {
     const auto send = [&sink](const std::string& data) {
       const std::string event = concat("data: ", data, "\n\n");
@@ -160,7 +172,8 @@ class Server::Routes {
 
   /// Adds each delta to the reply, and tells `on_news`, until every choice has ended. `nudge` is as
   /// for Connection::has_client_left.
-  void follow(const Dispatcher::Ticket& ticket, Reply& reply, const std::function<void()>& nudge,
+  template <class AnyReply>
+  void follow(const Dispatcher::Ticket& ticket, AnyReply& reply, const std::function<void()>& nudge,
               const std::function<void(size_t choice)>& on_news) const {
     while (!reply.is_complete()) {
       if (listener_.is_shutting_down()) throw ApiError(503, "the server is shutting down");

@@ -1,0 +1,28 @@
+#include "tools/server/fields.h"
+
+namespace lacuna {
+
+/// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
+Json parse_body(std::string_view body, size_t context) {
+  constexpr size_t kMaxBodyValues = 200'000;
+  try {
+    Json json = Json::parse(body, kMaxBodyValues + context);
+    std::ignore = JsonField(json).object();
+    return json;
+  } catch (const Error& error) {
+    const bool is_over_limit = error.kind() == ErrorKind::unsupported;
+    throw ApiError(400, concat(is_over_limit ? "the body: " : "the body is not a JSON object: ",
+                               error.what()));
+  }
+}
+
+std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model) {
+  const size_t last_token = model.info().vocabulary - 1;
+  std::vector<lacuna_token> tokens;
+  for (const Json& item : list.array()) {
+    tokens.push_back(static_cast<lacuna_token>(JsonField(item, list.path()).count(0, last_token)));
+  }
+  return tokens;
+}
+
+}  // namespace lacuna
