@@ -8,11 +8,35 @@
 namespace lacuna {
 namespace {
 
-/// Only for loopback names, since an attacker's name can be made to resolve to this machine.
-bool is_own_origin(const std::string& origin, const std::string& host) {
-  const std::string name = host.substr(0, host.rfind(':'));
-  return origin == "http://" + host &&
-         (name == "127.0.0.1" || name == "localhost" || name == "[::1]");
+bool is_address(std::string_view name) {
+  return name.starts_with('[') || name.find_first_not_of("0123456789.") == std::string_view::npos;
+}
+
+/// Nobody on the internet can own it.
+bool is_lan_name(std::string_view name) {
+  constexpr std::string_view kEndings[] = {".local",     ".lan",      ".home",
+                                           ".home.arpa", ".internal", ".localdomain"};
+  return name.find('.') == std::string_view::npos ||
+         std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
+}
+
+/// To a browser, an attacker's page has the same origin too, once its name is made to resolve to
+/// this machine. So a name counts only if its owner would gain nothing: a key stops anyone, and a
+/// neighbour can reach a server on the LAN anyway.
+bool is_own_origin(const ServerOptions& options, const httplib::Request& request,
+                   std::string_view origin) {
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
+  const std::string_view host = origin.substr(origin.find("//") + 2);
+  // A proxy may have changed the Host. Browsers send the other header only to https and loopback.
+  if (host != request.get_header_value("Host") &&
+      request.get_header_value("Sec-Fetch-Site") != "same-origin") {
+    return false;
+  }
+  const std::string_view name = host.substr(0, host.rfind(':'));
+  const bool is_on_loopback =
+      options.host.starts_with("127.") || options.host == "localhost" || options.host == "::1";
+  return !options.api_key.empty() || name == "localhost" || is_address(name) ||
+         (!is_on_loopback && is_lan_name(name));
 }
 
 bool is_printable(const std::string& text) {
@@ -45,7 +69,7 @@ void check_origin(const ServerOptions& options, const httplib::Request& request,
                   httplib::Response& response) {
   if (!request.has_header("Origin")) return;
   const std::string origin = request.get_header_value("Origin");
-  if (is_own_origin(origin, request.get_header_value("Host"))) return;
+  if (is_own_origin(options, request, origin)) return;
   const auto allowed = std::ranges::find_if(options.allowed_origins, [&](const auto& listed) {
     return listed == "*" || (is_printable(origin) && origin_of(listed) == origin_of(origin));
   });
