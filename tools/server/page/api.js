@@ -1,7 +1,8 @@
 // The server's API. Its addresses are relative, so that a proxy can put it under any path.
 
 const ADVICE = {
-  context_length_exceeded: "This chat no longer fits the model's context. Shorten the message, or start a new chat.",
+  context_length_exceeded:
+    "This chat no longer fits the model's context. Shorten the message, or start a new chat.",
   rate_limit_exceeded: "The server is busy. Try again in a moment.",
   invalid_api_key: "This server needs its API key.",
 };
@@ -17,12 +18,12 @@ function lostServer() {
 async function request(route, key, options) {
   // A header takes bytes.
   const keyBytes = String.fromCharCode(...new TextEncoder().encode(key));
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${keyBytes}` }) };
+  const headers = { "Content-Type": "application/json" };
+  if (key) headers.Authorization = `Bearer ${keyBytes}`;
   const response = await fetch(`v1/${route}`, { headers, ...options }).catch(lostServer);
   if (response.ok) return response;
   const body = await response.json().catch(() => null); // A proxy's error is no JSON.
-  const code = { 401: "invalid_api_key", 429: "rate_limit_exceeded" }[response.status];
-  throw failure({ message: body?.error?.message ?? `error ${response.status}`, code: code ?? body?.error?.code });
+  throw failure(body?.error ?? { message: `error ${response.status}` });
 }
 
 export async function fetchModelName(key) {

@@ -89,7 +89,8 @@ function pairTicks(text) {
 function joinTexts(trees) {
   const joined = [];
   for (const tree of trees) {
-    if (typeof tree === "string" && typeof joined.at(-1) === "string") joined.push(joined.pop() + tree);
+    const continuesText = typeof tree === "string" && typeof joined.at(-1) === "string";
+    if (continuesText) joined.push(joined.pop() + tree);
     else if (tree) joined.push(tree);
   }
   return joined;

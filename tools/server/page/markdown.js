@@ -15,6 +15,8 @@ const isRule = (line) => /^(-{3,}|\*{3,}|_{3,})$/.test(line.replaceAll(" ", ""))
 const cellsOf = (line) =>
   line.trim().replace(/^\||\|$/g, "").replaceAll("\\|", "\n").split("|")
     .map((cell) => cell.trim().replaceAll("\n", "|"));
+const isTableRule = (line) =>
+  line.includes("|") && cellsOf(line).every((cell) => /^:?-+:?$/.test(cell));
 
 function endOf(lines, from, belongs) {
   while (from < lines.length && belongs(lines[from], from)) from++;
@@ -28,9 +30,7 @@ function readerAt(lines, at, depth) {
   if (isRule(line)) return () => [node("hr"), at + 1];
   if (depth < MAX_DEPTH && QUOTE.test(line)) return readQuote;
   if (depth < MAX_DEPTH && ITEM.test(line)) return readList;
-  const isTable =
-    line.includes("|") && next.includes("|") && cellsOf(next).every((cell) => /^:?-+:?$/.test(cell));
-  return isTable ? readTable : readParagraph;
+  return line.includes("|") && isTableRule(next) ? readTable : readParagraph;
 }
 
 function readParagraph(lines, start, depth) {
@@ -64,10 +64,12 @@ function readList(lines, start, depth) {
   const [, , number] = ITEM.exec(lines[start]);
   const items = [];
   let at = start;
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && !item[2] === !number && !isRule(lines[at]); ) {
-    const [mark, indent] = item;
+  while (at < lines.length && readerAt(lines, at, depth) === readList) {
+    const [mark, indent, ownNumber] = ITEM.exec(lines[at]);
+    if (Boolean(ownNumber) !== Boolean(number)) break;
     // Models indent by two even under "1. ".
-    const end = endOf(lines, at + 1, (line) => isBlank(line) || indentOf(line) >= indent.length + 2);
+    const isInside = (line) => isBlank(line) || indentOf(line) >= indent.length + 2;
+    const end = endOf(lines, at + 1, isInside);
     const rest = lines.slice(at + 1, end).map((line) => dedent(line, mark.length));
     items.push(node("li", parseBlocks([lines[at].slice(mark.length), ...rest], depth + 1)));
     at = end;
@@ -79,8 +81,8 @@ function readTable(lines, start) {
   const end = endOf(lines, start + 2, (line) => line.includes("|"));
   const sides = cellsOf(lines[start + 1]).map((cell) =>
     !cell.endsWith(":") ? "" : cell.startsWith(":") ? "center" : "right");
-  const row = (tag, line) =>
-    node("tr", cellsOf(line).map((cell, i) => node(tag, parseInline(cell), { class: sides[i] ?? "" })));
+  const cell = (tag, text, column) => node(tag, parseInline(text), { class: sides[column] ?? "" });
+  const row = (tag, line) => node("tr", cellsOf(line).map((text, i) => cell(tag, text, i)));
   const body = lines.slice(start + 2, end).map((line) => row("td", line));
   return [node("table", [row("th", lines[start]), ...body]), end];
 }
@@ -108,7 +110,8 @@ export class MarkdownView {
   append(text) {
     const lines = (this.#unsettled + text.replaceAll("\r", "")).split("\n");
     const blocks = parseBlocks(lines, 0);
-    const first = () => (this.#lastSettled ? this.#lastSettled.nextSibling : this.#element.firstChild);
+    const first = () =>
+      (this.#lastSettled ? this.#lastSettled.nextSibling : this.#element.firstChild);
     patch(this.#element, blocks, first());
     // It takes two whole lines to be sure that a block starts, since a table shows in its second.
     const settled = Math.max(blocks.findLastIndex(({ start }) => start + 2 < lines.length), 0);
