@@ -16,3 +16,11 @@ benchmark(
   ),
   timeout: 0,
 )
+
+executable(
+  'masking-bench',
+  'masking.cpp',
+  dependencies: engine,
+  implicit_include_directories: false,
+  build_by_default: false,
+)

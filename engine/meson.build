@@ -1,5 +1,7 @@
 subdir('families')
+subdir('generate/grammar')
 library_sources += files(
+  'generate/answer_stream.cpp',
   'generate/generation.cpp',
   'generate/instance.cpp',
   'generate/pooler.cpp',
@@ -40,9 +42,12 @@ cold_sources += files(
   'api/batcher_api.cpp',
   'api/boundary.cpp',
   'api/embedding_api.cpp',
+  'api/form_api.cpp',
   'api/generating.cpp',
   'api/model_api.cpp',
   'api/session_api.cpp',
+  'generate/answer_form.cpp',
+  'generate/guide.cpp',
   'generate/saved_session.cpp',
   'generate/text_embedding.cpp',
   'load/adapter.cpp',
@@ -57,6 +62,10 @@ cold_sources += files(
   'load/source.cpp',
   'load/text_model.cpp',
   'model/weights.cpp',
+  'text/answer_formats.cpp',
+  'text/answer_reader.cpp',
+  'text/call_arguments.cpp',
+  'text/chat_request.cpp',
   'text/chat_template.cpp',
   'text/embedding_files.cpp',
   'text/embedding_recipe.cpp',
@@ -73,6 +82,7 @@ cold_sources += files(
   'text/jinja/value.cpp',
   'text/text_files.cpp',
   'text/tokenizer_config.cpp',
+  'text/tool_prompt.cpp',
 )
 
 linked = [

@@ -13,6 +13,7 @@ struct NumberRange {
 };
 
 constexpr NumberRange kTemperatureRange{"temperature", 0, 1000};
+constexpr NumberRange kLogitBiasRange{"logit_bias", -100, 100};
 constexpr NumberRange kTopPRange{"top_p", 0, 1};
 constexpr NumberRange kMinPRange{"min_p", 0, 1};
 constexpr NumberRange kRepetitionPenaltyRange{"repetition_penalty", 0.01, 100};

@@ -23,6 +23,7 @@ library_sources += files(
 cold_sources += files(
   'base/file_kind.cpp',
   'base/json_field.cpp',
+  'chat_fields.cpp',
   'gguf/reader.cpp',
   'safetensors/reader.cpp',
   'sentencepiece/reader.cpp',

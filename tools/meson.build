@@ -51,6 +51,7 @@ tools = declare_dependency(
 
 program = executable(
   'lacuna',
+  'cli/answering.cpp',
   'cli/bench.cpp',
   'cli/bus_error.cpp',
   'cli/cache_commands.cpp',

@@ -30,6 +30,8 @@ SHAPES = {
     "SmolLM2-135M": Shape(576, 1536, 30, 9, 3, 49152, is_tied=True),
     "TinyLlama-1.1B": Shape(2048, 5632, 22, 32, 4, 32000, is_tied=False),
 }
+# For masking-bench, which needs a large vocabulary.
+OTHER_SHAPES = {"Qwen2.5-0.5B": Shape(896, 4864, 24, 14, 2, 151936, is_tied=True)}
 CONTEXT = 4096
 EPSILON = 1e-5
 
@@ -119,7 +121,7 @@ def write_models(shape: Shape, folder: Path, gguf_path: Path) -> None:
 
 if __name__ == "__main__":
     target = Path(sys.argv[1])
-    chosen = SHAPES[target.name]
+    chosen = (SHAPES | OTHER_SHAPES)[target.name]
     if len(sys.argv) > 2:
         chosen = replace(chosen, layers=int(sys.argv[2]))
     write_folder(chosen, random_weights(chosen), target)

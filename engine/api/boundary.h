@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "engine/generate/guide.h"
 #include "engine/load/loaded_model.h"
 #include "lacuna/lacuna.h"
 
@@ -13,6 +14,13 @@ struct lacuna_model {
   std::shared_ptr<const lacuna::LoadedModel> loaded;
   mutable std::once_flag has_shown_defaults = {};
   mutable std::vector<const char*> default_stops = {};  ///< For lacuna_generate_options.
+  mutable std::once_flag has_indexed_tokens = {};
+  mutable std::shared_ptr<const lacuna::TokenIndex> token_index = nullptr;
+};
+
+struct lacuna_form {
+  std::shared_ptr<const lacuna::LoadedModel> model;
+  lacuna::Guide::Settings settings;
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -9,6 +9,11 @@ SamplerSettings read_sampler(const lacuna_generate_options& options) {
     std::random_device device;
     seed = uint64_t{device()} << 32 | device();
   }
+  std::vector<std::pair<Token, float>> biases;
+  for (const auto& [token, bias] :
+       required(options.logit_bias, options.logit_bias_count, "logit_bias")) {
+    biases.emplace_back(token, bias);
+  }
   return {.temperature = options.temperature,
           .top_k = non_negative(options.top_k, "top_k"),
           .top_p = options.top_p,
@@ -17,7 +22,22 @@ SamplerSettings read_sampler(const lacuna_generate_options& options) {
           .repetition_window = options.repetition_window,
           .presence_penalty = options.presence_penalty,
           .frequency_penalty = options.frequency_penalty,
-          .seed = seed};
+          .seed = seed,
+          .biases = std::move(biases)};
+}
+
+lacuna_piece_kind kind_of(PartKind kind) {
+  switch (kind) {
+    case PartKind::thinking:
+      return LACUNA_PIECE_THINKING;
+    case PartKind::call:
+      return LACUNA_PIECE_CALL;
+    case PartKind::arguments:
+      return LACUNA_PIECE_ARGUMENTS;
+    case PartKind::text:
+      break;
+  }
+  return LACUNA_PIECE_TEXT;
 }
 
 lacuna_finish finish_of(Ending ending) {
@@ -55,7 +75,14 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
                             .sampler = read_sampler(options),
                             .ignores_stop_tokens = options.ignore_eos != 0,
                             .starts_a_text = options.is_answer != 0,
-                            .speculates = options.speculate != 0};
+                            .speculates = options.speculate != 0,
+                            .wants_all_logits = options.wants_all_logits != 0};
+  if (options.form != nullptr) {
+    if (options.form->model.get() != &model) {
+      fail(ErrorKind::invalid_argument, "the form was made for another model");
+    }
+    request.guide = options.form->settings;
+  }
   if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
   for (const char* stop : required(options.stop, options.stop_count, "stop")) {
     request.stop_strings.emplace_back(&required(stop, "a stop string"));
@@ -65,7 +92,7 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
   if (options.on_piece != nullptr) {
     request.on_piece = [options](const GeneratedPiece& piece) {
       const lacuna_piece view{piece.token, piece.text.c_str(), piece.text.size(),
-                              piece.logits.data()};
+                              piece.logits.data(), kind_of(piece.kind)};
       return options.on_piece(options.user_data, &view) == 0;
     };
   }
@@ -83,7 +110,9 @@ lacuna_result result_of(const GenerationReport& report) {
           .generated_tokens = report.generated_tokens,
           .guessed_tokens = report.guessed_tokens,
           .prompt_seconds = report.prompt_seconds,
-          .generation_seconds = report.generation_seconds};
+          .generation_seconds = report.generation_seconds,
+          .forced_tokens = report.forced_tokens,
+          .thinking_tokens = report.thinking_tokens};
 }
 
 lacuna_status status_of(const GenerationReport& report) {

@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace lacuna {
+namespace {
+
+bool loses_leading_space(const GenerationRequest& request) {
+  return request.starts_a_text && request.codec != nullptr &&
+         request.codec->tokenizer().strips_leading_space();
+}
+
+}  // namespace
 
 size_t pickable_tokens(const TextCodec* codec, size_t vocabulary) {
   return codec == nullptr ? vocabulary : std::min(vocabulary, codec->tokenizer().size());
@@ -15,14 +23,21 @@ Generation::Generation(GenerationRequest request, Instance& instance)
       context_(instance.capacity().context),
       vocabulary_(instance.model().spec().vocabulary),
       sampler_(request_.sampler, pickable_tokens(request_.codec, vocabulary_), request_.prompt),
-      stream_(request_.stop_strings, request_.starts_a_text && request_.codec != nullptr &&
-                                         request_.codec->tokenizer().strips_leading_space()),
+      stream_(std::move(request_.on_piece), request_.stop_strings, loses_leading_space(request_)),
       history_(std::move(request_.prompt)),
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   runner_.expect_head();
   instance.sequence().check(history_, 0);
   model_.expect_unchanged_files();
+  if (request_.codec == nullptr) return;
+  if (!request_.ignores_stop_tokens) {
+    const Tokens own = request_.codec->stop_tokens();
+    request_.stop_tokens.insert(request_.stop_tokens.end(), own.begin(), own.end());
+  }
+  if (!request_.guide.form) return;
+  guide_.emplace(std::move(request_.guide), request_.codec->tokenizer(), request_.stop_tokens,
+                 loses_leading_space(request_));
 }
 
 template <class Action>
@@ -65,59 +80,94 @@ void Generation::take(const Work& work, const float* logits) noexcept {
     if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = lap_seconds();
     runner_.expect_finite(logits, work.wanted);
     if (request_.max_tokens == 0) return end(Ending::length);
+    if (guide_ && guide_->is_complete()) return end(Ending::stop);
+    has_forced_text_ = false;
     // A right guess makes the next row of logits the one that is needed.
     const Tokens guesses = sequence_->tokens().last(work.guesses);
-    picked_from_ = logits;
+    bool goes_on = true;
     do {
-      picks_.push_back(sampler_.pick({logits + picks_.size() * vocabulary_, vocabulary_}));
-    } while (picks_.size() <= guesses.size() && picks_.back() == guesses[picks_.size() - 1]);
+      goes_on = add_pick({logits + picks_.size() * vocabulary_, vocabulary_});
+    } while (goes_on && picks_.size() <= guesses.size() &&
+             picks_.back().token == guesses[picks_.size() - 1]);
     lookup_.learn(guesses.size(), picks_.size() - 1);
+    while (goes_on && has_forced_token() && !request_.wants_all_logits) goes_on = add_pick({});
   });
+}
+
+/// False if the answer ends with this token.
+bool Generation::add_pick(std::span<const float> logits) {
+  Pick pick{kNoToken, logits, {}, has_forced_token()};
+  if (pick.is_forced) {
+    sampler_.count(pick.token = guide_->forced());
+  } else {
+    pick.token = sampler_.pick(logits, guide_ ? guide_->allowed() : nullptr);
+  }
+  const bool is_stop = is_stop_token(pick.token);
+  if (guide_ && !is_stop) {
+    pick.is_thinking = guide_->is_thinking();
+    pick.parts = guide_->accept(pick.token);
+    pick.is_thinking |= guide_->is_thinking();
+  } else if (request_.codec != nullptr) {
+    pick.parts = {text_part(pick.token, request_.codec->tokenizer())};
+  }
+  picks_.push_back(std::move(pick));
+  return !is_stop && !(guide_ && guide_->is_complete()) &&
+         report_.generated_tokens + picks_.size() < request_.max_tokens &&
+         history_.size() + picks_.size() < context_;
 }
 
 void Generation::deliver() noexcept {
   if (picks_.empty()) return;
   guarded([&] {
+    queue_forced_text();
     for (size_t i = 0; i < picks_.size() && !has_ended_; ++i) {
-      if (i != 0) ++report_.guessed_tokens;
-      accept(picks_[i], {picked_from_ + i * vocabulary_, vocabulary_});
+      if (i != 0 && !picks_[i].logits.empty()) ++report_.guessed_tokens;
+      accept(picks_[i]);
       poll();
     }
     if (!has_ended_ || report_.ending == Ending::cancelled) return;
     model_.expect_unchanged_files();
-    const std::string& rest = stream_.finish();
-    if (!rest.empty() && request_.on_piece) request_.on_piece({kNoToken, rest, {}});
+    if (guide_) stream_.push(guide_->finish());
+    stream_.finish();
   });
   picks_.clear();
 }
 
+/// Puts the last token that had logits, and the forced ones after it, in the place of any guesses.
+void Generation::queue_forced_text() {
+  const auto is_batched = [](const Pick& pick) { return pick.logits.empty(); };
+  const auto first = std::ranges::find_if(picks_, is_batched);
+  has_forced_text_ = first != picks_.end();
+  if (!has_forced_text_) return;
+  sequence_->rewind(history_.size() + static_cast<size_t>(first - picks_.begin()) - 1);
+  for (auto pick = first - 1; pick != picks_.end(); ++pick) sequence_->append({&pick->token, 1});
+}
+
 bool Generation::is_stop_token(Token token) const {
-  return std::ranges::count(request_.stop_tokens, token) != 0 ||
-         (request_.codec != nullptr && !request_.ignores_stop_tokens &&
-          request_.codec->is_stop_token(token));
+  return std::ranges::count(request_.stop_tokens, token) != 0;
 }
 
-const std::string& Generation::push_to_stream(Token token, bool is_stop) {
-  if (request_.codec == nullptr) return stream_.push("");
-  const Tokenizer& tokenizer = request_.codec->tokenizer();
-  const std::string_view bytes = tokenizer.bytes_of(token);
-  if (bytes.empty()) return stream_.push_unseen(tokenizer.control_spelling(token));
-  return is_stop ? stream_.push_unseen(bytes) : stream_.push(bytes);
-}
-
-void Generation::accept(Token token, std::span<const float> logits) {
-  history_.push_back(token);
+void Generation::accept(const Pick& pick) {
+  history_.push_back(pick.token);
   ++report_.generated_tokens;
-  const bool is_stop = is_stop_token(token);
-  const std::string& text = push_to_stream(token, is_stop);
-  if (is_stop) {
-    if (!text.empty() && request_.on_piece) request_.on_piece({kNoToken, text, {}});
-    return end(Ending::stop);
-  }
-  if (request_.on_piece && !request_.on_piece({token, text, logits})) return cancel();
-  if (stream_.has_stopped()) return end(Ending::stop);
+  if (pick.is_forced) ++report_.forced_tokens;
+  if (pick.is_thinking) ++report_.thinking_tokens;
+  if (is_stop_token(pick.token)) return stop_at(pick);
+  const PartKind kind = pick.is_thinking ? PartKind::thinking : PartKind::text;
+  if (!stream_.push(pick.parts, pick.token, pick.logits, kind)) return cancel();
+  const bool is_complete = guide_ && guide_->is_complete() && &pick == &picks_.back();
+  if (stream_.has_stopped() || is_complete) return end(Ending::stop);
   if (report_.generated_tokens == request_.max_tokens) return end(Ending::length);
   if (history_.size() >= context_) end(Ending::context_full);
+}
+
+/// A stop token prints nothing, but a stop string may end with its spelling.
+void Generation::stop_at(const Pick& pick) {
+  if (guide_) stream_.push(guide_->finish());
+  std::vector<AnswerPart> parts = pick.parts;
+  for (AnswerPart& part : parts) part.is_unseen = true;
+  stream_.push(parts);
+  end(Ending::stop);
 }
 
 void Generation::poll() noexcept {

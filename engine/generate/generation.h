@@ -2,20 +2,14 @@
 
 #include <chrono>
 
+#include "engine/generate/answer_stream.h"
+#include "engine/generate/guide.h"
 #include "engine/generate/instance.h"
 #include "engine/generate/prompt_lookup.h"
 #include "engine/generate/sampler.h"
 #include "engine/generate/task.h"
-#include "engine/generate/text_stream.h"
 
 namespace lacuna {
-
-/// One generated token, or kNoToken for text that was held back until the end.
-struct GeneratedPiece {
-  Token token;
-  const std::string& text;        ///< Whole characters; perhaps none.
-  std::span<const float> logits;  ///< Those that the token was picked from.
-};
 
 enum class Ending { stop, length, context_full, cancelled };
 
@@ -26,6 +20,8 @@ struct GenerationReport {
   size_t reused_tokens = 0;  ///< Of the prompt: they were in a cache.
   size_t generated_tokens = 0;
   size_t guessed_tokens = 0;  ///< Of those, the ones that speculation had right.
+  size_t forced_tokens = 0;   ///< Of those, the ones that the form left no choice about.
+  size_t thinking_tokens = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
 };
@@ -40,6 +36,8 @@ struct GenerationRequest {
   bool ignores_stop_tokens = false;     ///< The model's own.
   bool starts_a_text = false;  ///< A chat answer: it loses the space that a tokenizer adds.
   bool speculates = false;
+  Guide::Settings guide = {};     ///< It needs a codec.
+  bool wants_all_logits = false;  ///< Forced tokens then take a pass each.
   /// Either ends the generation by returning false, or by throwing. The second is asked while the
   /// request waits, and during its prompt, too.
   std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
@@ -68,7 +66,10 @@ class Generation final : public Task {
   }
   [[nodiscard]] bool may_be_continued() const override { return true; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
-  [[nodiscard]] bool is_reading() const override { return has_started() && !has_read_prompt_; }
+  /// Text that the form forces is read as a prompt is.
+  [[nodiscard]] bool is_reading() const override {
+    return has_started() && (!has_read_prompt_ || has_forced_text_);
+  }
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;
@@ -87,13 +88,24 @@ class Generation final : public Task {
  private:
   using Clock = std::chrono::steady_clock;
 
+  struct Pick {
+    Token token;
+    std::span<const float> logits;  ///< None for a token that was forced in a batch.
+    std::vector<AnswerPart> parts = {};
+    bool is_forced = false;
+    bool is_thinking = false;
+  };
+
   [[nodiscard]] Work read_prompt(size_t max_count) const;
   Work decode(size_t max_guesses);
   template <class Action>
   void guarded(const Action& action) noexcept;
   [[nodiscard]] bool is_stop_token(Token token) const;
-  const std::string& push_to_stream(Token token, bool is_stop);
-  void accept(Token token, std::span<const float> logits);
+  [[nodiscard]] bool has_forced_token() const { return guide_ && guide_->forced() != kNoToken; }
+  bool add_pick(std::span<const float> logits);
+  void accept(const Pick& pick);
+  void stop_at(const Pick& pick);
+  void queue_forced_text();
   void end(Ending ending);
   double lap_seconds();
 
@@ -103,12 +115,13 @@ class Generation final : public Task {
   size_t context_;
   size_t vocabulary_;
   Sampler sampler_;
-  TextStream stream_;
+  AnswerStream stream_;
+  std::optional<Guide> guide_;
   PromptLookup lookup_;
   std::vector<Token> history_;  ///< The prompt, and the answer so far.
   Sequence* sequence_ = nullptr;
-  std::vector<Token> picks_;
-  const float* picked_from_ = nullptr;
+  std::vector<Pick> picks_;
+  bool has_forced_text_ = false;
   bool has_read_prompt_ = false;
   bool has_ended_ = false;
   Clock::time_point lap_start_;

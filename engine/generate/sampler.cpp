@@ -1,6 +1,7 @@
 #include "engine/generate/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "formats/generation_settings.h"
@@ -14,6 +15,8 @@ void check_range(const NumberRange& range, float value) {
          range.highest, ", found ", value);
   }
 }
+
+constexpr float kMasked = -HUGE_VALF;
 
 constexpr auto kIsBetter = [](const auto& left, const auto& right) {
   return left.value != right.value ? left.value > right.value : left.token < right.token;
@@ -30,13 +33,20 @@ Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prom
   check_range(kPresencePenaltyRange, settings.presence_penalty);
   check_range(kFrequencyPenaltyRange, settings.frequency_penalty);
   if (vocabulary == 0) fail(ErrorKind::malformed, "the tokenizer has no tokens");
+  for (const auto& [token, bias] : settings.biases) {
+    if (static_cast<size_t>(token) >= vocabulary) {
+      fail(ErrorKind::invalid_argument, "logit_bias: expected a token below ", vocabulary,
+           ", found ", token);
+    }
+    check_range(kLogitBiasRange, bias);
+  }
   if (settings.temperature <= 0) settings_.top_k = 1;
   if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;
   candidates_.reserve(settings_.top_k == 0 ? vocabulary : settings_.top_k);
 
   if (settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
       settings.frequency_penalty != 0) {
-    penalized_.resize(vocabulary);
+    adjusted_.resize(vocabulary);
     answer_counts_.resize(vocabulary);
     last_positions_.resize(vocabulary);
     for (const Token token : prompt) note_appearance(token);
@@ -48,8 +58,13 @@ void Sampler::note_appearance(Token token) {
   if (static_cast<size_t>(token) < last_positions_.size()) last_positions_[token] = position_;
 }
 
-Token Sampler::pick(std::span<const float> logits) {
-  logits = penalize(logits.first(vocabulary_));
+void Sampler::count(Token token) {
+  note_appearance(token);
+  if (static_cast<size_t>(token) < answer_counts_.size()) ++answer_counts_[token];
+}
+
+Token Sampler::pick(std::span<const float> logits, const TokenSet* allowed) {
+  logits = bias_and_mask(penalize(logits.first(vocabulary_)), allowed);
   double total_weight = 0;
   if (settings_.top_k == 0) {
     total_weight = weigh_all(logits);
@@ -62,8 +77,7 @@ Token Sampler::pick(std::span<const float> logits) {
     }
   }
   const Token token = draw(total_weight);
-  note_appearance(token);
-  if (!answer_counts_.empty()) ++answer_counts_[token];
+  count(token);
   return token;
 }
 
@@ -72,7 +86,7 @@ float Sampler::weight(float logit, float top_logit) const {
 }
 
 std::span<const float> Sampler::penalize(std::span<const float> logits) {
-  if (penalized_.empty()) return logits;
+  if (answer_counts_.empty()) return logits;
   const size_t window = settings_.repetition_window;
   const size_t forgotten = window == 0 ? 0 : position_ - std::min(window, position_);
   for (size_t token = 0; token < logits.size(); ++token) {
@@ -85,9 +99,30 @@ std::span<const float> Sampler::penalize(std::span<const float> logits) {
     if (count > 0) {
       logit -= settings_.presence_penalty + settings_.frequency_penalty * static_cast<float>(count);
     }
-    penalized_[token] = logit;
+    adjusted_[token] = logit;
   }
-  return penalized_;
+  return adjusted_;
+}
+
+std::span<const float> Sampler::bias_and_mask(std::span<const float> logits,
+                                              const TokenSet* allowed) {
+  if (allowed == nullptr && settings_.biases.empty()) return logits;
+  if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : settings_.biases) adjusted_[token] += bias;
+  if (allowed == nullptr) return adjusted_;
+  for (size_t first = 0; first < vocabulary_; first += TokenSet::kWordBits) {
+    const size_t size = std::min(TokenSet::kWordBits, vocabulary_ - first);
+    uint64_t banned = ~allowed->words()[first / TokenSet::kWordBits];
+    if (banned == UINT64_MAX) {
+      std::fill_n(&adjusted_[first], size, kMasked);
+      continue;
+    }
+    for (; banned != 0; banned &= banned - 1) {
+      const auto bit = static_cast<size_t>(std::countr_zero(banned));
+      if (bit < size) adjusted_[first + bit] = kMasked;
+    }
+  }
+  return adjusted_;
 }
 
 /// Leaves the best candidates, sorted.
@@ -104,6 +139,7 @@ void Sampler::keep_best(std::span<const float> logits, size_t count) {
     worst = candidates_.front().value;
   }
   std::ranges::sort_heap(candidates_, kIsBetter);
+  while (candidates_.back().value == kMasked && candidates_.size() > 1) candidates_.pop_back();
 }
 
 /// Leaves the candidates that top-p and min-p could keep, and returns the weight of all.
@@ -115,6 +151,7 @@ double Sampler::weigh_all(std::span<const float> logits) {
   double total_weight = 0;
   candidates_.clear();
   for (size_t i = 0; i < logits.size(); ++i) {
+    if (logits[i] == kMasked) continue;
     const float value = weight(logits[i], top_logit);
     total_weight += value;
     if (value >= lightest) candidates_.push_back({value, static_cast<Token>(i)});

@@ -3,11 +3,11 @@
 #include <random>
 #include <vector>
 
-#include "engine/token.h"
+#include "engine/token_set.h"
 
 namespace lacuna {
 
-/// Applied in this order: the penalties, temperature, top-k, top-p, min-p.
+/// Applied in this order: the penalties, the biases, temperature, top-k, top-p, min-p.
 struct SamplerSettings {
   float temperature = 0;  ///< 0 or less is greedy.
   size_t top_k = 0;       ///< 0 is all.
@@ -18,6 +18,7 @@ struct SamplerSettings {
   float presence_penalty = 0;    ///< These two as in OpenAI's API: on the answer's tokens.
   float frequency_penalty = 0;
   uint64_t seed = 0;
+  std::vector<std::pair<Token, float>> biases = {};  ///< Added to logits.
 };
 
 /// Picks tokens. The same seed gives the same picks from the same logits.
@@ -26,8 +27,11 @@ class Sampler {
   /// Only ids below `vocabulary` are ever picked. Throws for a setting that is out of range.
   Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt);
 
-  /// The logits must be finite.
-  Token pick(std::span<const float> logits);
+  /// The logits must be finite. Unless `allowed` is null, it must have a token, and the pick is
+  /// from the model's distribution among those alone.
+  Token pick(std::span<const float> logits, const TokenSet* allowed = nullptr);
+  /// Counts a token of the answer for the penalties. `pick` counts its own.
+  void count(Token token);
 
  private:
   struct Candidate {
@@ -37,6 +41,7 @@ class Sampler {
 
   void note_appearance(Token token);
   std::span<const float> penalize(std::span<const float> logits);
+  std::span<const float> bias_and_mask(std::span<const float> logits, const TokenSet* allowed);
   void keep_best(std::span<const float> logits, size_t count);
   double weigh_all(std::span<const float> logits);
   Token draw(double total_weight);
@@ -46,8 +51,8 @@ class Sampler {
   size_t vocabulary_;
   std::mt19937_64 random_;
   std::vector<Candidate> candidates_;
+  std::vector<float> adjusted_;
   // These stay empty without a penalty.
-  std::vector<float> penalized_;
   std::vector<int32_t> answer_counts_;
   std::vector<size_t> last_positions_;  ///< From 1; 0 for a token that has not appeared.
   size_t position_ = 0;

@@ -16,30 +16,20 @@ constexpr std::string_view kEndTag = "LACUNA_END_OF_MESSAGE ";
 
 Value users_text(std::string_view text) { return MarkedText(repair_utf8(text), true); }
 
-Value message_value(const std::string& role, std::string_view content) {
+Value message_value(const ChatMessage& message, std::string_view tag) {
+  const std::string& role = message.role;
   // Templates build control tokens from the role, so it cannot be just any text.
   if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
     fail(ErrorKind::invalid_argument, "unknown role ", quote(role),
          "; expected system, user, assistant or tool");
   }
-  return Value::mapping_of({{"role", Value::of(role)}, {"content", users_text(content)}});
-}
-
-Value users_value(const Json& json) {
-  if (const auto* flag = json.get<bool>()) return *flag;
-  if (const auto* integer = json.get<int64_t>()) return *integer;
-  if (const auto* text = json.get<std::string>()) return users_text(*text);
-  if (const auto* items = json.get<Json::Array>()) {
-    Value::List list;
-    for (const Json& item : *items) list.push_back(users_value(item));
-    return list;
+  MarkedText content = message.text();
+  content.append(tag, true);
+  Value::Names members{{"role", Value::of(role)}, {"content", std::move(content)}};
+  if (const auto* fields = message.fields.get<Json::Object>()) {
+    for (const auto& [key, field] : *fields) members.emplace_back(key, users_value(field));
   }
-  if (const auto* members = json.get<Json::Object>()) {
-    Value::Dict dict;
-    for (const auto& [key, member] : *members) assign(dict, users_text(key), users_value(member));
-    return dict;
-  }
-  return json.is_null() ? Value(Value::None{}) : Value(JsonField(json).number());
+  return Value::mapping_of(members);
 }
 
 MarkedText before_end_tag(const MarkedText& rendered) {
@@ -64,6 +54,32 @@ jinja::Node parse(std::string_view source) {
 
 }  // namespace
 
+Value users_value(const Json& json) {
+  if (const auto* flag = json.get<bool>()) return *flag;
+  if (const auto* integer = json.get<int64_t>()) return *integer;
+  if (const auto* text = json.get<std::string>()) return users_text(*text);
+  if (const auto* items = json.get<Json::Array>()) {
+    Value::List list;
+    for (const Json& item : *items) list.push_back(users_value(item));
+    return list;
+  }
+  if (const auto* members = json.get<Json::Object>()) {
+    Value::Dict dict;
+    std::map<std::string_view, size_t> places;
+    for (const auto& [key, member] : *members) {
+      const auto [place, is_new] = places.try_emplace(key, dict.size());
+      if (is_new) dict.emplace_back(users_text(key), Value());
+      dict[place->second].second = users_value(member);
+    }
+    return dict;
+  }
+  return json.is_null() ? Value(Value::None{}) : Value(JsonField(json).number());
+}
+
+MarkedText ChatMessage::text() const {
+  return marked ? *marked : MarkedText(repair_utf8(content), true);
+}
+
 ChatTemplate::ChatTemplate(std::string_view source, const NamedTokens& tokens)
     : body_(about(kSubject, [&] { return parse(source); })),
       constants_{{"tools", Value::None{}}, {"documents", Value::None{}}} {
@@ -75,10 +91,9 @@ MarkedText ChatTemplate::render(std::span<const ChatMessage> messages,
   if (messages.empty()) fail(ErrorKind::invalid_argument, "the conversation has no messages");
   const bool continues = options.ending == ChatEnding::continued;
   Value::List list;
-  for (const auto& [role, content] : messages) {
+  for (const ChatMessage& message : messages) {
     const bool is_tagged = continues && list.size() + 1 == messages.size();
-    list.push_back(is_tagged ? message_value(role, concat(content, kEndTag))
-                             : message_value(role, content));
+    list.push_back(message_value(message, is_tagged ? kEndTag : ""));
   }
   return about(kSubject, [&] {
     Value::Names variables = constants_;

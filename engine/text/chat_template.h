@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,7 +13,14 @@ namespace lacuna {
 struct ChatMessage {
   std::string role;  ///< system, user, assistant or tool.
   std::string content;
+  Json fields = {};  ///< Others for the template, such as tool_calls. They count as a user's text.
+  std::optional<MarkedText> marked = std::nullopt;  ///< Replaces `content`, and may have markers.
+
+  [[nodiscard]] MarkedText text() const;
 };
+
+/// All its strings are marked as a user's.
+jinja::Value users_value(const Json& json);
 
 /// Spellings, by names such as "eos_token".
 using NamedTokens = std::map<std::string, std::string, std::less<>>;

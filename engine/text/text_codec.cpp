@@ -41,6 +41,8 @@ TextCodec::TextCodec(const TextFiles& files)
       sampling_defaults_(read_sampling_defaults(JsonField(files.generation_config))) {
   try {
     chat_template_.emplace(read_template(files));
+    tool_support_ = find_tool_support(files.chat_template, *chat_template_);
+    thinking_format_ = find_thinking_format(files.chat_template);
   } catch (const Error&) {
     why_no_template_ = std::current_exception();
   }
@@ -50,6 +52,9 @@ TextCodec::TextCodec(const TextFiles& files)
   markers += sample_chat({"user", "assistant"}) + sample_chat({"system", "user"}) +
              sample_chat({"system", "user", "assistant"}) +
              sample_chat({"user", "assistant", "tool"});
+  if (const ToolFormat& calls = *tool_support_.format; !calls.sign.empty()) {
+    markers += concat(calls.openers[0], calls.after_call, calls.closing);
+  }
   tokenizer_.make_controls(markers);
 
   const auto eos = files.named_tokens.find("eos_token");
@@ -101,10 +106,19 @@ const ChatTemplate& TextCodec::chat_template() const {
 
 std::vector<Token> TextCodec::encode_chat(std::span<const ChatMessage> messages,
                                           const RenderOptions& options, size_t context) const {
+  expect_room(messages, context);
+  return tokenizer_.encode_bare(chat_template().render(messages, options), context);
+}
+
+MarkedText TextCodec::render(const ChatRequest& request, size_t context) const {
+  expect_room(request.messages, context);
+  return render_request(request, chat_template(), tool_support_);
+}
+
+void TextCodec::expect_room(std::span<const ChatMessage> messages, size_t context) const {
   size_t bytes = 0;
   for (const ChatMessage& message : messages) bytes += message.content.size();
   tokenizer_.expect_room(bytes, context);
-  return tokenizer_.encode_bare(chat_template().render(messages, options), context);
 }
 
 }  // namespace lacuna

@@ -4,6 +4,7 @@
 
 #include "formats/base/ascii.h"
 #include "formats/base/text_file.h"
+#include "tools/cli/answering.h"
 #include "tools/cli/conversation.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/line_reader.h"
@@ -59,12 +60,12 @@ class Chat {
   explicit Chat(const RunArguments& arguments)
       : model_(open_model(arguments.model, Use::chat)),
         session_(model_, session_options(arguments.model)),
-        options_(generate_options(model_, arguments.sampling)) {
+        options_(generate_options(model_, arguments.sampling)),
+        flags_(model_, arguments.form) {
     // A model that cannot chat should say so before the user types.
     std::ignore = model_.render_chat({{"user", "Hello"}});
     if (arguments.system) conversation_.add({"system", *arguments.system});
     options_.is_answer = 1;
-    options_.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
     options_.is_cancelled = [] { return is_interrupted.load(); };
   }
 
@@ -121,26 +122,27 @@ class Chat {
     // Each cut makes the session read the rest again, so cut deep.
     const Conversation::View view =
         conversation_.view(model_, question, context - for_answer, context / 2);
-    ChatOptions within_context;
-    within_context.context = context;
-    const std::vector<lacuna_token> prompt = model_.tokenize_chat(view.messages, within_context);
+    const PreparedChat prepared = model_.prepare_chat(flags_.chat_request(view.messages), context);
+    options_.answer_form = prepared.form;
+    options_.receive = make_printer();
     if (const size_t turns = view.newly_hidden_turns; turns != 0) {
       note(concat("[the context is full: dropped the oldest ",
                   turns == 1 ? "turn" : concat(turns, " turns"), " from it; /save keeps all]"));
     }
     catch_interrupts(SA_RESTART);
-    const Answer answer = session_.generate(prompt, options_);
+    const Answer answer = session_.generate(prepared.prompt, options_);
     print("\n");
     if (answer.finish == LACUNA_FINISH_CANCELLED && answer.text.empty()) return;
     if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) note("[the answer filled the context]");
     if (answer.finish == LACUNA_FINISH_LENGTH) note("[the answer reached its limit; see -n]");
     note(speed_line(answer, session_));
-    conversation_.add_turn(view, answer.text);
+    conversation_.add_turn(view, answer);
   }
 
   Model model_;
   Session session_;
   GenerateOptions options_;
+  AnswerFlags flags_;
   Conversation conversation_;
 };
 

@@ -39,11 +39,20 @@ struct SamplingArguments {
   bool forbids_speculation = false;
 };
 
+/// What an answer is held to.
+struct FormArguments {
+  OptionalText schema_file;
+  OptionalText grammar_file;
+  bool forbids_thinking = false;
+  std::optional<int32_t> thinking_budget;
+};
+
 struct RunArguments {
   ModelArguments model;
   OptionalText question;
   TextArguments text;
   SamplingArguments sampling;
+  FormArguments form;
   bool gives_advice = true;  ///< On the flags of `lacuna run`, which tb-run lacks.
   bool is_chat = false;
   OptionalText system;

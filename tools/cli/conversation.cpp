@@ -5,7 +5,7 @@
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
 #include "formats/base/text_file.h"
-#include "tools/messages.h"
+#include "formats/chat_fields.h"
 
 namespace lacuna {
 namespace {
@@ -79,11 +79,12 @@ Conversation::View Conversation::view(const Model& model, const std::string& que
   return {with_turns(kept), starts[kept], all - kept};
 }
 
-void Conversation::add_turn(const View& view, const std::string& answer) {
+void Conversation::add_turn(const View& view, const Answer& answer) {
   has_begun_ = true;
   first_shown_ = view.first_shown;
   add(view.messages.back());
-  add({"assistant", answer});
+  add({"assistant", answer.text});
+  if (!answer.thinking.empty()) saved_forms_.back().set("reasoning_content", answer.thinking);
 }
 
 void Conversation::save(const std::string& path) const {
@@ -112,7 +113,7 @@ Conversation Conversation::load(const std::string& path) {
     const JsonField list = root.is<Json::Array>() ? root : root["messages"];
     if (!list.present()) list.reject("a list of messages");
     for (const JsonField& message : list.items()) {
-      conversation.messages_.push_back(read_message(message));
+      conversation.messages_.push_back({read_role(message), read_content(message)});
     }
     conversation.saved_forms_ = list.array();
   });

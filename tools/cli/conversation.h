@@ -34,7 +34,7 @@ class Conversation {
   [[nodiscard]] View view(const Model& model, const std::string& question, size_t limit,
                           size_t target) const;
   /// Adds the view's question and its answer. What the view hid stays hidden.
-  void add_turn(const View& view, const std::string& answer);
+  void add_turn(const View& view, const Answer& answer);
 
  private:
   [[nodiscard]] size_t first_turn() const;

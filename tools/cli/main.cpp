@@ -128,6 +128,16 @@ class Command {
     app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 
+  void form(FormArguments& flags) const {
+    CLI::Option* schema =
+        text("--json-schema", "FILE", flags.schema_file, "Answer in JSON that fits this schema");
+    text("--grammar", "FILE", flags.grammar_file, "Answer by this grammar, in llama.cpp's GBNF")
+        ->excludes(schema);
+    flag("--no-thinking", flags.forbids_thinking, "Make a model that thinks answer at once");
+    number<int32_t>("--thinking-budget", flags.thinking_budget, 0, INT32_MAX,
+                    "The most tokens to think [all]");
+  }
+
  private:
   CLI::App& app_;
 };
@@ -242,11 +252,13 @@ class CommandLine {
     once.text("-f,--file", "FILE", run_.text.file, "Read the text, or add to it; - is stdin");
     once.flag("--chat", run_.is_chat, "Send the text as a user's turn, as a question is");
     once.text("--system", "TEXT", run_.system, "The system prompt");
+    once.form(run_.form);
     once.sampling(run_.sampling);
 
     const Command talk = add("chat", "Talk with a model in the terminal", [this] { chat(run_); });
     talk.model(run_.model);
     talk.text("--system", "TEXT", run_.system, "The system prompt");
+    talk.form(run_.form);
     talk.sampling(run_.sampling);
 
     const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(serve_); });

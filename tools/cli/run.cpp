@@ -4,6 +4,7 @@
 
 #include "formats/base/ascii.h"
 #include "formats/base/text_file.h"
+#include "tools/cli/answering.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
 
@@ -63,7 +64,7 @@ std::optional<Exception> why_no_chat(const Model& model) {
 }
 
 Answer ask(const Model& model, Session& session, const RunArguments& arguments,
-           const GenerateOptions& options) {
+           const AnswerFlags& flags, const GenerateOptions& options) {
   if (const auto error = arguments.question ? why_no_chat(model) : std::nullopt;
       error && error->status() == LACUNA_UNSUPPORTED) {
     fail(ErrorKind::unsupported, error->what(), "; to continue a text, give it with -p");
@@ -71,7 +72,9 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
   std::vector<Message> messages;
   if (arguments.system) messages.push_back({"system", *arguments.system});
   messages.push_back({"user", read_prompt(arguments, session)});
-  return session.chat(messages, options);
+  // Scripts rely on --chat alone to print all that the model writes, with its thinking.
+  if (!arguments.question && !flags.is_any_given()) return session.chat(messages, options);
+  return session.respond(flags.chat_request(messages), options);
 }
 
 void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
@@ -95,14 +98,19 @@ void advise(const Model& model, const RunArguments& arguments, const Answer& ans
 
 void run_with(const Model& model, const RunArguments& arguments) {
   GenerateOptions options = generate_options(model, arguments.sampling);
-  options.receive = [](const lacuna_piece& piece) { print({piece.text, piece.text_size}); };
+  const AnswerFlags flags(model, arguments.form);
+  options.answer_form = flags.text_form();
+  options.receive = make_printer();
   Session session(model, session_options(arguments.model));
   const Answer answer = is_turn(arguments)
-                            ? ask(model, session, arguments, options)
+                            ? ask(model, session, arguments, flags, options)
                             : session.generate_text(read_prompt(arguments, session), options);
   print("\n");
   if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) {
     warn(concat("the context of ", session.info().context, " tokens is full; see --context"));
+  }
+  if (flags.text_form() && answer.finish != LACUNA_FINISH_STOP) {
+    warn("the answer was cut short, so it does not fit the schema or grammar");
   }
   if (arguments.gives_advice) advise(model, arguments, answer);
   note(speed_line(answer, session));

@@ -80,9 +80,11 @@ void serve(const ServeArguments& arguments) {
   {
     const Server server(model, batcher, options);
     const bool is_ipv6 = options.host.find(':') != std::string::npos;
-    note(concat("Listening on http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':',
-                server.port(), "/v1 with a context of ", info.context, " tokens, ", info.places,
-                info.places == 1 ? " request" : " requests", " at a time"));
+    const std::string address =
+        concat("http://", is_ipv6 ? '[' + options.host + ']' : options.host, ':', server.port());
+    note(concat("Listening on ", address, "/v1 with a context of ", info.context, " tokens, ",
+                info.places, info.places == 1 ? " request" : " requests", " at a time; chat at ",
+                address, '/'));
     int signal = 0;
     sigwait(&endings, &signal);
   }

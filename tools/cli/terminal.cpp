@@ -15,15 +15,11 @@
 namespace lacuna {
 namespace {
 
-void write_to_stderr(std::string_view text) {
-  std::ignore = std::fwrite(text.data(), 1, text.size(), stderr);
-}
-
 /// Whether the cursor stands after a bar.
 bool has_bar = false;
 
 void erase_bar() {
-  if (std::exchange(has_bar, false)) write_to_stderr("\r\033[K");
+  if (std::exchange(has_bar, false)) print_aside("\r\033[K");
 }
 
 std::string duration_text(double seconds) {
@@ -48,9 +44,13 @@ void print_figures(const Json& figures, bool as_json) {
   }
 }
 
+void print_aside(std::string_view text) {
+  std::ignore = std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
 void note(std::string_view line) {
   erase_bar();
-  write_to_stderr(concat(line, '\n'));
+  print_aside(concat(line, '\n'));
 }
 
 void warn(const std::string& message) { note("lacuna: warning: " + with_flag_names(message)); }
@@ -102,7 +102,7 @@ void ProgressBar::advance(double amount) {
   constexpr size_t kWidth = 20;
   std::string bar(static_cast<size_t>(part * kWidth), '#');
   bar.resize(kWidth, '.');
-  write_to_stderr(concat('\r', label_.substr(0, 36), " [", bar, "] ", state, "\033[K"));
+  print_aside(concat('\r', label_.substr(0, 36), " [", bar, "] ", state, "\033[K"));
   has_bar = true;
 }
 

@@ -14,6 +14,8 @@ namespace lacuna {
 void print(std::string_view text);
 /// Prints an object of figures, as JSON or with one on each line.
 void print_figures(const Json& figures, bool as_json);
+/// Text on stderr, as it is.
+void print_aside(std::string_view text);
 /// A line on stderr.
 void note(std::string_view line);
 void warn(const std::string& message);

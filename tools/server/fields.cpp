@@ -16,6 +16,18 @@ Json parse_body(std::string_view body, size_t context) {
   }
 }
 
+void blame(const std::function<const char*(std::string_view message)>& find) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), find(error.what()));
+  } catch (const Exception& error) {
+    if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
+    throw ApiError(400, with_flag_names(error.what()), find(error.what()),
+                   error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
+  }
+}
+
 std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model) {
   const size_t last_token = model.info().vocabulary - 1;
   std::vector<lacuna_token> tokens;

@@ -15,17 +15,16 @@ constexpr const char* kContextExceeded = "context_length_exceeded";
 /// Throws ApiError unless it is an object.
 Json parse_body(std::string_view body, size_t context);
 
+/// Turns the failure that is being handled into a 400, for the field that `find` gives.
+[[noreturn]] void blame(const std::function<const char*(std::string_view message)>& find);
+
 /// Calls `use` on a member that is present, and blames it for a failure.
 template <class Use>
 void with(const JsonField& json, const char* key, const Use& use) {
   try {
     if (json[key].present()) use(json[key]);
-  } catch (const Error& error) {
-    throw ApiError(400, error.what(), key);
-  } catch (const Exception& error) {
-    if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
-    throw ApiError(400, with_flag_names(error.what()), key,
-                   error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
+  } catch (...) {
+    blame([key](std::string_view /*message*/) { return key; });
   }
 }
 

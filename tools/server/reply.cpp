@@ -13,10 +13,23 @@
 #include "kernels/softmax.h"
 
 namespace lacuna {
+namespace {
+
+/// Nine letters and digits, which is what Mistral's templates take back.
+std::string new_call_id() {
+  constexpr std::string_view kLetters =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  std::random_device random;
+  std::string id(9, ' ');
+  for (char& letter : id) letter = kLetters[random() % kLetters.size()];
+  return id;
+}
+
+}  // namespace
 
 Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
                      const lacuna_piece& piece) {
-  Delta delta{choice, {piece.text, piece.text_size}};
+  Delta delta{choice, {piece.text, piece.text_size}, piece.kind};
   if (!request.top_logprobs || piece.logits == nullptr) return delta;
   const std::span logits(piece.logits, model.info().vocabulary);
   const Distribution distribution(logits);
@@ -46,7 +59,11 @@ Reply::Reply(const CompletionRequest& request, const Model& model, std::string m
 
 void Reply::add(const Delta& delta) {
   Choice& choice = choices_[delta.choice];
-  choice.text += delta.text;
+  if (delta.kind == LACUNA_PIECE_CALL) ++choice.call_count;
+  if (delta.kind == LACUNA_PIECE_ARGUMENTS && choice.unsent.tool_calls.empty()) {
+    choice.unsent.tool_calls.emplace_back();
+  }
+  choice.unsent.add(delta.kind, delta.text);
   choice.end = delta.end;
   if (!delta.logprobs) return;
   choice.steps.push_back({*delta.logprobs, choice.characters});
@@ -62,7 +79,11 @@ bool Reply::is_complete() const {
 
 std::optional<Json> Reply::take_chunk(size_t index) {
   const Choice& choice = choices_[index];
-  if (choice.text.empty() && choice.steps.empty() && !choice.end) return std::nullopt;
+  const Answer& unsent = choice.unsent;
+  const bool has_text = !unsent.text.empty() || !unsent.thinking.empty();
+  if (!has_text && unsent.tool_calls.empty() && choice.steps.empty() && !choice.end) {
+    return std::nullopt;
+  }
   return envelope({take_choice(index)});
 }
 
@@ -85,35 +106,65 @@ Json Reply::take_choice(size_t index) {
   const bool is_chat = request_.endpoint == Endpoint::chat;
   Json json = Json::Object{{"index", index}};
   if (is_chat) {
-    Json message = Json::Object{};
-    if (choice.is_first) message.set("role", "assistant");
-    if (choice.is_first || !choice.text.empty()) message.set("content", choice.text);
-    json.set(request_.is_streamed ? "delta" : "message", std::move(message));
+    json.set(request_.is_streamed ? "delta" : "message", message_of(choice));
   } else {
-    json.set("text", choice.text);
+    json.set("text", choice.unsent.text);
   }
   json.set("logprobs", !request_.top_logprobs ? Json()
                        : is_chat              ? chat_logprobs(choice.steps)
                                               : completion_logprobs(choice.steps));
-  json.set(
-      "finish_reason",
-      !choice.end ? Json() : Json(choice.end->finish == LACUNA_FINISH_STOP ? "stop" : "length"));
+  json.set("finish_reason", !choice.end                                ? Json()
+                            : choice.end->finish != LACUNA_FINISH_STOP ? "length"
+                            : choice.call_count != 0                   ? "tool_calls"
+                                                                       : "stop");
   choice.is_first = false;
-  choice.text.clear();
+  choice.unsent = {};
   choice.steps.clear();
   return json;
+}
+
+Json Reply::message_of(const Choice& choice) const {
+  const Answer& unsent = choice.unsent;
+  Json message = Json::Object{};
+  if (choice.is_first) message.set("role", "assistant");
+  if (choice.is_first || !unsent.text.empty()) {
+    message.set("content", unsent.text.empty() && choice.call_count != 0 ? Json() : unsent.text);
+  }
+  if (!unsent.thinking.empty()) message.set("reasoning_content", unsent.thinking);
+  Json::Array calls;
+  size_t index = choice.call_count - unsent.tool_calls.size();
+  for (const auto& [name, arguments] : unsent.tool_calls) {
+    Json& call = calls.emplace_back(Json::Object{});
+    Json function = Json::Object{};
+    if (request_.is_streamed) call.set("index", index++);
+    if (!name.empty()) {
+      call.set("id", new_call_id());
+      call.set("type", "function");
+      function.set("name", name);
+    }
+    function.set("arguments", arguments);
+    call.set("function", std::move(function));
+  }
+  if (!calls.empty()) message.set("tool_calls", std::move(calls));
+  return message;
 }
 
 /// The prompt counts once, however many choices there are.
 Json Reply::usage() const {
   const lacuna_result first = choices_[0].end.value_or(lacuna_result{});
   size_t generated = 0;
-  for (const Choice& choice : choices_) generated += choice.end ? choice.end->generated_tokens : 0;
+  size_t thought = 0;
+  for (const Choice& choice : choices_) {
+    const lacuna_result end = choice.end.value_or(lacuna_result{});
+    generated += end.generated_tokens;
+    thought += end.thinking_tokens;
+  }
   return Json::Object{
       {"prompt_tokens", first.prompt_tokens},
       {"completion_tokens", generated},
       {"total_tokens", first.prompt_tokens + generated},
-      {"prompt_tokens_details", Json::Object{{"cached_tokens", first.cached_tokens}}}};
+      {"prompt_tokens_details", Json::Object{{"cached_tokens", first.cached_tokens}}},
+      {"completion_tokens_details", Json::Object{{"reasoning_tokens", thought}}}};
 }
 
 Json Reply::envelope(Json::Array choices) const {

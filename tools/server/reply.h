@@ -21,6 +21,7 @@ struct TokenLogprobs {
 struct Delta {
   size_t choice;
   std::string text = {};
+  lacuna_piece_kind kind = LACUNA_PIECE_TEXT;
   std::optional<TokenLogprobs> logprobs = std::nullopt;
   std::optional<lacuna_result> end = std::nullopt;
   Embedding embedding = {};
@@ -50,12 +51,14 @@ class Reply {
   struct Choice {
     bool is_first = true;
     size_t characters = 0;
-    std::string text;
+    Answer unsent;          ///< Its first call has no name if it goes on from the last chunk.
+    size_t call_count = 0;  ///< With those that were sent.
     std::vector<Step> steps;
     std::optional<lacuna_result> end;
   };
 
   Json take_choice(size_t index);
+  [[nodiscard]] Json message_of(const Choice& choice) const;
   [[nodiscard]] Json envelope(Json::Array choices) const;
   [[nodiscard]] Json usage() const;
   [[nodiscard]] Json chat_logprobs(const std::vector<Step>& steps) const;

@@ -1,19 +1,58 @@
 #include "tools/server/request.h"
 
 #include <algorithm>
+#include <charconv>
 
+#include "formats/chat_fields.h"
 #include "formats/generation_settings.h"
-#include "tools/messages.h"
 #include "tools/server/fields.h"
 #include "tools/server/unsupported.h"
 
 namespace lacuna {
 namespace {
 
-constexpr size_t kMaxMessages = 4096;
 constexpr size_t kMaxChoices = 128;
-constexpr size_t kMaxVariables = 1000;
-constexpr size_t kMaxVariableBytes = size_t{256} << 10;
+
+/// The library reads these, and starts its message with the one that is wrong.
+constexpr const char* kLibraryFields[] = {"tools",
+                                          "tool_choice",
+                                          "parallel_tool_calls",
+                                          "response_format",
+                                          "json_schema",
+                                          "grammar",
+                                          "reasoning_effort",
+                                          "reasoning_budget",
+                                          "thinking_budget_tokens",
+                                          "thinking_token_budget",
+                                          "thinking_budget",
+                                          "chat_template_kwargs",
+                                          "add_generation_prompt",
+                                          "continue_final_message"};
+
+const char* field_named_by(std::string_view message, const char* fallback) {
+  const std::string_view first = message.substr(0, message.find_first_of(".:["));
+  const auto* field = std::ranges::find(kLibraryFields, first);
+  return field == std::end(kLibraryFields) ? fallback : *field;
+}
+
+void read_text_constraint(const JsonField& json, const Model& model, GenerateOptions& options) {
+  with(json, "tools", [](const JsonField& field) {
+    if (!field.array().empty()) field.reject("none, since only a chat can have tools");
+  });
+  std::optional<AnswerConstraint> constraint;
+  try {
+    constraint = read_answer_constraint(json);
+    if (!constraint) return;
+    const auto& [is_grammar, field] = *constraint;
+    if (!field.present()) field.reject("a schema");
+    options.answer_form = is_grammar ? model.form_from_grammar(field.string())
+                                     : model.form_from_schema(field.value().dump());
+  } catch (...) {
+    blame([&](std::string_view message) {
+      return field_named_by(constraint ? constraint->field.path() : message, nullptr);
+    });
+  }
+}
 
 void read_text_prompt(const JsonField& json, const ServedModel& served,
                       CompletionRequest& request) {
@@ -36,63 +75,46 @@ void read_text_prompt(const JsonField& json, const ServedModel& served,
   });
 }
 
-size_t read_chat_ending(const JsonField& json) {
-  size_t ending = LACUNA_CHAT_NEW_ANSWER;
-  with(json, "continue_final_message", [&](const JsonField& field) {
-    if (field.boolean(false)) ending = LACUNA_CHAT_CONTINUED;
-  });
-  with(json, "add_generation_prompt", [&](const JsonField& field) {
-    if (ending == LACUNA_CHAT_CONTINUED && field.boolean(false)) {
-      field.reject("false, since continue_final_message is true");
-    }
-    if (ending == LACUNA_CHAT_NEW_ANSWER && !field.boolean(true)) ending = LACUNA_CHAT_CLOSED;
-  });
-  return ending;
-}
-
-/// As JSON text.
-std::string read_template_variables(const JsonField& json) {
-  Json::Object variables;
-  with(json, "reasoning_effort", [&](const JsonField& field) {
-    variables.emplace_back("reasoning_effort", field.string());
-    if (field.string() == "none") variables.emplace_back("enable_thinking", false);
-  });
-  with(json, "chat_template_kwargs", [&](const JsonField& field) {
-    if (field.object().size() > kMaxVariables) {
-      field.reject(concat("at most ", kMaxVariables, " variables"));
-    }
-    if (field["messages"].stated()) field["messages"].reject("nothing");
-    variables.insert(variables.end(), field.object().begin(), field.object().end());
-  });
-  std::string text = Json(std::move(variables)).dump();
-  if (text.size() > kMaxVariableBytes) {
-    throw ApiError(
-        400, concat("the template's variables are over the limit of ", kMaxVariableBytes, " bytes"),
-        "chat_template_kwargs");
-  }
-  return text;
-}
-
-void read_chat_prompt(const JsonField& json, const ServedModel& served,
+void read_chat_prompt(const JsonField& json, std::string_view body, const ServedModel& served,
                       CompletionRequest& request) {
-  const std::string variables = read_template_variables(json);
-  ChatOptions options;
-  options.variables = variables.c_str();
-  options.ending = read_chat_ending(json);
-  options.context = served.context;
   with(json, "add_special_tokens", [](const JsonField& field) {
     if (field.boolean(false)) field.reject("false, since the chat template writes them");
   });
+  try {
+    PreparedChat chat = served.model.prepare_chat(body, served.context);
+    request.prompt = std::move(chat.prompt);
+    request.options.answer_form = std::move(chat.form);
+  } catch (...) {
+    blame([](std::string_view message) { return field_named_by(message, "messages"); });
+  }
   // A continuation may well begin with a space.
-  request.options.is_answer = options.ending == LACUNA_CHAT_CONTINUED ? 0 : 1;
-  with(json, "messages", [&](const JsonField& list) {
-    std::vector<Message> messages;
-    for (const JsonField& message : list.items(kMaxMessages)) {
-      if (!message["tool_calls"].items().empty()) message["tool_calls"].reject("none");
-      messages.push_back(read_message(message));
+  request.options.is_answer = json["continue_final_message"].boolean(false) ? 0 : 1;
+}
+
+/// OpenAI's object of ids, or llama.cpp's list of pairs, where false is a ban.
+void read_logit_bias(const JsonField& field, const Model& model, GenerateOptions& options) {
+  const size_t last_token = model.info().vocabulary - 1;
+  const auto add = [&](const Json& id, const Json& given) {
+    const JsonField bias(given, field.path());
+    const auto [name, lowest, highest] = kLogitBiasRange;
+    const bool is_ban = bias.is<bool>() && !bias.boolean(true);
+    options.biases.push_back(
+        {static_cast<lacuna_token>(JsonField(id, field.path()).count(0, last_token)),
+         static_cast<float>(is_ban ? lowest : bias.number(lowest, highest))});
+  };
+  if (field.is<Json::Array>()) {
+    for (const JsonField& pair : field.items()) {
+      if (pair.array().size() != 2) pair.reject("a token and its bias");
+      add(pair.array()[0], pair.array()[1]);
     }
-    request.prompt = served.model.tokenize_chat(messages, options);
-  });
+    return;
+  }
+  for (const auto& [key, bias] : field.object()) {
+    int64_t id = 0;
+    const char* end = key.data() + key.size();
+    const auto [stop, error] = std::from_chars(key.data(), end, id);
+    add(error == std::errc() && stop == end ? Json(id) : Json(key), bias);
+  }
 }
 
 void read_sampling(const JsonField& json, GenerateOptions& options) {
@@ -202,7 +224,15 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body,
   read_choices(json, request);
   read_reporting(json, request);
   limit_logprobs(request, served.context);
-  (is_chat ? read_chat_prompt : read_text_prompt)(json, served, request);
+  request.options.wants_all_logits = request.top_logprobs ? 1 : 0;
+  with(json, "logit_bias",
+       [&](const JsonField& field) { read_logit_bias(field, served.model, request.options); });
+  if (is_chat) {
+    read_chat_prompt(json, body, served, request);
+  } else {
+    read_text_prompt(json, served, request);
+    read_text_constraint(json, served.model, request.options);
+  }
 
   const char* key = is_chat ? "messages" : "prompt";
   if (request.prompt.empty()) throw ApiError(400, concat('`', key, "` is missing or empty"), key);

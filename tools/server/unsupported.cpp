@@ -20,8 +20,6 @@ bool is_no_choice(const JsonField& field) {
   return is_empty(field) || field.string() == "none" || field.string() == "auto";
 }
 
-bool is_text_format(const JsonField& field) { return field["type"].string("") == "text"; }
-
 bool is_text_only(const JsonField& field) {
   return field.array().size() == 1 && field.items()[0].string() == "text";
 }
@@ -38,20 +36,15 @@ struct UnsupportedField {
 
 constexpr UnsupportedField kUnsupportedFields[] = {
     // OpenAI's
-    {"tools", is_no_choice},
-    {"tool_choice", is_no_choice},
     {"functions", is_no_choice},
     {"function_call", is_no_choice},
-    {"response_format", is_text_format},
     {"echo", is_no_choice},
     {"suffix", is_empty},
-    {"logit_bias", is_no_choice},
     {"audio", is_no_choice},
     {"modalities", is_text_only},
     {"web_search_options", never},
-    // llama.cpp's. An empty schema still asks for JSON.
-    {"grammar", is_empty},
-    {"json_schema", is_blank},
+    // llama.cpp's
+    {"grammar_lazy", is_empty},
     {"lora", is_empty},
     {"n_probs", is_not_positive},
     {"mirostat", is_not_positive},

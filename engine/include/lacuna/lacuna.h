@@ -36,6 +36,7 @@ typedef int32_t lacuna_token;
 typedef struct lacuna_model lacuna_model;
 typedef struct lacuna_session lacuna_session;
 typedef struct lacuna_batcher lacuna_batcher;
+typedef struct lacuna_form lacuna_form;
 
 /* ---- The library ---- */
 
@@ -169,6 +170,32 @@ LACUNA_API lacuna_status lacuna_chat_tokenize_with(const lacuna_model* model,
                                                    const lacuna_chat_options* options,
                                                    lacuna_token** tokens, size_t* count);
 
+/* ---- Forms: JSON by a schema, grammars, tool calls and thinking ----
+ *
+ * A form says what an answer is held to, and how it is taken apart. It is immutable, and serves any
+ * number of generations of its model. docs/structured-output.md has the rules and the limits. */
+
+/* LACUNA_UNSUPPORTED names a keyword that constrains, and that cannot be enforced. */
+LACUNA_API lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
+                                                 size_t size, lacuna_form** form);
+
+/* For a grammar in llama.cpp's GBNF. */
+LACUNA_API lacuna_status lacuna_form_from_grammar(const lacuna_model* model, const char* gbnf,
+                                                  size_t size, lacuna_form** form);
+
+/* Makes the prompt and the form for the JSON of an OpenAI chat request. It reads `messages` with
+ * their tool calls and results, `tools`, `tool_choice`, `parallel_tool_calls`, `response_format`,
+ * `json_schema`, `grammar`, `reasoning_effort`, `thinking_budget_tokens`, `chat_template_kwargs`,
+ * `add_generation_prompt` and `continue_final_message`, and nothing on sampling. Pass both results
+ * to lacuna_generate, with is_answer. `context` is as for lacuna_tokenize_within. Free the tokens.
+ */
+LACUNA_API lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request,
+                                             size_t size, size_t context, lacuna_token** tokens,
+                                             size_t* count, lacuna_form** form);
+
+/* Generations that have begun with it keep working. Null is ignored. */
+LACUNA_API void lacuna_form_close(lacuna_form* form);
+
 /* ---- Sessions: a sequence of tokens, its KV cache, and threads ---- */
 
 enum { LACUNA_CACHE_FP16 = 0, LACUNA_CACHE_INT8 = 1 };
@@ -226,13 +253,27 @@ LACUNA_API lacuna_status lacuna_session_restore(lacuna_session* session, const v
 
 /* ---- Generating ---- */
 
+/* Only the form of a chat request gives pieces other than text. */
+typedef enum lacuna_piece_kind {
+  LACUNA_PIECE_TEXT = 0,
+  LACUNA_PIECE_THINKING = 1,
+  LACUNA_PIECE_CALL = 2,     /* A tool call begins. The text is the tool's whole name. */
+  LACUNA_PIECE_ARGUMENTS = 3 /* More of the JSON object with the last call's arguments. */
+} lacuna_piece_kind;
+
 /* Valid during the callback. A stop token gets no piece. */
 typedef struct lacuna_piece {
-  lacuna_token token; /* -1 for a last piece of text that had been held back. */
+  lacuna_token token; /* -1 for text that had been held back, or for a token's second piece. */
   const char* text;   /* Whole characters, perhaps none, with a zero after them. */
   size_t text_size;
-  const float* logits; /* Those that the token was picked from; null for -1. */
+  const float* logits; /* Those that the token was picked from; null for -1, or if it was forced. */
+  lacuna_piece_kind kind;
 } lacuna_piece;
+
+typedef struct lacuna_logit_bias {
+  lacuna_token token;
+  float bias; /* From -100, which bans the token, to 100. */
+} lacuna_logit_bias;
 
 #define LACUNA_RANDOM_SEED UINT64_MAX
 
@@ -259,11 +300,16 @@ typedef struct lacuna_generate_options {
   size_t stop_token_count;
   size_t ignore_eos;        /* Nonzero: the model's own stop tokens do not. */
   size_t repetition_window; /* repetition_penalty counts only so many last tokens; 0 is all. */
+  const lacuna_form* form;
+  /* Nonzero: tokens that the form forces come with logits too. That takes a pass for each. */
+  size_t wants_all_logits;
+  const lacuna_logit_bias* logit_bias;
+  size_t logit_bias_count;
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0                                              \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0                            \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,
@@ -273,7 +319,7 @@ LACUNA_API lacuna_status lacuna_model_get_generate_options(const lacuna_model* m
                                                            lacuna_generate_options* options);
 
 typedef enum lacuna_finish {
-  LACUNA_FINISH_STOP = 0, /* A stop token or a stop string. */
+  LACUNA_FINISH_STOP = 0, /* A stop token, a stop string, or the end of the form. */
   LACUNA_FINISH_LENGTH = 1,
   LACUNA_FINISH_CONTEXT_FULL = 2,
   LACUNA_FINISH_CANCELLED = 3
@@ -288,9 +334,11 @@ typedef struct lacuna_result {
   size_t guessed_tokens;   /* Of those: the ones that speculation had right. */
   double prompt_seconds;
   double generation_seconds;
+  size_t forced_tokens; /* Of the generated ones: those that the form left no choice about. */
+  size_t thinking_tokens;
 } lacuna_result;
 #define LACUNA_RESULT_INIT \
-  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0 }
+  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Continues a whole prompt. What the session holds is replaced, but a common start is not computed
  * again; the answer is the same either way. Cancelling is no failure. `result` may be null. */

@@ -45,6 +45,14 @@ struct ChatOptions : lacuna_chat_options {
   ChatOptions() : lacuna_chat_options LACUNA_CHAT_OPTIONS_INIT {}
 };
 
+/// Copies share one form. It may be null.
+using Form = std::shared_ptr<const lacuna_form>;
+
+struct PreparedChat {
+  std::vector<lacuna_token> prompt;
+  Form form;
+};
+
 /// These members take the place of the C lists and callbacks. An exception from a callback cancels
 /// the generation, and is thrown again.
 struct GenerateOptions : lacuna_generate_options {
@@ -54,12 +62,28 @@ struct GenerateOptions : lacuna_generate_options {
   std::function<void(const lacuna_piece&)> receive;
   std::function<bool()> is_cancelled;
   std::vector<lacuna_token> stop_token_ids;
+  Form answer_form;
+  std::vector<lacuna_logit_bias> biases;
+};
+
+struct ToolCall {
+  std::string name;
+  std::string arguments;  ///< A JSON object, which is whole unless the answer was cut short.
 };
 
 struct Answer : lacuna_result {
   Answer() : lacuna_result LACUNA_RESULT_INIT {}
 
+  void add(lacuna_piece_kind kind, std::string_view piece) {
+    if (kind == LACUNA_PIECE_TEXT) text += piece;
+    if (kind == LACUNA_PIECE_THINKING) thinking += piece;
+    if (kind == LACUNA_PIECE_CALL) tool_calls.push_back({std::string(piece), ""});
+    if (kind == LACUNA_PIECE_ARGUMENTS) tool_calls.back().arguments += piece;
+  }
+
   std::string text;
+  std::string thinking;
+  std::vector<ToolCall> tool_calls;
 };
 
 /// `is_cancelled` takes the place of the C callback, as in GenerateOptions.
@@ -89,6 +113,13 @@ Container collect(Produce produce) {
   return Container(first, first + count);
 }
 
+template <class Make>
+Form make_form(Make make) {
+  lacuna_form* form = nullptr;
+  check(make(&form));
+  return {form, lacuna_form_close};
+}
+
 inline std::vector<lacuna_message> view(const std::vector<Message>& messages) {
   std::vector<lacuna_message> views;
   views.reserve(messages.size());
@@ -115,6 +146,9 @@ struct Relay {
     plain.stop_count = stops.size();
     plain.stop_tokens = options.stop_token_ids.data();
     plain.stop_token_count = options.stop_token_ids.size();
+    if (options.answer_form) plain.form = options.answer_form.get();
+    plain.logit_bias = options.biases.data();
+    plain.logit_bias_count = options.biases.size();
     plain.on_piece = [](void* self, const lacuna_piece* piece) {
       return static_cast<Relay*>(self)->step(piece);
     };
@@ -134,7 +168,7 @@ struct Relay {
   int step(const lacuna_piece* piece) noexcept {
     try {
       if (piece == nullptr) return options.is_cancelled && options.is_cancelled() ? 1 : 0;
-      answer.text.append(piece->text, piece->text_size);
+      answer.add(piece->kind, {piece->text, piece->text_size});
       if (options.receive) options.receive(*piece);
       return 0;
     } catch (...) {
@@ -256,6 +290,31 @@ class Model {
     });
   }
 
+  [[nodiscard]] Form form_from_schema(std::string_view json_schema) const {
+    return detail::make_form([&](lacuna_form** form) {
+      return lacuna_form_from_schema(handle(), json_schema.data(), json_schema.size(), form);
+    });
+  }
+
+  [[nodiscard]] Form form_from_grammar(std::string_view gbnf) const {
+    return detail::make_form([&](lacuna_form** form) {
+      return lacuna_form_from_grammar(handle(), gbnf.data(), gbnf.size(), form);
+    });
+  }
+
+  /// `request` is the JSON of an OpenAI chat request.
+  [[nodiscard]] PreparedChat prepare_chat(std::string_view request, size_t context = 0) const {
+    PreparedChat chat;
+    chat.prompt = detail::collect<decltype(chat.prompt)>([&](lacuna_token** tokens, size_t* count) {
+      chat.form = detail::make_form([&](lacuna_form** form) {
+        return lacuna_chat_prepare(handle(), request.data(), request.size(), context, tokens, count,
+                                   form);
+      });
+      return LACUNA_OK;
+    });
+    return chat;
+  }
+
   [[nodiscard]] size_t embedding_dimensions(const EmbedOptions& options = {}) const {
     size_t dimensions = 0;
     detail::check(lacuna_embed_dimensions(handle(), &options, &dimensions));
@@ -330,6 +389,14 @@ class Session {
     return detail::Relay{options}.run([&](auto* plain, lacuna_result* result) {
       return lacuna_chat(handle(), detail::view(messages).data(), messages.size(), plain, result);
     });
+  }
+
+  /// Answers the JSON of an OpenAI chat request, with its tools, schema and thinking.
+  Answer respond(std::string_view request, GenerateOptions options = {}) {
+    PreparedChat prepared = model_.prepare_chat(request, info().context);
+    options.answer_form = std::move(prepared.form);
+    options.is_answer = 1;
+    return generate(prepared.prompt, options);
   }
 
   Embedding embed(std::string_view text, const EmbedOptions& options = {}) {

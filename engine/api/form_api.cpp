@@ -1,0 +1,73 @@
+// The functions of the C API that make forms.
+
+#include "engine/api/generating.h"
+
+using namespace lacuna;
+using namespace lacuna::api;
+
+namespace {
+
+std::unique_ptr<lacuna_form> wrap_form(const lacuna_model& model, AnswerForm form) {
+  Guide::Settings settings{std::make_shared<const AnswerForm>(std::move(form))};
+  if (settings.form->constrains()) {
+    std::call_once(model.has_indexed_tokens, [&] {
+      const TextCodec& codec = model.loaded->codec();
+      model.token_index = std::make_shared<const TokenIndex>(
+          codec.tokenizer(), pickable_tokens(&codec, model.loaded->spec().vocabulary));
+    });
+    settings.index = model.token_index;
+  }
+  return std::make_unique<lacuna_form>(lacuna_form{model.loaded, std::move(settings)});
+}
+
+/// What is wrong in a caller's own JSON is no damaged file.
+template <class Body>
+lacuna_status guarded_input(lacuna_form** form, const Body& body) {
+  const lacuna_status status = guarded([&] {
+    required(form, "form") = nullptr;
+    *form = body().release();
+  });
+  return status == LACUNA_MALFORMED ? LACUNA_INVALID_ARGUMENT : status;
+}
+
+Json parse_argument(const char* text, size_t size, const char* name) {
+  return about(name, [&] { return Json::parse({required(text, size, name).data(), size}); });
+}
+
+}  // namespace
+
+lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
+                                      size_t size, lacuna_form** form) {
+  return guarded_input(form, [&] {
+    const TextCodec& codec = codec_of(model);
+    const Json schema = parse_argument(json_schema, size, "schema");
+    return wrap_form(*model, make_answer_form({false, JsonField(schema, "schema")}, codec));
+  });
+}
+
+lacuna_status lacuna_form_from_grammar(const lacuna_model* model, const char* gbnf, size_t size,
+                                       lacuna_form** form) {
+  return guarded_input(form, [&] {
+    const TextCodec& codec = codec_of(model);
+    const auto bytes = required(gbnf, size, "gbnf");
+    const Json text = std::string(bytes.begin(), bytes.end());
+    return wrap_form(*model, make_answer_form({true, JsonField(text, "grammar")}, codec));
+  });
+}
+
+lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request, size_t size,
+                                  size_t context, lacuna_token** tokens, size_t* count,
+                                  lacuna_form** form) {
+  return guarded_input(form, [&] {
+    const TextCodec& codec = codec_of(model);
+    const Json json = parse_argument(request, size, "request");
+    const ChatRequest chat = read_chat_request(JsonField(json));
+    const MarkedText prompt = codec.render(chat, context);
+    const std::vector<Token> encoded = codec.tokenizer().encode_bare(prompt, context);
+    std::unique_ptr<lacuna_form> made = wrap_form(*model, make_answer_form(chat, prompt, codec));
+    hand_over(encoded, tokens, &required(count, "count"));
+    return made;
+  });
+}
+
+void lacuna_form_close(lacuna_form* form) { delete form; }

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/generate/grammar/grammar.h"
+#include "engine/generate/grammar/token_index.h"
+
+namespace lacuna {
+
+/// Follows one text through a grammar, token by token. Whatever it allows can be completed.
+class Matcher {
+ public:
+  /// The references must outlive this.
+  Matcher(Grammar& grammar, Expr start, const Tokenizer& tokenizer, const TokenIndex& index);
+
+  [[nodiscard]] bool may_end() const { return grammar_.is_nullable(state_); }
+  [[nodiscard]] bool must_end() { return may_end() && live_edges(state_).empty(); }
+  /// Valid until the next call.
+  const TokenSet& allowed();
+  /// The tokens of the text that must come next, as the tokenizer would split it. It leaves out an
+  /// end that the model may want to write as part of a longer token.
+  std::vector<Token> forced();
+  void accept(Token token);
+
+ private:
+  using Row = std::array<Expr, kFirstControl>;
+
+  std::vector<Grammar::Edge> live_edges(Expr state);
+  uint32_t row_of(Expr state);
+  template <class Visit>
+  void walk(Expr start, std::pair<size_t, size_t> nodes, uint8_t skipped_length, Visit visit);
+  uint8_t plain_room();
+  const std::vector<Expr>& after_plain_character(Expr state);
+  bool follow_all(Expr characters, Expr state, std::vector<Expr>& reached);
+  [[nodiscard]] std::vector<Token> split(std::string_view text) const;
+
+  Grammar& grammar_;
+  const Tokenizer& tokenizer_;
+  const TokenIndex& index_;
+  Expr state_;
+  Expr plain_character_;
+  std::string_view last_bytes_;
+  TokenSet allowed_;
+  Expr state_of_allowed_ = Expr::nothing;
+  // The states that walks have met, as tables. Row 0 stands for none.
+  std::vector<Row> rows_;
+  std::vector<uint32_t> row_numbers_;
+  std::unordered_map<Expr, std::vector<Expr>> after_plain_;
+};
+
+}  // namespace lacuna

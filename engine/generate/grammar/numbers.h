@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/generate/grammar/shape.h"
+
+namespace lacuna {
+
+/// The numbers that fit a shape's types, bounds and divisors, with a bounded number of digits.
+Expr compile_numbers(const Shape& shape, Grammar& grammar);
+
+/// Whether a number that the schema lists fits the same rules.
+bool number_fits(const Json& number, const Shape& shape);
+
+/// Without an exponent, and without a point if it is whole.
+std::string plain_numeral(const Json& number);
+
+}  // namespace lacuna

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+
+#include "engine/text/tokenizer.h"
+#include "engine/token_set.h"
+
+namespace lacuna {
+
+/// A vocabulary, arranged so that a grammar can try all its tokens at once. Most tokens are
+/// *plain*: whole characters that end no string. Inside a string, these need no trying.
+struct TokenIndex {
+  static constexpr uint8_t kMaxPlainLength = 20;
+  /// The ASCII that is not plain, beside the control characters.
+  static constexpr std::string_view kNotPlain = "\"'<\\";
+
+  /// One of a trie of the tokens' bytes. Its descendants follow it directly.
+  struct Node {
+    uint32_t end;  ///< Past its descendants.
+    Token token;   ///< Or kNoToken.
+    uint8_t byte;
+    uint8_t depth;         ///< From 0.
+    uint8_t plain_length;  ///< Of its longest token; over kMaxPlainLength unless all are plain.
+  };
+
+  /// Of the tokens below `count`.
+  TokenIndex(const Tokenizer& tokenizer, size_t count);
+
+  /// The nodes of the tokens that begin with `bytes` and go on.
+  [[nodiscard]] std::pair<size_t, size_t> extensions_of(std::string_view bytes) const;
+
+  size_t size;
+  std::vector<Node> trie;
+  std::vector<std::pair<Token, Token>> twins;       ///< The second has the bytes of the first.
+  std::vector<Token> controls;                      ///< Which a grammar knows by their ids.
+  std::array<TokenSet, kMaxPlainLength + 1> plain;  ///< Those of at most so many characters.
+};
+
+}  // namespace lacuna

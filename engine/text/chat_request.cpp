@@ -1,0 +1,160 @@
+#include "engine/text/chat_request.h"
+
+#include <algorithm>
+
+#include "engine/text/answer_formats.h"
+#include "formats/base/ascii.h"
+
+namespace lacuna {
+namespace {
+
+constexpr size_t kMaxMessages = 4096;
+constexpr size_t kMaxTools = 128;
+constexpr size_t kMaxToolNameBytes = 128;
+constexpr size_t kMaxVariables = 1000;
+constexpr size_t kMaxVariableBytes = size_t{256} << 10;
+
+/// The tokens of thinking that each `reasoning_effort` allows.
+constexpr std::pair<std::string_view, size_t> kEfforts[] = {
+    {"none", 0}, {"minimal", 128}, {"low", 512}, {"medium", 2048}};
+
+/// Templates want the arguments as an object, where OpenAI's API has them as a text.
+Json read_call(const JsonField& call) {
+  const JsonField given = call["function"]["arguments"];
+  Json arguments = given.present() ? given.value() : Json::Object{};
+  if (given.is<std::string>()) {
+    const std::string_view text = trimmed(given.string());
+    arguments = about(given.path(), [&] { return Json::parse(text.empty() ? "{}" : text); });
+  }
+  if (arguments.get<Json::Object>() == nullptr) given.reject("a JSON object");
+  Json result = Json::Object{{"type", "function"},
+                             {"function", Json::Object{{"name", call["function"]["name"].string()},
+                                                       {"arguments", std::move(arguments)}}}};
+  if (call["id"].present()) result.set("id", call["id"].string());
+  return result;
+}
+
+ChatMessage read_chat_message(const JsonField& json) {
+  ChatMessage message{read_role(json), read_content(json)};
+  Json::Array calls;
+  for (const JsonField& call : json["tool_calls"].items(kMaxTools))
+    calls.push_back(read_call(call));
+  if (!calls.empty() && message.role != "assistant") json["tool_calls"].reject("none in this role");
+  if (!calls.empty()) message.fields.set("tool_calls", std::move(calls));
+  for (const char* key : {"tool_call_id", "name", "reasoning_content"}) {
+    if (json[key].present()) message.fields.set(key, json[key].string());
+  }
+  return message;
+}
+
+Tool read_tool(const JsonField& json) {
+  static const Json no_arguments = Json::Object{{"type", "object"}, {"properties", Json::Object{}}};
+  if (json["type"].string("function") != "function") json["type"].reject("\"function\"");
+  const JsonField function = json["function"];
+  const std::string& name = function["name"].string();
+  if (name.empty() || name.size() > kMaxToolNameBytes ||
+      !std::ranges::all_of(name, is_tool_name_byte)) {
+    function["name"].reject(concat("1 to ", kMaxToolNameBytes, " letters, digits or _-./:"));
+  }
+  std::ignore = function["description"].string("");
+  const JsonField parameters = function["parameters"];
+  const bool has_none = !parameters.present() || parameters.object().empty();
+  return {name, has_none ? JsonField(no_arguments, parameters.path()) : parameters,
+          function["strict"].boolean(false)};
+}
+
+void read_tool_choice(const JsonField& choice, AnswerRules& rules) {
+  if (choice.is<Json::Object>()) {
+    const JsonField name = choice["function"]["name"];
+    std::erase_if(rules.tools, [&](const Tool& tool) { return tool.name != name.string(); });
+    if (rules.tools.empty()) name.reject("the name of one of the tools");
+    rules.tool_choice = ToolChoice::required;
+    rules.allows_several_calls = false;
+  } else if (choice.string("") == "required") {
+    if (rules.tools.empty()) choice.reject("auto or none, since there are no tools");
+    rules.tool_choice = ToolChoice::required;
+  } else if (choice.string("") == "none") {
+    rules.tool_choice = ToolChoice::none;
+  } else if (!choice.string("").empty() && choice.string() != "auto") {
+    choice.reject("auto, required, none or a function");
+  }
+}
+
+void read_tools(const JsonField& json, ChatRequest& request) {
+  AnswerRules& rules = request.answer;
+  for (const JsonField& field : json["tools"].items(kMaxTools)) {
+    Tool tool = read_tool(field);
+    if (std::ranges::count(rules.tools, tool.name, &Tool::name) != 0) {
+      field["function"]["name"].reject("a name that no other tool has");
+    }
+    rules.tools.push_back(std::move(tool));
+    request.shown_tools.push_back(field.value());
+  }
+  rules.allows_several_calls = json["parallel_tool_calls"].boolean(true);
+  read_tool_choice(json["tool_choice"], rules);
+  // A model that is shown tools wants to call them.
+  if (rules.tool_choice == ToolChoice::none) request.shown_tools.clear();
+}
+
+ChatEnding read_chat_ending(const JsonField& json) {
+  const JsonField opens = json["add_generation_prompt"];
+  if (!json["continue_final_message"].boolean(false)) {
+    return opens.boolean(true) ? ChatEnding::new_answer : ChatEnding::closed;
+  }
+  if (opens.boolean(false)) opens.reject("false, since continue_final_message is true");
+  return ChatEnding::continued;
+}
+
+void read_thinking(const JsonField& json, ChatRequest& request) {
+  size_t& budget = request.answer.thinking_budget;
+  if (const JsonField effort = json["reasoning_effort"]; effort.present()) {
+    request.render.variables.emplace_back("reasoning_effort", effort.string());
+    for (const auto& [name, tokens] : kEfforts) {
+      if (name == effort.string()) budget = tokens;
+    }
+  }
+  // The names in llama.cpp, vLLM and Qwen's own API.
+  for (const char* key :
+       {"reasoning_budget", "thinking_budget_tokens", "thinking_token_budget", "thinking_budget"}) {
+    if (!json[key].present()) continue;
+    budget = json[key].number() == -1 ? SIZE_MAX : json[key].count(0, INT32_MAX);
+  }
+  if (budget != SIZE_MAX || json["reasoning_effort"].present()) {
+    request.render.variables.emplace_back("enable_thinking", budget != 0);
+  }
+}
+
+void read_variables(const JsonField& given, ChatRequest& request) {
+  Json::Object& variables = request.render.variables;
+  if (given.present()) {
+    if (given.object().size() > kMaxVariables) {
+      given.reject(concat("at most ", kMaxVariables, " variables"));
+    }
+    if (given["messages"].stated()) given["messages"].reject("nothing");
+    variables.insert(variables.end(), given.object().begin(), given.object().end());
+  }
+  if (Json(variables).dump().size() > kMaxVariableBytes) {
+    fail(ErrorKind::invalid_argument, given.path(),
+         ": the template's variables are over the limit of ", kMaxVariableBytes, " bytes");
+  }
+  const JsonField thinks = given["enable_thinking"];
+  if (thinks.is<bool>() && !thinks.boolean(true)) request.answer.thinking_budget = 0;
+}
+
+}  // namespace
+
+ChatRequest read_chat_request(const JsonField& json) {
+  ChatRequest request;
+  request.render.ending = read_chat_ending(json);
+  request.answer.constraint = read_answer_constraint(json);
+  read_thinking(json, request);
+  read_variables(json["chat_template_kwargs"], request);
+  read_tools(json, request);
+  for (const JsonField& message : json["messages"].items(kMaxMessages)) {
+    request.messages.push_back(read_chat_message(message));
+  }
+  if (request.messages.empty()) json["messages"].reject("a list of at least one message");
+  return request;
+}
+
+}  // namespace lacuna

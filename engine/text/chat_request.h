@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/text/chat_template.h"
+#include "formats/chat_fields.h"
+
+namespace lacuna {
+
+struct Tool {
+  std::string name;
+  JsonField parameters;
+  bool is_strict;
+};
+
+enum class ToolChoice { none, automatic, required };
+
+/// What an answer must be like.
+struct AnswerRules {
+  std::optional<AnswerConstraint> constraint = std::nullopt;
+  std::vector<Tool> tools = {};  ///< With a named `tool_choice`, only that one.
+  ToolChoice tool_choice = ToolChoice::automatic;
+  bool allows_several_calls = true;
+  size_t thinking_budget = SIZE_MAX;  ///< In tokens.
+};
+
+/// The part of OpenAI's chat request that decides the prompt and the form of the answer. It points
+/// into the JSON.
+struct ChatRequest {
+  std::vector<ChatMessage> messages;
+  RenderOptions render;
+  Json::Array shown_tools;
+  AnswerRules answer;
+};
+
+/// An error's message starts with the field's path.
+ChatRequest read_chat_request(const JsonField& json);
+
+}  // namespace lacuna

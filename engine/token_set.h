@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/token.h"
+
+namespace lacuna {
+
+/// A bit for each token.
+class TokenSet {
+ public:
+  static constexpr size_t kWordBits = 64;
+
+  explicit TokenSet(size_t size = 0) : words_((size + kWordBits - 1) / kWordBits) {}
+
+  [[nodiscard]] bool has(Token token) const {
+    const auto index = static_cast<size_t>(token);
+    return index / kWordBits < words_.size() &&
+           (words_[index / kWordBits] >> index % kWordBits & 1) != 0;
+  }
+  void set(Token token, bool is_member = true) {
+    const auto index = static_cast<size_t>(token);
+    const uint64_t bit = uint64_t{1} << index % kWordBits;
+    uint64_t& word = words_[index / kWordBits];
+    word = is_member ? word | bit : word & ~bit;
+  }
+  [[nodiscard]] std::span<const uint64_t> words() const { return words_; }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+}  // namespace lacuna

@@ -1,0 +1,23 @@
+// The fields of OpenAI's requests that both the library and the program read.
+#pragma once
+
+#include <optional>
+
+#include "formats/base/json_field.h"
+
+namespace lacuna {
+
+/// "developer" becomes "system".
+std::string read_role(const JsonField& message);
+
+/// A text, or a list of text parts.
+std::string read_content(const JsonField& message);
+
+/// What `response_format`, `json_schema` or `grammar` holds an answer to.
+struct AnswerConstraint {
+  bool is_grammar;  ///< Otherwise the field is a JSON schema.
+  JsonField field;
+};
+std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request);
+
+}  // namespace lacuna
