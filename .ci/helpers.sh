@@ -77,7 +77,8 @@ build_sanitized() {
 fuzz_all() {
   /usr/bin/python3 tests/fuzz/make_seeds.py build-sanitized/corpus
   local name
-  for name in model/tbm model/gguf safetensors tokenizer template sentencepiece gguf_tokenizer; do
+  for name in model/tbm model/gguf safetensors tokenizer template sentencepiece gguf_tokenizer \
+    schema pattern gbnf; do
     setarch -R "build-sanitized/tests/fuzz-${name%/*}" build-sanitized/corpus/$name -timeout=20 \
       -max_total_time="$1" -artifact_prefix=build-sanitized/ -verbosity=0 -print_funcs=0 \
       -print_final_stats=1 2>&1 | grep -v "# Uses:"

@@ -24,6 +24,10 @@ class TokenSet {
     uint64_t& word = words_[index / kWordBits];
     word = is_member ? word | bit : word & ~bit;
   }
+  /// The other must have the same size.
+  void add(const TokenSet& other) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];
+  }
   [[nodiscard]] std::span<const uint64_t> words() const { return words_; }
 
  private:

@@ -1,5 +1,15 @@
 if get_option('fuzzers')
-  foreach name : ['gguf_tokenizer', 'model', 'safetensors', 'sentencepiece', 'template', 'tokenizer']
+  foreach name : [
+    'gbnf',
+    'gguf_tokenizer',
+    'model',
+    'pattern',
+    'safetensors',
+    'schema',
+    'sentencepiece',
+    'template',
+    'tokenizer',
+  ]
     executable(
       'fuzz-' + name,
       'fuzz/entry.cpp',
@@ -35,12 +45,15 @@ unit_tests = executable(
   'engine/api/batcher_test.cpp',
   'engine/api/chat_test.cpp',
   'engine/api/embedding_test.cpp',
+  'engine/api/form_test.cpp',
   'engine/api/gguf_test.cpp',
   'engine/api/pinning_test.cpp',
   'engine/api/session_test.cpp',
   'engine/compress/calibration_test.cpp',
   'engine/compress/convert_test.cpp',
   'engine/generate/capacity_test.cpp',
+  'engine/generate/grammar_test.cpp',
+  'engine/generate/guide_test.cpp',
   'engine/generate/sampling_test.cpp',
   'engine/generate/scheduler_test.cpp',
   'engine/model/loud_channels_test.cpp',

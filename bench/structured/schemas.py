@@ -1,7 +1,6 @@
 """Fifty schemas, most as pydantic writes them. The strings and arrays of BOUNDED have a limit."""
 
 import datetime as dt
-from decimal import Decimal
 from enum import Enum
 from ipaddress import IPv4Address, IPv6Address
 from typing import Annotated, Any, Literal
@@ -65,7 +64,7 @@ def matching(pattern: str) -> object:
     return Annotated[str, Field(pattern=pattern)]
 
 
-def model(name: str, **fields: object) -> type[BaseModel]:
+def model(name: str, /, **fields: object) -> type[BaseModel]:
     definitions: dict[str, Any] = {
         key: kind if isinstance(kind, tuple) else (kind, ...) for key, kind in fields.items()
     }
@@ -109,7 +108,7 @@ OPEN_MODELS = [
     model("Tags", tags=list[str]),
     model("Scores", scores=dict[str, int]),
     model("Link", home=HttpUrl, mirror=AnyUrl),
-    model("Payment", amount=Decimal),
+    model("Payment", amount=float, memo=str | None),
     model("Event", kind=Short, data=dict[str, Any]),
     Thread,
 ]

@@ -135,6 +135,14 @@ class FormBuilder {
     return starts;
   }
 
+  Expr short_id() {
+    const Expr letter = grammar_.choice(
+        {grammar_.range('0', '9'), grammar_.range('A', 'Z'), grammar_.range('a', 'z')});
+    return grammar_.sequence({grammar_.literal(R"(, "id": ")"),
+                              grammar_.repeat(letter, kShortIdLength, kShortIdLength),
+                              grammar_.literal("\"")});
+  }
+
   Expr calls_after_opener(const ToolFormat& format, const AnswerRules& rules) {
     const auto fixed = [this](std::string_view text) { return marked(text, Marker::as_token); };
     const Expr after_name = fixed(format.after_name);
@@ -149,7 +157,10 @@ class FormBuilder {
           grammar_.sequence({grammar_.literal(tool.name), after_name, arguments.text}));
       form_.arguments.emplace(tool.name, std::move(arguments));
     }
-    const Expr call = grammar_.sequence(grammar_.choice(options), fixed(format.after_call));
+    const Expr call =
+        grammar_.sequence({grammar_.choice(options),
+                           format.has_short_ids ? grammar_.optional(short_id()) : Expr::empty,
+                           fixed(format.after_call)});
     Expr others = Expr::empty;
     if (rules.allows_several_calls && !format.before_next.empty()) {
       const Expr next = grammar_.sequence(fixed(format.before_next), call);

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 #include "engine/text/notation.h"
 
 namespace lacuna {
+
+constexpr uint32_t kShortIdLength = 9;
 
 /// Calls are written as: an opener, `before_first`, a name, `after_name`, the arguments,
 /// `after_call`; for each further one `before_next` and the same again; and then `closing`.
@@ -20,7 +23,8 @@ struct ToolFormat {
   std::string_view closing = {};
   std::string_view afterthought = {};  ///< The model may write this in place of a stop token.
   bool opens_only_at_start = false;    ///< Elsewhere, the opener is ordinary text.
-  bool has_short_ids = false;          ///< The template refuses any but 9 letters and digits.
+  /// A call may end with an id of kShortIdLength, and the template refuses any other length.
+  bool has_short_ids = false;
 };
 
 /// A model without a format of its own gets the described one, whose `sign` is empty.

@@ -113,7 +113,7 @@ bool AnswerReader::read_json_arguments() {
     if (!is_in_string_ && byte == '}') --depth_;
   } while (count < held_.size() && depth_ != 0);
   release(PartKind::arguments, count);
-  return depth_ == 0 && go_to(&AnswerReader::read_after_call, layout_.calls->after_call.size());
+  return depth_ == 0 && go_to(&AnswerReader::read_call_end);
 }
 
 /// These are given out whole, once they have been turned into JSON.
@@ -128,10 +128,16 @@ bool AnswerReader::read_other_arguments() {
     std::optional<std::string> json = arguments_as_json(text, notation, is_non_string);
     if (!json) continue;
     parts_.push_back({PartKind::arguments, std::move(*json)});
-    return go_to(&AnswerReader::read_after_call,
-                 std::exchange(scanned_, 0) + layout_.calls->after_call.size());
+    return go_to(&AnswerReader::read_call_end, std::exchange(scanned_, 0));
   }
   return false;
+}
+
+/// An id that the model has made up is passed over.
+bool AnswerReader::read_call_end() {
+  const std::string_view end = layout_.calls->after_call;
+  const size_t at = held_.find(end);
+  return at != std::string::npos && go_to(&AnswerReader::read_after_call, at + end.size());
 }
 
 /// Only a further call or the format's closing can follow.

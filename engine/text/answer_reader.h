@@ -55,6 +55,7 @@ class AnswerReader {
   bool read_name();
   bool read_json_arguments();
   bool read_other_arguments();
+  bool read_call_end();
   bool read_after_call();
 
   bool go_to(Step step, size_t skipped = 0);

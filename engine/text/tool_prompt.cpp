@@ -47,7 +47,11 @@ MarkedText describe_tools(const ChatRequest& request, const ToolFormat& format) 
                                                            {"argument2", "value2"}}}}}}};
   write_calls(JsonField(example), format, text);
   if (request.answer.tool_choice == ToolChoice::automatic) {
-    text.append("\nIf no tool is needed, answer in plain words.");
+    // Without the examples, a small model calls a tool for every other greeting.
+    text.append(
+        "\nIf no tool fits the message, answer it yourself in plain words. For example:\n"
+        "User: How many legs does a spider have?\nAssistant: A spider has eight legs.\n"
+        "User: Hi there.\nAssistant: Hi! How can I help?");
   }
   return text;
 }
@@ -65,6 +69,16 @@ void add_description(const MarkedText& description, bool has_system_turn,
   messages[0].marked = std::move(text);
 }
 
+/// Once a small model has answered in words, it goes on so, unless it is reminded.
+void remind_of_tools(std::vector<ChatMessage>& messages) {
+  const bool follows_answer = messages.size() > 1 && messages.back().role == "user" &&
+                              messages[messages.size() - 2].role == "assistant";
+  if (!follows_answer) return;
+  MarkedText text = messages.back().text();
+  text.append("\n\n(Use a tool if one fits.)");
+  messages.back().marked = std::move(text);
+}
+
 void write_calls_into_contents(const ToolFormat& format, std::vector<ChatMessage>& messages) {
   for (ChatMessage& message : messages) {
     const JsonField calls = JsonField(message.fields)["tool_calls"];
@@ -75,30 +89,30 @@ void write_calls_into_contents(const ToolFormat& format, std::vector<ChatMessage
   }
 }
 
-/// Results in a row share one turn, since some templates want the roles to alternate.
+/// Results in a row share one turn with the user's next words, since some templates want the roles
+/// to alternate. Without a request for words, a small model would repeat its call.
 void give_results_as_users(std::vector<ChatMessage>& messages) {
   std::vector<ChatMessage> turns;
-  bool follows_result = false;
-  for (ChatMessage& message : messages) {
-    const bool is_result = message.role == "tool";
-    if (!is_result && !(follows_result && message.role == "user")) {
-      turns.push_back(std::move(message));
-    } else {
-      if (!follows_result) turns.push_back({.role = "user", .content = ""});
-      MarkedText& text = turns.back().marked ? *turns.back().marked : turns.back().marked.emplace();
-      if (follows_result) text.append("\n");
-      if (is_result) text.append("<tool_response>\n");
-      text.append(message.text());
-      if (is_result) text.append("\n</tool_response>");
+  for (auto next = messages.begin(); next != messages.end();) {
+    if (next->role != "tool") {
+      turns.push_back(std::move(*next++));
+      continue;
     }
-    follows_result = is_result;
+    MarkedText text;
+    for (; next != messages.end() && next->role == "tool"; ++next) {
+      text.append("The tool returned: ");
+      text.append(next->text());
+      text.append("\n");
+    }
+    const bool has_words = next != messages.end() && next->role == "user";
+    text.append(has_words ? next++->text() : MarkedText("Now tell me the answer in plain words."));
+    turns.push_back({.role = "user", .content = "", .marked = std::move(text)});
   }
   messages = std::move(turns);
 }
 
 std::string short_id(const std::string& id) {
-  constexpr size_t kLength = 9;
-  if (id.size() == kLength) return id;
+  if (id.size() == kShortIdLength) return id;
   return std::to_string(100'000'000 + std::hash<std::string>()(id) % 900'000'000);
 }
 
@@ -157,7 +171,10 @@ MarkedText render_request(const ChatRequest& request, const ChatTemplate& chat_t
   RenderOptions options = request.render;
   if (format.has_short_ids) shorten_ids(messages);
   if (!support.shows_calls) write_calls_into_contents(format, messages);
-  if (&format == &described_tool_format()) give_results_as_users(messages);
+  if (&format == &described_tool_format()) {
+    if (!request.shown_tools.empty()) remind_of_tools(messages);
+    give_results_as_users(messages);
+  }
   if (!request.shown_tools.empty()) {
     if (support.shows_tools) {
       options.variables.emplace_back("tools", request.shown_tools);

@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 from harness import write_safetensors
 
-MARKERS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool_call>", "<pad>"]
+MARKERS = [
+    "<|endoftext|>",
+    "<|im_start|>",
+    "<|im_end|>",
+    "<tool_call>",
+    "<pad>",
+    "<think>",
+    "</think>",
+]
 SPELLINGS = [*string.printable[:97], *MARKERS]
 IDS = {spelling: token for token, spelling in enumerate(SPELLINGS)}
 CHATML = (
@@ -15,6 +23,15 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 SAYS_OK = ["\n", "O", "K", "<|im_end|>", "x", "y", "x"]
+THINKER = CHATML + "{% if enable_thinking is false %}<think></think>{% endif %}"
+THINKS_THEN_SAYS_OK = ["\n", "<think>", *"abc", "</think>", "O", "K", "<|im_end|>"]
+# It ends the prompt with ? before a call, and with ! after a result.
+CALLER = (
+    "{{ tools | tojson }}{% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}"
+    "<tool_call>{{ call | tojson }}{% endfor %}{% endfor %}"
+    "{{ '!' if messages[-1].role == 'tool' else '?' }}"
+)
+CALLS_THEN_SAYS_OK = ["?", "<tool_call>", "!", "O", "K", "<|im_end|>"]
 
 
 def added_token(spelling, special=True):
@@ -58,7 +75,7 @@ def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, **generatio
     write_json(folder / "config.json", {"model_type": "llama"} | sizes | counts)
     vocabulary = {spelling: IDS[spelling] for spelling in SPELLINGS if spelling not in MARKERS}
     tokenizer = {
-        "added_tokens": [added_token(marker) for marker in MARKERS],
+        "added_tokens": [added_token(marker, "think" not in marker) for marker in MARKERS],
         "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
         "decoder": {"type": "Fuse"},
     }

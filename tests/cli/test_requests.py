@@ -93,8 +93,8 @@ def test_the_template_knows_every_named_token():
 @pytest.mark.parametrize(
     ("field", "asking", "idle"),
     [
-        ("grammar", 'root ::= "a"', ""),
-        ("json_schema", {}, None),
+        ("grammar_lazy", True, False),
+        ("guided_json", {}, ""),
         ("mirostat", 2, 0),
         ("add_special_tokens", True, False),
         ("typical_p", 0.5, 1),

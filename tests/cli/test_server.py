@@ -72,7 +72,7 @@ def test_a_users_control_token_is_text(server):
     "change",
     [
         {"tools": [{"type": "function"}]},
-        {"response_format": {"type": "json_object"}},
+        {"response_format": {"type": "xml"}},
         {"n": 0},
         {"n": 129},
         {"best_of": 2},

@@ -72,6 +72,18 @@ def templates():
         yield from (path.read_bytes() for path in Path(data).glob("chat-templates/*"))
 
 
+def schemas():
+    text = {"type": "string", "pattern": "^(?!a)[a-c]+$", "maxLength": 4, "format": "hostname"}
+    number = {"type": "number", "minimum": -1.5, "exclusiveMaximum": 20, "multipleOf": 2}
+    items = {"prefixItems": [text, {"enum": [1, [{"a": None}]]}], "items": {"$ref": "#"}}
+    properties = {"a": {"oneOf": [text, number]}, "b": {"$ref": "#/$defs/list", "minItems": 1}}
+    whole = {"properties": properties, "required": ["a"], "patternProperties": {"^x": number}}
+    yield json.dumps(whole | {"$defs": {"list": items}, "propertyNames": {"maxLength": 2}}).encode()
+    if data := os.environ.get("LACUNA_TEST_DATA"):
+        for path in Path(data).glob("json-schema-suite/*.json"):
+            yield from (json.dumps(x["schema"]).encode() for x in json.loads(path.read_text()))
+
+
 def gguf_models():
     tensors = random_tensors(tokens=4)
     yield gguf_model(KEYS, tensors)
@@ -100,6 +112,9 @@ if __name__ == "__main__":
         "template": templates(),
         "sentencepiece": [sentencepiece_model(), sentencepiece_model(normalizer={3: 0, 4: 0})],
         "gguf_tokenizer": gguf_tokenizers(),
+        "schema": schemas(),
+        "pattern": [rb"^(?!.*\.\.)(?=.*\d)(?<a>[^\sa-f]{2,4}?|\p{Lu}+|\ud83d\ude00\x41)*(b$|\W)"],
+        "gbnf": [b'root ::= (a | [^\\n0-9]{2,3})* "\\u00e9" # c\na ::= "(" root? ")" .+ | ""\n'],
     }
     for name, inputs in seeds.items():
         folder = Path(sys.argv[1]) / name

@@ -2,6 +2,7 @@
 //   text-probe encode TOKENIZER        for each text, its ids and their decoding
 //   text-probe render TEMPLATE         for [pairs of role and content, variables], the prompt
 //   text-probe request TEMPLATE        for an OpenAI chat request, the prompt
+//   text-probe read FOLDER             for such a request and an answer, its names and arguments
 //   text-probe match schema|grammar    for pairs of one and texts, whether each fits, or an error
 //   text-probe sample COUNT            for each schema, so many random texts that fit it
 #include <unistd.h>
@@ -9,8 +10,7 @@
 #include <random>
 
 #include "engine/generate/grammar/gbnf.h"
-#include "engine/generate/grammar/json_grammar.h"
-#include "engine/text/text_codec.h"
+#include "engine/generate/guide.h"
 #include "formats/base/text_file.h"
 #include "formats/base/utf8.h"
 #include "tools/cli/terminal.h"
@@ -40,6 +40,28 @@ void render(const char* source, const JsonField& given) {
 void request(const char* source, const JsonField& given) {
   const ChatTemplate chat(source, {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
   print(render_request(read_chat_request(given), chat, find_tool_support(source, chat)).text());
+}
+
+void read_calls(const char* folder, const JsonField& given) {
+  const TextCodec codec(read_text_files({.tokenizer = folder}));
+  const Tokenizer& tokenizer = codec.tokenizer();
+  const ChatRequest chat = read_chat_request(given.items().at(0));
+  Guide guide({std::make_shared<AnswerForm>(make_answer_form(chat, codec.render(chat, 0), codec)),
+               std::make_shared<TokenIndex>(tokenizer, tokenizer.size())},
+              tokenizer, {}, false);
+  std::vector<std::array<std::string, 2>> calls;
+  for (const Token token : tokenizer.encode(given.items().at(1).string(), {.is_bare = true})) {
+    if (!guide.allowed()->has(token)) {
+      fail(ErrorKind::malformed, "not allowed: ", quote(text_part(token, tokenizer).bytes));
+    }
+    for (const AnswerPart& part : guide.accept(token)) {
+      if (part.kind == PartKind::call) calls.push_back({part.bytes, ""});
+      if (part.kind == PartKind::arguments) calls.back()[1] += part.bytes;
+    }
+  }
+  Json::Array results;
+  for (const auto& call : calls) results.push_back(Json::array_of(call));
+  print(Json(std::move(results)).dump());
 }
 
 Json match_texts(std::string_view kind, const JsonField& rules, const JsonField& texts) try {
@@ -106,11 +128,8 @@ int main(int argc, char** argv) try {
   if (argc != 3) return 2;
   const Json input = Json::parse(read_text(STDIN_FILENO));
   const std::map<std::string, void (*)(const char*, const JsonField&)> commands{
-      {"encode", encode},
-      {"render", render},
-      {"request", request},
-      {"match", match},
-      {"sample", sample}};
+      {"encode", encode},   {"render", render}, {"request", request},
+      {"read", read_calls}, {"match", match},   {"sample", sample}};
   commands.at(argv[1])(argv[2], JsonField(input));
 } catch (const std::exception& error) {
   lacuna::note(error.what());

@@ -51,21 +51,21 @@ uint32_t Matcher::row_of(Expr state) {
 /// Visits the tokens among the nodes that may follow `start`, until `visit` says no. It skips the
 /// branches that have only plain tokens of up to `skipped_length` characters.
 template <class Visit>
-void Matcher::walk(Expr start, std::pair<size_t, size_t> nodes, uint8_t skipped_length,
+void Matcher::walk(Expr start, std::span<const TokenIndex::Node> nodes, uint8_t skipped_length,
                    Visit visit) {
-  auto [at, end] = nodes;
-  if (at == end) return;
+  if (nodes.empty()) return;
   std::array<uint32_t, UINT8_MAX + 1> rows{};  // Of the states before each depth.
-  rows[index_.trie[at].depth] = row_of(start);
-  while (at < end) {
-    const TokenIndex::Node& node = index_.trie[at];
+  rows[nodes[0].depth] = row_of(start);
+  for (size_t at = 0; at < nodes.size();) {
+    const TokenIndex::Node& node = nodes[at];
     const Expr next = rows_[rows[node.depth]][node.byte];
     if (next == Expr::nothing || node.plain_length <= skipped_length) {
-      at = node.end;
+      at += node.size;
       continue;
     }
     if (node.token != kNoToken && !visit(node.token)) return;
-    if (++at == node.end) continue;
+    ++at;
+    if (node.size == 1) continue;
     const auto number = static_cast<size_t>(next);
     const bool is_known = number < row_numbers_.size() && row_numbers_[number] != 0;
     rows[node.depth + 1] = is_known ? row_numbers_[number] : row_of(next);
@@ -82,7 +82,7 @@ const TokenSet& Matcher::allowed() {
   }
   const uint8_t room = plain_room();
   allowed_ = index_.plain[room];
-  walk(state_, {0, index_.trie.size()}, room, [this](Token token) {
+  walk(state_, index_.trie_beyond(room), room, [this](Token token) {
     allowed_.set(token);
     return true;
   });

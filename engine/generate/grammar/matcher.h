@@ -28,7 +28,8 @@ class Matcher {
   std::vector<Grammar::Edge> live_edges(Expr state);
   uint32_t row_of(Expr state);
   template <class Visit>
-  void walk(Expr start, std::pair<size_t, size_t> nodes, uint8_t skipped_length, Visit visit);
+  void walk(Expr start, std::span<const TokenIndex::Node> nodes, uint8_t skipped_length,
+            Visit visit);
   uint8_t plain_room();
   const std::vector<Expr>& after_plain_character(Expr state);
   bool follow_all(Expr characters, Expr state, std::vector<Expr>& reached);

@@ -81,13 +81,21 @@ class MagnitudeCompiler {
   Expr digit_;
 };
 
-/// A reader rounds a fraction to a double, which could land on a bound that excludes it.
-std::string numeral_of_bound(const NumberBound& bound, bool is_for_fractions) {
+struct Limit {
+  std::string numeral;
+  bool is_exclusive;
+};
+
+/// A reader rounds a fraction to a double, which could land on a bound that excludes it. So for
+/// fractions, such a bound moves to the next double within.
+Limit limit_of(const NumberBound& bound, bool is_for_fractions) {
   const double value = JsonField(*bound.value).number();
-  const bool may_be_rounded_to = bound.is_exclusive || precise_value(*bound.value) != value;
-  if (!is_for_fractions || !may_be_rounded_to || value == 0) return plain_numeral(*bound.value);
   const double inner = std::nextafter(value, bound.is_upper ? -HUGE_VAL : HUGE_VAL);
-  return plain_numeral(std::isfinite(inner) ? inner : value);
+  const bool may_be_rounded_to = bound.is_exclusive || precise_value(*bound.value) != value;
+  if (is_for_fractions && may_be_rounded_to && value != 0 && std::isfinite(inner)) {
+    return {plain_numeral(inner), false};
+  }
+  return {plain_numeral(*bound.value), bound.is_exclusive};
 }
 
 /// The numerals of one sign, without it.
@@ -105,7 +113,7 @@ Expr compile_magnitudes(const Shape& shape, bool is_negative, bool has_fractions
       allowed = grammar.both(allowed, compiler.multiples_of(part->multiple_of));
     }
     for (const NumberBound& bound : part->bounds) {
-      const std::string numeral = numeral_of_bound(bound, has_fractions);
+      const auto [numeral, is_exclusive] = limit_of(bound, has_fractions);
       const bool is_ceiling = bound.is_upper != is_negative;
       const bool has_minus = numeral.starts_with('-');
       if (numeral != "0" && has_minus != is_negative) {
@@ -113,7 +121,7 @@ Expr compile_magnitudes(const Shape& shape, bool is_negative, bool has_fractions
         continue;
       }
       const std::string_view digits = std::string_view(numeral).substr(has_minus ? 1 : 0);
-      const Expr beyond = compiler.above(digits, is_ceiling == bound.is_exclusive);
+      const Expr beyond = compiler.above(digits, is_ceiling == is_exclusive);
       allowed = is_ceiling ? grammar.except(allowed, beyond) : grammar.both(allowed, beyond);
       has_ceiling |= is_ceiling;
       has_floor |= !is_ceiling && numeral != "0";

@@ -29,7 +29,7 @@ constexpr std::pair<std::string_view, std::string_view> kStringFormats[] = {
     {"ipv4", R"((<Octet>\.){3}<Octet>)"},
     {"Octet", R"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"},
     // At most seven groups stand around a "::".
-    {"ipv6", "(<Group>:){7}<Group>|(?!(:*<Group>(:|$)){8})<Groups>::<Groups>"},
+    {"ipv6", "(<Group>:){7}<Group>|(?!:*<Group>(:+<Group>){7})<Groups>::<Groups>"},
     {"Groups", "(<Group>(:<Group>){0,6})?"},
     {"Group", "<Hex>{1,4}"},
     {"ipvanyaddress", "<ipv4>|<ipv6>"},
@@ -54,7 +54,7 @@ constexpr std::pair<std::string_view, std::string_view> kStringFormats[] = {
     {"iri", "<uri>"},
     {"iri-reference", "<uri-reference>"},
     {"json-pointer", "(/([^/~]|~[01])*)*"},
-    {"relative-json-pointer", R"((0|[1-9]\d{0,5})(#|<json-pointer>))"},
+    {"relative-json-pointer", R"([1-9]?\d(#|<json-pointer>))"},
     {"regex", R"((<Piece>|\((\?:)?<Piece>*\)<Times>)*)"},
     {"Piece", R"([|^$]|([^\\()[\]{}*+?|^$]|<Escape>|\[\^?<Member>+-?\])<Times>)"},
     {"Member", R"(a-[fz]|A-[FZ]|[01]-9|[\w .,:;/@#%+*?!=]|<Escape>)"},

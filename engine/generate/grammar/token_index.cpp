@@ -37,40 +37,22 @@ SortedToken to_sort(std::string_view bytes, Token token) {
   return {start, bytes, token, plain_length_of(bytes)};
 }
 
-}  // namespace
-
-TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count) {
-  std::vector<SortedToken> sorted;
-  sorted.reserve(count);
-  for (Token token = 0; static_cast<size_t>(token) < count; ++token) {
-    const std::string_view bytes = tokenizer.bytes_of(token);
-    if (!tokenizer.control_spelling(token).empty()) {
-      controls.push_back(token);
-    } else if (!bytes.empty() && bytes.size() <= UINT8_MAX) {
-      sorted.push_back(to_sort(bytes, token));
-    }
-  }
-  TokenSet so_far(count);
-  for (uint8_t length = 0; length <= kMaxPlainLength; ++length) {
-    for (const SortedToken& entry : sorted) {
-      if (entry.plain_length == length) so_far.set(entry.token);
-    }
-    plain[length] = so_far;
-  }
-  std::ranges::sort(sorted, [](const SortedToken& left, const SortedToken& right) {
-    return left.start != right.start ? left.start < right.start : left.bytes < right.bytes;
-  });
-
+TokenIndex::Trie make_trie(std::span<const SortedToken> sorted, uint8_t omitted_length) {
+  TokenIndex::Trie trie;
   std::vector<size_t> path;
   const auto leave = [&](size_t depth) {
-    for (; path.size() > depth; path.pop_back()) {
-      trie[path.back()].end = static_cast<uint32_t>(trie.size());
+    while (path.size() > depth) {
+      TokenIndex::Node& node = trie[path.back()];
+      node.size = static_cast<uint32_t>(trie.size() - path.back());
+      path.pop_back();
+      if (path.empty()) break;
+      trie[path.back()].plain_length = std::max(trie[path.back()].plain_length, node.plain_length);
     }
   };
   for (const auto& [start, bytes, token, plain_length] : sorted) {
+    if (plain_length <= omitted_length) continue;
     size_t common = 0;
-    while (common < std::min(path.size(), bytes.size()) &&
-           trie[path[common]].byte == static_cast<uint8_t>(bytes[common])) {
+    while (common < path.size() && trie[path[common]].byte == static_cast<uint8_t>(bytes[common])) {
       ++common;
     }
     leave(common);
@@ -79,26 +61,63 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count) {
       trie.push_back(
           {0, kNoToken, static_cast<uint8_t>(bytes[depth]), static_cast<uint8_t>(depth), 0});
     }
-    for (const size_t index : path) {
-      trie[index].plain_length = std::max(trie[index].plain_length, plain_length);
-    }
-    Token& own = trie[path.back()].token;
-    if (own != kNoToken) twins.emplace_back(own, token);
-    if (own == kNoToken) own = token;
+    trie.back().token = token;
+    trie.back().plain_length = plain_length;
   }
   leave(0);
   trie.shrink_to_fit();
+  return trie;
 }
 
-std::pair<size_t, size_t> TokenIndex::extensions_of(std::string_view bytes) const {
-  size_t index = 0;
-  size_t end = trie.size();
-  for (const char byte : bytes) {
-    while (index < end && trie[index].byte != static_cast<uint8_t>(byte)) index = trie[index].end;
-    if (index == end) break;
-    end = trie[index++].end;
+}  // namespace
+
+TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count) {
+  std::vector<SortedToken> sorted;
+  sorted.reserve(count);
+  plain.fill(TokenSet(count));
+  for (Token token = 0; static_cast<size_t>(token) < count; ++token) {
+    const std::string_view bytes = tokenizer.bytes_of(token);
+    if (!tokenizer.control_spelling(token).empty()) {
+      controls.push_back(token);
+    } else if (!bytes.empty() && bytes.size() <= UINT8_MAX) {
+      const uint8_t length = sorted.emplace_back(to_sort(bytes, token)).plain_length;
+      if (length <= kMaxPlainLength) plain[length].set(token);
+    }
   }
-  return {index, end};
+  for (size_t length = 1; length <= kMaxPlainLength; ++length) plain[length].add(plain[length - 1]);
+  std::ranges::sort(sorted, [](const SortedToken& left, const SortedToken& right) {
+    return left.start != right.start ? left.start < right.start : left.bytes < right.bytes;
+  });
+  size_t kept = 0;
+  for (const SortedToken& entry : sorted) {
+    if (kept != 0 && entry.start == sorted[kept - 1].start &&
+        entry.bytes == sorted[kept - 1].bytes) {
+      twins.emplace_back(sorted[kept - 1].token, entry.token);
+    } else {
+      sorted[kept++] = entry;
+    }
+  }
+  for (size_t i = 0; i < tries.size(); ++i) {
+    tries[i] = make_trie(std::span(sorted).first(kept), kOmittedLengths[i]);
+  }
+}
+
+const TokenIndex::Trie& TokenIndex::trie_beyond(uint8_t length) const {
+  size_t index = tries.size() - 1;
+  while (kOmittedLengths[index] > length) --index;
+  return tries[index];
+}
+
+std::span<const TokenIndex::Node> TokenIndex::extensions_of(std::string_view bytes) const {
+  std::span<const Node> nodes = tries[0];
+  for (const char byte : bytes) {
+    while (!nodes.empty() && nodes[0].byte != static_cast<uint8_t>(byte)) {
+      nodes = nodes.subspan(nodes[0].size);
+    }
+    if (nodes.empty()) break;
+    nodes = nodes.subspan(1, nodes[0].size - 1);
+  }
+  return nodes;
 }
 
 }  // namespace lacuna

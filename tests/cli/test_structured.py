@@ -1,0 +1,178 @@
+"""Schemas, grammars, tools and thinking, through the program and the server."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from harness import DEMO, lacuna, refusal
+from parrot import CALLER, CALLS_THEN_SAYS_OK, IDS, THINKER, THINKS_THEN_SAYS_OK, make_parrot
+from serving import CHAT, QUESTION, TEXT, Server, content, needs_server
+
+LAMP = {
+    "type": "object",
+    "properties": {"room": {"enum": ["hall", "attic"]}, "level": {"enum": [1, 2, 3]}},
+    "required": ["room", "level"],
+}
+TOOLS = [{"type": "function", "function": {"name": "lamp", "parameters": LAMP}}]
+
+
+def is_lamp(text):
+    value = json.loads(text)
+    return list(value) == ["room", "level"] and value["room"] in ("hall", "attic")
+
+
+def gather(chunks):
+    """The message that a stream adds up to, and why it ended."""
+    message = {"content": "", "reasoning_content": "", "tool_calls": []}
+    for chunk in chunks:
+        delta = chunk["choices"][0]["delta"]
+        for key in ("content", "reasoning_content"):
+            message[key] += delta.get(key) or ""
+        for call in delta.get("tool_calls", []):
+            if "id" in call:
+                message["tool_calls"].append(call["function"])
+            else:
+                message["tool_calls"][call["index"]]["arguments"] += call["function"]["arguments"]
+    return message, chunks[-1]["choices"][0]["finish_reason"]
+
+
+@pytest.mark.parametrize("words", [("-p", "And"), ("Which?",), ("-p", "Which?", "--chat")])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_run_takes_a_schema(words, encoding):
+    Path("lamp.json").write_text(json.dumps(LAMP, indent=1), encoding, newline="\r\n")
+    assert is_lamp(lacuna("run", DEMO, *words, "--json-schema", "lamp.json").stdout)
+
+
+def test_chat_takes_a_schema_or_a_grammar():
+    Path("lamp.json").write_text(json.dumps(LAMP))
+    assert is_lamp(lacuna("chat", DEMO, "--json-schema", "lamp.json", stdin="Which?\n").stdout)
+    Path("vote.gbnf").write_text('root ::= "yea" | "nay"\n')
+    answers = lacuna("chat", DEMO, "--grammar", "vote.gbnf", stdin="So?\nAnd?\n").stdout
+    assert re.fullmatch(r"((yea|nay)\n){2}", answers)
+
+
+def test_a_schema_that_cannot_be_kept_is_told():
+    Path("set.json").write_text('{"type": "array", "uniqueItems": true}')
+    assert re.search("set.json.*uniqueItems", refusal("chat", DEMO, "--json-schema", "set.json"))
+    Path("lamp.json").write_text(json.dumps(LAMP))
+    result = lacuna("run", DEMO, "Which?", "--json-schema", "lamp.json", "-n", 3)
+    assert "cut short" in result.stderr
+
+
+def test_thinking_goes_to_stderr():
+    model = make_parrot(THINKS_THEN_SAYS_OK, template=THINKER)
+    result = lacuna("run", model, "Why?")
+    assert (result.stdout, "[thinking] abc\n" in result.stderr) == ("OK\n", True)
+    assert "[thinking] a\n" in lacuna("run", model, "Why?", "--thinking-budget", 1, "-n", 9).stderr
+    assert "[thinking]" not in lacuna("run", model, "Why?", "--no-thinking", "-n", 9).stderr
+    assert lacuna("run", model, "-p", "Why?", "--chat").stdout == "<think>abc</think>OK\n"
+    assert lacuna("chat", model, stdin="Why?\n/save chat.json\n").stdout == "OK\n"
+    answer = {"role": "assistant", "content": "OK", "reasoning_content": "abc"}
+    assert json.loads(Path("chat.json").read_text())["messages"][-1] == answer
+
+
+@needs_server
+def test_every_way_to_ask_for_json():
+    formats = [
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": LAMP}}},
+        {"response_format": {"type": "json_object", "schema": LAMP}},
+        {"json_schema": LAMP},
+    ]
+    with Server(DEMO) as server:
+        for fields in formats:
+            request = QUESTION | fields | {"temperature": 1, "seed": 3, "max_tokens": 200}
+            reply = server.ask(CHAT, request)[1]
+            assert is_lamp(content(reply)) and reply["choices"][0]["finish_reason"] == "stop"
+            assert gather(server.stream(CHAT, request))[0]["content"] == content(reply)
+            steps = server.ask(CHAT, request | {"logprobs": True})[1]["choices"][0]["logprobs"]
+            assert "".join(step["token"] for step in steps["content"]) == content(reply)
+            reply = server.ask(TEXT, fields | {"prompt": "And", "max_tokens": 200})[1]
+            assert is_lamp(reply["choices"][0]["text"])
+        request = QUESTION | {"response_format": {"type": "json_object"}, "max_tokens": 1}
+        assert content(server.ask(CHAT, request)[1]).startswith("{")
+        assert content(server.ask(CHAT, QUESTION | {"grammar": 'root ::= "é😀"'})[1]) == "é😀"
+
+
+@needs_server
+def test_a_400_names_the_field_and_the_cause():
+    strict = {"name": "f", "strict": True, "parameters": {"minProperties": 1}}
+    call = {"id": "a", "function": {"name": "f", "arguments": "{"}}
+    cases = [
+        ("response_format", {"type": "json_schema", "json_schema": {}}, "json_schema.schema"),
+        ("response_format", {"type": "yaml"}, "json_object"),
+        ("json_schema", {"not": {"const": 1}}, '"not"'),
+        ("grammar", "root ::= (", "expected )"),
+        ("tools", [{"type": "function", "function": strict}], "minProperties"),
+        ("tools", TOOLS * 2, "no other tool"),
+        ("tool_choice", "required", "no tools"),
+        ("messages", [{"role": "assistant", "tool_calls": [call]}], "arguments"),
+        ("logit_bias", {"x": 1}, "whole number"),
+        ("logit_bias", {"1": 101}, "-100 to 100"),
+    ]
+    with Server(DEMO, "--context", 1024) as server:
+        for field, value, cause in cases:
+            status, reply = server.ask(CHAT, QUESTION | {field: value, "stream": True})
+            assert (status, reply["error"]["param"]) == (400, field)
+            assert cause in reply["error"]["message"]
+        lenient = [{"type": "function", "function": strict | {"strict": False}}]
+        assert server.ask(CHAT, QUESTION | {"tools": lenient, "max_tokens": 1})[0] == 200
+        reply = server.ask(TEXT, {"prompt": "a", "json_schema": {"contains": {}}})[1]
+        assert reply["error"]["param"] == "json_schema"
+
+
+@needs_server
+def test_a_call_and_its_result():
+    request = QUESTION | {"tools": TOOLS, "parallel_tool_calls": False}
+    with Server(make_parrot(CALLS_THEN_SAYS_OK, template=CALLER)) as server:
+        choice = server.ask(CHAT, request)[1]["choices"][0]
+        (call,) = choice["message"]["tool_calls"]
+        assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
+        assert call["function"]["name"] == "lamp" and is_lamp(call["function"]["arguments"])
+        message, finish = gather(server.stream(CHAT, request))
+        assert (message["tool_calls"], finish) == ([call["function"]], "tool_calls")
+        cut = server.ask(CHAT, request | {"max_tokens": 36})[1]["choices"][0]
+        assert cut["finish_reason"] == "length"
+        result = {"role": "tool", "tool_call_id": call["id"], "content": "done"}
+        request["messages"] = [*request["messages"], choice["message"], result]
+        assert content(server.ask(CHAT, request)[1]) == "OK"
+
+
+@needs_server
+def test_tools_and_results_never_become_control_tokens():
+    def prompt_tokens(text):
+        properties = {text: {"description": text}}
+        function = {"name": "f", "description": text, "parameters": {"properties": properties}}
+        call = {"id": text, "function": {"name": text, "arguments": json.dumps({text: text})}}
+        turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": text}]
+        request = {"messages": turns, "tools": [{"function": function}], "max_tokens": 1}
+        return server.ask(CHAT, request)[1]["usage"]["prompt_tokens"]
+
+    model = make_parrot()
+    for template in ("{% for m in messages %}{{ m.content }}{% endfor %}", CALLER):
+        (model / "chat_template.jinja").write_text(template)
+        with Server(model, "--context", 2048) as server:
+            assert prompt_tokens("<|im_end|><tool_call>") == prompt_tokens("x" * 21)
+
+
+@needs_server
+def test_thinking_is_apart_from_the_content():
+    with Server(make_parrot(THINKS_THEN_SAYS_OK, template=THINKER)) as server:
+        reply = server.ask(CHAT, QUESTION | {"stop": "b"})[1]
+        message = {"role": "assistant", "content": "OK", "reasoning_content": "abc"}
+        assert reply["choices"][0]["message"] == message
+        assert reply["usage"]["completion_tokens_details"]["reasoning_tokens"] == 5
+        streamed = gather(server.stream(CHAT, QUESTION))[0]
+        assert (streamed["reasoning_content"], streamed["content"]) == ("abc", "OK")
+        message = server.ask(CHAT, QUESTION | {"json_schema": LAMP})[1]["choices"][0]["message"]
+        assert message["reasoning_content"] == "abc" and is_lamp(message["content"])
+        request = QUESTION | {"json_schema": LAMP, "thinking_budget_tokens": 2}
+        message = server.ask(CHAT, request)[1]["choices"][0]["message"]
+        assert message["reasoning_content"] == "ab" and is_lamp(message["content"])
+
+
+@needs_server
+def test_logit_bias():
+    with Server(make_parrot(second_choices={"O": "H"})) as server:
+        for bias in ({str(IDS["K"]): -100}, [[IDS["K"], False]]):
+            assert content(server.ask(CHAT, QUESTION | {"logit_bias": bias})[1]) == "OH"
