@@ -1,5 +1,5 @@
-// masking-bench MODEL TOKENIZER: what a schema costs, beside a decode step of the model, in turns.
-// Each answer is replayed token by token, with a fresh automaton as in a new request.
+// masking-bench MODEL [TOKENIZER]: what a schema costs, beside a decode step of the model, in
+// turns. Each answer is replayed token by token, with a fresh automaton as in a new request.
 #include <chrono>
 #include <cstdio>
 
@@ -85,7 +85,7 @@ Times replay(const Case& given, Instance& instance,
   return times;
 }
 
-void measure(const char* path, const char* tokenizer) {
+void measure(const char* path, const std::optional<std::filesystem::path>& tokenizer) {
   constexpr size_t kRounds = 7;
   const LoadedModel model(open_source(path), {}, tokenizer);
   Instance instance(model, {});
@@ -109,8 +109,8 @@ void measure(const char* path, const char* tokenizer) {
 }  // namespace lacuna
 
 int main(int argc, char** argv) try {
-  if (argc != 3) return 2;
-  lacuna::measure(argv[1], argv[2]);
+  if (argc != 2 && argc != 3) return 2;
+  lacuna::measure(argv[1], argc == 3 ? std::optional(argv[2]) : std::nullopt);
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 1;

@@ -3,10 +3,6 @@
 namespace lacuna {
 namespace {
 
-bool says_nothing(const JsonField& field) {
-  return !field.present() || (field.is<std::string>() && field.string().empty());
-}
-
 std::optional<JsonField> read_response_format(const JsonField& format) {
   static const Json any_object = Json::Object{{"type", "object"}};
   if (!format.present() || format["type"].string() == "text") return std::nullopt;
@@ -20,6 +16,13 @@ std::optional<JsonField> read_response_format(const JsonField& format) {
 }
 
 }  // namespace
+
+bool asks_for_nothing(const JsonField& field) {
+  if (field.is<bool>()) return !field.boolean(false);
+  if (field.is<Json::Array>()) return field.array().empty();
+  if (field.is<Json::Object>()) return field.object().empty();
+  return !field.present() || (field.is<std::string>() && field.string().empty());
+}
 
 std::string read_role(const JsonField& message) {
   const std::string& role = message["role"].string();
@@ -50,7 +53,8 @@ std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request)
     found = {false, *schema};
   for (const bool is_grammar : {false, true}) {
     const JsonField field = request[is_grammar ? "grammar" : "json_schema"];
-    if (says_nothing(field)) continue;
+    // An empty schema still asks for JSON.
+    if (asks_for_nothing(field) && (is_grammar || !field.is<Json::Object>())) continue;
     if (found) field.reject("only one of response_format, json_schema and grammar");
     found = {is_grammar, field};
   }

@@ -7,6 +7,9 @@
 
 namespace lacuna {
 
+/// Clients often spell out such a value: null, false, "", [] or {}.
+bool asks_for_nothing(const JsonField& field);
+
 /// "developer" becomes "system".
 std::string read_role(const JsonField& message);
 

@@ -44,7 +44,7 @@ tools = declare_dependency(
     'lacuna-tools',
     tool_sources,
     dependencies: [compress, curl, crypto, httplib],
-    override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
+    override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
   ),
   dependencies: compress,
 )
@@ -72,7 +72,7 @@ program = executable(
     libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
   ],
   dependencies: [tools, cli11, libedit],
-  override_options: get_option('optimization') == '3' ? ['optimization=1'] : [],
+  override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
   install: true,
 )
 example = executable('generate', 'examples/generate.c', dependencies: lacuna_dep)

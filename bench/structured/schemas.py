@@ -71,7 +71,7 @@ def model(name: str, /, **fields: object) -> type[BaseModel]:
     return create_model(name, **definitions)
 
 
-BOUNDED_MODELS = [
+BOUNDED_MODELS: list[type[BaseModel]] = [
     model("Person", name=Short, age=Percent, is_member=bool),
     model("Light", room=Literal["hall", "kitchen"], brightness=Percent, colour=Colour),
     model("Review", stars=Annotated[int, Field(ge=1, le=5)], summary=Line, tags=few(Short)),
@@ -103,7 +103,7 @@ BOUNDED_MODELS = [
     Chain,
     Sum,
 ]
-OPEN_MODELS = [
+OPEN_MODELS: list[type[BaseModel]] = [
     model("Note", title=str, body=str),
     model("Tags", tags=list[str]),
     model("Scores", scores=dict[str, int]),

@@ -8,7 +8,7 @@ namespace {
 
 /// A weak model would go on repeating its call.
 constexpr uint32_t kMaxCalls = 16;
-constexpr uint32_t kMaxSpaceAroundThinking = 4;
+constexpr uint32_t kMaxSpaceAfterThinking = 4;
 
 /// How a marker that the tokenizer has as a control token may be written. The reader sees only
 /// spellings, so wherever the model is free, the grammar must know both.
@@ -68,7 +68,8 @@ class FormBuilder {
   Expr with_thinking(Expr body, bool is_free) {
     const ThinkingFormat& format = *form_.layout.thinking;
     const Expr close = marked(format.close, Marker::also_spelled);
-    const Expr gap = grammar_.repeat(space_, 0, kMaxSpaceAroundThinking);
+    const Expr gap = form_.layout.gap ? grammar_.literal(*form_.layout.gap)
+                                      : grammar_.repeat(space_, 0, kMaxSpaceAfterThinking);
     const Expr after_open = grammar_.sequence(
         {grammar_.except(Expr::anything, grammar_.containing(close)), close, gap, body});
     if (form_.layout.starts_in_thinking) return after_open;
@@ -202,6 +203,11 @@ AnswerForm make_answer_form(const ChatRequest& request, const MarkedText& prompt
     // A free answer may begin to think against the request, and is then stopped at once.
     const bool may_think = is_free || form.thinking_budget != 0 || form.layout.starts_in_thinking;
     if (may_think) form.layout.thinking = thinking;
+    // A grammar may want white space of its own at its start.
+    if (rules.constraint && rules.constraint->is_grammar) {
+      const std::string_view close = thinking->usual_close;
+      form.layout.gap = close.substr(close.find_last_not_of(kAsciiSpaces) + 1);
+    }
   }
   FormBuilder builder(form, codec);
   form.start = builder.body(rules);

@@ -35,6 +35,7 @@ class AnswerStream {
 
  private:
   TextStream& stream_of(PartKind kind);
+  bool flush(PartKind kind);
 
   OnPiece on_piece_;
   TextStream text_;

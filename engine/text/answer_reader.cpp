@@ -61,8 +61,8 @@ bool AnswerReader::read_start() {
 bool AnswerReader::read_thinking() {
   const std::string_view close = layout_.thinking->close;
   if (!release_before(PartKind::thinking, {std::string(close)})) return false;
-  skips_space_ = true;
-  return go_to(&AnswerReader::read_text_start, close.size());
+  skips_space_ = !layout_.gap;
+  return go_to(&AnswerReader::read_text_start, close.size() + layout_.gap.value_or("").size());
 }
 
 bool AnswerReader::read_text_start() {

@@ -24,6 +24,8 @@ struct AnswerPart {
 struct AnswerLayout {
   const ThinkingFormat* thinking = nullptr;
   bool starts_in_thinking = false;  ///< The prompt has opened it.
+  /// If set, this is all the white space between the thinking and the text.
+  std::optional<std::string_view> gap = std::nullopt;
   const ToolFormat* calls = nullptr;
   std::vector<std::string> call_starts = {};  ///< Each begins with one of the format's openers.
   bool has_calls_only_at_start = false;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/text/answer_formats.h"
-#include "formats/base/ascii.h"
 
 namespace lacuna {
 namespace {
@@ -11,6 +10,7 @@ namespace {
 constexpr size_t kMaxMessages = 4096;
 constexpr size_t kMaxTools = 128;
 constexpr size_t kMaxToolNameBytes = 128;
+constexpr size_t kMaxArgumentValues = 200'000;
 constexpr size_t kMaxVariables = 1000;
 constexpr size_t kMaxVariableBytes = size_t{256} << 10;
 
@@ -18,15 +18,33 @@ constexpr size_t kMaxVariableBytes = size_t{256} << 10;
 constexpr std::pair<std::string_view, size_t> kEfforts[] = {
     {"none", 0}, {"minimal", 128}, {"low", 512}, {"medium", 2048}};
 
-/// Templates want the arguments as an object, where OpenAI's API has them as a text.
-Json read_call(const JsonField& call) {
-  const JsonField given = call["function"]["arguments"];
-  Json arguments = given.present() ? given.value() : Json::Object{};
-  if (given.is<std::string>()) {
-    const std::string_view text = trimmed(given.string());
-    arguments = about(given.path(), [&] { return Json::parse(text.empty() ? "{}" : text); });
+size_t count_values(const Json& json) {
+  size_t count = 1;
+  if (const auto* items = json.get<Json::Array>()) {
+    for (const Json& item : *items) count += count_values(item);
+  } else if (const auto* members = json.get<Json::Object>()) {
+    for (const auto& [key, member] : *members) count += 1 + count_values(member);
   }
-  if (arguments.get<Json::Object>() == nullptr) given.reject("a JSON object");
+  return count;
+}
+
+/// Templates want an object, where OpenAI's API has a text. A client also sends back a call that
+/// was cut short, so a text that is no object counts as an empty one.
+Json read_arguments(const JsonField& given, size_t& values_left) {
+  if (!given.is<std::string>()) return given.present() ? given.object() : Json::Object{};
+  try {
+    Json arguments = Json::parse(given.string(), values_left);
+    values_left -= std::min(values_left, count_values(arguments));
+    return arguments.get<Json::Object>() != nullptr ? std::move(arguments) : Json::Object{};
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::malformed) return Json::Object{};
+    given.reject(concat("JSON within the limits: ", Json::kMaxDepth, " levels, and ",
+                        kMaxArgumentValues, " values in all calls together"));
+  }
+}
+
+Json read_call(const JsonField& call, size_t& values_left) {
+  Json arguments = read_arguments(call["function"]["arguments"], values_left);
   Json result = Json::Object{{"type", "function"},
                              {"function", Json::Object{{"name", call["function"]["name"].string()},
                                                        {"arguments", std::move(arguments)}}}};
@@ -34,11 +52,11 @@ Json read_call(const JsonField& call) {
   return result;
 }
 
-ChatMessage read_chat_message(const JsonField& json) {
+ChatMessage read_chat_message(const JsonField& json, size_t& values_left) {
   ChatMessage message{read_role(json), read_content(json)};
   Json::Array calls;
   for (const JsonField& call : json["tool_calls"].items(kMaxTools))
-    calls.push_back(read_call(call));
+    calls.push_back(read_call(call, values_left));
   if (!calls.empty() && message.role != "assistant") json["tool_calls"].reject("none in this role");
   if (!calls.empty()) message.fields.set("tool_calls", std::move(calls));
   for (const char* key : {"tool_call_id", "name", "reasoning_content"}) {
@@ -57,6 +75,7 @@ Tool read_tool(const JsonField& json) {
     function["name"].reject(concat("1 to ", kMaxToolNameBytes, " letters, digits or _-./:"));
   }
   std::ignore = function["description"].string("");
+  if (function["input_schema"].present()) function["input_schema"].reject("it as parameters");
   const JsonField parameters = function["parameters"];
   const bool has_none = !parameters.present() || parameters.object().empty();
   return {name, has_none ? JsonField(no_arguments, parameters.path()) : parameters,
@@ -64,25 +83,28 @@ Tool read_tool(const JsonField& json) {
 }
 
 void read_tool_choice(const JsonField& choice, AnswerRules& rules) {
+  if (asks_for_nothing(choice)) return;
   if (choice.is<Json::Object>()) {
     const JsonField name = choice["function"]["name"];
     std::erase_if(rules.tools, [&](const Tool& tool) { return tool.name != name.string(); });
     if (rules.tools.empty()) name.reject("the name of one of the tools");
     rules.tool_choice = ToolChoice::required;
     rules.allows_several_calls = false;
-  } else if (choice.string("") == "required") {
+  } else if (choice.string() == "required") {
     if (rules.tools.empty()) choice.reject("auto or none, since there are no tools");
     rules.tool_choice = ToolChoice::required;
-  } else if (choice.string("") == "none") {
+  } else if (choice.string() == "none") {
     rules.tool_choice = ToolChoice::none;
-  } else if (!choice.string("").empty() && choice.string() != "auto") {
+  } else if (choice.string() != "auto") {
     choice.reject("auto, required, none or a function");
   }
 }
 
 void read_tools(const JsonField& json, ChatRequest& request) {
   AnswerRules& rules = request.answer;
-  for (const JsonField& field : json["tools"].items(kMaxTools)) {
+  const JsonField tools = json["tools"];
+  for (const JsonField& field :
+       asks_for_nothing(tools) ? std::vector<JsonField>() : tools.items(kMaxTools)) {
     Tool tool = read_tool(field);
     if (std::ranges::count(rules.tools, tool.name, &Tool::name) != 0) {
       field["function"]["name"].reject("a name that no other tool has");
@@ -147,11 +169,16 @@ ChatRequest read_chat_request(const JsonField& json) {
   ChatRequest request;
   request.render.ending = read_chat_ending(json);
   request.answer.constraint = read_answer_constraint(json);
+  if (request.answer.constraint && request.render.ending == ChatEnding::continued) {
+    json["continue_final_message"].reject(
+        "false, since a schema or a grammar is for a whole answer");
+  }
   read_thinking(json, request);
   read_variables(json["chat_template_kwargs"], request);
   read_tools(json, request);
+  size_t values_left = kMaxArgumentValues;
   for (const JsonField& message : json["messages"].items(kMaxMessages)) {
-    request.messages.push_back(read_chat_message(message));
+    request.messages.push_back(read_chat_message(message, values_left));
   }
   if (request.messages.empty()) json["messages"].reject("a list of at least one message");
   return request;

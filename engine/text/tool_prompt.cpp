@@ -105,7 +105,7 @@ void give_results_as_users(std::vector<ChatMessage>& messages) {
       text.append("\n");
     }
     const bool has_words = next != messages.end() && next->role == "user";
-    text.append(has_words ? next++->text() : MarkedText("Now tell me the answer in plain words."));
+    text.append(has_words ? next++->text() : MarkedText("Now tell me the result in a sentence."));
     turns.push_back({.role = "user", .content = "", .marked = std::move(text)});
   }
   messages = std::move(turns);

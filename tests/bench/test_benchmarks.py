@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import DEMO, PROGRAM, ROOT, Tbm, lacuna
+from parrot import CALLER, CALLS_THEN_SAYS_OK, make_parrot
 
 NUMBER = r"\d+\.\d+"
 # The comparison refuses a peer whose code has no vector instruction.
@@ -99,3 +100,28 @@ def test_compare_on_a_gguf_file():
     bench("comparison/published_shapes.py", "LFM2-1.2B", "model.gguf", 1)
     table = compare("--gguf", "model.gguf")
     assert table.count("| 100.0 |") == table.count("| 10.0 |") == 1
+
+
+def test_masking():
+    program = Path(PROGRAM).parents[1] / "bench/masking-bench"
+    report = subprocess.check_output([program, DEMO], text=True)
+    assert len(re.findall(rf"\| {NUMBER} \| -?{NUMBER}% \|", report)) == 4
+
+
+def test_weak_model():
+    assert "of 38 ended, all valid" in bench("structured/weak_model.py", PROGRAM, DEMO, 1)
+
+
+def test_tool_calls():
+    properties = {"on": {"const": True}}
+    parameters = {"type": "object", "properties": properties, "required": ["on"]}
+    case = {
+        "id": "a",
+        "messages": [{"role": "user", "content": "Light!"}],
+        "tools": [{"type": "function", "function": {"name": "light", "parameters": parameters}}],
+        "accepted": [{"light": {"on": [True]}}],
+    }
+    Path("cases").write_text(json.dumps(case) + "\n" + json.dumps(case | {"accepted": []}))
+    words = ("structured/tool_calls.py", PROGRAM, make_parrot(CALLS_THEN_SAYS_OK, template=CALLER))
+    assert "required: the right call: 1 of 1" in bench(*words, "cases", "--shaping")
+    assert "required: the right call: 0 of 1" in bench(*words, "cases")

@@ -97,7 +97,7 @@ def test_every_way_to_ask_for_json():
 @needs_server
 def test_a_400_names_the_field_and_the_cause():
     strict = {"name": "f", "strict": True, "parameters": {"minProperties": 1}}
-    call = {"id": "a", "function": {"name": "f", "arguments": "{"}}
+    call = {"id": "a", "function": {"name": "f", "arguments": json.dumps({"a": [0] * 70_000})}}
     cases = [
         ("response_format", {"type": "json_schema", "json_schema": {}}, "json_schema.schema"),
         ("response_format", {"type": "yaml"}, "json_object"),
@@ -106,7 +106,7 @@ def test_a_400_names_the_field_and_the_cause():
         ("tools", [{"type": "function", "function": strict}], "minProperties"),
         ("tools", TOOLS * 2, "no other tool"),
         ("tool_choice", "required", "no tools"),
-        ("messages", [{"role": "assistant", "tool_calls": [call]}], "arguments"),
+        ("messages", [{"role": "assistant", "tool_calls": [call] * 3}], "200000 values"),
         ("logit_bias", {"x": 1}, "whole number"),
         ("logit_bias", {"1": 101}, "-100 to 100"),
     ]
@@ -117,6 +117,10 @@ def test_a_400_names_the_field_and_the_cause():
             assert cause in reply["error"]["message"]
         lenient = [{"type": "function", "function": strict | {"strict": False}}]
         assert server.ask(CHAT, QUESTION | {"tools": lenient, "max_tokens": 1})[0] == 200
+        idle = {"tools": {}, "tool_choice": False, "logit_bias": "", "grammar": "", "max_tokens": 1}
+        assert server.ask(CHAT, QUESTION | idle)[0] == 200
+        continued = {"continue_final_message": True, "json_schema": {}}
+        assert server.ask(CHAT, QUESTION | continued)[0] == 400
         reply = server.ask(TEXT, {"prompt": "a", "json_schema": {"contains": {}}})[1]
         assert reply["error"]["param"] == "json_schema"
 
@@ -133,9 +137,11 @@ def test_a_call_and_its_result():
         assert (message["tool_calls"], finish) == ([call["function"]], "tool_calls")
         cut = server.ask(CHAT, request | {"max_tokens": 36})[1]["choices"][0]
         assert cut["finish_reason"] == "length"
+        assert cut["message"]["tool_calls"][0]["function"]["arguments"].startswith("{")
         result = {"role": "tool", "tool_call_id": call["id"], "content": "done"}
-        request["messages"] = [*request["messages"], choice["message"], result]
-        assert content(server.ask(CHAT, request)[1]) == "OK"
+        for turn in (choice["message"], cut["message"]):
+            messages = [*request["messages"], turn, result]
+            assert content(server.ask(CHAT, request | {"messages": messages})[1]) == "OK"
 
 
 @needs_server

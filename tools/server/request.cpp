@@ -37,7 +37,11 @@ const char* field_named_by(std::string_view message, const char* fallback) {
 
 void read_text_constraint(const JsonField& json, const Model& model, GenerateOptions& options) {
   with(json, "tools", [](const JsonField& field) {
-    if (!field.array().empty()) field.reject("none, since only a chat can have tools");
+    if (!asks_for_nothing(field)) field.reject("none, since only a chat can have tools");
+  });
+  with(json, "tool_choice", [](const JsonField& field) {
+    if (asks_for_nothing(field) || field.string() == "none" || field.string() == "auto") return;
+    field.reject("auto or none, since only a chat can have tools");
   });
   std::optional<AnswerConstraint> constraint;
   try {
@@ -93,6 +97,7 @@ void read_chat_prompt(const JsonField& json, std::string_view body, const Served
 
 /// OpenAI's object of ids, or llama.cpp's list of pairs, where false is a ban.
 void read_logit_bias(const JsonField& field, const Model& model, GenerateOptions& options) {
+  if (asks_for_nothing(field)) return;
   const size_t last_token = model.info().vocabulary - 1;
   const auto add = [&](const Json& id, const Json& given) {
     const JsonField bias(given, field.path());

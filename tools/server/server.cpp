@@ -123,7 +123,9 @@ class Server::Routes {
   }
 
   static ApiError no_such_route(const Request& request) {
-    return {404, concat("no such route: ", quote(request.method + ' ' + request.path))};
+    const bool is_responses = route_of(request.path) == "/responses";
+    return {404, concat("no such route: ", quote(request.method + ' ' + request.path),
+                        is_responses ? "; set your client to use chat completions" : "")};
   }
 
   void complete(CompletionRequest request, bool takes_chunks, Response& response) {

@@ -1,6 +1,7 @@
 #include "tools/server/unsupported.h"
 
 #include "formats/base/error.h"
+#include "formats/chat_fields.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {
@@ -10,11 +11,7 @@ namespace {
 
 bool is_blank(const JsonField& field) { return field.is<std::string>() && field.string().empty(); }
 
-bool is_empty(const JsonField& field) {
-  if (field.is<bool>()) return !field.boolean(false);
-  if (field.is<Json::Array>()) return field.array().empty();
-  return field.is<Json::Object>() ? field.object().empty() : is_blank(field);
-}
+bool is_empty(const JsonField& field) { return asks_for_nothing(field); }
 
 bool is_no_choice(const JsonField& field) {
   return is_empty(field) || field.string() == "none" || field.string() == "auto";
@@ -31,7 +28,7 @@ bool never(const JsonField& /*field*/) { return false; }
 
 struct UnsupportedField {
   const char* key;
-  bool (*asks_for_nothing)(const JsonField& field);
+  bool (*is_idle)(const JsonField& field);
 };
 
 constexpr UnsupportedField kUnsupportedFields[] = {
@@ -77,9 +74,9 @@ constexpr UnsupportedField kUnsupportedFields[] = {
 }  // namespace
 
 void refuse_unsupported_fields(const JsonField& request) {
-  for (const auto& [key, asks_for_nothing] : kUnsupportedFields) {
+  for (const auto& [key, is_idle] : kUnsupportedFields) {
     try {
-      if (!request[key].present() || asks_for_nothing(request[key])) continue;
+      if (!request[key].present() || is_idle(request[key])) continue;
     } catch (const Error&) {  // A value of another type asks for something too.
     }
     throw ApiError(400, concat("this server does not support `", key, "` with that value"), key,

@@ -38,6 +38,8 @@ Edges Grammar::edges(Expr expr) {
     node(expr).edge_count = static_cast<uint32_t>(found.size());
     edges_.insert(edges_.end(), found.begin(), found.end());
   }
+  spend_a_little();
+  spend(node(expr).edge_count / 16);
   const auto known = std::span(edges_).subspan(node(expr).first_edge, node(expr).edge_count);
   return {known.begin(), known.end()};
 }

@@ -81,8 +81,17 @@ class GbnfCompiler {
           skip_space(depth != 0);
         } while (text_.take_repetition(option.parts.back()));
       }
-    } while (text_.take("|"));
+    } while (take_bar());
     return options;
+  }
+
+  /// It may begin a line too.
+  bool take_bar() {
+    const Scanner before = text_;
+    skip_space(true);
+    if (text_.take("|")) return true;
+    text_ = before;
+    return false;
   }
 
   Syntax element(size_t depth) {

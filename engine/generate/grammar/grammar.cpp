@@ -47,6 +47,7 @@ Expr Grammar::intern(Node wanted, bool is_surely_satisfiable) {
       if (expr != Expr::nothing) slot_of(node(expr)) = expr;
     }
   }
+  spend_a_little();
   Expr& slot = slot_of(wanted);
   if (slot != Expr::nothing) return slot;
   spend(1);

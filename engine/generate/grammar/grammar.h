@@ -96,6 +96,10 @@ class Grammar {
   [[nodiscard]] bool is_surely_satisfiable(Expr expr) const {
     return node(expr).satisfiable == Satisfiable::yes;
   }
+  /// For work that makes nothing, and is a few times cheaper.
+  void spend_a_little() {
+    if (++lookups_ % 4 == 0) spend(1);
+  }
   Expr& slot_of(const Node& wanted);
   Expr intern(Node wanted, bool is_surely_satisfiable);
   Expr chain(Kind kind, const std::vector<Expr>& parts);
@@ -114,6 +118,7 @@ class Grammar {
   std::vector<Expr> slots_;  ///< A hash table of the nodes.
   std::vector<Edge> edges_;
   uint64_t steps_left_ = kMaxSteps;
+  uint32_t lookups_ = 0;
   size_t depth_ = 0;
 };
 

@@ -12,8 +12,9 @@ namespace lacuna {
 namespace {
 
 constexpr uint32_t kMaxIndent = 32;
-/// Of the arrays and objects of one value. It bounds the stack.
-constexpr size_t kMaxValueDepth = 100;
+/// Deeper than this, each level counts as a recursion. Many types that contain one another would
+/// otherwise nest once for each type.
+constexpr size_t kMaxPlainDepth = 32;
 
 /// Where a value stands.
 struct Nesting {
@@ -54,7 +55,7 @@ class ValueCompiler {
   [[nodiscard]] Expr checked(Expr whole) const {
     if (whole != Expr::nothing) return whole;
     fail(ErrorKind::invalid_argument, root_.path, ": no value can fit this schema",
-         has_cut_recursion_ ? ", or none with a finite depth" : "");
+         has_cut_recursion_ ? " within the limit on nesting" : "");
   }
 
   std::vector<Shape> checked_shapes(const Schemas& schemas) {
@@ -108,7 +109,7 @@ class ValueCompiler {
     for (const Json* scalar : listed.value_or(std::vector{&words[0], &words[1], &words[2]})) {
       const unsigned type = type_of(*scalar) & shape.types;
       if ((type & (kNullType | kBooleanType)) != 0) options.push_back(word(scalar->dump()));
-      if ((type & kIntegerType) == 0 || !number_fits(*scalar, shape)) continue;
+      if ((type & kIntegerType) == 0 || !number_fits(*scalar, shape, grammar_)) continue;
       const std::string numeral = plain_numeral(*scalar);
       options.push_back(grammar_.literal(numeral));
       if ((type & kFractionType) != 0 && numeral.find('.') == std::string::npos) {
@@ -121,16 +122,12 @@ class ValueCompiler {
   /// A recursion through an object and its array, as in a tree's list of children, counts once.
   Expr containers(const Shape& shape, Nesting nesting) {
     if ((shape.types & (kArrayType | kObjectType)) == 0) return Expr::nothing;
-    const bool is_again = open_.contains(shape.parts);
+    const bool is_again = open_.contains(shape.parts) || open_.size() >= kMaxPlainDepth;
     if (is_again && (nesting.is_item || (shape.types & kObjectType) != 0)) ++nesting.recursions;
     has_cut_recursion_ |= nesting.recursions > kMaxRecursion;
     if (nesting.recursions > kMaxRecursion) return Expr::nothing;
     const std::pair key(shape.parts, nesting.recursions);
     if (const auto known = containers_.find(key); known != containers_.end()) return known->second;
-    if (open_.size() == kMaxValueDepth) {
-      fail(ErrorKind::unsupported, root_.path, ": its values nest over the limit of ",
-           kMaxValueDepth, " levels");
-    }
     const auto opened = open_.insert(shape.parts);
     std::vector<Expr> options;
     if ((shape.types & kArrayType) != 0) options.push_back(array(shape, nesting.recursions));
@@ -168,11 +165,21 @@ class ValueCompiler {
     return enclosed("[", grammar_.sequence(item(0), rest), fewest == 0, "]");
   }
 
-  /// What may be a key without quotes, in any notation.
+  /// The keys without quotes that a model may make up, in any notation.
   Expr bare_keys() {
     const CharSet reserved = CharSet(0, 0x1F) | CharSet::of(R"("'(),:<=>[]{})");
     const Expr first = raw_.speller().any_of(~(reserved | CharSet::of(" ")));
     return grammar_.sequence(first, grammar_.repeat(raw_.speller().any_of(~reserved)));
+  }
+
+  /// Nothing for a key that could not be read back without quotes. That is an error if it matters.
+  Expr named_bare_key(std::string_view name, bool is_required) {
+    if (!name.starts_with(notation_.close) && name.find(notation_.after_key) == std::string::npos) {
+      return grammar_.literal(name);
+    }
+    if (!is_required && !raw_.is_strict()) return Expr::nothing;
+    fail(ErrorKind::unsupported, root_.path, ": this model's format of calls cannot have the name ",
+         quote(name));
   }
 
   /// `non_strings` gets what is no string, if the notation cannot tell that from the text alone.
@@ -187,14 +194,14 @@ class ValueCompiler {
     } else {
       values = value(schemas, {recursions});
     }
-    return grammar_.sequence(
-        {grammar_.literal(notation_.before_key), grammar_.pruned(grammar_.both(keys, bare_keys())),
-         grammar_.literal(notation_.after_key), values, grammar_.literal(notation_.after_value)});
+    return grammar_.sequence({grammar_.literal(notation_.before_key), keys,
+                              grammar_.literal(notation_.after_key), values,
+                              grammar_.literal(notation_.after_value)});
   }
 
   Expr quoted_member(Expr keys, const Schemas& schemas, uint32_t recursions) {
     // Python's other quote needs no second spelling, if the key has neither quotes nor escapes.
-    Expr key = quoted(grammar_.pruned(keys), "\"");
+    Expr key = quoted(keys, "\"");
     if (notation_.is_python) {
       key = grammar_.choice({key, quoted(lacking(lacking(keys, "'"), "\\"), "'")});
     }
@@ -213,7 +220,8 @@ class ValueCompiler {
 
     std::vector<Expr> unnamed;
     for (const auto& [texts, schemas] : rules.unnamed()) {
-      unnamed.push_back(member(texts, schemas, arguments_.unnamed_non_strings));
+      const Expr key = grammar_.pruned(is_bare ? grammar_.both(texts, bare_keys()) : texts);
+      unnamed.push_back(member(key, schemas, arguments_.unnamed_non_strings));
     }
     const Expr other = grammar_.choice(unnamed);
     // From the last member backward: what may follow it, and with what the object may begin.
@@ -224,9 +232,9 @@ class ValueCompiler {
     if (!notation_.raw_quote.empty()) std::ranges::sort(named, sorts_before);
     for (size_t index = named.size(); index-- > 0;) {
       const auto [name, is_required] = named[index];
-      const Expr key = rules.allows_key(name)
-                           ? grammar_.literal(keys.speller().usual_spelling(name))
-                           : Expr::nothing;
+      const Expr key = !rules.allows_key(name) ? Expr::nothing
+                       : is_bare               ? named_bare_key(name, is_required)
+                                 : grammar_.literal(keys.speller().usual_spelling(name));
       Expr unused = Expr::nothing;
       const Expr own = member(key, rules.of_member(name),
                               is_arguments ? arguments_.non_strings[std::string(name)] : unused);

@@ -72,40 +72,53 @@ bool MemberRules::allows_key(std::string_view name) {
   return grammar_.matches(allowed_keys(), keys_.speller().usual_spelling(name));
 }
 
+Expr MemberRules::keys_matching(std::string_view pattern, const Schema& owner, Sense sense) {
+  return keys_.matching(std::string(pattern), owner, "patternProperties", sense);
+}
+
+/// Where validators differ on whether a pattern matches, the value must suit them all.
 Schemas MemberRules::of_member(std::string_view name) {
+  const std::string spelling = keys_.speller().usual_spelling(name);
   Schemas schemas;
   for (const Schema* part : shape_.parts) {
-    grammar_.spend(1 + part->pattern_properties.size() * name.size());
-    const size_t before = schemas.size();
+    grammar_.spend(1);
     const auto own = properties_.find({part, name});
-    if (own != properties_.end()) schemas.push_back(own->second);
+    bool is_covered = own != properties_.end();
+    if (is_covered) schemas.push_back(own->second);
     for (const auto& [pattern, schema] : part->pattern_properties) {
-      const Expr keys = keys_.matching(std::string(pattern), *part, "patternProperties");
-      if (grammar_.matches(keys, keys_.speller().usual_spelling(name))) schemas.push_back(schema);
+      if (!grammar_.matches(keys_matching(pattern, *part, Sense::wide), spelling)) continue;
+      schemas.push_back(schema);
+      is_covered |= grammar_.matches(keys_matching(pattern, *part, Sense::narrow), spelling);
     }
-    if (schemas.size() == before && part->additional_properties != nullptr) {
+    if (!is_covered && part->additional_properties != nullptr) {
       schemas.push_back(part->additional_properties);
     }
   }
   return schemas;
 }
 
-/// A schema that says "object" and lists its properties allows others only by its silence. Its
-/// author has no use for them, and a weak model would never stop making them up.
-bool MemberRules::wants_only_named() const {
-  const auto speaks_of_others = [](const Schema* part) {
-    return part->additional_properties != nullptr || !part->pattern_properties.empty();
+/// A schema that has a type, and lists its properties or their patterns, allows others only by its
+/// silence. Its author has no use for them, and a weak model would never stop making them up.
+bool MemberRules::wants_only_listed() const {
+  const auto has_list = [](const Schema* part) {
+    return part->lists_properties || !part->pattern_properties.empty();
   };
-  return shape_.types != kAnyType && std::ranges::any_of(shape_.parts, &Schema::lists_properties) &&
-         std::ranges::none_of(shape_.parts, speaks_of_others);
+  return shape_.types != kAnyType && std::ranges::any_of(shape_.parts, has_list) &&
+         std::ranges::none_of(shape_.parts, [](const Schema* part) {
+           return part->additional_properties != nullptr;
+         });
 }
 
 std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
-  const auto forbids_others = [](const Schema* part) {
-    return part->pattern_properties.empty() && part->additional_properties != nullptr &&
-           part->additional_properties->types == 0;
+  const auto has_patterns = [](const Schema* part) { return !part->pattern_properties.empty(); };
+  const auto forbids_others = [&](const Schema* part) {
+    const Schema* others = part->additional_properties;
+    return !has_patterns(part) && others != nullptr && others->types == 0;
   };
-  if (wants_only_named() || std::ranges::any_of(shape_.parts, forbids_others)) return {};
+  if (std::ranges::any_of(shape_.parts, forbids_others) ||
+      (wants_only_listed() && std::ranges::none_of(shape_.parts, has_patterns))) {
+    return {};
+  }
   std::vector<Expr> taken;
   taken.reserve(named_.size());
   for (const Named& member : named_) taken.push_back(keys_.speller().every_spelling(member.name));
@@ -113,12 +126,13 @@ std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
   for (const Schema* part : shape_.parts) {
     // Each pattern splits each group. A null schema marks one that a pattern of this part matches.
     for (const auto& [pattern, schema] : part->pattern_properties) {
-      const Expr matched = keys_.matching(std::string(pattern), *part, "patternProperties");
+      const Expr matched = keys_matching(pattern, *part, Sense::narrow);
+      const Expr maybe_matched = keys_matching(pattern, *part, Sense::wide);
       for (size_t i = groups.size(); i-- > 0;) {
         Unnamed inside{grammar_.both(groups[i].keys, matched), groups[i].schemas};
         grammar_.spend(4 + inside.schemas.size());
         inside.schemas.insert(inside.schemas.end(), {schema, nullptr});
-        groups[i].keys = grammar_.except(groups[i].keys, matched);
+        groups[i].keys = grammar_.except(groups[i].keys, maybe_matched);
         groups.push_back(std::move(inside));
       }
       std::erase_if(groups,
@@ -130,6 +144,9 @@ std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
         group.schemas.push_back(part->additional_properties);
       }
     }
+  }
+  if (wants_only_listed()) {
+    std::erase_if(groups, [](const Unnamed& group) { return group.schemas.empty(); });
   }
   return groups;
 }

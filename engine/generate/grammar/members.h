@@ -28,7 +28,8 @@ class MemberRules {
 
  private:
   Expr allowed_keys();
-  [[nodiscard]] bool wants_only_named() const;
+  Expr keys_matching(std::string_view pattern, const Schema& owner, Sense sense);
+  [[nodiscard]] bool wants_only_listed() const;
 
   const Shape& shape_;
   StringCompiler& keys_;

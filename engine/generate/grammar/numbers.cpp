@@ -159,7 +159,8 @@ Expr compile_numbers(const Shape& shape, Grammar& grammar) {
   return grammar.choice(options);
 }
 
-bool number_fits(const Json& number, const Shape& shape) {
+bool number_fits(const Json& number, const Shape& shape, Grammar& grammar) {
+  grammar.spend(shape.parts.size());
   const long double value = precise_value(number);
   const auto is_within = [value](const NumberBound& bound) {
     const long double limit = precise_value(*bound.value);

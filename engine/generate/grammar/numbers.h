@@ -8,7 +8,7 @@ namespace lacuna {
 Expr compile_numbers(const Shape& shape, Grammar& grammar);
 
 /// Whether a number that the schema lists fits the same rules.
-bool number_fits(const Json& number, const Shape& shape);
+bool number_fits(const Json& number, const Shape& shape, Grammar& grammar);
 
 /// Without an exponent, and without a point if it is whole.
 std::string plain_numeral(const Json& number);

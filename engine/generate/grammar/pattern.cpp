@@ -10,9 +10,6 @@ namespace {
 
 using Kind = Syntax::Kind;
 
-/// Validators differ: JavaScript's \d is 0 to 9, and Python's has all of Unicode's digits. So a
-/// class that a text must match is taken in its narrow sense, and one that it must avoid in its
-/// wide sense. Then every validator accepts the text.
 CharSet named_class(char32_t letter, bool is_wide) {
   const auto category = [](const char* name) {
     return CharSet::of_category(name).value_or(CharSet());
@@ -29,7 +26,8 @@ CharSet named_class(char32_t letter, bool is_wide) {
 
 class PatternParser {
  public:
-  PatternParser(std::string_view pattern, Grammar& grammar) : text_(pattern), grammar_(grammar) {}
+  PatternParser(std::string_view pattern, Sense sense, Grammar& grammar)
+      : text_(pattern), grammar_(grammar), is_wide_(sense == Sense::wide) {}
 
   Syntax parse() {
     Syntax whole = alternatives(0);
@@ -95,6 +93,10 @@ class PatternParser {
     std::vector<CharSet::Range> ranges;
     while (!text_.take("]")) {
       if (text_.rest().empty()) text_.reject("]");
+      // JavaScript takes these as they stand, and pydantic as sets.
+      for (const std::string_view mark : {"[:", "&&", "~~", "--["}) {
+        if (text_.rest().starts_with(mark)) text_.refuse(concat(mark, " in a class"));
+      }
       const CharSet first = member(true);
       ranges.insert(ranges.end(), first.ranges().begin(), first.ranges().end());
       if (!is_single(first) || text_.rest().starts_with("-]") || !text_.take("-")) continue;
@@ -161,7 +163,7 @@ class PatternParser {
 
   Scanner text_;
   Grammar& grammar_;
-  bool is_wide_ = false;
+  bool is_wide_;
 };
 
 bool has_kind(const Syntax& syntax, Kind first, Kind last) {
@@ -220,10 +222,10 @@ Expr followed_by(const Syntax& syntax, Expr rest, Place place, Speller& speller)
 
 }  // namespace
 
-Expr compile_pattern(std::string_view pattern, Speller& speller) {
+Expr compile_pattern(std::string_view pattern, Speller& speller, Sense sense) {
   Grammar& grammar = speller.grammar();
   grammar.spend(4 * pattern.size());
-  const Syntax syntax = PatternParser(pattern, grammar).parse();
+  const Syntax syntax = PatternParser(pattern, sense, grammar).parse();
   const Expr character = speller.any_character();
   const Expr any_text = grammar.repeat(character);
   const Expr at_start = followed_by(syntax, any_text, Place::start, speller);

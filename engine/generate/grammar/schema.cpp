@@ -19,18 +19,39 @@ constexpr std::pair<std::string_view, unsigned> kTypeNames[] = {
     {"object", kObjectType}};
 
 /// Each with the value, if any, with which it asks for nothing.
-constexpr std::pair<std::string_view, std::string_view> kUnenforcedKeywords[] = {
-    {"uniqueItems", "false"},
-    {"contains", ""},
-    {"minProperties", "0"},
-    {"maxProperties", ""},
-    {"dependentRequired", "{}"},
-    {"dependentSchemas", "{}"},
-    {"dependencies", "{}"},
-    {"unevaluatedItems", "true"},
-    {"unevaluatedProperties", "true"},
-    {"$dynamicRef", ""},
-    {"$recursiveRef", ""}};
+using KeywordRow = std::pair<std::string_view, std::string_view>;
+constexpr KeywordRow kUnenforcedKeywords[] = {{"uniqueItems", "false"},
+                                              {"contains", ""},
+                                              {"minProperties", "0"},
+                                              {"maxProperties", ""},
+                                              {"dependentRequired", "{}"},
+                                              {"dependentSchemas", "{}"},
+                                              {"dependencies", "{}"},
+                                              {"unevaluatedItems", "true"},
+                                              {"unevaluatedProperties", "true"},
+                                              {"$dynamicRef", ""},
+                                              {"$recursiveRef", ""}};
+
+/// The known keywords that give a schema no rule of its own, beside those above and those with $.
+constexpr std::string_view kRulelessKeywords =
+    " title description default examples deprecated readOnly writeOnly nullable definitions"
+    " contentEncoding contentMediaType contentSchema additionalItems minContains maxContains"
+    " not if then else ";
+
+/// Unknown keywords mean nothing. But a root that has only such is a wrapper, or a mere sketch.
+void refuse_foreign_root(const JsonField& json, const Schema& root) {
+  if (root.has_own_rules || !root.all_of.empty() || !root.choices.empty()) return;
+  if (!json.is<Json::Object>()) return;
+  for (const auto& [key, value] : json.object()) {
+    const bool is_known = key.starts_with('$') ||
+                          kRulelessKeywords.find(concat(' ', key, ' ')) != std::string::npos ||
+                          std::ranges::count(kUnenforcedKeywords, key, &KeywordRow::first) != 0;
+    if (is_known) continue;
+    fail(ErrorKind::malformed, root.path, ": ", quote(key),
+         R"( is no keyword, and this would allow any value; expected the schema itself, such as )"
+         R"({"type": "object", "properties": {"name": {"type": "string"}}})");
+  }
+}
 
 unsigned read_types(const JsonField& field) {
   unsigned types = 0;
@@ -258,6 +279,10 @@ class SchemaReader {
     for (const JsonField& name : own("required").items(SchemaDocument::kMaxSchemas)) {
       schema.required.emplace_back(name.string());
     }
+    // pydantic needs the tag of a union, though it does not list one with a default as required.
+    if (const JsonField tag = own("discriminator"); tag.is<Json::Object>()) {
+      schema.required.emplace_back(tag["propertyName"].string());
+    }
   }
 
   std::string root_path_;
@@ -281,7 +306,9 @@ SchemaDocument read_schema(const JsonField& root, bool is_strict) {
     fail(ErrorKind::unsupported, root.path(), ": it is over the limit of ",
          SchemaDocument::kMaxBytes, " bytes");
   }
-  return SchemaReader(root, is_strict).take();
+  SchemaDocument document = SchemaReader(root, is_strict).take();
+  refuse_foreign_root(root, document.schemas.front());
+  return document;
 }
 
 void refuse_keyword(const Schema& schema, std::string_view keyword, std::string_view when) {

@@ -11,8 +11,9 @@ constexpr std::pair<std::string_view, std::string_view> kStringFormats[] = {
     {"Day", R"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"},
     {"LeapYear", R"(\d\d<Fourth>|<Fourth>00)"},
     {"Fourth", "0[48]|[2468][048]|[13579][26]"},
-    {"time", "<LocalTime>(Z|[+-]<Minute>)"},
-    {"LocalTime", R"(<Minute>:[0-5]\d(\.\d{1,9})?)"},
+    {"time", "<Minute><Second>(Z|[+-]<Minute>)"},
+    {"LocalTime", "<Minute><Second>?"},
+    {"Second", R"(:[0-5]\d(\.\d{1,9})?)"},
     {"Minute", R"(([01]\d|2[0-3]):[0-5]\d)"},
     {"date-time", "<date>T<time>"},
     {"duration", R"(P(\d{1,4}W|(?!$)(\d{1,4}Y)?(\d{1,4}M)?(\d{1,5}D)?(T(?!$)<Span>)?))"},
@@ -22,7 +23,9 @@ constexpr std::pair<std::string_view, std::string_view> kStringFormats[] = {
     {"uuid3", "<UuidStart>3<UuidEnd>"},
     {"uuid4", "<UuidStart>4<UuidEnd>"},
     {"uuid5", "<UuidStart>5<UuidEnd>"},
+    {"uuid6", "<UuidStart>6<UuidEnd>"},
     {"uuid7", "<UuidStart>7<UuidEnd>"},
+    {"uuid8", "<UuidStart>8<UuidEnd>"},
     {"UuidStart", "<Hex>{8}-<Hex>{4}-"},
     {"UuidEnd", "<Hex>{3}-[89abAB]<Hex>{3}-<Hex>{12}"},
     {"Hex", "[0-9a-fA-F]"},
@@ -61,6 +64,7 @@ constexpr std::pair<std::string_view, std::string_view> kStringFormats[] = {
     {"Escape", R"(\\[dDsSwWnrt\\()[\]{}*+?|^$./])"},
     {"Times", R"(([*+?]|\{\d{1,2},?\}|\{[01],[1-9]\d?\}|\{\d,[1-9]\d\})?)"},
     {"base64", "([a-zA-Z0-9+/]{4})*([a-zA-Z0-9+/]{2}[a-zA-Z0-9+/=]=)?"},
+    {"base64url", R"(([\w-]{4})*([\w-]{2}[\w=-]=)?)"},
     // These only say what a text is for.
     {"password", "[^]*"},
     {"binary", "[^]*"},
@@ -91,9 +95,11 @@ std::optional<std::string> pattern_of_format(const Schema& schema) {
   constexpr uint32_t kHttpUrlLength = 2083;
   if (name == "uri" && schema.length.most == kHttpUrlLength) name = "WebAddress";
   // zod's time has no zone, and its pattern says so.
-  const bool names_no_zone = schema.pattern != nullptr && schema.pattern->ends_with('$') &&
-                             schema.pattern->find_first_of("Zz") == std::string::npos;
-  if (name == "time" && names_no_zone) name = "LocalTime";
+  if (name == "time" && schema.pattern != nullptr &&
+      schema.pattern->starts_with(R"(^(?:[01]\d|2[0-3]):)") && schema.pattern->ends_with('$') &&
+      schema.pattern->find('Z') == std::string::npos) {
+    name = "LocalTime";
+  }
   const std::optional<std::string> pattern = expand_format(name);
   if (!pattern) return std::nullopt;
   return concat('^', *pattern, '$');

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "engine/generate/grammar/numbers.h"
-#include "engine/generate/grammar/pattern.h"
 #include "engine/generate/grammar/string_formats.h"
 #include "formats/base/error.h"
 
@@ -78,12 +77,13 @@ Expr StringCompiler::format_rule(const Schema& part) {
 }
 
 Expr StringCompiler::matching(const std::string& pattern, const Schema& owner,
-                              std::string_view keyword) {
+                              std::string_view keyword, Sense sense) {
   grammar_.spend(1 + pattern.size() / 64);
-  if (const auto known = patterns_.find(pattern); known != patterns_.end()) return known->second;
-  const Expr texts =
-      about(concat(owner.path, '.', keyword), [&] { return compile_pattern(pattern, speller_); });
-  return patterns_[pattern] = texts;
+  if (const auto known = patterns_.find({pattern, sense}); known != patterns_.end())
+    return known->second;
+  const Expr texts = about(concat(owner.path, '.', keyword),
+                           [&] { return compile_pattern(pattern, speller_, sense); });
+  return patterns_[{pattern, sense}] = texts;
 }
 
 }  // namespace lacuna

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/generate/grammar/pattern.h"
 #include "engine/generate/grammar/shape.h"
-#include "engine/generate/grammar/speller.h"
 
 namespace lacuna {
 
@@ -19,7 +19,8 @@ class StringCompiler {
   [[nodiscard]] bool is_strict() const { return is_strict_; }
   Expr texts(const Shape& shape);
   /// Errors name `keyword` of `owner`.
-  Expr matching(const std::string& pattern, const Schema& owner, std::string_view keyword);
+  Expr matching(const std::string& pattern, const Schema& owner, std::string_view keyword,
+                Sense sense = Sense::narrow);
 
  private:
   Expr unlisted_texts(const Shape& shape);
@@ -29,7 +30,7 @@ class StringCompiler {
   Grammar& grammar_;
   Speller speller_;
   bool is_strict_;
-  std::map<std::string, Expr> patterns_;
+  std::map<std::pair<std::string, Sense>, Expr> patterns_;
 };
 
 }  // namespace lacuna

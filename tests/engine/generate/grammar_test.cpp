@@ -53,6 +53,7 @@ TEST(Gbnf, ReadsLlamaCppsNotation) {
       {"1", "(12+3)-((4))", times(3000, "(") + "1" + times(3000, ")")}, {"", "1234", "(1", "1+"});
   expect_gbnf(R"(root ::= "\x41\u00e9\"" [^\n\]a-c]? .)", {"Aé\"😀", "Aé\"d\n"},
               {"Aé\"", "Aé\"ab", "Aé\"\xED\xA0\x80", "Aé\"\xC0\x80"});
+  expect_gbnf("root ::= \"a\"\n  # or\n  | \"b\"\n", {"a", "b"}, {"ab"});
   expect_gbnf("root ::= (gap gap)* \"x\"\ngap ::= \" \" gap | \"\"", {"x", "   x"}, {" "});
 }
 
@@ -119,6 +120,7 @@ TEST(Schema, NamesWhatItCannotEnforce) {
   EXPECT_THAT(schema_error(R"({"oneOf": [{"type": "integer"}, {"minimum": 2}]})"),
               HasSubstr("\"oneOf\""));
   EXPECT_THAT(schema_error(R"({"$ref": "https://example.com/a"})"), HasSubstr("schema.$ref"));
+  EXPECT_THAT(schema_error(R"({"name": "a", "schema": {}})"), HasSubstr("\"name\" is no keyword"));
   EXPECT_THAT(schema_error(R"({"type": "str"})"), HasSubstr("schema.type"));
   EXPECT_THAT(schema_error(R"({"type": "string", "pattern": "^a{5}", "maxLength": 4})"),
               HasSubstr("no value can fit"));
@@ -133,10 +135,41 @@ TEST(Schema, RefusesWhatIsOverItsLimits) {
   const std::string either = R"({"anyOf": [{"minLength": 1}, {"maxLength": 9}]},)";
   EXPECT_THAT(schema_error(concat(R"({"allOf": [)", times(40, either), "{}]}")),
               HasSubstr("too complex"));
+  const std::string huge = R"({"maximum": 1e308},)";
+  EXPECT_THAT(schema_error(concat(R"({"allOf": [)", times(900, huge), R"({}], "anyOf": [)",
+                                  times(900, R"({"minLength": 1},)"), "{}]}")),
+              HasSubstr("too complex"));
   std::string chain = R"({"$ref": "#/0")";
-  for (int i = 0; i < 200; ++i)
-    chain += concat(",\"", i, R"(": {"items": {"$ref": "#/)", i + 1, "\"}}");
-  EXPECT_THAT(schema_error(chain + R"(, "200": {}})"), HasSubstr("limit of 100 levels"));
+  for (int i = 0; i < 200; ++i) {
+    chain += concat(",\"", i, R"(": {"type": "array", "minItems": 1, "items": {"$ref": "#/)", i + 1,
+                    "\"}}");
+  }
+  EXPECT_THAT(schema_error(chain + R"(, "200": {}})"), HasSubstr("the limit on nesting"));
+}
+
+TEST(Schema, ManyTypesMayContainOneAnother) {
+  std::string options;
+  for (int i = 0; i < 60; ++i) {
+    options += concat(i == 0 ? "" : ",", R"({"type": "object", "properties": {"k)", i,
+                      R"(": {"type": "array", "items": {"$ref": "#"}}}})");
+  }
+  expect_schema(concat(R"({"anyOf": [)", options, "]}"),
+                {R"({"k0": [{"k59": [{"k30": [{"k0": []}]}]}]})"}, {R"({"k0": [{"k60": []}]})"});
+}
+
+TEST(Schema, AUnionsTagIsRequired) {
+  expect_schema(R"({"discriminator": {"propertyName": "kind"}, "type": "object", "oneOf": [
+                    {"properties": {"kind": {"const": "cat"}}},
+                    {"properties": {"kind": {"const": "dog"}}}]})",
+                {R"({"kind": "dog"})"}, {"{}"});
+}
+
+TEST(Schema, AKeyMustSuitEveryValidator) {
+  expect_schema(R"({"patternProperties": {"\\s": false}})", {R"({"é": 1})"},
+                {R"({" ": 1})", R"({"\u00a0": 1})"});
+  expect_schema(R"({"type": "object", "patternProperties": {"^a+$": {}}})", {R"({"aa": 1})"},
+                {R"({"b": 1})"});
+  EXPECT_THAT(schema_error(R"({"pattern": "[[:alpha:]]"})"), HasSubstr("[: in a class"));
 }
 
 /// The mask must be what trying each token by itself gives, and forced tokens must be allowed.

@@ -165,6 +165,16 @@ TEST(ToolCalls, AStringWithoutQuotesGetsItsTypeFromTheSchema) {
   EXPECT_EQ(call("a\n</function>"), R"( set:{"label": "a\n</function>"})");
 }
 
+TEST(ToolCalls, ANameThatAFormatCannotHaveIsRefused) {
+  const std::string tools =
+      R"("tools": [{"function": {"name": "f", "parameters": {"required": ["dc:title"]}}}])";
+  EXPECT_EQ(guided(codec_with("List of tools: "), tools,
+                   "<|tool_call_start|>[f(dc:title=1)]<|tool_call_end|>"),
+            R"( f:{"dc:title": 1})");
+  EXPECT_THAT(error_of([&] { settings_for(tools, codec_with("<|tool_call>")); }),
+              HasSubstr("\"dc:title\""));
+}
+
 TEST(ToolCalls, LlamasCallIsBareJsonAtTheStart) {
   const TextCodec codec = codec_with(R"("parameters": dictionary)", {"<|python_tag|>"});
   const std::string call = R"({"name": "set.all", "parameters": {}})";
@@ -182,6 +192,8 @@ TEST(Thinking, ComesBeforeTheSchema) {
   EXPECT_EQ(guided(chooses, schema, "<think>\nhm\n</think>\n\n12"), "(hm)12");
   EXPECT_EQ(guided(chooses, schema, "12"), "12");
   EXPECT_EQ(guided(chooses, schema, "<think>hm"), "unfinished");
+  EXPECT_EQ(guided(chooses, R"("grammar": "root ::= \" a\"")", "<think>hm</think>\n\n a"),
+            "(hm) a");
   EXPECT_EQ(guided(chooses, schema, "<think>hm</think>so"), "stopped after <think>hm</think>");
   EXPECT_EQ(guided(chooses, schema + R"(, "reasoning_effort": "none")", "<think>"),
             "stopped after ");
@@ -199,6 +211,15 @@ TEST(Thinking, IsClosedAtItsBudget) {
   const std::string budget = R"("thinking_budget_tokens": 3)";
   EXPECT_EQ(guided(codec, budget, "<think>abc\n</think>\n\nSo"), "(abc)So");
   EXPECT_EQ(guided(codec, budget, "<think>abcd"), "stopped after <think>abc");
+}
+
+TEST(Thinking, ACharacterThatTheBudgetCutsStaysInIt) {
+  std::string all;
+  AnswerStream stream([&](const GeneratedPiece& piece) { return !(all += piece.text).empty(); }, {},
+                      false);
+  stream.push(std::vector<AnswerPart>{{PartKind::thinking, "a\xE2"}, {PartKind::text, "b"}});
+  stream.finish();
+  EXPECT_EQ(all, "a\uFFFDb");
 }
 
 struct GuidedRun {
