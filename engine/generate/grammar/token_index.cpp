@@ -10,10 +10,15 @@ namespace {
 constexpr uint8_t kNotPlainLength = UINT8_MAX;
 
 struct SortedToken {
-  uint64_t start;  ///< Its first bytes, which settle most comparisons.
+  uint64_t start;  ///< Its first bytes, which spare most reads of the others.
   std::string_view bytes;
   Token token;
   uint8_t plain_length;
+
+  [[nodiscard]] uint8_t operator[](size_t index) const {
+    if (index >= sizeof start) return static_cast<uint8_t>(bytes[index]);
+    return static_cast<uint8_t>(start >> (56 - 8 * index));
+  }
 };
 
 uint8_t plain_length_of(std::string_view bytes) {
@@ -49,23 +54,23 @@ TokenIndex::Trie make_trie(std::span<const SortedToken> sorted, uint8_t omitted_
       trie[path.back()].plain_length = std::max(trie[path.back()].plain_length, node.plain_length);
     }
   };
-  for (const auto& [start, bytes, token, plain_length] : sorted) {
-    if (plain_length <= omitted_length) continue;
+  // A usual vocabulary has two nodes for each token. Memory that stays untouched costs nothing.
+  if (omitted_length == 0) trie.reserve(3 * sorted.size());
+  for (const SortedToken& entry : sorted) {
+    if (entry.plain_length <= omitted_length) continue;
     size_t common = 0;
-    while (common < path.size() && trie[path[common]].byte == static_cast<uint8_t>(bytes[common])) {
+    while (common < path.size() && trie[path[common]].byte == entry[common]) {
       ++common;
     }
     leave(common);
-    for (size_t depth = common; depth < bytes.size(); ++depth) {
+    for (size_t depth = common; depth < entry.bytes.size(); ++depth) {
       path.push_back(trie.size());
-      trie.push_back(
-          {0, kNoToken, static_cast<uint8_t>(bytes[depth]), static_cast<uint8_t>(depth), 0});
+      trie.push_back({0, kNoToken, entry[depth], static_cast<uint8_t>(depth), 0});
     }
-    trie.back().token = token;
-    trie.back().plain_length = plain_length;
+    trie.back().token = entry.token;
+    trie.back().plain_length = entry.plain_length;
   }
   leave(0);
-  trie.shrink_to_fit();
   return trie;
 }
 
