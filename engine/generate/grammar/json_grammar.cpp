@@ -44,7 +44,7 @@ class ValueCompiler {
 
   ArgumentsGrammar root_arguments() {
     std::vector<Expr> options;
-    for (const Shape& shape : checked_shapes({&root_})) {
+    for (const SchemaShape& shape : checked_shapes({&root_})) {
       if ((shape.types & kObjectType) != 0) options.push_back(object(shape, {}, true));
     }
     arguments_.text = checked(grammar_.choice(options));
@@ -58,15 +58,15 @@ class ValueCompiler {
          has_cut_recursion_ ? " within the limit on nesting" : "");
   }
 
-  std::vector<Shape> checked_shapes(const Schemas& schemas) {
-    std::vector<Shape> shapes = shapes_of(schemas, grammar_);
-    for (const Shape& shape : shapes) check_one_of(shape, raw_);
+  std::vector<SchemaShape> checked_shapes(const Schemas& schemas) {
+    std::vector<SchemaShape> shapes = shapes_of(schemas, grammar_);
+    for (const SchemaShape& shape : shapes) check_one_of(shape, raw_);
     return shapes;
   }
 
   Expr value(const Schemas& schemas, Nesting nesting, unsigned types = kAnyType) {
     std::vector<Expr> options;
-    for (const Shape& shape : checked_shapes(schemas)) {
+    for (const SchemaShape& shape : checked_shapes(schemas)) {
       if ((types & kStringType) != 0) options.push_back(strings(shape));
       options.insert(options.end(), {other_scalars(shape), containers(shape, nesting)});
     }
@@ -82,7 +82,7 @@ class ValueCompiler {
     return grammar_.pruned(grammar_.except(texts, grammar_.containing(grammar_.literal(end))));
   }
 
-  Expr strings(const Shape& shape) {
+  Expr strings(const SchemaShape& shape) {
     if (!notation_.raw_quote.empty()) {
       const Expr inside = lacking(raw_.texts(shape), notation_.raw_quote);
       return grammar_.sequence({raw_quote_, inside, raw_quote_});
@@ -99,7 +99,7 @@ class ValueCompiler {
     return grammar_.choice({plain, grammar_.literal(python)});
   }
 
-  Expr other_scalars(const Shape& shape) {
+  Expr other_scalars(const SchemaShape& shape) {
     const auto [known, is_new] = scalars_.try_emplace(shape.parts);
     if (!is_new) return known->second;
     std::vector<Expr> options;
@@ -120,7 +120,7 @@ class ValueCompiler {
   }
 
   /// A recursion through an object and its array, as in a tree's list of children, counts once.
-  Expr containers(const Shape& shape, Nesting nesting) {
+  Expr containers(const SchemaShape& shape, Nesting nesting) {
     if ((shape.types & (kArrayType | kObjectType)) == 0) return Expr::nothing;
     const bool is_again = open_.contains(shape.parts) || open_.size() >= kMaxPlainDepth;
     if (is_again && (nesting.is_item || (shape.types & kObjectType) != 0)) ++nesting.recursions;
@@ -145,7 +145,7 @@ class ValueCompiler {
 
   Expr comma() { return grammar_.sequence(grammar_.literal(","), gap_); }
 
-  Expr array(const Shape& shape, uint32_t recursions) {
+  Expr array(const SchemaShape& shape, uint32_t recursions) {
     const auto [fewest, most] = shape.counts(&Schema::item_count);
     if (fewest > most) return Expr::nothing;
     if (most == 0) return grammar_.literal("[]");
@@ -188,7 +188,7 @@ class ValueCompiler {
     if (notation_.has_bare_strings) {
       values = value(schemas, {recursions}, ~unsigned{kStringType});
       non_strings = grammar_.choice({non_strings, values});
-      for (const Shape& shape : shapes_of(schemas, grammar_)) {
+      for (const SchemaShape& shape : shapes_of(schemas, grammar_)) {
         values = grammar_.choice({values, lacking(raw_.texts(shape), notation_.after_value)});
       }
     } else {
@@ -208,7 +208,7 @@ class ValueCompiler {
     return grammar_.sequence({key, grammar_.literal(":"), space_, value(schemas, {recursions})});
   }
 
-  Expr object(const Shape& shape, uint32_t recursions, bool is_arguments = false) {
+  Expr object(const SchemaShape& shape, uint32_t recursions, bool is_arguments = false) {
     const bool is_bare = !notation_.is_json() && (is_arguments || !notation_.raw_quote.empty());
     StringCompiler& keys = is_bare ? raw_ : double_quoted_;
     MemberRules rules(shape, keys);

@@ -7,7 +7,7 @@
 namespace lacuna {
 namespace {
 
-bool may_be_scalar(const Shape& shape, StringCompiler& strings) {
+bool may_be_scalar(const SchemaShape& shape, StringCompiler& strings) {
   Grammar& grammar = strings.speller().grammar();
   const auto values = listed_values(shape, grammar);
   if (!values) {
@@ -19,7 +19,7 @@ bool may_be_scalar(const Shape& shape, StringCompiler& strings) {
 }
 
 /// False only if surely no value fits. It looks into objects, for `levels` levels.
-bool may_fit(const Shape& shape, size_t levels, StringCompiler& strings) {
+bool may_fit(const SchemaShape& shape, size_t levels, StringCompiler& strings) {
   if ((shape.types & kArrayType) != 0 || may_be_scalar(shape, strings)) return true;
   if ((shape.types & kObjectType) == 0) return false;
   if (levels == 0) return true;
@@ -28,13 +28,13 @@ bool may_fit(const Shape& shape, size_t levels, StringCompiler& strings) {
     return !member.is_required ||
            std::ranges::any_of(
                shapes_of(members.of_member(member.name), strings.speller().grammar()),
-               [&](const Shape& inner) { return may_fit(inner, levels - 1, strings); });
+               [&](const SchemaShape& inner) { return may_fit(inner, levels - 1, strings); });
   });
 }
 
 }  // namespace
 
-MemberRules::MemberRules(const Shape& shape, StringCompiler& keys)
+MemberRules::MemberRules(const SchemaShape& shape, StringCompiler& keys)
     : shape_(shape), keys_(keys), grammar_(keys.speller().grammar()) {
   std::map<std::string_view, size_t> places;
   const auto member = [&](std::string_view name) -> Named& {
@@ -61,7 +61,7 @@ Expr MemberRules::allowed_keys() {
     if (part->property_names != nullptr) rules.push_back(part->property_names);
   }
   std::vector<Expr> options;
-  for (const Shape& key : shapes_of(rules, grammar_)) {
+  for (const SchemaShape& key : shapes_of(rules, grammar_)) {
     check_one_of(key, keys_);
     options.push_back(keys_.texts(key));
   }
@@ -151,13 +151,13 @@ std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
   return groups;
 }
 
-void check_one_of(const Shape& shape, StringCompiler& strings) {
+void check_one_of(const SchemaShape& shape, StringCompiler& strings) {
   constexpr size_t kComparedLevels = 2;
   if (!strings.is_strict()) return;
   for (const auto& [owner, choice, taken] : shape.rivalries) {
     for (const Schema* rival : choice->options) {
       if (rival == taken) continue;
-      for (const Shape& merged : shapes_of({rival}, strings.speller().grammar(), shape)) {
+      for (const SchemaShape& merged : shapes_of({rival}, strings.speller().grammar(), shape)) {
         if (!may_fit(merged, kComparedLevels, strings)) continue;
         refuse_keyword(*owner, "oneOf", " if a value may fit two options, but it can do \"anyOf\"");
       }

@@ -18,7 +18,7 @@ class MemberRules {
   };
 
   /// Keys are spelled by `keys`. The references must outlive this.
-  MemberRules(const Shape& shape, StringCompiler& keys);
+  MemberRules(const SchemaShape& shape, StringCompiler& keys);
 
   /// In the schema's order.
   [[nodiscard]] const std::vector<Named>& named() const { return named_; }
@@ -31,7 +31,7 @@ class MemberRules {
   Expr keys_matching(std::string_view pattern, const Schema& owner, Sense sense);
   [[nodiscard]] bool wants_only_listed() const;
 
-  const Shape& shape_;
+  const SchemaShape& shape_;
   StringCompiler& keys_;
   Grammar& grammar_;
   std::vector<Named> named_;
@@ -41,6 +41,6 @@ class MemberRules {
 
 /// A `oneOf` is compiled as an `anyOf`, which is right only if no value fits two options. This
 /// throws unless that is sure of the options that the shape took, or the schema is not strict.
-void check_one_of(const Shape& shape, StringCompiler& strings);
+void check_one_of(const SchemaShape& shape, StringCompiler& strings);
 
 }  // namespace lacuna

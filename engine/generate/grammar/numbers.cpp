@@ -99,7 +99,7 @@ Limit limit_of(const NumberBound& bound, bool is_for_fractions) {
 }
 
 /// The numerals of one sign, without it.
-Expr compile_magnitudes(const Shape& shape, bool is_negative, bool has_fractions,
+Expr compile_magnitudes(const SchemaShape& shape, bool is_negative, bool has_fractions,
                         Grammar& grammar) {
   MagnitudeCompiler compiler(grammar);
   Expr allowed = is_negative ? compiler.above("0", false) : Expr::anything;
@@ -146,7 +146,7 @@ Expr compile_magnitudes(const Shape& shape, bool is_negative, bool has_fractions
 
 }  // namespace
 
-Expr compile_numbers(const Shape& shape, Grammar& grammar) {
+Expr compile_numbers(const SchemaShape& shape, Grammar& grammar) {
   std::vector<Expr> options;
   for (const JsonType type : {kIntegerType, kFractionType}) {
     if ((shape.types & type) == 0) continue;
@@ -159,7 +159,7 @@ Expr compile_numbers(const Shape& shape, Grammar& grammar) {
   return grammar.choice(options);
 }
 
-bool number_fits(const Json& number, const Shape& shape, Grammar& grammar) {
+bool number_fits(const Json& number, const SchemaShape& shape, Grammar& grammar) {
   grammar.spend(shape.parts.size());
   const long double value = precise_value(number);
   const auto is_within = [value](const NumberBound& bound) {

@@ -5,10 +5,10 @@
 namespace lacuna {
 
 /// The numbers that fit a shape's types, bounds and divisors, with a bounded number of digits.
-Expr compile_numbers(const Shape& shape, Grammar& grammar);
+Expr compile_numbers(const SchemaShape& shape, Grammar& grammar);
 
 /// Whether a number that the schema lists fits the same rules.
-bool number_fits(const Json& number, const Shape& shape, Grammar& grammar);
+bool number_fits(const Json& number, const SchemaShape& shape, Grammar& grammar);
 
 /// Without an exponent, and without a point if it is whole.
 std::string plain_numeral(const Json& number);

@@ -6,13 +6,13 @@ namespace lacuna {
 namespace {
 
 struct PartialShape {
-  Shape shape;
+  SchemaShape shape;
   Schemas unread;
   std::vector<std::pair<const Schema*, const Schema::Choice*>> open_choices = {};
 };
 
 void follow_references(PartialShape& partial, Grammar& grammar) {
-  Shape& shape = partial.shape;
+  SchemaShape& shape = partial.shape;
   while (!partial.unread.empty()) {
     const Schema* schema = partial.unread.back();
     partial.unread.pop_back();
@@ -30,8 +30,9 @@ void follow_references(PartialShape& partial, Grammar& grammar) {
 
 }  // namespace
 
-std::vector<Shape> shapes_of(const Schemas& schemas, Grammar& grammar, const Shape& start) {
-  std::vector<Shape> shapes;
+std::vector<SchemaShape> shapes_of(const Schemas& schemas, Grammar& grammar,
+                                   const SchemaShape& start) {
+  std::vector<SchemaShape> shapes;
   std::vector<PartialShape> waiting{{start, {schemas.rbegin(), schemas.rend()}}};
   while (!waiting.empty()) {
     PartialShape partial = std::move(waiting.back());
@@ -54,7 +55,7 @@ std::vector<Shape> shapes_of(const Schemas& schemas, Grammar& grammar, const Sha
   return shapes;
 }
 
-Schema::Counts Shape::counts(Schema::Counts Schema::*member) const {
+Schema::Counts SchemaShape::counts(Schema::Counts Schema::*member) const {
   Schema::Counts common;
   for (const Schema* part : parts) {
     common = {std::max(common.fewest, (part->*member).fewest),
@@ -63,7 +64,7 @@ Schema::Counts Shape::counts(Schema::Counts Schema::*member) const {
   return common;
 }
 
-Schemas Shape::of_item(size_t index) const {
+Schemas SchemaShape::of_item(size_t index) const {
   Schemas schemas;
   for (const Schema* part : parts) {
     const Schema* item =

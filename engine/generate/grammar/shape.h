@@ -7,7 +7,7 @@ namespace lacuna {
 using Schemas = std::vector<const Schema*>;
 
 /// One way to fit some schemas at once: each reference is followed, and each choice is made.
-struct Shape {
+struct SchemaShape {
   /// A `oneOf`, whose other options must not fit.
   struct Rivalry {
     const Schema* owner;
@@ -25,6 +25,7 @@ struct Shape {
 };
 
 /// Every way to fit both `start` and the schemas. The work is charged to the grammar.
-std::vector<Shape> shapes_of(const Schemas& schemas, Grammar& grammar, const Shape& start = {});
+std::vector<SchemaShape> shapes_of(const Schemas& schemas, Grammar& grammar,
+                                   const SchemaShape& start = {});
 
 }  // namespace lacuna

@@ -8,7 +8,7 @@
 
 namespace lacuna {
 
-std::optional<std::vector<const Json*>> listed_values(const Shape& shape, Grammar& grammar) {
+std::optional<std::vector<const Json*>> listed_values(const SchemaShape& shape, Grammar& grammar) {
   const auto identity = [&grammar](const Json* value) {
     std::string text = value->get<double>() != nullptr ? plain_numeral(*value) : value->dump();
     grammar.spend(1 + text.size() / 16);
@@ -29,7 +29,7 @@ std::optional<std::vector<const Json*>> listed_values(const Shape& shape, Gramma
   return common;
 }
 
-Expr StringCompiler::texts(const Shape& shape) {
+Expr StringCompiler::texts(const SchemaShape& shape) {
   if ((shape.types & kStringType) == 0) return Expr::nothing;
   const Expr allowed = unlisted_texts(shape);
   const auto values = listed_values(shape, grammar_);
@@ -45,7 +45,7 @@ Expr StringCompiler::texts(const Shape& shape) {
   return grammar_.choice(options);
 }
 
-Expr StringCompiler::unlisted_texts(const Shape& shape) {
+Expr StringCompiler::unlisted_texts(const SchemaShape& shape) {
   const auto [fewest, most] = shape.counts(&Schema::length);
   Expr allowed = Expr::anything;
   for (const Schema* part : shape.parts) {

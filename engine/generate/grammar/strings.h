@@ -6,7 +6,7 @@
 namespace lacuna {
 
 /// The values that every list among a shape's parts has; none if no part has a list.
-std::optional<std::vector<const Json*>> listed_values(const Shape& shape, Grammar& grammar);
+std::optional<std::vector<const Json*>> listed_values(const SchemaShape& shape, Grammar& grammar);
 
 /// Compiles the insides of strings, in one spelling.
 class StringCompiler {
@@ -17,13 +17,13 @@ class StringCompiler {
 
   Speller& speller() { return speller_; }
   [[nodiscard]] bool is_strict() const { return is_strict_; }
-  Expr texts(const Shape& shape);
+  Expr texts(const SchemaShape& shape);
   /// Errors name `keyword` of `owner`.
   Expr matching(const std::string& pattern, const Schema& owner, std::string_view keyword,
                 Sense sense = Sense::narrow);
 
  private:
-  Expr unlisted_texts(const Shape& shape);
+  Expr unlisted_texts(const SchemaShape& shape);
   Expr pattern_rule(const Schema& part);
   Expr format_rule(const Schema& part);
 
