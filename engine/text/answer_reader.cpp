@@ -108,7 +108,7 @@ bool AnswerReader::read_json_arguments() {
     const char byte = held_[count++];
     if (std::exchange(is_escaped_, false)) continue;
     is_escaped_ = byte == '\\';
-    is_in_string_ ^= byte == '"';
+    if (byte == '"') is_in_string_ = !is_in_string_;
     if (!is_in_string_ && byte == '{') ++depth_;
     if (!is_in_string_ && byte == '}') --depth_;
   } while (count < held_.size() && depth_ != 0);

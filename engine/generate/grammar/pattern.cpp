@@ -16,7 +16,7 @@ CharSet named_class(char32_t letter, bool is_wide) {
   };
   if (letter == 'd') return is_wide ? category("Nd") : CharSet('0', '9');
   if (letter == 's') {
-    const CharSet spaces = CharSet::of(" \t\n\v\f\r");
+    CharSet spaces = CharSet::of(" \t\n\v\f\r");
     if (!is_wide) return spaces;
     return spaces | category("Z") | CharSet({{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}});
   }
@@ -80,16 +80,16 @@ class PatternParser {
       text_.refuse("flags or such a group");
     }
     const bool is_negative = result.kind == Kind::negative_lookahead;
-    is_wide_ ^= is_negative;
+    if (is_negative) is_wide_ = !is_wide_;
     result.parts.push_back(alternatives(depth + 1));
-    is_wide_ ^= is_negative;
+    if (is_negative) is_wide_ = !is_wide_;
     text_.expect(")");
     return result;
   }
 
   CharSet bracket() {
     const bool is_negative = text_.take("^");
-    is_wide_ ^= is_negative;
+    if (is_negative) is_wide_ = !is_wide_;
     std::vector<CharSet::Range> ranges;
     while (!text_.take("]")) {
       if (text_.rest().empty()) text_.reject("]");
@@ -106,7 +106,7 @@ class PatternParser {
       }
       ranges.back().last = last.ranges()[0].first;
     }
-    is_wide_ ^= is_negative;
+    if (is_negative) is_wide_ = !is_wide_;
     const CharSet listed(std::move(ranges));
     return is_negative ? ~listed : listed;
   }
