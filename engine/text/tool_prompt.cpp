@@ -37,6 +37,23 @@ void write_calls(const JsonField& calls, const ToolFormat& format, MarkedText& t
   text.append(format.closing);
 }
 
+/// Without the examples and the tools' names, a small model calls a tool for every other greeting.
+void allow_words(const Json::Array& tools, MarkedText& text) {
+  text.append(
+      "\nIf no tool fits the message, answer it yourself in plain words. For example:\n"
+      "User: How many legs does a spider have?\nAssistant: A spider has eight legs.\n"
+      "User: Hi there.\nAssistant: Hi! How can I help?\n"
+      "User: Write a line about the sea.\nAssistant: The sea rolls on, wide and grey.\n"
+      "User: Recommend a hobby.\nAssistant: Try gardening.\n");
+  std::string_view before = "Call ";
+  for (const Json& tool : tools) {
+    text.append(std::exchange(before, ", "));
+    text.append(JsonField(tool)["function"]["name"].string(), true);
+  }
+  text.append(
+      " only when the user asks for exactly what it does. Answer everything else in words.");
+}
+
 MarkedText describe_tools(const ChatRequest& request, const ToolFormat& format) {
   MarkedText text("You have access to the following tools:\n<tools>");
   text.append(spaced_json(request.shown_tools));
@@ -46,13 +63,7 @@ MarkedText describe_tools(const ChatRequest& request, const ToolFormat& format) 
                                 {"arguments", Json::Object{{"argument1", "value1"},
                                                            {"argument2", "value2"}}}}}}};
   write_calls(JsonField(example), format, text);
-  if (request.answer.tool_choice == ToolChoice::automatic) {
-    // Without the examples, a small model calls a tool for every other greeting.
-    text.append(
-        "\nIf no tool fits the message, answer it yourself in plain words. For example:\n"
-        "User: How many legs does a spider have?\nAssistant: A spider has eight legs.\n"
-        "User: Hi there.\nAssistant: Hi! How can I help?");
-  }
+  if (request.answer.tool_choice == ToolChoice::automatic) allow_words(request.shown_tools, text);
   return text;
 }
 
@@ -75,7 +86,7 @@ void remind_of_tools(std::vector<ChatMessage>& messages) {
                               messages[messages.size() - 2].role == "assistant";
   if (!follows_answer) return;
   MarkedText text = messages.back().text();
-  text.append("\n\n(Use a tool if one fits.)");
+  text.append("\n\n(Use a tool only if one fits.)");
   messages.back().marked = std::move(text);
 }
 

@@ -59,8 +59,8 @@ def reference(name, messages, **options):
     )
 
 
-def rendered(name, messages):
-    request = {"messages": list(map(as_openai, messages)), "tools": TOOLS}
+def rendered(name, messages, **fields):
+    request = {"messages": list(map(as_openai, messages)), "tools": TOOLS, **fields}
     return probe("request", template_of(name), request).decode()
 
 
@@ -87,6 +87,11 @@ def test_what_a_template_leaves_out_is_written_in(name):
     assert json.dumps(TOOLS[0], ensure_ascii=False) in prompt
     assert json.dumps(ARGUMENTS["city"], ensure_ascii=False) in prompt
     assert prompt.count('{"a": "é"}') == 2
+
+
+def test_words_are_offered_only_where_the_model_may_choose():
+    assert "Call weather, clock only when" in rendered("smollm2", QUESTION)
+    assert "in words" not in rendered("smollm2", QUESTION, tool_choice="required")
 
 
 def test_mistral_gets_ids_that_it_accepts():
