@@ -54,6 +54,12 @@ void measure(benchmark::State& state, uint64_t bytes, const Step& step) {
 }
 
 std::vector<uint8_t> random_tensor(Encoding encoding, size_t rows) {
+  if (encoding.layout == Layout::rotated) {
+    // Any bytes are such a tensor. With these top bits, its factors and units are ordinary numbers.
+    std::vector<uint8_t> bytes(section_sizes(encoding, rows, kCols).total());
+    std::ranges::generate(bytes, [] { return static_cast<uint8_t>(generator()() % 8 + 0x38); });
+    return bytes;
+  }
   if (info(encoding.dtype).is_integer && !info(encoding.dtype).is_writable) {
     // Any bytes are such a tensor. Without bit 6, none of its fp16 units is infinite or NaN.
     std::vector<uint8_t> bytes(section_sizes(encoding, rows, kCols).total());
@@ -79,19 +85,21 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
   const size_t copies = kStreamBytes / size;
   for (size_t copy = 0; copy < copies; ++copy) std::ranges::copy(bytes, stream() + copy * size);
 
-  const bool is_tiled = encoding.layout == Layout::tiled;
+  const std::optional<InputForm> form = input_form(encoding);
   const std::vector<float> input = random_floats(tokens * kCols);
-  const InputForm form = is_tiled ? tiled::format_of(encoding).input : InputForm{};
-  const Pages quantized =
-      Pages::allocate(tokens * kernels->quantized_bytes(kCols, form), "the benchmark");
+  const Pages quantized = Pages::allocate(
+      tokens * kernels->quantized_bytes(kCols, form.value_or(InputForm{})), "the benchmark");
   const Pages output = Pages::allocate(tokens * kRows * sizeof(float), "the benchmark");
-  for (size_t token = 0; token < tokens; ++token) {
-    kernels->quantize(&input[token * kCols], kCols, token, tokens, form, quantized.data());
+  const Tensor first = view_tensor(encoding, kRows, kCols, bytes.data());
+  std::vector<float> scratch(input_scratch_size(kCols));
+  for (size_t token = 0; form && token < tokens; ++token) {
+    kernels->quantize({&first, &input[token * kCols], token, tokens, scratch.data()},
+                      quantized.data());
   }
   size_t copy = 0;
   measure(state, size, [&] {
     const Tensor weights = view_tensor(encoding, kRows, kCols, stream() + copy++ % copies * size);
-    (is_tiled ? kernels->multiply_tiles : kernels->multiply_rows)(
+    (form ? kernels->multiply_tiles : kernels->multiply_rows)(
         {&weights, input.data(), quantized.data(), tokens, output.as<float>(), kRows}, 0, kRows);
   });
   state.counters["weights"] = {static_cast<double>(kRows * kCols * tokens),
@@ -155,7 +163,7 @@ void add_tier(const Tier& tier) {
   for (const DtypeInfo& type : all_dtypes()) {
     for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
       for (const Layout layout :
-           {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact}) {
+           {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact, Layout::rotated}) {
         const Encoding encoding{type.dtype, layout, pattern};
         if (!can_encode(encoding, kCols) || (type.is_integer && layout == Layout::flat)) continue;
         for (const size_t tokens : {1U, 4U, 64U}) {
@@ -181,9 +189,14 @@ void add_tier(const Tier& tier) {
   });
   add_row_case(name("soft_cap"),
                [=](float* row, const float*) { kernels->soft_cap(row, 30, kCols); });
-  add_row_case(name("quantize"), [=](float* row, const float*) {
-    kernels->quantize(row, kCols, 0, 1, InputForm::in_order, stream());
-  });
+  for (const Layout layout : {Layout::tiled, Layout::rotated}) {
+    const Encoding encoding{Dtype::int8, layout};
+    add_row_case(name("quantize/", layout_name(layout)),
+                 [=, bytes = random_tensor(encoding, 1)](float* row, const float* other) {
+                   const Tensor weights = view_tensor(encoding, 1, kCols, bytes.data());
+                   kernels->quantize({&weights, other, 0, 1, row}, stream());
+                 });
+  }
   add_row_case(name("store_kv"), [=](float* row, const float* other) {
     kernels->store_kv({CacheType::fp16, kCols}, stream(), 0, row, other);
   });

@@ -6,14 +6,18 @@ These are estimates from a model of each core, with all data in the first-level 
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 # LLVM models the Cortex-A76 of the Raspberry Pi 5 as its sibling, the Neoverse N1.
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
 PREFILL_ROWS = {"neon": 4, "neon_dotprod": 8}
 MCA = "llvm-mca-19"
-KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
-TABLE = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
+TILE_KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
+ROTATED_DECODE = r"multiply_token<(\d+)ul>"
+ROTATED_PREFILL = r"add_panel<(\d+)u, 4ul>"
+JUMP = r"(?:b|b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) "
+TABLES = Path(__file__).resolve().parents[1] / "formats/weights"
 BLOCK_COLUMNS = 32
 
 
@@ -22,8 +26,10 @@ def inner_loop(body: str) -> list[str]:
     code = [(int(at, 16), text) for at, text in re.findall(r"^ +(\w+):\t(.*)$", body, re.MULTILINE)]
     loops = []
     for end, text in code:
-        if jump := re.match(r"(?:b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) ", text):
-            loops.append([line for at, line in code if int(jump[1], 16) <= at < end])
+        if jump := re.match(JUMP, text):
+            lines = [line for at, line in code if int(jump[1], 16) <= at < end]
+            # llvm-mca follows no jump, and cannot read the names of symbols.
+            loops.append([line.split(" <")[0] for line in lines if not re.match(JUMP, line)])
     return min((loop for loop in loops if re.search("sdot|smull", "".join(loop))), key=len)
 
 
@@ -33,38 +39,51 @@ def cycles(loop: list[str], core: str) -> float:
     return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / 100
 
 
-def format_names() -> list[str]:
-    rows = re.findall(r'{Dtype::\w+, "(\w+)", \d, {(.*?)}', TABLE.read_text())
+def tile_formats() -> list[str]:
+    rows = re.findall(r'{Dtype::\w+, "(\w+)", \d, {(.*?)}', (TABLES / "types.h").read_text())
     return [f"{name} {pattern.replace(', ', ':')}".strip() for name, pattern in rows]
 
 
-def main(build: Path) -> None:
-    formats = format_names()
-    print(
-        "| Tier, core | Loop | Type | Instructions | Spills | Cycles a weight |\n"
-        + "|---" * 6
-        + "|"
+def rotated_formats() -> list[str]:
+    return re.findall(r"{Dtype::(\w+),", (TABLES / "rotated.h").read_text())
+
+
+def dense_weights(loop: list[str]) -> int:
+    """Counted by the multiplications, since the compiler may have unrolled the loop."""
+    return sum(
+        16 * line.startswith("sdot") + 8 * line.startswith(("smull", "smlal")) for line in loop
     )
+
+
+def find_loops(code: str, tier: str) -> Iterator[tuple[str, str, list[str], int]]:
+    """The phase, the type, the instructions, and the weights that one pass covers."""
+    for body in code.split("\n\n"):
+        head = body.split("\n")[0]
+        if match := re.search(TILE_KERNEL, head):
+            phase, rows = ("decode", 16) if match[1] == "token" else ("prefill", PREFILL_ROWS[tier])
+            yield phase, tile_formats()[int(match[2])], inner_loop(body), rows * BLOCK_COLUMNS
+        elif match := re.search(ROTATED_DECODE, head):
+            loop = inner_loop(body)
+            yield "decode", f"rotated {rotated_formats()[int(match[1])]}", loop, dense_weights(loop)
+        elif match := re.search(ROTATED_PREFILL, head):
+            loop = inner_loop(body)
+            yield "prefill", f"rotated, up to {match[1]} bits", loop, dense_weights(loop)
+
+
+def main(build: Path) -> None:
+    print("| Tier, core | Loop | Type | Instructions | Spills | Cycles a weight |")
+    print("|---" * 6 + "|")
     for tier, core in CORES.items():
         file = build / f"kernels/liblacuna-{tier}.a"
         command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", str(file)]
-        rows = []
-        for body in subprocess.check_output(command, text=True).split("\n\n"):
-            match = re.search(KERNEL, body.split("\n")[0])
-            if not match:
-                continue
-            loop = inner_loop(body)
-            kind = formats[int(match[2])]
-            is_decode = match[1] == "token"
-            name, weight_rows = ("decode", 16) if is_decode else ("prefill", PREFILL_ROWS[tier])
+        loops = sorted(find_loops(subprocess.check_output(command, text=True), tier))
+        # The rotated types share their loops for prefill.
+        if len(loops) <= 2 * len(tile_formats()) + len(rotated_formats()):
+            sys.exit(f"{tier}: expected loops for each format, found {len(loops)} in all")
+        for phase, kind, loop, weights in loops:
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)
-            cost = cycles(loop, core) / weight_rows / BLOCK_COLUMNS
-            rows.append(
-                f"| {tier}, {core} | {name} | {kind} | {len(loop)} | {spills} | {cost:.3f} |"
-            )
-        if len(rows) != 2 * len(formats):
-            sys.exit(f"{tier}: expected two loops for each format, found {len(rows)} in all")
-        print("\n".join(sorted(rows)))
+            cost = cycles(loop, core) / weights
+            print(f"| {tier}, {core} | {phase} | {kind} | {len(loop)} | {spills} | {cost:.3f} |")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ struct ForeignTensor {
 /// In the index of a GGUF file's copy in the cache: the `path` and the `stamp` of that file.
 constexpr const char* kRepackedKey = "repacked";
 
-enum class Container { safetensors, gguf, tbm_1, tbm_2 };
+enum class Container { safetensors, gguf, tbm_1, tbm_2 };  // Later versions only add encodings.
 
 struct Archive {
   Container container;

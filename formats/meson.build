@@ -17,6 +17,7 @@ library_sources += files(
   'weights/grid.cpp',
   'weights/packed_tensor.cpp',
   'weights/pattern.cpp',
+  'weights/rotated_tiles.cpp',
   'weights/tile_rows.cpp',
   'weights/tiled.cpp',
 )

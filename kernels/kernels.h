@@ -6,6 +6,7 @@
 #pragma once
 
 #include "formats/base/rounding.h"
+#include "formats/weights/rotated.h"
 #include "formats/weights/tensor.h"
 
 namespace lacuna {
@@ -13,14 +14,34 @@ namespace lacuna {
 /// A range of rows starts at a multiple of this.
 constexpr size_t kRowGrain = 32;
 
+/// One token of a batch, to be quantized for some weights.
+struct InputRow {
+  const Tensor* weights;  ///< They have an InputForm.
+  const float* numbers;   ///< [weights->cols]
+  size_t token;
+  size_t tokens;
+  float* scratch;  ///< [input_scratch_size(weights->cols)]
+};
+
+static constexpr size_t input_scratch_size(size_t cols) { return rotated::padded_cols(cols); }
+
 /// output[token][row] = weights[row] . input[token]
 struct Product {
   const Tensor* weights;
   const float* input;        ///< [tokens][weights->cols]
-  const uint8_t* quantized;  ///< For tiled weights: the input, from Kernels::quantize.
+  const uint8_t* quantized;  ///< For tiles: the input, from Kernels::quantize.
   size_t tokens;
   float* output;
   size_t output_stride;
+};
+
+/// sums[i][j] += left[k][i] x right[k][j], over k. The rows of all three have this many numbers.
+constexpr size_t kOuterSize = 32;
+struct OuterProducts {
+  const float* left;
+  const float* right;
+  size_t count;
+  float* sums;
 };
 
 /// The values are the codes in a saved session.
@@ -108,13 +129,13 @@ static constexpr size_t delta_state_size(size_t key_dim, size_t value_dim) {
 struct Kernels {
   /// The room that `quantize` needs for each token.
   size_t (*quantized_bytes)(size_t cols, InputForm form);
-  /// Prepares row number `token` of a batch for tiled weights.
-  void (*quantize)(const float* row, size_t cols, size_t token, size_t tokens, InputForm form,
-                   uint8_t* quantized);
-  /// For the tiled layout.
+  void (*quantize)(const InputRow& input, uint8_t* quantized);
+  /// For the tiled and the rotated layout.
   void (*multiply_tiles)(const Product& product, size_t first_row, size_t end_row);
   /// For the flat and compact layouts.
   void (*multiply_rows)(const Product& product, size_t first_row, size_t end_row);
+  /// For compression.
+  void (*add_outer_products)(const OuterProducts& work);
 
   /// Numbers beyond fp16's range are clamped.
   void (*store_kv)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,

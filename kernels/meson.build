@@ -1,6 +1,7 @@
 # The one list of tiers, each CPU's from the slowest to the fastest. `needs` are the features that
 # cpu_features.cpp must find. They give the compiler's flags too, unless `flags` does. `dot` has the
-# tier's dot product and the layout of its input.
+# tier's dot product and the layout of its input; its namesake with 'row_' has those for rotated
+# weights.
 avx2 = ['avx2', 'fma', 'f16c', 'bmi', 'bmi2']
 avx512 = avx2 + ['avx512f', 'avx512vl', 'avx512dq', 'avx512bw', 'avx512cd', 'avx512vnni']
 ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
@@ -32,8 +33,11 @@ library_sources += files('cpu_features.cpp', 'portable.cpp', 'tiers.cpp')
 tier_sources = files(
   'simd/attention.cpp',
   'simd/elementwise.cpp',
+  'simd/outer_products.cpp',
   'simd/quantize.cpp',
   'simd/recurrence.cpp',
+  'simd/rotate_input.cpp',
+  'simd/rotated_product.cpp',
   'simd/row_product.cpp',
   'simd/store_kv.cpp',
   'simd/table.cpp',
@@ -87,6 +91,7 @@ foreach tier : tiers
       tier.get('flags', flags),
       '-DLACUNA_TIER=' + space,
       '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),
+      '-DLACUNA_ROW_DOT_HEADER="kernels/@0@"'.format(tier['dot'].replace('/', '/row_')),
     ],
     include_directories: root,
     dependencies: highway_headers,

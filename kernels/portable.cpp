@@ -22,8 +22,7 @@ double dot(const float* a, const float* b, size_t size) {
 
 size_t quantized_bytes(size_t /*cols*/, InputForm /*form*/) { return 0; }
 
-void quantize(const float* /*row*/, size_t /*cols*/, size_t /*token*/, size_t /*tokens*/,
-              InputForm /*form*/, uint8_t* /*quantized*/) {}
+void quantize(const InputRow& /*input*/, uint8_t* /*quantized*/) {}
 
 void multiply(const Product& product, size_t first_row, size_t end_row) {
   const size_t cols = product.weights->cols;
@@ -38,6 +37,18 @@ void multiply(const Product& product, size_t first_row, size_t end_row) {
         sum = static_cast<float>(col == 0 ? part : part + double{sum});
       }
     }
+  }
+}
+
+void add_outer_products(const OuterProducts& work) {
+  for (size_t row = 0; row < kOuterSize; ++row) {
+    std::array<float, kOuterSize> sums{};
+    for (size_t first = 0; first < work.count * kOuterSize; first += kOuterSize) {
+      for (size_t col = 0; col < kOuterSize; ++col) {
+        sums[col] += work.left[first + row] * work.right[first + col];
+      }
+    }
+    for (size_t col = 0; col < kOuterSize; ++col) work.sums[row * kOuterSize + col] += sums[col];
   }
 }
 
@@ -241,6 +252,7 @@ const Kernels kKernels{.quantized_bytes = quantized_bytes,
                        .quantize = quantize,
                        .multiply_tiles = multiply,
                        .multiply_rows = multiply,
+                       .add_outer_products = add_outer_products,
                        .store_kv = store_kv,
                        .attend = attend,
                        .convolve = convolve,

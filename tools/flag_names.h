@@ -14,6 +14,7 @@ inline std::string with_flag_names(std::string message) {
       {"`config_path`", "--config"},
       {"`context`", "--context"},
       {"`dtype`", "--dtype"},
+      {"`size`", "--size"},
       {"`tokenizer_path`", "--tokenizer"}};
   for (const auto& [option, flag] : kFlags) {
     const size_t at = message.rfind(option);

@@ -36,21 +36,29 @@ bool has_redundant_head(const Checkpoint& checkpoint) {
   return head.tensor.encoding.dtype != Dtype::fp64;
 }
 
+const char* method_name(const Recipe& recipe, const Source& source) {
+  if (recipe.method == Method::calibrated) return "calibrated";
+  if (recipe.method == Method::quick) return "quick";
+  if (recipe.sparsity.m != 0) return "magnitude";
+  if (recipe.dtype || recipe.size) return "rounded";
+  return source.adapter ? "merged" : "lossless";
+}
+
 Json describe(const Recipe& recipe, const Source& source) {
   Json json = Json::Object{{"program", "lacuna " LACUNA_VERSION}};
   if (recipe.dtype) json.set("dtype", info(*recipe.dtype).name);
   if (recipe.sparsity.m != 0) json.set("sparsity", pattern_name(recipe.sparsity));
-  json.set("method", recipe.calibration       ? "calibrated"
-                     : recipe.sparsity.m != 0 ? "magnitude"
-                     : recipe.dtype           ? "rounded"
-                     : source.adapter         ? "merged"
-                                              : "lossless");
+  json.set("method", method_name(recipe, source));
   if (source.adapter) json.set("has_adapter", true);
-  if (recipe.calibration) {
-    json.set("calibration", Json::Object{{"text", recipe.calibration->text ? "given" : "generated"},
-                                         {"tokens", recipe.calibration->tokens},
-                                         {"seed", recipe.calibration->seed},
-                                         {"sparse_fraction", recipe.calibration->sparse_fraction}});
+  if (recipe.measures()) {
+    const CalibrationOptions& options = recipe.calibration;
+    Json calibration = Json::Object{{"text", options.text ? "given" : "generated"},
+                                    {"seed", options.seed},
+                                    {"sparse_fraction", options.sparse_fraction}};
+    if (options.tokens || recipe.method == Method::calibrated) {
+      calibration.set("tokens", options.tokens.value_or(kUsualCalibrationTokens));
+    }
+    json.set("calibration", std::move(calibration));
   }
   if (const Json* earlier = source.archive.index.find("made")) {
     // One step back is enough to tell that the source was lossy, and the nesting stays bounded.
@@ -71,26 +79,48 @@ Json make_index(const ModelSpec& model, const TextFiles& text, const Recipe& rec
   return index;
 }
 
-void write_tensor(const ModelTensor& source, const Recoding& recoding, ThreadPool& pool,
-                  TbmWriter& writer) {
+bool has_tokenizer(const TextFiles& text, const Recipe& recipe) {
+  return recipe.format_version > 1 && !text.tokenizer.empty();
+}
+
+/// These return the type that the tensor was written in.
+Dtype write_packed(const TensorSpec& spec, const PackedTensor& packed, TbmWriter& writer) {
+  writer.add_tensor(spec.name, packed.view().encoding, spec.rows, spec.cols, packed.bytes());
+  return packed.view().encoding.dtype;
+}
+
+Dtype write_recoded(const ModelTensor& source, const Recoding& recoding, ThreadPool& pool,
+                    TbmWriter& writer) {
   const Tensor& tensor = source.tensor;
   const std::string& name = source.spec.name;
   const Dtype dtype = tensor.encoding.dtype;
   // GGUF's types pass through, however large the tensor is.
   if (source.make && info(dtype).is_integer && dtype == recoding.dtype &&
-      recoding.prune_to.m == 0) {
-    return writer.add_tensor(
-        name, tensor.encoding, tensor.rows, tensor.cols,
-        [&](const auto& write) { make_bands(tensor, source.make, pool, write); });
+      recoding.prune_to.m == 0 && lowest_version(tensor.encoding) <= recoding.format_version) {
+    writer.add_tensor(name, tensor.encoding, tensor.rows, tensor.cols,
+                      [&](const auto& write) { make_bands(tensor, source.make, pool, write); });
+    return dtype;
   }
   const ReadyTensor ready(tensor, source.make, pool);
   const PackedTensor packed =
       about("tensor " + quote(name), [&] { return recode(ready.view(), recoding, pool); });
-  writer.add_tensor(name, packed.view().encoding, source.spec.rows, source.spec.cols,
-                    packed.bytes());
+  return write_packed(source.spec, packed, writer);
+}
+
+Recoding recoding_of(const ModelTensor& source, const ModelSpec& model, const Recipe& recipe) {
+  const Role role = source.spec.role;
+  return {.dtype = choose_dtype(recipe, model, role, source.tensor.encoding),
+          .prune_to = role == Role::projection ? recipe.sparsity : Pattern{},
+          .format_version = recipe.format_version};
 }
 
 }  // namespace
+
+ModelSpec written_spec(const Checkpoint& checkpoint) {
+  ModelSpec spec = checkpoint.spec;
+  spec.ties_embeddings = has_redundant_head(checkpoint);
+  return spec;
+}
 
 void protect_sources(const std::vector<fs::path>& sources, const fs::path& output) {
   if (is_folder(output)) {
@@ -132,10 +162,9 @@ void expect_undamaged(const Source& source) {
 
 void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
                  const fs::path& output, ThreadPool& pool, const Reporter& reporter,
-                 const Replacements& replacements) {
+                 const TensorMaker& make) {
   expect_undamaged(checkpoint.source);
-  ModelSpec model = checkpoint.spec;
-  model.ties_embeddings = has_redundant_head(checkpoint);
+  const ModelSpec model = written_spec(checkpoint);
   const Json index = make_index(model, text, recipe, checkpoint.source);
 
   double all_weights = 0;
@@ -143,28 +172,41 @@ void write_model(const Checkpoint& checkpoint, const TextFiles& text, const Reci
     return static_cast<double>(spec.rows) * static_cast<double>(spec.cols);
   };
   for (const TensorSpec& spec : tensor_specs(model)) all_weights += weights_in(spec);
-  const auto progress = reporter.start("Converting", all_weights);
+  auto progress = reporter.start("Converting", all_weights);
 
   TbmWriter writer(output, recipe.format_version);
-  for (const auto& [spec, original, make] : checkpoint.tensors) {
+  std::optional<std::string> substitute;
+  for (const ModelTensor& tensor : checkpoint.tensors) {
+    const TensorSpec& spec = tensor.spec;
     if (spec.role == Role::head && model.ties_embeddings) continue;
-    const auto replacement = replacements.find(spec.name);
-    const bool is_replaced = replacement != replacements.end();
-    const Tensor& tensor = is_replaced ? replacement->second : original;
-    // Pruning a fitted float tensor again changes no weight, and keeps its pattern's name.
-    const Pattern pattern = !is_replaced                             ? recipe.sparsity
-                            : info(tensor.encoding.dtype).is_integer ? Pattern{}
-                                                                     : tensor.encoding.pattern;
-    const Recoding recoding{
-        .dtype = choose_dtype(recipe, model, spec.role, original.encoding.dtype),
-        .prune_to = spec.role == Role::projection ? pattern : Pattern{},
-        .format_version = recipe.format_version};
-    write_tensor({spec, tensor, is_replaced ? nullptr : make}, recoding, pool, writer);
+    const std::optional<PackedTensor> made =
+        make ? about("tensor " + quote(spec.name), [&] { return make(tensor); }) : std::nullopt;
+    const Dtype written =
+        made ? write_packed(spec, *made, writer)
+             : write_recoded(tensor, recoding_of(tensor, model, recipe), pool, writer);
+    if (recipe.dtype && spec.role == Role::projection && written != *recipe.dtype) {
+      substitute = concat("The sparse tensors are stored in ", info(written).name, ", since ",
+                          info(*recipe.dtype).name, " has no sparse form and would be no smaller");
+    }
     progress->advance(weights_in(spec));
   }
-  if (recipe.format_version > 1 && !text.tokenizer.empty())
-    writer.add_tokenizer(write_tokenizer(text));
+  if (has_tokenizer(text, recipe)) writer.add_tokenizer(write_tokenizer(text));
   writer.finish(index);
+  progress.reset();
+  if (substitute) reporter.note(*substitute);
+}
+
+uint64_t file_bytes(const Checkpoint& checkpoint, const TextFiles& text, const Recipe& recipe,
+                    const std::function<Encoding(const ModelTensor&)>& encoding_of) {
+  const ModelSpec model = written_spec(checkpoint);
+  TbmContents contents(recipe.format_version);
+  for (const ModelTensor& tensor : checkpoint.tensors) {
+    if (tensor.spec.role == Role::head && model.ties_embeddings) continue;
+    contents.add_tensor(tensor.spec.name, encoding_of(tensor), tensor.spec.rows, tensor.spec.cols);
+  }
+  if (has_tokenizer(text, recipe)) contents.add_tokenizer(write_tokenizer(text));
+  contents.finish(make_index(model, text, recipe, checkpoint.source));
+  return contents.size();
 }
 
 }  // namespace lacuna

@@ -1,38 +1,43 @@
-// What the user asked of a conversion, and what that means for each tensor.
+// The encoding of every large tensor of a model.
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <string>
+#include <map>
 
-#include "engine/model/weights.h"
-#include "formats/tbm/blob_header.h"
-#include "formats/weights/pattern.h"
+#include "engine/compress/job.h"
+#include "engine/compress/recode.h"
 
 namespace lacuna {
 
-struct CalibrationOptions {
-  std::optional<std::filesystem::path> text = std::nullopt;  ///< Else the model writes its own.
-  size_t tokens = 32768;
-  uint64_t seed = 0;
-  double sparse_fraction = 1;                          ///< Of the projections' weights.
-  std::optional<size_t> tuning_epochs = std::nullopt;  ///< Else as the amount of text allows.
+struct Choice {
+  Encoding encoding;
+  bool is_pruned = false;  ///< To the recipe's pattern.
+  bool is_kept = false;    ///< Its weights are the source's, to the bit.
 };
 
-struct Recipe {
-  std::optional<Dtype> dtype = std::nullopt;       ///< Else each tensor keeps its own.
-  std::optional<Dtype> head_dtype = std::nullopt;  ///< Outranks `dtype` for the output head.
-  Pattern sparsity = {};                           ///< For projections.
-  std::optional<CalibrationOptions> calibration = std::nullopt;
-  int format_version = kNewestFormatVersion;
-};
+inline Recoding recoding_of(const Recipe& recipe, const Choice& choice) {
+  return {choice.encoding.dtype, choice.is_pruned ? recipe.sparsity : Pattern{},
+          recipe.format_version};
+}
 
-Dtype choose_dtype(const Recipe& recipe, const ModelSpec& spec, Role role, Dtype stored);
+using Plan = std::map<std::string, Choice, std::less<>>;
 
-/// The smallest fast encoding for rows that have this occupancy.
-Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, int format_version);
+/// For each large tensor, how far a given relative error in it moves the model's predictions.
+using Sensitivities = std::map<std::string, double, std::less<>>;
 
-/// The same for rows that are to be pruned to `pattern`, or left dense.
-Encoding choose_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_version);
+using Names = std::set<std::string, std::less<>>;
+
+Names projection_names(const ModelSpec& spec);
+
+/// About `fraction` of the projections' weights: those that are least sensitive for their size.
+Names least_sensitive(const ModelSpec& spec, const Sensitivities& sensitivities, double fraction);
+
+/// With a size, the smallest plan. It throws if that is too large, and names its size.
+Plan first_plan(Job& job, const Names& pruned);
+
+/// Spends the recipe's size on the tensors where a byte lowers the divergence most.
+Plan plan_for_size(Job& job, const Names& pruned, const Sensitivities& sensitivities);
+
+/// Of the file, at most.
+uint64_t planned_bytes(const Job& job, const Plan& plan);
 
 }  // namespace lacuna

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "engine/compress/plan.h"
+#include "engine/compress/encodings.h"
 #include "engine/compress/round_rows.h"
 #include "engine/families/family.h"
 #include "formats/tbm/writer.h"

@@ -7,19 +7,6 @@
 namespace lacuna {
 namespace {
 
-Occupancy find_occupancy(const Tensor& tensor, ThreadPool& pool) {
-  std::vector<Occupancy> found(pool.size());
-  pool.for_ranges(tensor.rows, 16, [&](size_t begin, size_t end, size_t thread) {
-    std::vector<float> weights(tensor.cols);
-    for (size_t row = begin; row < end; ++row) {
-      decode(tensor, row, 0, tensor.cols, weights.data());
-      found[thread].include(weights);
-    }
-  });
-  for (const Occupancy& part : found) found[0].include(part);
-  return found[0];
-}
-
 /// Version-1 integers keep their levels and their scales, and lose only their zeros.
 PackedTensor repack_integers(const Tensor& tensor, ThreadPool& pool) {
   constexpr float kOne = 1;
@@ -51,11 +38,24 @@ bool keeps_stated_pattern(const Tensor& tensor, const Recoding& recoding, Thread
 
 }  // namespace
 
+Occupancy find_occupancy(const Tensor& tensor, ThreadPool& pool) {
+  std::vector<Occupancy> found(pool.size());
+  pool.for_ranges(tensor.rows, 16, [&](size_t begin, size_t end, size_t thread) {
+    std::vector<float> weights(tensor.cols);
+    for (size_t row = begin; row < end && found[thread].sparsest(kMaxGroupWidth).m != 0; ++row) {
+      decode(tensor, row, 0, tensor.cols, weights.data());
+      found[thread].include(weights);
+    }
+  });
+  for (const Occupancy& part : found) found[0].include(part);
+  return found[0];
+}
+
 PackedTensor recode(const Tensor& tensor, const Recoding& recoding, ThreadPool& pool) {
   const auto& [dtype, prune_to, format_version, importance] = recoding;
   if (dtype == tensor.encoding.dtype && prune_to.m == 0) {
     if (dtype == Dtype::fp64) return PackedTensor::copy_of(tensor);
-    if (info(dtype).is_integer) {
+    if (info(dtype).is_integer && lowest_version(tensor.encoding) <= format_version) {
       return tensor.encoding.layout == Layout::flat ? repack_integers(tensor, pool)
                                                     : PackedTensor::copy_of(tensor);
     }

@@ -7,7 +7,6 @@
 #include "formats/base/error.h"
 
 namespace lacuna {
-namespace {
 
 void expect_representable(Dtype dtype, size_t row, std::span<const float> weights) {
   // From these on, a value rounds to infinity.
@@ -23,8 +22,6 @@ void expect_representable(Dtype dtype, size_t row, std::span<const float> weight
          info(dtype).name, "; use `dtype` ", dtype == Dtype::fp16 ? "bf16" : "fp32");
   }
 }
-
-}  // namespace
 
 void round_rows(PackedTensor& packed, const RowSource& source, ThreadPool& pool,
                 std::span<const float> importance) {

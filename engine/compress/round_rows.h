@@ -7,6 +7,9 @@
 
 namespace lacuna {
 
+/// Throws for a weight that is not finite, or that would not be in this type.
+void expect_representable(Dtype dtype, size_t row, std::span<const float> weights);
+
 /// Fills in one row of weights. Called from several threads.
 using RowSource = std::function<void(size_t row, std::span<float> weights)>;
 

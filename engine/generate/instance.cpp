@@ -119,7 +119,7 @@ void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_me
     for (const Tensor& tensor : model.streamed_tensors()) {
       // A conversion leaves the head in int8.
       const bool is_head = tensor.values == model.weights().head.weights.values;
-      const Encoding encoding{is_head ? Dtype::int8 : type.dtype, Layout::tiled};
+      const Encoding encoding{is_head ? Dtype::int8 : type.dtype, Layout::rotated};
       bytes += section_sizes(encoding, tensor.rows, tensor.cols).total();
     }
     if (bytes > *free_memory || bytes < best_bytes) continue;

@@ -60,6 +60,7 @@ class Instance {
   [[nodiscard]] const LoadedModel& model() const { return model_; }
   [[nodiscard]] const Capacity& capacity() const { return capacity_; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] Backend& backend() { return backend_; }
   [[nodiscard]] ThreadPool& pool() { return backend_.pool; }
   [[nodiscard]] Runner& runner() { return workspace_.runner; }
   [[nodiscard]] Sequence& sequence(size_t index = 0) { return workspace_.sequences[index]; }

@@ -15,7 +15,7 @@ Bytes bytes_of_row(const Tensor& tensor, size_t row, std::vector<float>& weights
 
 /// A conversion may change the other layouts and keep their weights, so those are decoded.
 uint64_t checksum_of_weights(const Tensor& tensor) {
-  if (tensor.encoding.layout == Layout::tiled) {
+  if (input_form(tensor.encoding)) {
     return checksum_of({tensor.values, static_cast<size_t>(stored_bytes(tensor))});
   }
   std::vector<float> weights;

@@ -8,13 +8,9 @@ namespace lacuna {
 LoadedModel::LoadedModel(Source source, LoadOptions options,
                          std::optional<std::filesystem::path> tokenizer)
     : options_(std::move(options)), checkpoint_(load_checkpoint(std::move(source), options_)) {
-  for (const MappedFile& file : checkpoint_.source.archive.files) {
-    guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
-    file.expect_full_read();
-  }
+  guard_files();
   make_tensors();
-  auto next = checkpoint_.tensors.begin();
-  weights_ = bind_weights(spec(), [&next](const TensorSpec& /*spec*/) { return next++->tensor; });
+  bind_tensors();
   try {
     text_files_ = std::make_unique<const TextFiles>(
         read_text_files(checkpoint_.source.text_places(std::move(tokenizer), options_.config)));
@@ -22,6 +18,35 @@ LoadedModel::LoadedModel(Source source, LoadOptions options,
   } catch (const Error&) {
     text_failure_ = std::current_exception();
   }
+}
+
+LoadedModel::LoadedModel(Checkpoint checkpoint, TextFiles text, Warn warn)
+    : options_{.warn = std::move(warn)},
+      checkpoint_(std::move(checkpoint)),
+      embedding_files_(text.embedding),
+      text_files_(std::make_unique<const TextFiles>(std::move(text))) {
+  guard_files();
+  make_tensors();
+  bind_tensors();
+}
+
+LoadedModel::LoadedModel(std::string name, ModelSpec spec, std::vector<ModelTensor> tensors)
+    : checkpoint_{{std::move(name), {Container::tbm_2}}, std::move(spec), std::move(tensors)},
+      text_failure_(std::make_exception_ptr(
+          Error(ErrorKind::invalid_argument, checkpoint_.source.name + " has no tokenizer"))) {
+  bind_tensors();
+}
+
+void LoadedModel::guard_files() {
+  for (const MappedFile& file : checkpoint_.source.archive.files) {
+    guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
+    file.expect_full_read();
+  }
+}
+
+void LoadedModel::bind_tensors() {
+  auto next = checkpoint_.tensors.begin();
+  weights_ = bind_weights(spec(), [&next](const TensorSpec& /*spec*/) { return next++->tensor; });
 }
 
 void LoadedModel::make_tensors() {

@@ -15,6 +15,9 @@ namespace lacuna {
 class LoadedModel {
  public:
   LoadedModel(Source source, LoadOptions options, std::optional<std::filesystem::path> tokenizer);
+  LoadedModel(Checkpoint checkpoint, TextFiles text, Warn warn);
+  /// A model of tensors that are held elsewhere, without any text files.
+  LoadedModel(std::string name, ModelSpec spec, std::vector<ModelTensor> tensors);
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const ModelSpec& spec() const { return checkpoint_.spec; }
@@ -36,7 +39,9 @@ class LoadedModel {
   void warn(const std::string& message) const { options_.warn(message); }
 
  private:
+  void guard_files();
   void make_tensors();
+  void bind_tensors();
 
   LoadOptions options_;
   Checkpoint checkpoint_;  ///< Its tensors have all been made.

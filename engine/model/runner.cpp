@@ -24,13 +24,16 @@ Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits
 }
 
 bool Runner::run(std::span<const Work> works, float* logits,
-                 const std::function<bool()>& keep_going) {
+                 const std::function<bool()>& keep_going, Shortcut shortcut) {
   const Batch batch = gather(works);
   backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
     embed(spec_, weights_, tokens_[row], residual_ + row * spec_.hidden_size);
   });
   layer_embeddings_.compute(weights_, {tokens_, batch.rows.size()}, residual_);
-  if (!run_layers(batch, keep_going)) {
+  if (shortcut.residual != nullptr) {
+    std::copy_n(shortcut.residual, batch.rows.size() * spec_.hidden_size, residual_);
+  }
+  if (!run_layers(batch, shortcut.layer, keep_going)) {
     for (const Work& work : works) work.sequence->abandon_pass();
     return false;
   }
@@ -44,12 +47,13 @@ bool Runner::run(std::span<const Work> works, float* logits,
   return true;
 }
 
-bool Runner::run_layers(Batch batch, const std::function<bool()>& keep_going) {
+bool Runner::run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going) {
   size_t state_offset = 0;
   for (size_t index = 0; index < spec_.layers.size(); ++index) {
     if (keep_going && !keep_going()) return false;
     const Layer layer{spec_.layers[index], weights_.layers[index], index, state_offset};
     state_offset += static_cast<size_t>(layer.spec.state_size());
+    if (index < first_layer) continue;
     // A row without an output is done once it has left all that later tokens will need.
     const size_t first = index > last_storing_layer_ ? batch.first_wanted : 0;
     if (first == batch.rows.size()) break;

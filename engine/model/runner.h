@@ -26,6 +26,12 @@ class Runner {
   /// More rows gain nothing, and the scratch memory grows with them.
   static constexpr size_t kMaxRows = 256;
 
+  /// Starts a pass at a later layer, from what `residual()` was there in a pass of the same works.
+  struct Shortcut {
+    size_t layer;
+    const float* residual;
+  };
+
   /// The references must outlive this.
   Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits, Backend& backend,
          Arena& arena);
@@ -36,7 +42,10 @@ class Runner {
   /// wanted rows of logits in their order. `keep_going` is asked before each layer; if it says no,
   /// the tokens stay pending, and the result is false.
   bool run(std::span<const Work> works, float* logits,
-           const std::function<bool()>& keep_going = nullptr);
+           const std::function<bool()>& keep_going = nullptr, Shortcut shortcut = {});
+
+  /// [rows][hidden], during a pass.
+  [[nodiscard]] const float* residual() const { return residual_; }
 
   /// The wanted rows of the last pass's works for hidden states, in their order, until the next.
   [[nodiscard]] const float* hidden_states() const { return hidden_states_; }
@@ -56,7 +65,7 @@ class Runner {
 
  private:
   Batch gather(std::span<const Work> works);
-  bool run_layers(Batch batch, const std::function<bool()>& keep_going);
+  bool run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going);
   void run_final_norm(Batch batch);
   void run_head(const float* states, size_t rows, float* logits);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "engine/runtime/thread_pool.h"
 #include "kernels/tiers.h"
 
@@ -13,6 +15,8 @@ struct Backend {
   Tier tier;
   const Kernels& kernels = *tier.kernels;
   ThreadPool pool;
+  /// For compression: sees each input, [tokens][cols], with the first of the weights that it meets.
+  std::function<void(const Tensor& weights, const float* input, size_t tokens)> watcher = nullptr;
 };
 
 }  // namespace lacuna

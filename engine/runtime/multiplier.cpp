@@ -3,30 +3,47 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/weights/tiled.h"
+#include "formats/weights/encoding.h"
+#include "formats/weights/rotated_tiles.h"
 
 namespace lacuna {
 namespace {
 
-bool is_tiled(const Tensor& weights) { return weights.encoding.layout == Layout::tiled; }
+size_t index_of(InputForm form) { return static_cast<size_t>(form); }
 
-/// The place in kInputForms of the form that tiled weights need.
-size_t form_index(const Tensor& weights) {
-  return std::ranges::find(kInputForms, tiled::format_of(weights.encoding).input) - kInputForms;
+/// `convert` gives the same rotation to all the weights of one input, but a file need not.
+bool share_their_rotation(std::initializer_list<Multiplier::Target> targets) {
+  const Tensor* first = nullptr;
+  for (const Multiplier::Target& target : targets) {
+    const Tensor& weights = target.projection.weights;
+    if (weights.encoding.layout != Layout::rotated) continue;
+    if (first == nullptr) first = &weights;
+    if (!rotated::have_same_factors(*first, weights)) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
 Multiplier::Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena)
-    : backend_(backend) {
-  std::ranges::transform(kInputForms, quantized_.begin(), [&](InputForm form) {
-    return arena.take<uint8_t>(uint64_t{max_tokens} *
-                               backend.kernels.quantized_bytes(max_cols, form));
-  });
+    : backend_(backend),
+      scratch_size_(input_scratch_size(max_cols)),
+      scratch_(arena.take<float>(uint64_t{backend.pool.size()} * scratch_size_)) {
+  for (const InputForm form : kInputForms) {
+    quantized_[index_of(form)] =
+        arena.take<uint8_t>(uint64_t{max_tokens} * backend.kernels.quantized_bytes(max_cols, form));
+  }
 }
 
 void Multiplier::multiply(const float* input, size_t tokens,
                           std::initializer_list<Target> targets) {
+  watch(input, tokens, targets);
+  if (share_their_rotation(targets)) return multiply_together(input, tokens, targets);
+  for (const Target& target : targets) multiply_together(input, tokens, {target});
+}
+
+void Multiplier::multiply_together(const float* input, size_t tokens,
+                                   std::initializer_list<Target> targets) {
   quantize(input, tokens, targets);
   size_t all_rows = 0;
   for (const Target& target : targets) {
@@ -47,10 +64,17 @@ void Multiplier::multiply(const float* input, size_t tokens,
 
 void Multiplier::multiply_gated(const float* input, size_t tokens, Activation activation,
                                 Target gate, Target up) {
-  quantize(input, tokens, {gate, up});
+  watch(input, tokens, {gate, up});
+  const bool go_together = share_their_rotation({gate, up});
+  if (go_together) {
+    quantize(input, tokens, {gate, up});
+  } else {
+    multiply_together(input, tokens, {gate});
+    quantize(input, tokens, {up});
+  }
   const size_t rows = gate.projection.weights.rows;
   backend_.pool.for_ranges(rows, kRowGrain, [&](size_t begin, size_t end, size_t) {
-    multiply_range(input, tokens, gate, begin, end);
+    if (go_together) multiply_range(input, tokens, gate, begin, end);
     multiply_range(input, tokens, up, begin, end);
     for (size_t first = begin; first < tokens * rows; first += rows) {
       backend_.kernels.activate(activation, gate.output + first, up.output + first, end - begin);
@@ -58,19 +82,29 @@ void Multiplier::multiply_gated(const float* input, size_t tokens, Activation ac
   });
 }
 
+void Multiplier::watch(const float* input, size_t tokens,
+                       std::initializer_list<Target> targets) const {
+  if (!backend_.watcher) return;
+  for (const Target& target : targets) {
+    const Tensor& weights = target.projection.weights;
+    if (weights.rows != 0) return backend_.watcher(weights, input, tokens);
+  }
+}
+
 void Multiplier::quantize(const float* input, size_t tokens,
                           std::initializer_list<Target> targets) {
   std::array<bool, std::size(kInputForms)> is_done{};
   for (const Target& target : targets) {
     const Tensor& weights = target.projection.weights;
-    if (!is_tiled(weights)) continue;
-    const size_t form = form_index(weights);
-    if (std::exchange(is_done[form], true)) continue;
+    const std::optional<InputForm> form = input_form(weights.encoding);
+    if (!form || std::exchange(is_done[index_of(*form)], true)) continue;
+    uint8_t* quantized = quantized_[index_of(*form)];
     // Eight neighbours share cache lines of the result.
-    backend_.pool.for_ranges(tokens, 8, [&](size_t begin, size_t end, size_t) {
+    backend_.pool.for_ranges(tokens, 8, [&](size_t begin, size_t end, size_t thread) {
       for (size_t token = begin; token < end; ++token) {
-        backend_.kernels.quantize(input + token * weights.cols, weights.cols, token, tokens,
-                                  kInputForms[form], quantized_[form]);
+        backend_.kernels.quantize({&weights, input + token * weights.cols, token, tokens,
+                                   scratch_ + thread * scratch_size_},
+                                  quantized);
       }
     });
   }
@@ -80,13 +114,14 @@ void Multiplier::multiply_range(const float* input, size_t tokens, Target target
                                 size_t end_row) const {
   const Kernels& kernels = backend_.kernels;
   const auto& [weights, bias] = target.projection;
+  const std::optional<InputForm> form = input_form(weights.encoding);
   const Product product{.weights = &weights,
                         .input = input,
-                        .quantized = is_tiled(weights) ? quantized_[form_index(weights)] : nullptr,
+                        .quantized = form ? quantized_[index_of(*form)] : nullptr,
                         .tokens = tokens,
                         .output = target.output,
                         .output_stride = weights.rows};
-  (is_tiled(weights) ? kernels.multiply_tiles : kernels.multiply_rows)(product, first_row, end_row);
+  (form ? kernels.multiply_tiles : kernels.multiply_rows)(product, first_row, end_row);
   if (bias.empty()) return;
   for (size_t token = 0; token < tokens; ++token) {
     kernels.add(target.output + token * weights.rows + first_row, &bias[first_row],

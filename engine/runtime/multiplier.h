@@ -32,11 +32,15 @@ class Multiplier {
                       Target up);
 
  private:
+  void watch(const float* input, size_t tokens, std::initializer_list<Target> targets) const;
+  void multiply_together(const float* input, size_t tokens, std::initializer_list<Target> targets);
   void quantize(const float* input, size_t tokens, std::initializer_list<Target> targets);
   void multiply_range(const float* input, size_t tokens, Target target, size_t first_row,
                       size_t end_row) const;
 
   Backend& backend_;
+  size_t scratch_size_;
+  float* scratch_;  ///< For each thread.
   std::array<uint8_t*, std::size(kInputForms)> quantized_{};
 };
 

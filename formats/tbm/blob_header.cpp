@@ -1,5 +1,7 @@
 #include "formats/tbm/blob_header.h"
 
+#include <algorithm>
+
 #include "formats/base/error.h"
 
 namespace lacuna {
@@ -21,6 +23,13 @@ void for_each_field(Header& header, Visit visit) {
 }
 
 }  // namespace
+
+int lowest_version(Encoding encoding) {
+  if (encoding.layout == Layout::rotated || std::ranges::count(kRowDtypes, encoding.dtype) == 0) {
+    return 3;
+  }
+  return encoding.layout == Layout::flat && !info(encoding.dtype).is_integer ? 1 : 2;
+}
 
 bool starts_with_blob_magic(Bytes bytes) { return as_text(bytes).starts_with(kMagic); }
 

@@ -8,7 +8,10 @@
 
 namespace lacuna {
 
-constexpr int kNewestFormatVersion = 2;
+constexpr int kNewestFormatVersion = 3;
+
+/// The first format version that can hold a tensor of this encoding.
+int lowest_version(Encoding encoding);
 
 struct BlobHeader {
   static constexpr size_t kBytes = 4096;
@@ -20,7 +23,7 @@ struct BlobHeader {
   uint64_t weights_offset = kBytes;
   uint64_t masks_offset = 0;
   uint8_t precision = 0;
-  uint8_t layout = 0;  ///< Version 2 only.
+  uint8_t layout = 0;  ///< From version 2 on.
 
   /// Checks the size, the magic number and the version.
   static BlobHeader read(Bytes blob);

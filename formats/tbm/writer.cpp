@@ -13,43 +13,26 @@ constexpr uint64_t kBlobAlignment = 64;
 
 }  // namespace
 
-void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
-                           Bytes sections) {
-  add_tensor(name, encoding, rows, cols, [sections](const auto& take) { take(sections); });
-}
-
-void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
-                           const ByteStream& sections) {
-  const bool is_flat = encoding.layout == Layout::flat;
-  const bool is_specified = is_flat && !info(encoding.dtype).is_integer;
-  if (!can_encode(encoding, cols) || (version_ == 1 && !is_specified)) {
-    fail(ErrorKind::invalid_argument, "format version ", version_, " cannot hold ", name, " as ",
-         encoding_name(encoding));
+std::string TbmContents::add_tensor(const std::string& name, Encoding encoding, size_t rows,
+                                    size_t cols) {
+  if (!can_encode(encoding, cols) || lowest_version(encoding) > newest_version_) {
+    fail(ErrorKind::invalid_argument, "format version ", newest_version_, " cannot hold ", name,
+         " as ", encoding_name(encoding));
   }
+  version_ = std::max(version_, lowest_version(encoding));
   const Sections sizes = section_sizes(encoding, rows, cols);
-  const uint64_t offset = version_ > 1 ? round_up(size(), kBlobAlignment) : size();
+  const uint64_t offset = version_ > 1 ? round_up(size_, kBlobAlignment) : size_;
 
-  const BlobHeader header{.version = is_flat ? 1U : 2U,
+  const BlobHeader header{.version = encoding.layout == Layout::flat ? 1U : 2U,
                           .pattern = encoding.pattern,
                           .weight_count = uint64_t{rows} * cols,
                           .mask_bytes = sizes.masks,
                           .masks_offset = BlobHeader::kBytes + sizes.values + sizes.scales,
                           .precision = static_cast<uint8_t>(encoding.dtype),
                           .layout = static_cast<uint8_t>(encoding.layout)};
-  const std::string padded_header =
-      concat(std::string(static_cast<size_t>(offset - size()), '\0'), as_text(header.bytes()));
-  file_.write(as_bytes(padded_header));
-  const uint64_t start = size();
-  const uint64_t checksum = checksum_of([&](const auto& hash) {
-    sections([&](Bytes piece) {
-      hash(piece);
-      file_.write(piece);
-    });
-  });
-  if (size() - start != sizes.total()) {
-    fail(ErrorKind::invalid_argument, name, ": expected ", sizes.total(), " bytes, found ",
-         size() - start);
-  }
+  std::string padded_header =
+      concat(std::string(static_cast<size_t>(offset - size_), '\0'), as_text(header.bytes()));
+  size_ += padded_header.size() + sizes.total();
   Json entry = Json::Object{{"name", name},
                             {"offset", offset},
                             {"shape", rows == 1 ? Json::Array{cols} : Json::Array{rows, cols}},
@@ -64,29 +47,65 @@ void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t ro
   }
   if (version_ > 1) {
     entry.set("layout", layout_name(encoding.layout));
-    entry.set("xxh3", checksum_text(checksum));
+    entry.set("xxh3", checksum_text(0));
     entry.set("header_xxh3", checksum_text(as_bytes(padded_header)));
   }
   tensors_.push_back(std::move(entry));
+  return padded_header;
 }
 
-void TbmWriter::add_tokenizer(std::string_view text) {
+void TbmContents::set_checksum(uint64_t checksum) {
+  if (version_ > 1) tensors_.back().set("xxh3", checksum_text(checksum));
+}
+
+void TbmContents::add_tokenizer(std::string_view text) {
   tokenizer_ = Json::Object{
-      {"offset", size()}, {"size", text.size()}, {"xxh3", checksum_text(as_bytes(text))}};
-  file_.write(as_bytes(text));
+      {"offset", size_}, {"size", text.size()}, {"xxh3", checksum_text(as_bytes(text))}};
+  size_ += text.size();
 }
 
-void TbmWriter::finish(Json index) {
+std::string TbmContents::finish(Json index) {
   if (version_ > 1) index.set("format_version", version_);
   if (!tokenizer_.is_null()) index.set("tokenizer", tokenizer_);
   index.set("tensors", std::move(tensors_));
-  const std::string text = version_ > 1 ? with_own_checksum(index.dump()) : index.dump();
+  std::string text = version_ > 1 ? with_own_checksum(index.dump()) : index.dump();
   if (text.size() > kMaxIndexBytes) {
     fail(ErrorKind::unsupported, "the index would have ", text.size(), " bytes, over the limit of ",
          kMaxIndexBytes);
   }
+  text += as_text(std::bit_cast<std::array<uint8_t, 4>>(static_cast<uint32_t>(text.size())));
+  size_ += text.size();
+  return text;
+}
+
+void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
+                           Bytes sections) {
+  add_tensor(name, encoding, rows, cols, [sections](const auto& take) { take(sections); });
+}
+
+void TbmWriter::add_tensor(const std::string& name, Encoding encoding, size_t rows, size_t cols,
+                           const ByteStream& sections) {
+  file_.write(as_bytes(contents_.add_tensor(name, encoding, rows, cols)));
+  const uint64_t start = size();
+  contents_.set_checksum(checksum_of([&](const auto& hash) {
+    sections([&](Bytes piece) {
+      hash(piece);
+      file_.write(piece);
+    });
+  }));
+  if (size() != contents_.size()) {
+    fail(ErrorKind::invalid_argument, name, ": expected ", contents_.size() - start,
+         " bytes, found ", size() - start);
+  }
+}
+
+void TbmWriter::add_tokenizer(std::string_view text) {
+  contents_.add_tokenizer(text);
   file_.write(as_bytes(text));
-  file_.write(std::bit_cast<std::array<uint8_t, 4>>(static_cast<uint32_t>(text.size())));
+}
+
+void TbmWriter::finish(Json index) {
+  file_.write(as_bytes(contents_.finish(std::move(index))));
   file_.commit();
 }
 

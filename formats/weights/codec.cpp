@@ -8,6 +8,7 @@
 #include "formats/base/rounding.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/half.h"
+#include "formats/weights/rotated_tiles.h"
 #include "formats/weights/tile_rows.h"
 
 namespace lacuna {
@@ -83,6 +84,8 @@ void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, fl
       return decode_compact(tensor, row, first_col, count, out);
     case Layout::tiled:
       return decode_tiled(tensor, row, first_col, count, out);
+    case Layout::rotated:
+      return rotated::decode(tensor, row, first_col, count, out);
   }
 }
 

@@ -5,13 +5,15 @@
 
 #include "formats/base/error.h"
 #include "formats/base/rounding.h"
-#include "formats/weights/tiled.h"
+#include "formats/weights/rotated.h"
 
 namespace lacuna {
 namespace {
 
-constexpr std::pair<Layout, const char*> kLayoutNames[] = {
-    {Layout::flat, "flat"}, {Layout::compact, "compact"}, {Layout::tiled, "tiled"}};
+constexpr std::pair<Layout, const char*> kLayoutNames[] = {{Layout::flat, "flat"},
+                                                           {Layout::compact, "compact"},
+                                                           {Layout::tiled, "tiled"},
+                                                           {Layout::rotated, "rotated"}};
 
 }  // namespace
 
@@ -70,6 +72,9 @@ bool can_encode(Encoding encoding, uint64_t cols) {
     case Layout::compact:
       return fits_rows && is_sparse && std::has_single_bit(pattern.m) &&
              pattern.m <= kMaxGroupWidth && cols % pattern.m == 0 && encoding.dtype != Dtype::fp64;
+    case Layout::rotated:
+      return rotated::find_format(encoding.dtype) != nullptr && pattern == Pattern{} &&
+             cols <= rotated::kMaxCols;
     case Layout::tiled:
       const TileFormat* format = tiled::find_format(encoding.dtype, pattern);
       return format != nullptr && (has_row_units(*format) || cols % format->scales.span_cols == 0);
@@ -77,11 +82,22 @@ bool can_encode(Encoding encoding, uint64_t cols) {
   return false;
 }
 
+std::optional<InputForm> input_form(Encoding encoding) {
+  if (encoding.layout == Layout::rotated) return InputForm::rotated;
+  if (encoding.layout == Layout::tiled) return tiled::format_of(encoding).input;
+  return std::nullopt;
+}
+
 Sections section_sizes(Encoding encoding, uint64_t rows, uint64_t cols) {
   const auto [n, m] = encoding.pattern;
   if (encoding.layout == Layout::tiled) {
     const uint64_t tile = tiled::tile_bytes(tiled::format_of(encoding), cols);
     return {.values = divide_up(rows, tiled::kTileRows) * tile};
+  }
+  if (encoding.layout == Layout::rotated) {
+    const auto width = static_cast<size_t>(cols);
+    const uint64_t tile = rotated::tile_bytes(*rotated::find_format(encoding.dtype), width);
+    return {.values = rotated::factors_bytes(width) + divide_up(rows, tiled::kTileRows) * tile};
   }
   Sections sizes;
   uint64_t stored = rows * cols;

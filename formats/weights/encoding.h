@@ -1,6 +1,7 @@
 // Names and sizes of encodings.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ constexpr size_t mask_word_bytes(uint32_t m) { return m <= 8 ? 1 : m <= 16 ? 2 :
 
 /// Whether the layout has this type and pattern, for rows of `cols` weights.
 bool can_encode(Encoding encoding, uint64_t cols);
+
+/// How a product's input is quantized. Flat and compact weights take it as floats.
+std::optional<InputForm> input_form(Encoding encoding);
 
 /// The bytes of a tensor's three parts, which are stored in this order.
 struct Sections {

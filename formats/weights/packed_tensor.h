@@ -4,6 +4,7 @@
 
 #include "formats/base/bytes.h"
 #include "formats/weights/grid.h"
+#include "formats/weights/rotated_tiles.h"
 #include "formats/weights/tile_rows.h"
 
 namespace lacuna {
@@ -30,6 +31,8 @@ class PackedTensor {
   void write_stored(size_t row, const uint8_t* values);
   /// For the tiled layout.
   tiled::RowWriter tile_row(size_t row);
+  /// For the rotated layout.
+  rotated::Writer rotated_writer() { return {view_, bytes_.data()}; }
   void copy_scales(const Tensor& from);
 
   PackedTensor(PackedTensor&&) = default;

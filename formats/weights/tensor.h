@@ -11,6 +11,7 @@ enum class Layout : uint8_t {
   flat = 0,     ///< Version 1 and safetensors: every value, row by row, perhaps with masks.
   compact = 1,  ///< Only the kept values, row by row, with a bit for each column.
   tiled = 2,    ///< Integers, 16 rows interleaved: dense, 2:4 or 4:8. See tiled.h.
+  rotated = 3,  ///< Dense integer tiles of weights in another basis. See rotated.h.
 };
 
 struct Encoding {

@@ -30,6 +30,9 @@ enum class Dtype : uint8_t {
   q6_k = 15,
   iq4_nl = 16,
   iq4_xs = 17,
+  int3 = 18,
+  int5 = 19,
+  int6 = 20,
 };
 
 /// At most `n` of every `m` weights are kept. 0:0 is dense.
@@ -79,9 +82,21 @@ inline constexpr Levels kInt8Levels{
     {-128.5F, -127.5F, -126.5F, -125.5F, -124.5F, -123.5F, -122.5F, -121.5F, -120.5F, -119.5F,
      -118.5F, -117.5F, -116.5F, -115.5F, -114.5F, -113.5F}};
 
+inline constexpr Levels kInt6Levels{Coding::offset,
+                                    {-33, -32.6F, -32.3F, -32, -31.7F, -31.4F, -31.1F, -30.8F,
+                                     -30.4F, -30, -29.5F, 31.5F, 31.1F, 30.6F, 30, 29.4F}};
+
+inline constexpr Levels kInt5Levels{Coding::offset,
+                                    {-17.2F, -16.8F, -16.5F, -16.25F, -16, -15.8F, -15.6F, -15.35F,
+                                     -15.1F, -14.8F, -14.5F, 15.6F, 15.25F, 14.9F, 14.55F, 14.2F}};
+
 inline constexpr Levels kInt4Levels{Coding::offset,
                                     {-9.2F, -8.9F, -8.65F, -8.45F, -8.25F, -8.1F, -7.95F, -7.8F,
                                      -7.6F, -7.4F, -7.2F, -7, 7.6F, 7.3F, 7.05F, 6.8F}};
+
+inline constexpr Levels kInt3Levels{Coding::offset,
+                                    {-5.3F, -5, -4.75F, -4.55F, -4.35F, -4.2F, -4.05F, -3.9F,
+                                     -3.75F, -3.6F, -3.4F, 4, 3.7F, 3.45F, 3.25F, 3}};
 
 /// Kept weights are seldom small, hence the gap around zero.
 inline constexpr Levels kSparseInt4Levels{
@@ -110,8 +125,10 @@ enum class InputForm : uint8_t {
   in_order,  ///< Signed bytes in blocks of 32, each block with a scale.
   gathered,  ///< The same, laid out for the shuffle that picks the kept columns.
   summed,    ///< In order, with the sums that minimums and groups of 16 need.
+  rotated,   ///< In the basis of rotated weights, with one scale. See rotated.h.
 };
-constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered, InputForm::summed};
+constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered, InputForm::summed,
+                                     InputForm::rotated};
 
 /// An integer type with one pattern, in the tiled layout. See tiled.h.
 struct TileFormat {
@@ -129,9 +146,12 @@ inline constexpr TileFormat kTileFormats[] = {
     {Dtype::int8, "int8", 8, {}, kInt8Levels, InputForm::in_order},
     {Dtype::int8, "int8", 8, {2, 4}, kInt8Levels, InputForm::gathered},
     {Dtype::int8, "int8", 8, {4, 8}, kInt8Levels, InputForm::gathered},
+    {Dtype::int6, "int6", 6, {}, kInt6Levels, InputForm::in_order},
+    {Dtype::int5, "int5", 5, {}, kInt5Levels, InputForm::in_order},
     {Dtype::int4, "int4", 4, {}, kInt4Levels, InputForm::in_order},
     {Dtype::int4, "int4", 4, {2, 4}, kSparseInt4Levels, InputForm::gathered},
     {Dtype::int4, "int4", 4, {4, 8}, kSparseInt4Levels, InputForm::gathered},
+    {Dtype::int3, "int3", 3, {}, kInt3Levels, InputForm::in_order},
     // These hold the weights of the GGUF types of the same names.
     {Dtype::q4_0, "q4_0", 4, {}, kCenteredLevels, InputForm::in_order, {32, 32, 0}},
     {Dtype::q4_1, "q4_1", 4, {}, kUnsignedLevels, InputForm::summed, {32, 32, 0, true}},

@@ -23,6 +23,30 @@ HWY_INLINE void multiply_half(int8x16_t a, int8x16_t b, int16x8_t& sums) {
   sums = kStarts ? vmull_s8(half(a), half(b)) : vmlal_s8(sums, half(a), half(b));
 }
 
+/// For each row, the sum of `weights(step)` x `input(step)`. A 16-bit lane holds `kDepth` products.
+template <size_t kSteps, size_t kDepth, class Weights, class Input>
+HWY_INLINE int32x4_t sum_widened(const Weights& weights, const Input& input) {
+  int32x4_t sums[2];  // Two lanes to a row.
+  int16x8_t products[2];
+  unroll<kSteps>([&]<size_t kStep>() {
+    const int8x16_t picked = input(kStep);
+    unroll<2>([&]<size_t kHalf>() {
+      multiply_half<kHalf, kStep % kDepth == 0>(weights(kStep), picked, products[kHalf]);
+      if constexpr (kStep + 1 == kDepth) {
+        sums[kHalf] = vpaddlq_s16(products[kHalf]);
+      } else if constexpr ((kStep + 1) % kDepth == 0) {
+        sums[kHalf] = vpadalq_s16(sums[kHalf], products[kHalf]);
+      }
+    });
+  });
+#if defined(__aarch64__)
+  return vpaddq_s32(sums[0], sums[1]);
+#else
+  return vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
+                      vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
+#endif
+}
+
 template <class Format>
 class WeightBlock : public SignedBlock<Format> {
   static constexpr size_t kLargestProduct =
@@ -35,35 +59,12 @@ class WeightBlock : public SignedBlock<Format> {
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
     return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
-      const int32x4_t sums = sum_steps<kGroup * Format::kGroupSteps>(input);
+      constexpr size_t kFirst = kGroup * Format::kGroupSteps;
+      const int32x4_t sums = sum_widened<Format::kGroupSteps, kDepth>(
+          [&](size_t step) { return this->weights(kFirst + step); },
+          [&](size_t step) { return this->pick(input, kFirst + step); });
       return WordVector(this->start(input, kGroup) + sums);
     });
-  }
-
- private:
-  /// Over one group, which starts at step `kFirst`.
-  template <size_t kFirst>
-  [[nodiscard]] HWY_INLINE int32x4_t sum_steps(InputBlock<Format> input) const {
-    int32x4_t sums[2];  // Two lanes to a row.
-    int16x8_t products[2];
-    unroll<Format::kGroupSteps>([&]<size_t kStep>() {
-      const int8x16_t picked = this->pick(input, kFirst + kStep);
-      unroll<2>([&]<size_t kHalf>() {
-        multiply_half<kHalf, kStep % kDepth == 0>(this->weights(kFirst + kStep), picked,
-                                                  products[kHalf]);
-        if constexpr (kStep + 1 == kDepth) {
-          sums[kHalf] = vpaddlq_s16(products[kHalf]);
-        } else if constexpr ((kStep + 1) % kDepth == 0) {
-          sums[kHalf] = vpadalq_s16(sums[kHalf], products[kHalf]);
-        }
-      });
-    });
-#if defined(__aarch64__)
-    return vpaddq_s32(sums[0], sums[1]);
-#else
-    return vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
-                        vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
-#endif
   }
 };
 

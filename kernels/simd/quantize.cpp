@@ -1,3 +1,4 @@
+#include "kernels/simd/levels.h"
 #include "kernels/simd/quantized_input.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -14,8 +15,6 @@ struct Rounded {
 /// `poison` stays zero unless a number is infinite or NaN.
 HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector& poison) {
   const Floats d;
-  const hn::RebindToSigned<Floats> words;
-  const hn::Rebind<int8_t, Floats> bytes;
   constexpr size_t kVectors = kBlockCols / kLanes;
   FloatVector top = hn::Zero(d);
   unroll<kVectors>([&]<size_t kVector>() {
@@ -25,47 +24,19 @@ HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector
   });
   const float largest = hn::GetLane(hn::MaxOfLanes(d, top));
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
-  Rounded rounded{largest * (1.0F / 127), {hn::Zero(words), hn::Zero(words)}};
-  unroll<kVectors>([&]<size_t kVector>() {
-    // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves it in the low bits.
-    const FloatVector rounder = hn::Set(d, 0x1.8p23F);
-    const FloatVector shifted =
-        hn::MulAdd(hn::LoadU(d, numbers + kVector * kLanes), inverse, rounder);
-    const auto level = hn::Sub(hn::BitCast(words, shifted), hn::BitCast(words, rounder));
-    hn::StoreU(hn::DemoteTo(bytes, level), bytes, levels + kVector * kLanes);
-    WordVector& half = rounded.halves[2 * kVector / kVectors];
-    half = hn::Add(half, level);
-  });
+  Rounded rounded{largest * (1.0F / 127), {}};
+  round_levels(numbers, inverse, levels, rounded.halves);
   return rounded;
 }
 
-/// The sum of some levels, and its offset's share.
-struct LevelSum {
-  int32_t sum;
-  int32_t offset_share;
-};
-
-HWY_INLINE LevelSum add_lanes(WordVector levels) {
-  const hn::RebindToUnsigned<Words> d;
-  const auto total = [d](auto lanes) { return hn::GetLane(hn::SumOfLanes(d, lanes)); };
-  constexpr uint32_t kFactor = 0U - kInputLayout.weight_offset;
-  if constexpr (kInputLayout.sums_in_pairs) {
-    // Both sums are taken at once: the last two slots count in the high 16 bits.
-    alignas(16) static constexpr uint32_t kPlaces[] = {1, 1, 1 << 16, 1 << 16};
-    const uint32_t both = total(hn::Mul(hn::BitCast(d, levels), hn::LoadDup128(d, kPlaces)));
-    const auto low = static_cast<int16_t>(both);
-    const auto high = static_cast<int16_t>((both - low) >> 16);
-    return {low + high, static_cast<int32_t>((low * kFactor & 0xFFFF) | high * kFactor << 16)};
-  } else {
-    const uint32_t sum = total(hn::BitCast(d, levels));
-    return {static_cast<int32_t>(sum), static_cast<int32_t>(sum * kFactor)};
-  }
+HWY_INLINE LevelSum sum_levels(WordVector levels) {
+  return add_lanes<kInputLayout.weight_offset, kInputLayout.sums_in_pairs>(levels);
 }
 
 HWY_INLINE void store_head(const Rounded& block, InputForm form, uint8_t* target) {
   if (form == InputForm::summed) {
-    const LevelSum first = add_lanes(block.halves[0]);
-    const LevelSum second = add_lanes(block.halves[1]);
+    const LevelSum first = sum_levels(block.halves[0]);
+    const LevelSum second = sum_levels(block.halves[1]);
     const auto scaled = [&](int32_t sum) { return block.scale * static_cast<float>(sum); };
     const SummedHead head{block.scale,
                           scaled(first.sum + second.sum),
@@ -74,7 +45,7 @@ HWY_INLINE void store_head(const Rounded& block, InputForm form, uint8_t* target
     __builtin_memcpy(target, &head, sizeof head);
   } else {
     const BlockHead head{block.scale,
-                         add_lanes(hn::Add(block.halves[0], block.halves[1])).offset_share};
+                         sum_levels(hn::Add(block.halves[0], block.halves[1])).offset_share};
     __builtin_memcpy(target, &head, sizeof head);
   }
 }
@@ -96,15 +67,18 @@ HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
 }  // namespace
 
 size_t quantized_bytes(size_t cols, InputForm form) {
+  if (form == InputForm::rotated) return rotated_input_bytes(cols);
   return divide_up(cols, kBlockCols) * (level_bytes(form) + head_bytes(form));
 }
 
-HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t tokens,
-                          InputForm form, uint8_t* quantized) {
-  const TokenRun run(token, tokens, cols, form);
+HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
+  if (input.weights->encoding.layout == Layout::rotated) return rotate_input(input, quantized);
+  const size_t cols = input.weights->cols;
+  const InputForm form = tiled::format_of(input.weights->encoding).input;
+  const TokenRun run(input.token, input.tokens, cols, form);
   FloatVector poison = hn::Zero(Floats());
   for (size_t block = 0; block < run.blocks; ++block) {
-    const float* numbers = row + block * kBlockCols;
+    const float* numbers = input.numbers + block * kBlockCols;
     float padded[kBlockCols];
     if (const size_t left = cols - block * kBlockCols; left < kBlockCols) {
       // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
@@ -112,7 +86,7 @@ HWY_FLATTEN void quantize(const float* row, size_t cols, size_t token, size_t to
       __builtin_memcpy(padded, numbers, left * sizeof(float));
       numbers = padded;
     }
-    const size_t slot = block * run.tokens + token - run.first;
+    const size_t slot = block * run.tokens + input.token - run.first;
     uint8_t* target = quantized + run.levels_offset + slot * level_bytes(form);
     int8_t levels[kBlockCols];
     Rounded rounded = round_block(

@@ -11,6 +11,10 @@
 #define HWY_PUSH_ATTRIBUTES(targets)
 #define HWY_POP_ATTRIBUTES
 
+// A sanitizer turns on Highway's assertions, and its library, which reports them, is not linked.
+#undef HWY_ABORT
+#define HWY_ABORT(...) __builtin_trap()
+
 #include <hwy/highway.h>
 
 #include "kernels/kernels.h"
@@ -105,11 +109,25 @@ HWY_INLINE void prefetch(const void* base, size_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
+/// Fetches `kBytes` of weights that will soon be read. It does not use `unroll`, because GCC 12 may
+/// drop the call of a lambda that only prefetches.
+template <size_t kBytes, size_t kOffset = 0>
+HWY_INLINE void prefetch_ahead(const uint8_t* weights) {
+  constexpr size_t kDistance = 4096;
+  if constexpr (kOffset < kBytes) {
+    prefetch(weights, kDistance + kOffset);
+    prefetch_ahead<kBytes, kOffset + kCacheLine>(weights);
+  }
+}
+
 size_t quantized_bytes(size_t cols, InputForm form);
-void quantize(const float* row, size_t cols, size_t token, size_t tokens, InputForm form,
-              uint8_t* quantized);
+size_t rotated_input_bytes(size_t cols);
+void quantize(const InputRow& input, uint8_t* quantized);
+void rotate_input(const InputRow& input, uint8_t* quantized);
+void multiply_rotated(const Product& product, size_t first_row, size_t end_row);
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
 void multiply_rows(const Product& product, size_t first_row, size_t end_row);
+void add_outer_products(const OuterProducts& work);
 void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value);
 void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);

@@ -76,6 +76,9 @@ HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, 
 }  // namespace
 
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
+  if (product.weights->encoding.layout == Layout::rotated) {
+    return multiply_rotated(product, first_row, end_row);
+  }
   const TileFormat& format = tiled::format_of(product.weights->encoding);
   for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
     const TokenRun run(token, product.tokens, product.weights->cols, format.input);

@@ -8,9 +8,6 @@
 
 namespace lacuna::LACUNA_TIER {
 
-/// How far the weights are fetched ahead, in bytes.
-constexpr size_t kPrefetchBytes = 2048;
-
 /// One vector's rows of a block, in registers.
 template <class Format>
 class BlockRows {
@@ -44,14 +41,10 @@ class BlockRows {
   FloatVector minimums_[Format::kGroups];
 };
 
-/// Reaches over a span's head too, so that no line is left out. It does not use `unroll`, because
-/// GCC 12 may drop the call of a lambda that only prefetches.
-template <class Format, size_t kOffset = 0>
+/// Reaches over a span's head too, so that no line is left out.
+template <class Format>
 HWY_INLINE void prefetch_block(const uint8_t* block) {
-  if constexpr (kOffset < Format::kSpanHeadBytes + Format::kBlockBytes) {
-    prefetch(block, kPrefetchBytes + kOffset);
-    prefetch_block<Format, kOffset + kCacheLine>(block);
-  }
+  prefetch_ahead<Format::kSpanHeadBytes + Format::kBlockBytes>(block);
 }
 
 /// Neighbouring tiles and a run of tokens, whose products are wanted.

@@ -37,8 +37,11 @@ HWY_INLINE OctetVector times_sign(OctetVector input, OctetVector signs) {
 
 template <class Format>
 class WeightBlock {
-  /// Centered levels are made unsigned by an offset: the input's, or a multiple of it.
-  static constexpr bool kHasOffset = Format::kCoding == Coding::offset;
+  /// Centered levels are made unsigned by an offset: the input's, or a multiple of it. Its share
+  /// serves a whole group, whose sum must then fit in 16 bits.
+  static constexpr bool kHasOffset =
+      Format::kCoding == Coding::offset &&
+      Format::kGroupSteps * 2 * 127 * Format::kLargestLevel <= INT16_MAX;
   static constexpr int kOffset =
       kHasOffset ? static_cast<int>(larger(Format::kLargestLevel, kInputLayout.weight_offset)) : 0;
   /// An offset would saturate the pairs of large levels, so their sign moves to the activation.
@@ -46,7 +49,7 @@ class WeightBlock {
   /// The steps that are summed in 16 bits. With an offset, wrapping on the way does no harm.
   static constexpr size_t kDepth =
       smaller(Format::kGroupSteps, INT16_MAX / (2 * 127 * Format::kLargestLevel));
-  static_assert(kHasOffset ? kDepth == Format::kGroupSteps : Format::kGroupSteps % kDepth == 0);
+  static_assert(Format::kGroupSteps % kDepth == 0);
 
  public:
   /// What `dot` must be multiplied by.

@@ -65,6 +65,23 @@ def test_a_damaged_entry(tbm, key, value, cause):
     assert cause in message
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"nm_n": 2, "nm_m": 4}, "2:4"), ({"dtype": "fp16"}, "fp16")],
+)
+def test_a_rotated_tensor_that_cannot_be(change, cause):
+    lacuna("convert", FAMILIES / "llama2", "-o", "model.tbm", "--dtype", "int3")
+    tbm = Tbm("model.tbm")
+    entry = tbm.entry(NAME)
+    entry.update(change)
+    tbm.poke(NAME, 8, "<I", entry["nm_n"])
+    tbm.poke(NAME, 12, "<I", entry["nm_m"])
+    tbm.poke(NAME, 48, "B", {"int3": 18, "fp16": 1}[entry["dtype"]])
+    message = refuse(tbm.save("bad.tbm"))
+    assert NAME in message
+    assert cause in message
+
+
 def test_a_missing_or_doubled_tensor(tbm):
     entry = tbm.entry(NAME)
     tbm.index["tensors"].append(entry)
@@ -80,8 +97,8 @@ def test_what_is_unknown(tbm):
     assert "gelu" in refuse(tbm.save("bad.tbm"))
     tbm.index["architecture"] = "mamba"
     assert "mamba" in refuse(tbm.save("bad.tbm"))
-    tbm.index["format_version"] = 3
-    assert "version 3" in refuse(tbm.save("bad.tbm"))
+    tbm.index["format_version"] = 4
+    assert "version 4" in refuse(tbm.save("bad.tbm"))
 
 
 def test_truncation(tbm):

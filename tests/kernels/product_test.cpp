@@ -1,8 +1,10 @@
 #include <cmath>
+#include <numeric>
 
 #include "engine/compress/round_rows.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
+#include "formats/weights/hadamard.h"
 #include "formats/weights/half.h"
 #include "formats/weights/packed_tensor.h"
 #include "formats/weights/pattern.h"
@@ -68,6 +70,50 @@ PackedTensor extreme_rows(Encoding encoding, size_t cols) {
   return packed;
 }
 
+/// `fill(block)` gives each block of each tile. The factors are powers of two, of both signs.
+template <class Fill>
+PackedTensor pack_rotated(Dtype dtype, size_t rows, size_t cols, const Fill& fill) {
+  PackedTensor packed({dtype, Layout::rotated}, rows, cols);
+  const rotated::Writer writer = packed.rotated_writer();
+  std::vector<float> numbers(std::max(cols, rows + tiled::kTileRows));
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = i % 3 == 0 ? -2 : i % 7 == 0 ? 0.5F : 1;
+  writer.write_factors(numbers);
+  for (size_t row = 0; row < rows; row += tiled::kTileRows) {
+    writer.write_units(row, &numbers[row]);
+    for (size_t index = 0; index < rotated::padded_cols(cols) / tiled::kBlockCols; ++index) {
+      rotated::Block block;
+      fill(block);
+      writer.write_block(row, index, block);
+    }
+  }
+  return packed;
+}
+
+/// The input that the weights' rotation turns into `levels`. Their rows must be whole spans.
+std::vector<float> unrotated(std::vector<float> levels, const Tensor& weights) {
+  for (size_t first = 0, width = 0; first < levels.size(); first += width) {
+    width = rotated::transform_cols(first % weights.cols, weights.cols);
+    hadamard(std::span(levels).subspan(first, width));
+    for (size_t i = first; i < first + width; ++i) {
+      const float factor = bf16_to_float(load<uint16_t>(weights.values + i % weights.cols * 2));
+      levels[i] /= factor * static_cast<float>(width);
+    }
+  }
+  return levels;
+}
+
+/// The signs are all alike, and then differ between the two pairs of each step.
+std::vector<float> extreme_input(size_t cols) {
+  std::vector<float> input;
+  for (const auto& step : {std::array<float, 4>{-127, -127, -127, -127},
+                           {127, 127, 127, 127},
+                           {127, 127, -127, -127},
+                           {-127, -127, 127, 127}}) {
+    for (size_t col = 0; col < cols; ++col) input.push_back(step[col % 4]);
+  }
+  return input;
+}
+
 std::vector<Encoding> row_encodings() {
   std::vector<Encoding> encodings;
   for (const DtypeInfo& type : all_dtypes()) {
@@ -93,15 +139,17 @@ class Products : public TierTest {
     const GuardedBytes numbers(
         {reinterpret_cast<const uint8_t*>(input.data()), input.size_bytes()});
     const GuardedBytes output(tokens * weights.rows * sizeof(float));
-    const bool is_tiled = weights.encoding.layout == Layout::tiled;
-    const InputForm form = is_tiled ? tiled::format_of(weights.encoding).input : InputForm{};
-    const GuardedBytes quantized(tokens * tier.quantized_bytes(weights.cols, form));
-    for (size_t token = 0; is_tiled && token < tokens; ++token) {
-      tier.quantize(numbers.floats() + token * weights.cols, weights.cols, token, tokens, form,
-                    quantized.data());
+    const std::optional<InputForm> form = input_form(weights.encoding);
+    const GuardedBytes quantized(tokens *
+                                 tier.quantized_bytes(weights.cols, form.value_or(InputForm{})));
+    const GuardedBytes scratch(input_scratch_size(weights.cols) * sizeof(float));
+    for (size_t token = 0; form && token < tokens; ++token) {
+      tier.quantize(
+          {&weights, numbers.floats() + token * weights.cols, token, tokens, scratch.floats()},
+          quantized.data());
     }
     for (size_t row = 0; row < weights.rows; row += rows_at_once) {
-      (is_tiled ? tier.multiply_tiles : tier.multiply_rows)(
+      (form ? tier.multiply_tiles : tier.multiply_rows)(
           {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows},
           row, std::min(row + rows_at_once, weights.rows));
     }
@@ -173,6 +221,16 @@ class Products : public TierTest {
     return packed;
   }
 
+  PackedTensor random_rotated(const rotated::Format& format, size_t rows, size_t cols) {
+    return pack_rotated(format.dtype, rows, cols, [&](rotated::Block& block) {
+      std::ranges::generate(block.choices, [&] { return static_cast<uint8_t>(random_() % 16); });
+      for (auto& column : block.levels) {
+        std::ranges::generate(column,
+                              [&] { return static_cast<int8_t>(random_()) >> (8 - format.bits); });
+      }
+    });
+  }
+
   /// Whole numbers with a 127 in each block, which 8-bit activations hold exactly.
   std::vector<float> exact_input(size_t tokens, size_t cols) {
     std::vector<float> input(tokens * cols);
@@ -215,16 +273,55 @@ TEST_P(Products, TilesMatchTheReference) {
 TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
   for (const Encoding encoding : tiled_encodings()) {
     const size_t cols = fitting_width(encoding, 64);
-    // The signs are all alike, and then differ between the two pairs of each step.
-    std::vector<float> input;
-    for (const auto& step : {std::array<float, 4>{-127, -127, -127, -127},
-                             {127, 127, 127, 127},
-                             {127, 127, -127, -127},
-                             {-127, -127, 127, 127}}) {
-      for (size_t col = 0; col < cols; ++col) input.push_back(step[col % 4]);
-    }
-    expect_right(extreme_rows(encoding, cols).view(), input, 1e-6);
+    expect_right(extreme_rows(encoding, cols).view(), extreme_input(cols), 1e-6);
   }
+}
+
+TEST_P(Products, RotatedTilesMatchTheReference) {
+  for (const rotated::Format& format : rotated::kFormats) {
+    for (const auto& [cols, tokens] :
+         {std::pair(4U, 2U), {64U, 131U}, {172U, 6U}, {576U, 7U}, {960U, 5U}, {2176U, 12U}}) {
+      const GuardedBytes bytes(random_rotated(format, 71, cols).bytes());
+      const Tensor weights = view_tensor({format.dtype, Layout::rotated}, 71, cols, bytes.data());
+      expect_right(weights, random_floats(size_t{2} * cols, random_), 0.02);
+      if (cols % rotated::kSpanCols != 0) continue;
+      expect_right(weights, unrotated(exact_input(tokens, cols), weights), 1e-5);
+    }
+  }
+}
+
+TEST_P(Products, ExtremeRotatedLevelsNeitherSaturateNorWrap) {
+  for (const rotated::Format& format : rotated::kFormats) {
+    const int lowest = -(1 << (format.bits - 1));
+    for (const int level : {lowest, -lowest - 1}) {
+      const PackedTensor packed = pack_rotated(format.dtype, 16, 1024, [&](rotated::Block& block) {
+        std::iota(block.choices.begin(), block.choices.end(), 0);
+        for (auto& column : block.levels) column.fill(level);
+      });
+      expect_right(packed.view(), unrotated(extreme_input(1024), packed.view()), 1e-6);
+    }
+  }
+}
+
+TEST_P(Products, ARotationSpreadsOneHugeActivation) {
+  std::vector<float> input = random_floats(576, random_);
+  input[100] = 2000;
+  expect_right(random_rotated(rotated::kFormats[1], 64, input.size()).view(), input, 0.01);
+}
+
+TEST_P(AnyProducts, OuterProductsAreAddedToTheSums) {
+  constexpr size_t kCount = 37;
+  const std::vector<float> left = random_floats(kCount * kOuterSize, random_);
+  const std::vector<float> right = random_floats(kCount * kOuterSize, random_);
+  std::vector<float> sums = random_floats(kOuterSize * kOuterSize, random_);
+  std::vector<float> expected = sums;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    for (size_t first = 0; first < left.size(); first += kOuterSize) {
+      expected[i] += left[first + i / kOuterSize] * right[first + i % kOuterSize];
+    }
+  }
+  kernels().add_outer_products({left.data(), right.data(), kCount, sums.data()});
+  EXPECT_LT(relative_error(sums, expected), 1e-6);
 }
 
 TEST_P(AnyProducts, SumsAreNeverFp16) {
@@ -242,12 +339,26 @@ TEST_P(Products, OneHugeActivationLeavesASmallError) {
   }
 }
 
-TEST_P(AnyProducts, ANanInTheInputReachesTheOutput) {
+TEST_P(AnyProducts, WhatIsNotFiniteInTheInputReachesTheOutput) {
+  std::vector<PackedTensor> tensors;
   for (const Encoding encoding : tiled_encodings()) {
-    std::vector<float> input(fitting_width(encoding, 96), 1);
-    input[5] = NAN;
-    const PackedTensor packed = random_packed(encoding, 3, input.size());
-    EXPECT_TRUE(std::isnan(multiply(kernels(), packed.view(), input)[0]));
+    tensors.push_back(random_packed(encoding, 3, fitting_width(encoding, 600)));
+  }
+  for (const rotated::Format& format : rotated::kFormats) {
+    tensors.push_back(random_rotated(format, 3, 600));
+  }
+  for (const PackedTensor& packed : tensors) {
+    const size_t cols = packed.view().cols;
+    // A NaN's payload decides what it rounds to.
+    for (const float bad : {NAN, std::nanf("0x12345"), INFINITY}) {
+      for (const std::vector<size_t>& places :
+           {std::vector<size_t>{5}, {5, 21}, {cols / 2}, {cols - 1}}) {
+        std::vector<float> input(cols, 1);
+        for (const size_t col : places) input[col] = bad;
+        const float output = multiply(kernels(), packed.view(), input)[0];
+        EXPECT_TRUE(std::isnan(bad) ? std::isnan(output) : !std::isfinite(output));
+      }
+    }
   }
 }
 

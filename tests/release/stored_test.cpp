@@ -22,7 +22,7 @@ TEST(Releases, EveryFileStillGivesItsLogits) {
         << entry.path();
     ++count;
   }
-  EXPECT_GE(count, 9U);
+  EXPECT_GE(count, 14U);
 }
 
 TEST(Releases, AVersion2FileStillHasItsTextCodec) {

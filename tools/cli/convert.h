@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/compress/plan.h"
+#include "engine/compress/recipe.h"
 #include "tools/cli/commands.h"
 
 namespace lacuna {
@@ -10,7 +10,11 @@ struct ConvertArguments {
   std::vector<std::string> sources;
   std::string output;
   Recipe recipe;
+  bool is_dry_run = false;
 };
+
+/// Reads "930MB", "1.5GiB" or a number of bytes.
+uint64_t parse_size(std::string_view text);
 
 /// Throws for flags that contradict each other.
 void check_recipe(const Recipe& recipe);

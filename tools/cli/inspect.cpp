@@ -4,6 +4,7 @@
 #include "engine/families/family.h"
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
+#include "formats/tbm/blob_header.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
 #include "tools/flag_names.h"
@@ -32,23 +33,15 @@ Json describe_tensor(const std::string& name, const Tensor& tensor) {
 }
 
 /// Scripts know the files that are no .tbm as 0.
-int format_version(Container container) {
-  switch (container) {
-    case Container::tbm_1:
-      return 1;
-    case Container::tbm_2:
-      return 2;
-    case Container::safetensors:
-    case Container::gguf:
-      break;
-  }
-  return 0;
+uint64_t format_version(const Archive& archive) {
+  if (archive.container == Container::tbm_1) return 1;
+  if (archive.container != Container::tbm_2) return 0;
+  return JsonField(archive.index)["format_version"].integer(2, kNewestFormatVersion);
 }
 
 /// Shows what it can of a file that is no whole model.
 Json describe(const Source& source, const ModelArguments& arguments) {
-  Json json = Json::Object{{"format_version", format_version(source.archive.container)},
-                           {"config", Json()}};
+  Json json = Json::Object{{"format_version", format_version(source.archive)}, {"config", Json()}};
   if (source.archive.container == Container::gguf)
     json.set("gguf_architecture",
              JsonField(source.archive.index)["gguf"]["general.architecture"].string());

@@ -7,6 +7,7 @@
 #include "engine/generate/instance.h"
 #include "formats/base/error.h"
 #include "formats/weights/encoding.h"
+#include "formats/weights/pattern.h"
 #include "kernels/tiers.h"
 #include "tools/cli/convert.h"
 #include "tools/cli/suggestion.h"
@@ -302,7 +303,13 @@ class CommandLine {
     command.app()
         .add_option("SOURCE", convert_.sources, concat(kModelHelp, "; or several shards"))
         ->required();
-    command.text("-o,--output", "FILE", convert_.output, "The file to write")->required();
+    command.text("-o,--output", "FILE", convert_.output, "The file to write");
+    command.value("--size", "SIZE", "Write the best model that fits in this, such as 930MB",
+                  [&recipe](const std::string& given) {
+                    as_usage("--size", [&] { recipe.size = parse_size(given); });
+                  });
+    command.flag("--dry-run", convert_.is_dry_run, "Print the plan, and write nothing");
+    CalibrationOptions& calibration = recipe.calibration;
     const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
       command
           .value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
@@ -314,17 +321,21 @@ class CommandLine {
                   [&recipe](const std::string& given) {
                     as_usage("--sparsity", [&] { recipe.sparsity = parse_pattern(given); });
                   });
-    command.text("--method", "NAME", method_, "[calibrated with --sparsity, else plain rounding]")
-        ->check(CLI::IsMember({"magnitude", "calibrated"}));
+    command
+        .text("--method", "NAME", method_,
+              "[quick; calibrated with one of the next four options, or --sparsity without --size]")
+        ->check(CLI::IsMember({"magnitude", "quick", "calibrated"}));
     calibration_options_ = {
-        command.text("--calibration", "FILE", calibration_.text, "Text [written by the model]"),
-        command.number("--calibration-tokens", calibration_.tokens, 256, 1 << 22, "[32768]"),
-        command.number("--sparse-fraction", calibration_.sparse_fraction, 0, 1,
+        command.text("--calibration", "FILE", calibration.text, "Text [written by the model]"),
+        command.number<size_t>("--calibration-tokens", calibration.tokens, 256, 1 << 22,
+                               "[32768 for calibrated; for quick, by the model's width]"),
+        command.number("--sparse-fraction", calibration.sparse_fraction, 0, 1,
                        "Prune only this part of the weights, the least sensitive [1]"),
-        command.number<size_t>("--tuning-epochs", calibration_.tuning_epochs, 0, 100,
+        command.number<size_t>("--tuning-epochs", calibration.tuning_epochs, 0, 100,
                                "Passes of tuning [4 if there is much text, else 0]")};
-    command.number("--seed", calibration_.seed, 0, INT64_MAX, "For the calibration [0]");
-    command.number("--format-version", recipe.format_version, 1, 2, "1 is for other tools [2]");
+    command.number("--seed", calibration.seed, 0, INT64_MAX, "For the calibration [0]");
+    command.number("--format-version", recipe.format_version, 1, kNewestFormatVersion,
+                   "The newest to use; 1 is for other tools, 2 for the first release [3]");
     command.model_options(convert_.model);
   }
 
@@ -343,8 +354,18 @@ class CommandLine {
     if (method_ == "magnitude" && has_details) {
       throw CLI::ValidationError("--method magnitude", "it takes no options of calibration");
     }
-    if (method_ != "magnitude" && (method_ || has_details || recipe.sparsity.m != 0)) {
-      recipe.calibration = calibration_;
+    if (convert_.output.empty() && !convert_.is_dry_run) throw CLI::RequiredError("--output");
+    if (method_) {
+      recipe.method = method_ == "quick"        ? Method::quick
+                      : method_ == "calibrated" ? Method::calibrated
+                                                : Method::magnitude;
+    } else if (has_details || (recipe.sparsity.m != 0 && !recipe.size)) {
+      recipe.method = Method::calibrated;
+    } else if (recipe.size) {
+      recipe.method = Method::quick;
+    } else if (recipe.dtype && recipe.format_version == kNewestFormatVersion) {
+      recipe.method = default_recipe(*recipe.dtype).method;
+      recipe.is_default_method = true;
     }
     as_usage("convert", [&] { check_recipe(recipe); });
   }
@@ -418,7 +439,6 @@ class CommandLine {
   ServeArguments serve_;
   ConvertArguments convert_;
   OptionalText method_;
-  CalibrationOptions calibration_;
   std::vector<CLI::Option*> calibration_options_;
   LogitsArguments logits_;
   EvalArguments eval_;

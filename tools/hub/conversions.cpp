@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "engine/compress/convert.h"
+#include "engine/compress/compress.h"
 #include "engine/load/adapter_config.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
@@ -50,14 +50,15 @@ Conversion examine_conversion(const HubName& name, const HubSettings& settings,
 void make_conversion(const HubName& name, const fs::path& download, const fs::path& file,
                      const HubNeeds& needs) {
   const auto [path, adapter] = with_adapters_base(download, {.full_check = true});
-  const Checkpoint checkpoint = load_checkpoint(open_source(path, {adapter}), {.warn = warn});
-  const TextFiles text = read_text_files(checkpoint.source.text_places());
+  Source source = open_source(path, {adapter});
+  const TextFiles text = read_text_files(source.text_places());
   if (needs.tokenizer && text.tokenizer.empty()) {
     fail(ErrorKind::io, download.string(), " has no tokenizer.json, and the hub gave none");
   }
   note(concat("Converting ", name.repository, " to ", name.type, ", once"));
-  ThreadPool pool(needs.threads);
-  write_model(checkpoint, text, {.dtype = parse_dtype(name.type)}, file, pool, terminal_reporter());
+  compress(load_checkpoint(std::move(source), {.warn = warn}), text,
+           default_recipe(parse_dtype(name.type)), {.threads = needs.threads}, file,
+           terminal_reporter());
   stamp(file);
 }
 

@@ -5,7 +5,7 @@ _lacuna() {
   case ${COMP_WORDS[COMP_CWORD - 1]} in
     --dtype | --head-dtype) choices=$("$1" convert --help | sed -n 's/.*--dtype.*{\(.*\)}.*/\1/p' | tr , ' ') ;;
     --kv-cache) choices="fp16 int8" ;;
-    --method) choices="magnitude calibrated" ;;
+    --method) choices="magnitude quick calibrated" ;;
     --sparsity) choices="2:4 4:8" ;;
     --isa) choices=$("$1" cpu | sed -n 's/^available: //p' | tr , ' ') ;;
     *)

@@ -3,6 +3,8 @@
 #include "engine/compress/calibration/prune.h"
 #include "engine/compress/calibration/quantize.h"
 #include "engine/compress/calibration/tune.h"
+#include "engine/compress/quick/rotation.h"
+#include "engine/compress/quick/round_rotated.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
@@ -10,6 +12,11 @@ namespace {
 
 /// With less text, tuning learns it by heart: it helps at 190, and not at 21.
 constexpr size_t kTuningTokensPerChannel = 64;
+
+/// Rounding leaves small errors, and a bold correction of those mostly learns the text.
+constexpr Correction kRoundedOutputs{.ridge = 0.3F, .share = 1};
+constexpr Correction kRoundedResidual{.ridge = 1.5F, .share = 0.8F};
+constexpr Correction kPruned{.ridge = 0.07F, .share = 0.7F};
 
 /// The next norm divides a token's error by its size, and a few tokens are huge.
 Vector emphasis_of(const Matrix& residual) {
@@ -30,18 +37,19 @@ class LayerFit {
     fit_to_outputs(Stage::mixer);
     pack_stage(Stage::mixer);
     fit_last_of_half(output_);
-    pack(output_);
+    pack_stage(Stage::output);
     task_.compressed.pass_half(current_);
     fit_to_outputs(Stage::gate_up);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
-    const bool is_pruned = task_.pruned[gate_] || task_.pruned[up_] || task_.pruned[down_];
+    const bool is_pruned =
+        choice(gate_).is_pruned || choice(up_).is_pruned || choice(down_).is_pruned;
     if (!is_pruned) pack_stage(Stage::gate_up);
     fit_last_of_half(down_);
     if (is_pruned) {
       tune();
       pack_stage(Stage::gate_up);
     }
-    pack(down_);
+    pack_stage(Stage::down);
     task_.compressed.pass_half(current_);
     write(writer);
   }
@@ -49,7 +57,6 @@ class LayerFit {
  private:
   struct Fitted {
     Matrix weights;
-    Encoding encoding;
     bool has_zeros = false;
     std::shared_ptr<const InputStatistics> inputs;
     std::optional<PackedTensor> packed;
@@ -58,9 +65,16 @@ class LayerFit {
   [[nodiscard]] size_t place_of(Projection LayerWeights::*member) const {
     return std::ranges::find(parts_, member, &ProjectionSpec::member) - parts_.begin();
   }
+  [[nodiscard]] const Choice& choice(size_t part) const {
+    return task_.plan.at(parts_[part].stem + ".weight");
+  }
   Projection& current(size_t part) { return current_.*parts_[part].member; }
   [[nodiscard]] Matrix original(size_t part) const {
     return decode_matrix((task_.original.*parts_[part].member).weights);
+  }
+
+  [[nodiscard]] Correction correction(Correction if_only_rounded) const {
+    return task_.recipe.sparsity.m != 0 ? kPruned : if_only_rounded;
   }
 
   /// Projections whose targets are their outputs in the dense model.
@@ -78,7 +92,8 @@ class LayerFit {
       if (parts_[part].stage != stage) continue;
       const Matrix weights = original(part);
       const Matrix wanted = row_products(weights, cross, backend_);
-      fit(part, weights, inputs->ideal_weights(wanted, weights, backend_), inputs);
+      fit(part, weights,
+          inputs->ideal_weights(wanted, weights, correction(kRoundedOutputs), backend_), inputs);
     }
   }
 
@@ -108,20 +123,12 @@ class LayerFit {
     }
     const auto inputs = std::make_shared<InputStatistics>(std::move(products));
     const Matrix weights = original(part);
-    Matrix ideal = inputs->ideal_weights(wanted, weights, backend_);
-    if (part == down_ && task_.pruned[down_] && is_plain_feed_forward() &&
+    Matrix ideal = inputs->ideal_weights(wanted, weights, correction(kRoundedResidual), backend_);
+    if (part == down_ && choice(down_).is_pruned && is_plain_feed_forward() &&
         !obeys_pattern(weights)) {
       reorder_channels(ideal, *inputs);
     }
     fit(part, weights, ideal, inputs);
-  }
-
-  static Occupancy occupancy_of(const Matrix& weights) {
-    Occupancy occupancy;
-    for (Index row = 0; row < weights.rows(); ++row) {
-      occupancy.include({&weights(row, 0), static_cast<size_t>(weights.cols())});
-    }
-    return occupancy;
   }
 
   [[nodiscard]] bool obeys_pattern(const Matrix& weights) const {
@@ -135,16 +142,10 @@ class LayerFit {
   void fit(size_t part, const Matrix& original, const Matrix& ideal,
            std::shared_ptr<const InputStatistics> inputs) {
     Tensor& tensor = current(part).weights;
-    const Dtype dtype =
-        choose_dtype(task_.recipe, task_.spec, Role::projection, tensor.encoding.dtype);
     Fitted& fitted = fitted_[part];
     const Pattern pattern = task_.recipe.sparsity;
-    fitted.encoding =
-        task_.pruned[part]
-            ? choose_encoding(dtype, pattern, tensor.cols, kNewestFormatVersion)
-            : choose_encoding(dtype, occupancy_of(original), tensor.cols, kNewestFormatVersion);
-    fitted.has_zeros = task_.pruned[part] || fitted.encoding.pattern.m != 0;
-    if (task_.pruned[part] && !obeys_pattern(original)) {
+    fitted.has_zeros = choice(part).is_pruned || choice(part).encoding.pattern.m != 0;
+    if (choice(part).is_pruned && !obeys_pattern(original)) {
       fitted.weights = prune(ideal, pattern, *inputs, backend_);
     } else {
       // A model that was trained sparse keeps its masks.
@@ -174,9 +175,7 @@ class LayerFit {
     }
   }
 
-  [[nodiscard]] CalibrationOptions options() const {
-    return task_.recipe.calibration.value_or(CalibrationOptions{});
-  }
+  [[nodiscard]] const CalibrationOptions& options() const { return task_.recipe.calibration; }
 
   [[nodiscard]] size_t tuning_epochs() const {
     const bool has_enough_text =
@@ -218,18 +217,38 @@ class LayerFit {
     examples_ = {};
   }
 
-  void pack(size_t part) {
-    Fitted& fitted = fitted_[part];
-    fitted.packed =
-        quantize(fitted.weights, fitted.encoding, fitted.has_zeros, *fitted.inputs, backend_);
-    current(part).weights = fitted.packed->view();
-    fitted.weights = {};
-    fitted.inputs.reset();
+  /// The parts of a stage share their input, and so their rotation.
+  [[nodiscard]] Vector choose_rotation(Stage stage, const InputStatistics& inputs) const {
+    std::vector<Vector> columns;
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      if (parts_[part].stage != stage) continue;
+      columns.push_back(column_energy(view_of(fitted_[part].weights), backend_.pool));
+    }
+    return choose_factors(with_energy_floor(inputs.spread.cwiseAbs2()), columns, true);
   }
 
   void pack_stage(Stage stage) {
+    Vector factors;
+    std::optional<Feedback> feedback;
     for (size_t part = 0; part < parts_.size(); ++part) {
-      if (parts_[part].stage == stage) pack(part);
+      if (parts_[part].stage != stage) continue;
+      Fitted& fitted = fitted_[part];
+      const InputStatistics& inputs = *fitted.inputs;
+      if (!fitted.weights.allFinite()) {
+        fail(ErrorKind::numeric, "the fit gave NaN or infinite weights");
+      }
+      if (factors.size() == 0) factors = choose_rotation(stage, inputs);
+      const Encoding encoding = choice(part).encoding;
+      if (encoding.layout == Layout::rotated) {
+        if (!feedback) feedback.emplace(inputs.moments(), factors, backend_);
+        fitted.packed = round_rotated(view_of(fitted.weights), encoding.dtype, factors, *feedback,
+                                      backend_, kThoroughRounding);
+      } else {
+        fitted.packed = quantize(fitted.weights, encoding, fitted.has_zeros, inputs, backend_);
+      }
+      current(part).weights = fitted.packed->view();
+      fitted.weights = {};
+      fitted.inputs.reset();
     }
   }
 
@@ -263,8 +282,8 @@ class LayerFit {
 void expect_fittable(const ModelSpec& spec) {
   if (spec.lacks_head) {
     fail(ErrorKind::unsupported,
-         "calibration needs the output head (lm_head), which this model was saved without; plain "
-         "rounding and pruning by magnitude work for it");
+         "calibration needs the output head (lm_head), which this model was saved without; the "
+         "method quick works for it");
   }
   for (const LayerSpec& layer : spec.layers) {
     // A mixer is only run, so it may be of any kind that needs no other layer. Whatever a spec
@@ -278,7 +297,7 @@ void expect_fittable(const ModelSpec& spec) {
                           .has_output_norms = layer.has_output_norms};
     if (layer == known && !layer.attention.kv_source) continue;
     fail(ErrorKind::unsupported, "calibration does not know the layers of this ", spec.family,
-         " model; plain rounding and pruning by magnitude work for it");
+         " model; the method quick works for it");
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/compress/calibration/residual_stream.h"
-#include "engine/compress/calibration/sensitivity.h"
 #include "engine/compress/plan.h"
 #include "formats/tbm/writer.h"
 
@@ -10,9 +9,9 @@ namespace lacuna {
 struct LayerTask {
   const ModelSpec& spec;
   const Recipe& recipe;
+  const Plan& plan;
   size_t layer;
   const LayerWeights& original;
-  PrunedParts pruned;
   ResidualStream& dense;       ///< The text, as the original model brings it to this layer.
   ResidualStream& compressed;  ///< As the layers that are already fitted bring it.
   Backend& backend;

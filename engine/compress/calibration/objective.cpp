@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/compress/quick/moments.h"
 #include "formats/base/error.h"
 
 namespace lacuna {
@@ -9,10 +10,7 @@ namespace {
 
 /// Of each input's own energy, since a few inputs are thousands of times the rest.
 constexpr float kDamping = 0.03F;
-
-// A full correction fits the calibration text better, and other text worse.
-constexpr float kCorrectionRidge = 0.07F;
-constexpr float kCorrectionShare = 0.7F;
+constexpr float kFeedbackDamping = 0.1F;
 
 }  // namespace
 
@@ -35,14 +33,20 @@ InputStatistics::InputStatistics(Matrix products) : correlation(std::move(produc
 }
 
 Matrix InputStatistics::ideal_weights(const Matrix& wanted, const Matrix& original,
-                                      Backend& backend) const {
+                                      Correction correction, Backend& backend) const {
   const Matrix scaled = original * spread.asDiagonal();
   // Solving for the change keeps the rounding errors as small as the change.
   const Matrix shortfall = wanted * spread.cwiseInverse().asDiagonal() +
                            scaled * pull.asDiagonal() - row_products(scaled, correlation, backend);
   const Matrix change =
-      row_products(shortfall, inverse(correlation, kCorrectionRidge, backend), backend);
-  return original + kCorrectionShare * change * spread.cwiseInverse().asDiagonal();
+      row_products(shortfall, inverse(correlation, correction.ridge, backend), backend);
+  return original + correction.share * change * spread.cwiseInverse().asDiagonal();
+}
+
+Matrix InputStatistics::moments() const {
+  Matrix moments = spread.asDiagonal() * correlation * spread.asDiagonal();
+  moments.diagonal() = (1 + kFeedbackDamping) * with_energy_floor(spread.cwiseAbs2());
+  return moments;
 }
 
 void InputStatistics::reorder(const std::vector<Index>& order) {

@@ -5,7 +5,6 @@
 
 #include "engine/compress/round_rows.h"
 #include "engine/compress/scale_search.h"
-#include "formats/base/error.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
@@ -115,7 +114,6 @@ class Rounder {
 
 PackedTensor quantize(const Matrix& weights, Encoding encoding, bool keeps_zeros,
                       const InputStatistics& inputs, Backend& backend) {
-  if (!weights.allFinite()) fail(ErrorKind::numeric, "the fit gave NaN or infinite weights");
   PackedTensor packed(encoding, static_cast<size_t>(weights.rows()),
                       static_cast<size_t>(weights.cols()));
   if (info(encoding.dtype).is_integer) {

@@ -5,8 +5,9 @@
 
 namespace lacuna {
 
-/// Rounds weights to an encoding whose pattern they obey. For an integer type, the error of each
-/// weight is fed forward to those not yet rounded (GPTQ), and then lowered a weight at a time.
+/// Rounds finite weights to an unrotated encoding whose pattern they obey. For an integer type, the
+/// error of each weight is fed forward to those not yet rounded (GPTQ), and then lowered a weight
+/// at a time.
 PackedTensor quantize(const Matrix& weights, Encoding encoding, bool keeps_zeros,
                       const InputStatistics& inputs, Backend& backend);
 

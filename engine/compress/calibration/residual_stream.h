@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/compress/calibration/matrix.h"
+#include "engine/compress/matrix.h"
 #include "engine/evaluate/evaluation.h"
 #include "engine/model/embedding.h"
 #include "engine/model/layer.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "engine/compress/calibration/shuffle.h"
+#include "engine/compress/shuffle.h"
 
 namespace lacuna {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/compress/calibration/matrix.h"
+#include "engine/compress/matrix.h"
 
 namespace lacuna {
 

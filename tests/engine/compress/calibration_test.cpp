@@ -1,8 +1,8 @@
 #include "engine/compress/calibration/prune.h"
 #include "engine/compress/calibration/quantize.h"
-#include "engine/compress/calibration/saved_steps.h"
 #include "engine/compress/calibration/tune.h"
 #include "engine/compress/recode.h"
+#include "engine/compress/saved_steps.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -62,7 +62,8 @@ TEST_F(Calibrating, TheIdealWeightsUndoMostOfAnEarlierError) {
   const Matrix weights = random_matrix(8, 16);
   const Matrix halved = inputs / 2;
   const Matrix wanted = times(transposed(times(inputs, weights)), transposed(halved));
-  const Matrix ideal = statistics_of(halved).ideal_weights(wanted, weights, backend_);
+  const Matrix ideal = statistics_of(halved).ideal_weights(
+      wanted, weights, {.ridge = 0.07F, .share = 0.7F}, backend_);
   // A full correction would double them. It is cut to 0.7, and divided by the ridges' 1.1.
   EXPECT_LT((ideal - (1 + 0.7F / 1.1F) * weights).norm(), 0.03 * weights.norm());
 }
@@ -109,7 +110,7 @@ TEST(SavedSteps, HoldTheLongestTextThatCanBeAskedFor) {
   ModelSpec spec;
   spec.vocabulary = 8;
   save_chunks(folder / "text", chunks);
-  EXPECT_TRUE(read_chunks(folder / "text", spec, 512) == chunks);
+  EXPECT_TRUE(read_chunks(folder / "text", spec, 512, chunks.size()) == chunks);
 }
 
 }  // namespace

@@ -11,23 +11,22 @@ namespace {
 void write_with_loud_keys(float factor, const fs::path& path) {
   const Checkpoint demo = load_checkpoint(open_source(demo_path()));
   const size_t half = demo.spec.layers[0].attention.head_dim / 2;
-  std::vector<std::vector<float>> storage;
-  Replacements scaled;
-  for (const auto& [spec, tensor, make] : demo.tensors) {
-    const bool is_key = spec.name.ends_with("k_proj.weight");
-    if (!is_key && !spec.name.ends_with("q_proj.weight")) continue;
-    std::vector<float>& weights = storage.emplace_back(tensor.rows * tensor.cols);
+  const auto scale = [&](const ModelTensor& one) -> std::optional<PackedTensor> {
+    const bool is_key = one.spec.name.ends_with("k_proj.weight");
+    if (!is_key && !one.spec.name.ends_with("q_proj.weight")) return std::nullopt;
+    const Tensor& tensor = one.tensor;
+    std::vector<float> weights(tensor.rows * tensor.cols);
     for (size_t row = 0; row < tensor.rows; ++row) {
       const std::span numbers(&weights[row * tensor.cols], tensor.cols);
       decode(tensor, row, 0, tensor.cols, numbers.data());
       if (row % half != 3) continue;
       for (float& number : numbers) number *= is_key ? factor : 1 / factor;
     }
-    scaled[spec.name] =
-        view_tensor({}, tensor.rows, tensor.cols, reinterpret_cast<uint8_t*>(weights.data()));
-  }
+    return PackedTensor::copy_of(
+        view_tensor({}, tensor.rows, tensor.cols, reinterpret_cast<uint8_t*>(weights.data())));
+  };
   ThreadPool pool(1);
-  write_model(demo, {}, {}, path, pool, {}, scaled);
+  write_model(demo, {}, {}, path, pool, {}, scale);
 }
 
 TEST(LoudChannels, CostAnInt8CacheNoAccuracy) {

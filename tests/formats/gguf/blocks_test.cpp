@@ -73,7 +73,7 @@ TEST_P(GgufBlocks, GrowByUnderFivePercent) {
   EXPECT_LT(100 * tile, 105 * (16 * type().block_bytes));
 }
 
-TEST_P(GgufBlocks, AreStoredInVersion2Only) {
+TEST_P(GgufBlocks, AreStoredInVersion3Only) {
   const TemporaryFolder folder;
   const PackedTensor packed = repack();
   const auto write = [&](int version, size_t rows, size_t cols) {
@@ -81,9 +81,9 @@ TEST_P(GgufBlocks, AreStoredInVersion2Only) {
     writer.add_tensor("w", type().encoding, rows, cols, packed.bytes());
     writer.finish(Json::Object{});
   };
-  EXPECT_THAT(error_of([&] { write(1, kRows, kFixtureCols); }), HasSubstr("cannot hold"));
-  EXPECT_THAT(error_of([&] { write(2, kRows, kFixtureCols - 1); }), HasSubstr("cannot hold"));
-  write(2, kRows, kFixtureCols);
+  EXPECT_THAT(error_of([&] { write(2, kRows, kFixtureCols); }), HasSubstr("cannot hold"));
+  EXPECT_THAT(error_of([&] { write(3, kRows, kFixtureCols - 1); }), HasSubstr("cannot hold"));
+  write(3, kRows, kFixtureCols);
   expect_weights(read_tbm_file(folder / "one.tbm").tensors.at(0).tensor, 0, kFixtureCols);
 }
 

@@ -1,4 +1,4 @@
-#include "engine/compress/calibration/author.h"
+#include "engine/compress/author.h"
 
 #include <algorithm>
 
@@ -6,19 +6,24 @@ namespace lacuna {
 namespace {
 
 constexpr size_t kLongestQuestion = 64;
-/// Enough for 10 chunks of a 1.7B model. Fewer are written at once if memory is short.
+/// Enough for 10 chunks of a 1.7B model.
 constexpr uint64_t kCacheBytes = uint64_t{1} << 30;
 
 InstanceOptions with_many_sequences(const ModelSpec& spec, InstanceOptions options, size_t chunks) {
-  Arena arena(Arena::Mode::measure);
-  const KvCache one(spec.layers, {options.cache_type, options.context, Runner::kMaxRows}, arena);
-  const uint64_t affordable = std::min<uint64_t>(kCacheBytes / arena.bytes(), kMaxSequences);
-  options.sequences = std::max<size_t>(std::min(chunks, static_cast<size_t>(affordable)), 1);
-  options.may_have_fewer = true;
+  options.sequences = Author::most_at_once(spec, options, chunks);
   return options;
 }
 
 }  // namespace
+
+size_t Author::most_at_once(const ModelSpec& spec, const InstanceOptions& options,
+                            size_t most_chunks) {
+  Arena arena(Arena::Mode::measure);
+  const KvCache one(spec.layers, {options.cache_type, options.context, Runner::kMaxRows}, arena);
+  const uint64_t affordable =
+      std::min<uint64_t>(kCacheBytes / std::max<uint64_t>(arena.bytes(), 1), kMaxSequences);
+  return std::max<size_t>(std::min(most_chunks, static_cast<size_t>(affordable)), 1);
+}
 
 struct Author::Draft {
   std::vector<Token>& tokens;
@@ -28,8 +33,9 @@ struct Author::Draft {
 };
 
 Author::Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
-               size_t most_chunks, uint64_t seed)
+               size_t most_chunks, uint64_t seed, Style style)
     : codec_(codec),
+      style_(style),
       instance_(model, with_many_sequences(model.spec(), options, most_chunks)),
       seeds_(seed) {}
 
@@ -41,7 +47,7 @@ std::vector<Token> Author::continue_text(std::vector<Token> start) {
 }
 
 void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
-  const bool has_chats = can_converse();
+  const bool has_chats = style_.chat_every != 0 && can_converse();
   const size_t first = chunks.size();
   chunks.resize(count);
   std::list<Draft> drafts;
@@ -51,7 +57,7 @@ void Author::fill(Chunks& chunks, size_t count, Progress& progress) {
     for (; next < count && scheduler_.unfinished() < instance_.capacity().sequences; ++next) {
       Draft& draft = drafts.emplace_back(Draft{chunks[next], std::mt19937_64(seeds_())});
       // Conversations alone would be too much alike.
-      if (has_chats && next % 2 == 0) {
+      if (has_chats && next % style_.chat_every == 0) {
         start_turn(draft);
       } else {
         start_text(draft);
@@ -114,7 +120,7 @@ void Author::write(Draft& draft, size_t limit, bool stops, std::function<void()>
   scheduler_.submit({.prompt = draft.tokens,
                      .codec = codec_,
                      .max_tokens = limit - draft.tokens.size(),
-                     .sampler = {.temperature = 1, .seed = draft.random()},
+                     .sampler = {.temperature = style_.temperature, .seed = draft.random()},
                      .ignores_stop_tokens = !stops,
                      .on_piece =
                          [&draft](const GeneratedPiece& piece) {

@@ -1,4 +1,4 @@
-#include "engine/compress/calibration/step_folder.h"
+#include "engine/compress/step_folder.h"
 
 #include "formats/archive.h"
 #include "formats/base/error.h"
@@ -11,13 +11,24 @@ constexpr const char* kExtension = ".lacuna-step";
 
 }  // namespace
 
-StepFolder::StepFolder(const std::filesystem::path& output, const std::string& key, Warn warn)
-    : folder_(output.string() + ".work"),
-      prefix_(concat(checksum_of(as_bytes(key)), '-')),
-      warn_(std::move(warn)) {
+StepFolder::~StepFolder() {
+  std::error_code not_empty;
+  if (!folder_.empty()) std::filesystem::remove(folder_, not_empty);
+}
+
+void StepFolder::open(const std::filesystem::path& output, const std::string& key,
+                      const Reporter& reporter) {
+  const std::filesystem::path folder = output.string() + ".work";
   std::error_code error;
-  std::filesystem::create_directory(folder_, error);
-  if (error) fail(ErrorKind::io, "cannot create ", folder_.string(), ": ", error.message());
+  std::filesystem::create_directory(folder, error);
+  if (error) fail(ErrorKind::io, "cannot create ", folder.string(), ": ", error.message());
+  folder_ = folder;
+  prefix_ = concat(checksum_of(as_bytes(key)), '-');
+  warn_ = reporter.warn;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
+    if (!entry.path().filename().string().starts_with(prefix_)) continue;
+    return reporter.note("Continuing the interrupted conversion");
+  }
 }
 
 std::filesystem::path StepFolder::path_of(const std::string& step) const {
@@ -33,12 +44,6 @@ void StepFolder::clear() const {
     if (is_unfinished || entry.path().extension() == kExtension)
       std::filesystem::remove(entry.path(), ignored);
   }
-  remove_if_empty();
-}
-
-void StepFolder::remove_if_empty() const {
-  std::error_code not_empty;
-  std::filesystem::remove(folder_, not_empty);
 }
 
 }  // namespace lacuna

@@ -1,4 +1,4 @@
-#include "engine/compress/calibration/matrix.h"
+#include "engine/compress/matrix.h"
 
 #include <Eigen/Cholesky>
 
@@ -86,13 +86,16 @@ Matrix row_products(const Matrix& a, const Matrix& b, Backend& backend) {
   return patchwise(a, b, false, backend);
 }
 
-Matrix gram(const Matrix& a, Backend& backend) {
-  constexpr Index kStep = kPatch;
-  Matrix result = patchwise(a, a, true, backend);
-  for (Index row = kStep; row < a.rows(); row += kStep) {
-    const Index count = std::min(kStep, a.rows() - row);
-    result.block(0, row, row, count) = result.block(row, 0, count, row).transpose();
+void mirror_lower(Matrix& matrix, Index step) {
+  for (Index row = step; row < matrix.rows(); row += step) {
+    const Index count = std::min(step, matrix.rows() - row);
+    matrix.block(0, row, row, count) = matrix.block(row, 0, count, row).transpose();
   }
+}
+
+Matrix gram(const Matrix& a, Backend& backend) {
+  Matrix result = patchwise(a, a, true, backend);
+  mirror_lower(result, kPatch);
   return result;
 }
 

@@ -5,19 +5,29 @@
 
 namespace lacuna {
 
+/// The kind of text that is wanted.
+struct Style {
+  float temperature = 1;
+  size_t chat_every = 2;  ///< One of so many chunks is a conversation; with 0, none.
+};
+
 /// Has the model write chunks of text, many at once. A chat model plays the user too. Each chunk
 /// has a seed of its own, so the text does not depend on how many fit in memory together.
 class Author {
  public:
   /// Chunks are as long as the context. `codec` is null for a model without a tokenizer.
   Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
-         size_t most_chunks, uint64_t seed);
+         size_t most_chunks, uint64_t seed, Style style = {});
+
+  /// The chunks that it writes together, unless the options allow fewer.
+  static size_t most_at_once(const ModelSpec& spec, const InstanceOptions& options,
+                             size_t most_chunks);
 
   std::vector<Token> continue_text(std::vector<Token> start);
   /// Adds chunks until there are `count`.
   void fill(Chunks& chunks, size_t count, Progress& progress);
 
-  [[nodiscard]] const Instance& instance() const { return instance_; }
+  [[nodiscard]] Instance& instance() { return instance_; }
 
  private:
   struct Draft;
@@ -29,6 +39,7 @@ class Author {
   void write(Draft& draft, size_t limit, bool stops, std::function<void()> then);
 
   const TextCodec* codec_;
+  Style style_;
   Instance instance_;
   Scheduler scheduler_{instance_};
   size_t length_ = instance_.capacity().context;

@@ -1,4 +1,4 @@
-// Dense algebra for calibration. Products run on the dispatched kernels, so that they are fast and
+// Dense algebra for compression. Products run on the dispatched kernels, so that they are fast and
 // the same to the bit on any number of threads.
 #pragma once
 
@@ -22,6 +22,9 @@ Matrix decode_matrix(const Tensor& tensor);
 /// Valid while the matrix keeps its memory.
 Tensor view_of(const Matrix& matrix);
 Matrix transposed(const Matrix& matrix);
+
+/// Makes a square matrix symmetric. Its squares of side `step` on the diagonal must already be.
+void mirror_lower(Matrix& matrix, Index step);
 
 /// a x transpose(b)
 Matrix row_products(const Matrix& a, const Matrix& b, Backend& backend);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/compress/plan.h"
+#include "engine/evaluate/evaluation.h"
+
+namespace lacuna {
+
+/// For each projection, how far the model's predictions move if it alone is pruned.
+Sensitivities measure_pruning_costs(Job& job, const Chunks& chunks);
+
+}  // namespace lacuna

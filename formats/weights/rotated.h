@@ -1,0 +1,109 @@
+// The rotated layout: tiles of 16 rows, as in tiled.h, of weights in another basis.
+//
+// Each column has a *factor*. The input is multiplied by the factors, and then goes through a
+// Hadamard transform; the stored weights meet the result. That leaves no outlier on either side, so
+// one scale serves a whole row, and one a whole token. A stored weight is the row's unit x a
+// block's multiple x a level. The last two make a signed byte, so a row is summed in integers.
+// docs/format.md has the bits.
+#pragma once
+
+#include "formats/weights/tiled.h"
+
+namespace lacuna::rotated {
+
+using tiled::kBlockCols;
+using tiled::kPlaneBytes;
+using tiled::kSlots;
+using tiled::kTileRows;
+
+constexpr size_t kSteps = kBlockCols / kSlots;
+/// Two blocks share a byte of multiples for each row. Rows are padded to whole spans.
+constexpr size_t kSpanCols = 2 * kBlockCols;
+constexpr size_t kWidestTransform = 512;
+/// So many products of 128 x 127 fit in 32 bits.
+constexpr size_t kMaxCols = size_t{1} << 17;
+
+struct Format {
+  Dtype dtype;
+  unsigned bits;
+  /// What the largest multiple makes of the last level, in standard deviations of the row.
+  float reach;
+  /// The mean squared error of normal numbers that are rounded to it, for a variance of 1.
+  float error;
+  /// A block has a nibble that picks one. The levels are lopsided, so the sign matters.
+  alignas(16) int8_t multiples[16];
+};
+
+/// From the narrowest to the widest.
+inline constexpr Format kFormats[] = {
+    {Dtype::int3,
+     3,
+     3.4F,
+     0.027F,
+     {13, 15, 17, 19, 21, 24, 27, 31, -13, -15, -17, -19, -21, -24, -27, -31}},
+    {Dtype::int4,
+     4,
+     3.5F,
+     0.0070F,
+     {7, 8, 9, 10, 11, 12, 13, 15, -7, -8, -9, -10, -11, -12, -13, -15}},
+    {Dtype::int5, 5, 3.9F, 0.0021F, {0, 1, 2, 3, 4, 5, 6, 7, 8, -7, -6, -5, -4, -3, -2, -1}},
+    {Dtype::int6, 6, 3.8F, 0.00066F, {0, 1, 2, 3, 4, -3, -2, -1}},
+    {Dtype::int8, 8, 3.9F, 0.00006F, {1}},
+};
+
+// These are static, because kernel tiers use them.
+
+static constexpr bool has_multiples(const Format& format) { return format.bits != 8; }
+
+static constexpr size_t padded_cols(size_t cols) { return round_up(cols, kSpanCols); }
+
+/// The transforms lie side by side, each as wide as it can be. This one starts at `first_col`.
+static constexpr size_t transform_cols(size_t first_col, size_t cols) {
+  size_t width = kWidestTransform;
+  while (first_col + width > padded_cols(cols)) width /= 2;
+  return width;
+}
+
+/// The factors are in bf16, before the first tile.
+static constexpr size_t factors_bytes(size_t cols) { return padded_cols(cols) * sizeof(uint16_t); }
+
+constexpr size_t kUnitsBytes = kTileRows * sizeof(float);
+
+static constexpr size_t span_head_bytes(const Format& format) {
+  return has_multiples(format) ? kTileRows : 0;
+}
+
+static constexpr size_t block_bytes(const Format& format) { return format.bits * kPlaneBytes; }
+
+static constexpr size_t span_bytes(const Format& format) {
+  return span_head_bytes(format) + 2 * block_bytes(format);
+}
+
+static constexpr size_t tile_bytes(const Format& format, size_t cols) {
+  return kUnitsBytes + divide_up(cols, kSpanCols) * span_bytes(format);
+}
+
+static constexpr size_t tile_offset(const Format& format, size_t cols, size_t row) {
+  return factors_bytes(cols) + row / kTileRows * tile_bytes(format, cols);
+}
+
+/// A block has a plane for each bit of a code. The first steps fill the planes' bytes from below
+/// with whole codes, which are the cheapest to unpack. The bits that are left at the top make one
+/// string, plane after plane, from which the last steps take theirs.
+///
+/// This is the part of a step's codes that starts at their bit `first_bit`.
+static constexpr tiled::CodePart code_part(unsigned bits, size_t step, unsigned first_bit) {
+  const size_t whole = 8 / bits;
+  if (step < whole * bits) {
+    return {step / whole * kPlaneBytes, static_cast<unsigned>(step % whole * bits), bits};
+  }
+  const unsigned spare = 8 % bits;
+  const size_t at = (step - whole * bits) * bits + first_bit;
+  const auto left = static_cast<unsigned>(spare - at % spare);
+  return {at / spare * kPlaneBytes, 8 - left, left < bits - first_bit ? left : bits - first_bit};
+}
+
+/// Null for a type that has no rotated form.
+const Format* find_format(Dtype dtype);
+
+}  // namespace lacuna::rotated

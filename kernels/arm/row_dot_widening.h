@@ -1,0 +1,48 @@
+// Sums along rows of rotated weights, with the products that widen bytes to 16 bits.
+#pragma once
+
+#include "kernels/arm/dot_widening.h"
+#include "kernels/simd/rotated_input.h"
+
+namespace lacuna::LACUNA_TIER {
+
+/// A vector of rows stays in the registers for so many tokens.
+constexpr size_t kGroupVectors = 4;
+constexpr size_t kGroupTokens = 4;
+
+using RowInput = TokenBlock<1>;
+constexpr bool kSumsInPairs = false;
+
+/// x86/row_dot_pairs.h describes the members.
+template <unsigned kBits>
+struct RowDot {
+  /// The codes are used as they are, as long as a block of them fits in 16 bits.
+  static constexpr int kOffset = kBits <= 5 ? 1 << (kBits - 1) : 0;
+  static constexpr unsigned kPanelBits = kBits == 8 ? 8 : 6;
+  static constexpr bool kHasRoomForSums = false;
+  /// The steps whose products fit in 16 bits together.
+  static constexpr size_t kStepsInSum = kBits == 8 ? 2 : rotated::kSteps;
+
+  template <class Block, size_t kTokens, size_t kVectors>
+  static HWY_INLINE void add(const Block& block, RowInput input,
+                             WordVector (&sums)[kTokens][kVectors]) {
+    for (size_t vector = 0; vector < kVectors; ++vector) {
+      int8x16_t weights[rotated::kSteps];
+      unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
+        weights[kStep] = block.template step<kStep>(vector).raw;
+      });
+      for (size_t token = 0; token < kTokens; ++token) {
+        const RowInput own = input + token;
+        WordVector sum(sum_widened<rotated::kSteps, kStepsInSum>(
+            [&](size_t step) { return weights[step]; },
+            [&](size_t step) { return own.broadcast_step(step).raw; }));
+        if constexpr (kBits != 8) {
+          sum = hn::Mul(hn::Add(sum, own.share<kOffset>(Words())), block.multiples(vector));
+        }
+        sums[token][vector] = hn::Add(sums[token][vector], sum);
+      }
+    }
+  }
+};
+
+}  // namespace lacuna::LACUNA_TIER

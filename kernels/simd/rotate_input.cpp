@@ -1,0 +1,128 @@
+// Takes one token's activations into the basis of rotated weights, and rounds them.
+#include "kernels/simd/levels.h"
+#include "kernels/simd/token_group.h"
+
+namespace lacuna::LACUNA_TIER {
+namespace {
+
+using rotated::kSpanCols;
+
+template <size_t kCount>
+HWY_INLINE void transform_across(FloatVector (&vectors)[kCount]) {
+  unroll<__builtin_ctz(kCount)>([&]<size_t kStage>() LACUNA_INLINE_LAMBDA {
+    unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+      if constexpr ((kIndex >> kStage) % 2 == 0) {
+        FloatVector& partner = vectors[kIndex + (1 << kStage)];
+        const FloatVector difference = hn::Sub(vectors[kIndex], partner);
+        vectors[kIndex] = hn::Add(vectors[kIndex], partner);
+        partner = difference;
+      }
+    });
+  });
+}
+
+HWY_INLINE FloatVector transform_lanes(FloatVector x) {
+  const Floats d;
+  const Words words;
+  unroll<__builtin_ctz(kLanes)>([&]<size_t kStage>() LACUNA_INLINE_LAMBDA {
+    const WordVector bit = hn::Set(words, 1 << kStage);
+    const WordVector is_second = hn::And(lane_numbers(words), bit);
+    const FloatVector signs = hn::BitCast(d, hn::ShiftLeft<31 - kStage>(is_second));
+    FloatVector partners;
+    if constexpr (kStage == 0) {
+      partners = hn::Shuffle2301(x);
+    } else if constexpr (kStage == 1) {
+      partners = hn::Shuffle1032(x);
+    } else {
+      partners = hn::TableLookupLanes(x, hn::IndicesFromVec(d, hn::Xor(lane_numbers(words), bit)));
+    }
+    x = hn::Add(partners, hn::Xor(x, signs));
+  });
+  return x;
+}
+
+/// The factors, and the stages of the transform that stay within a span.
+HWY_INLINE void start_span(const float* numbers, const uint8_t* factors, float* out) {
+  const Floats d;
+  FloatVector vectors[kSpanCols / kLanes];
+  unroll<kSpanCols / kLanes>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+    vectors[kVector] = transform_lanes(hn::Mul(hn::LoadU(d, numbers + kVector * kLanes),
+                                               widen<Dtype::bf16>(d, factors, kVector * kLanes)));
+  });
+  transform_across(vectors);
+  unroll<kSpanCols / kLanes>(
+      [&]<size_t kVector>() { hn::StoreU(vectors[kVector], d, out + kVector * kLanes); });
+}
+
+/// The other stages. `top` follows the largest size, and `poison` stays zero unless a number is
+/// infinite or NaN.
+template <size_t kSpans>
+HWY_INLINE void join_spans(float* numbers, FloatVector& top, FloatVector& poison) {
+  const Floats d;
+  for (size_t col = 0; col < kSpanCols; col += kLanes) {
+    FloatVector vectors[kSpans];
+    unroll<kSpans>(
+        [&]<size_t kSpan>() { vectors[kSpan] = hn::LoadU(d, numbers + kSpan * kSpanCols + col); });
+    transform_across(vectors);
+    unroll<kSpans>([&]<size_t kSpan>() {
+      top = hn::Max(top, hn::Abs(vectors[kSpan]));
+      hn::StoreU(vectors[kSpan], d, numbers + kSpan * kSpanCols + col);
+    });
+    // Every number has a part in each result.
+    poison = hn::Or(poison, hn::Sub(vectors[0], vectors[0]));
+  }
+}
+
+/// Returns the largest size, or NaN.
+HWY_INLINE float rotate_row(const Tensor& weights, const float* row, float* out) {
+  const Floats d;
+  const size_t cols = weights.cols;
+  for (size_t col = 0; col < cols; col += kSpanCols) {
+    const float* numbers = row + col;
+    if (cols - col < kSpanCols) {
+      __builtin_memset(out + col, 0, kSpanCols * sizeof(float));
+      __builtin_memcpy(out + col, numbers, (cols - col) * sizeof(float));
+      numbers = out + col;
+    }
+    start_span(numbers, weights.values + col * sizeof(uint16_t), out + col);
+  }
+  FloatVector top = hn::Zero(d);
+  FloatVector poison = hn::Zero(d);
+  for (size_t col = 0, width = 0; col < cols; col += width) {
+    width = rotated::transform_cols(col, cols);
+    unroll<__builtin_ctz(rotated::kWidestTransform / kSpanCols) + 1>([&]<size_t kStages>() {
+      if (width == kSpanCols << kStages) join_spans<1 << kStages>(out + col, top, poison);
+    });
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, top)) + hn::GetLane(hn::SumOfLanes(d, poison));
+}
+
+}  // namespace
+
+size_t rotated_input_bytes(size_t cols) { return rotated_token_bytes(cols); }
+
+HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
+  const Floats d;
+  const size_t cols = input.weights->cols;
+  const float largest = rotate_row(*input.weights, input.numbers, input.scratch);
+  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
+  const TokenGroup group(input.token, input.tokens, cols);
+  WordVector all_levels = hn::Zero(Words());
+  for (size_t block = 0; block < rotated::padded_cols(cols) / tiled::kBlockCols; ++block) {
+    uint8_t* target = quantized + group.block_offset(block, input.token);
+    WordVector halves[2];
+    round_levels(input.scratch + block * tiled::kBlockCols, inverse,
+                 reinterpret_cast<int8_t*>(target), halves);
+    const WordVector both = hn::Add(halves[0], halves[1]);
+    all_levels = hn::Add(all_levels, both);
+    const auto share = [](WordVector levels) {
+      return add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share;
+    };
+    const int32_t shares[] = {share(both), share(halves[0]), share(halves[1])};
+    __builtin_memcpy(target + tiled::kBlockCols, shares, RowInput::kBytes - tiled::kBlockCols);
+  }
+  const TokenHead head{largest * (1.0F / 127), add_lanes<0, false>(all_levels).sum};
+  __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);
+}
+
+}  // namespace lacuna::LACUNA_TIER

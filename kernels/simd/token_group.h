@@ -1,0 +1,34 @@
+// Where the blocks of a batch's rotated activations lie.
+#pragma once
+
+// The tier's own header, which has its RowDot and the shape of its registers' sums.
+#include LACUNA_ROW_DOT_HEADER
+
+namespace lacuna::LACUNA_TIER {
+
+constexpr size_t rotated_token_bytes(size_t cols) {
+  return sizeof(TokenHead) + rotated::padded_cols(cols) / tiled::kBlockCols * RowInput::kBytes;
+}
+
+/// The tokens whose sums are in the registers together. A group has their heads, and then its
+/// blocks as [block][token], so that a product reads it in one stream.
+struct TokenGroup {
+  /// The group that `token` is in.
+  TokenGroup(size_t token, size_t batch_tokens, size_t cols)
+      : first(token / kGroupTokens * kGroupTokens),
+        tokens(smaller(kGroupTokens, batch_tokens - first)),
+        offset(first * rotated_token_bytes(cols)) {}
+
+  [[nodiscard]] size_t head_offset(size_t token) const {
+    return offset + (token - first) * sizeof(TokenHead);
+  }
+  [[nodiscard]] size_t block_offset(size_t block, size_t token) const {
+    return head_offset(first + tokens) + (block * tokens + token - first) * RowInput::kBytes;
+  }
+
+  size_t first;
+  size_t tokens;
+  size_t offset;
+};
+
+}  // namespace lacuna::LACUNA_TIER
