@@ -15,13 +15,13 @@ PRUNINGS = {
     "4:8": ["--sparsity", "4:8"],
     "2:4": ["--sparsity", "2:4"],
 }
-MARKERS = {"bf16": "s", "int8": "o", "int4": "^"}
 
 
 @dataclass
 class Row:
     weights: str
-    dtype: str
+    method: str
+    choice: str
     file: Path
     scores: dict[str, float] = field(default_factory=dict)
     speeds: list[dict[str, float]] = field(default_factory=list)
@@ -42,20 +42,26 @@ class Study:
     def run(self, *words: object) -> str:
         return subprocess.check_output([self.program, *map(str, words)], text=True)
 
-    def convert(self, source: object, weights: str, dtype: str, *options: str) -> Row:
-        file = self.work / f"{weights}-{dtype}.tbm".replace(" ", "-").replace(":", "of")
+    def convert(self, weights: str, method: str, choice: str) -> Row:
+        """`choice` is a type or a size."""
+        file = self.work / f"{weights}-{method}-{choice}.tbm".replace(" ", "-").replace(":", "of")
         if not file.exists():
-            self.run("convert", source, "-o", file, "--dtype", dtype, *options)
-        return Row(weights, dtype, file)
+            options = ["--size" if choice[0].isdigit() else "--dtype", choice, "--method", method]
+            self.run("convert", self.source, "-o", file, *options, *PRUNINGS.get(weights, []))
+        return Row(weights, method, choice, file)
+
+    def dense_like(self, row: Row, method: str) -> Row:
+        size = row.megabytes()
+        return self.convert("dense", method, f"{size:.0f}MB" if size > 10 else f"{size:.3f}MB")
 
     def make_rows(self, prunings: list[str]) -> list[Row]:
-        rows = [self.convert(self.source, "dense", dtype) for dtype in MARKERS]
-        rows.append(self.convert(self.source, "dense calibrated", "int4", "--method", "calibrated"))
+        rows = [self.convert("dense", "magnitude", dtype) for dtype in ("bf16", "int8", "int4")]
+        plain_int4 = rows[-1]
+        rows += [self.convert("dense", "quick", f"int{bits}") for bits in (8, 6, 5, 4, 3)]
+        rows += [self.dense_like(plain_int4, method) for method in ("quick", "calibrated")]
         for name in prunings:
-            pruned = self.convert(self.source, name, "bf16", *PRUNINGS[name])
-            # Plain rounding to int8 costs little, and saves a calibration.
-            rows += [pruned, self.convert(pruned.file, name, "int8")]
-            rows.append(self.convert(self.source, name, "int4", *PRUNINGS[name]))
+            rows += [self.convert(name, method, "int4") for method in ("quick", "calibrated")]
+            rows.append(self.dense_like(rows[-1], "quick"))
         return rows
 
     def score(self, row: Row, text: Path) -> None:
@@ -75,35 +81,31 @@ class Study:
 
 
 def print_table(study: Study, rows: list[Row]) -> None:
-    print("| Weights | Type | MB | Prefill | Decode | Perplexity | KL | Top-1 | Answer |")
-    print("|---" * 9 + "|")
+    print("| Weights | Method | Type | MB | Prefill | Decode | Perplexity | KL | Top-1 | Answer |")
+    print("|---" * 10 + "|")
     for row in rows:
         print(
-            f"| {row.weights} | {row.dtype} | {row.megabytes():.0f} | {row.speed('prefill'):.0f} "
-            f"| {row.speed('decode'):.0f} | {row.scores['perplexity']:.1f} "
-            f"| {row.scores['mean_kl']:.3f} | {row.scores['top1_agreement']:.0%} "
-            f"| {study.answer(row)} |"
+            f"| {row.weights} | {row.method} | {row.choice} | {row.megabytes():.0f} "
+            f"| {row.speed('prefill'):.0f} | {row.speed('decode'):.0f} "
+            f"| {row.scores['perplexity']:.1f} | {row.scores['mean_kl']:.4f} "
+            f"| {row.scores['top1_agreement']:.0%} | {study.answer(row)} |"
         )
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(8.4, 3.6), layout="constrained")
     by_size, by_speed = figure.subplots(1, 2, sharey=True)
-    for weights in dict.fromkeys(row.weights for row in rows):
-        group = [row for row in rows if row.weights == weights]
-        quality = [row.scores["perplexity"] for row in group]
-        sizes = [row.megabytes() for row in group]
-        speeds = [row.speed("decode") for row in group]
-        for axes, places in ((by_size, sizes), (by_speed, speeds)):
-            (line,) = axes.plot(places, quality, label=weights if axes is by_size else None)
-            for row, place, score in zip(group, places, quality, strict=True):
-                axes.plot(place, score, MARKERS[row.dtype], color=line.get_color())
-    for dtype, marker in MARKERS.items():
-        by_size.plot([], [], marker, color="gray", label=dtype)
-    by_size.set(xlabel="MB", ylabel="perplexity (lower is better)")
-    by_size.margins(0.08)
-    by_speed.set(xlabel="decode, tokens/s")
-    figure.legend(loc="outside upper center", ncols=8, frameon=False, fontsize=8)
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.choice != "bf16":
+            groups.setdefault(f"{row.weights}, {row.method}", []).append(row)
+    for name, group in groups.items():
+        quality = [row.scores["mean_kl"] for row in group]
+        by_size.plot([row.megabytes() for row in group], quality, "o", label=name)
+        by_speed.plot([row.speed("prefill") for row in group], quality, "o")
+    by_size.set(xlabel="MB", ylabel="KL divergence (lower is better)", yscale="log")
+    by_speed.set(xlabel="prefill, tokens/s")
+    figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=8)
     figure.savefig(path, dpi=110)
 
 

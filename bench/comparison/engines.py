@@ -34,8 +34,8 @@ class Lacuna:
 
     def convert(self, folder: Path, kind: str, output: Path) -> None:
         dtype, _, pattern = kind.partition(" ")
-        pruning = ["--sparsity", pattern, "--method", "magnitude"] if pattern else []
-        run(self.program, "convert", folder, "-o", output, "--dtype", dtype, *pruning)
+        options = ["--method", "magnitude", *(["--sparsity", pattern] if pattern else [])]
+        run(self.program, "convert", folder, "-o", output, "--dtype", dtype, *options)
 
     def bench(self, model: Path, *options: object) -> dict[str, float]:
         machine = ["--threads", self.threads, "--isa", self.isa]

@@ -80,7 +80,7 @@ def write_folder(shape: Shape, weights: dict[str, NDArray[np.floating]], folder:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def write_gguf(shape: Shape, weights: dict[str, NDArray[np.floating]], path: Path) -> None:
+def start_gguf(shape: Shape, path: Path, epsilon: float = EPSILON) -> gguf.GGUFWriter:
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(CONTEXT)
     writer.add_embedding_length(shape.hidden)
@@ -88,17 +88,28 @@ def write_gguf(shape: Shape, weights: dict[str, NDArray[np.floating]], path: Pat
     writer.add_block_count(shape.layers)
     writer.add_head_count(shape.heads)
     writer.add_head_count_kv(shape.kv_heads)
-    writer.add_layer_norm_rms_eps(EPSILON)
+    writer.add_layer_norm_rms_eps(epsilon)
     writer.add_vocab_size(shape.vocabulary)
-    writer.add_tokenizer_model("llama")
-    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-    writer.add_token_list(pieces + [f"t{i}" for i in range(len(pieces), shape.vocabulary)])
+    return writer
+
+
+def finish_gguf(
+    writer: gguf.GGUFWriter, shape: Shape, weights: dict[str, NDArray[np.floating]]
+) -> None:
     for name, gguf_name, _ in list_tensors(shape):
         writer.add_tensor(f"{gguf_name}.weight", weights[f"{name}.weight"])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def write_gguf(shape: Shape, weights: dict[str, NDArray[np.floating]], path: Path) -> None:
+    writer = start_gguf(shape, path)
+    writer.add_tokenizer_model("llama")
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    writer.add_token_list(pieces + [f"t{i}" for i in range(len(pieces), shape.vocabulary)])
+    finish_gguf(writer, shape, weights)
 
 
 def random_weights(shape: Shape) -> dict[str, NDArray[np.floating]]:

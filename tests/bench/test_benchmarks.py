@@ -4,12 +4,24 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import DEMO, PROGRAM, ROOT, Tbm, lacuna
+from harness import (
+    DEMO,
+    FAMILIES,
+    PROGRAM,
+    ROOT,
+    Tbm,
+    character_tokenizer,
+    distance,
+    edit_json,
+    lacuna,
+    logits,
+)
 from parrot import CALLER, CALLS_THEN_SAYS_OK, make_parrot
 
 NUMBER = r"\d+\.\d+"
@@ -21,6 +33,11 @@ int main(int count, char** words) {
   return puts("[\n{\"avg_ts\": 100}, {\"avg_ts\": 10}]") < 0;
 }
 """
+PEER_SCRIPTS = {
+    "llama-quantize": 'truncate -s 1000000 "${@: -2:1}"',
+    "llama-imatrix": 'touch "${@: -1}"',
+    "llama-perplexity": 'touch -- "${@: -1}"; echo "Mean    KLD:   0.500000"',
+}
 
 
 @pytest.fixture(autouse=True)
@@ -72,19 +89,25 @@ def test_encoding():
 def test_compression():
     options = ("--lacuna", PROGRAM, "--work", ".", "--pruning", "2:4", "--chart", "chart.png")
     table = bench("compression.py", DEMO, ROOT / "LICENSE", *options)
-    assert len(table.splitlines()) == 2 + 7
+    assert len(table.splitlines()) == 2 + 13
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def compare(*words):
-    """Against a stand-in for a peer."""
+def stand_in_for_a_peer():
     if platform.machine() != "x86_64":
         pytest.skip("the stand-in for a peer is for x86")
     peer = Path("peer/bin")
     peer.mkdir(parents=True)
     compile_c = ["cc", "-x", "c", "-", "-o", peer / "llama-bench"]
     subprocess.run(compile_c, input=PEER, text=True, check=True)
-    (peer / "llama-quantize").symlink_to("llama-bench")
+    for name, script in PEER_SCRIPTS.items():
+        (peer / name).write_text(f"#!/bin/bash\n{script}\n")
+        (peer / name).chmod(0o755)
+    return peer
+
+
+def compare(*words):
+    peer = stand_in_for_a_peer()
     command = [ROOT / "bench/compare", "--lacuna", PROGRAM, "--ik", peer, "--rounds", "1", *words]
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     settings = {"PATH": path, "XDG_CACHE_HOME": str(Path("cache").resolve())}
@@ -100,6 +123,27 @@ def test_compare_on_a_gguf_file():
     bench("comparison/published_shapes.py", "LFM2-1.2B", "model.gguf", 1)
     table = compare("--gguf", "model.gguf")
     assert table.count("| 100.0 |") == table.count("| 10.0 |") == 1
+
+
+def test_sizes(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
+    source = shutil.copytree(FAMILIES / "llama2", Path("source"))
+    edit_json(
+        source / "config.json",
+        tie_word_embeddings=False,
+        rope_theta=1e4,
+        max_position_embeddings=512,
+    )
+    (source / "tokenizer.json").write_text(character_tokenizer(48))
+    edit_json(source / "tokenizer.json", added_tokens=[])
+    Path("text").write_text("ABRACADABRA" * 400)
+    options = ("--peer-text", "text", "--ik", stand_in_for_a_peer(), "--work", ".", "--rounds", 1)
+    programs = ("--lacuna", PROGRAM, "--earlier", PROGRAM)
+    tables = bench("comparison/sizes.py", source, "text", *options, *programs, "--chart", "a.png")
+    assert tables.count("| 0.5000 |") == tables.count("| 100.0 |") == 3
+    assert tables.count("The earlier build's int4") == 2
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    assert distance(logits("fp16.gguf"), logits(source)) < 0.003
 
 
 def test_masking():
