@@ -59,7 +59,7 @@ program = executable(
   'cli/conversation.cpp',
   'cli/convert.cpp',
   'cli/forecast.cpp',
-    'cli/inputs.cpp',
+  'cli/inputs.cpp',
   'cli/inspect.cpp',
   'cli/line_reader.cpp',
   'cli/main.cpp',

@@ -11,6 +11,9 @@ struct Style {
   size_t chat_every = 2;  ///< One of so many chunks is a conversation; with 0, none.
 };
 
+/// People's texts have more rare words than a model likes to write.
+constexpr Style kVariedStyle{.temperature = 1.1F, .chat_every = 4};
+
 /// Has the model write chunks of text, many at once. A chat model plays the user too. Each chunk
 /// has a seed of its own, so the text does not depend on how many fit in memory together.
 class Author {

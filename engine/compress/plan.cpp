@@ -138,6 +138,16 @@ std::string size_to_ask_for(uint64_t bytes) {
   return concat(divide_up(bytes, unit), unit == 1000 ? "kB" : "MB");
 }
 
+/// What the smallest plan leaves of the recipe's size. Throws if it does not fit.
+uint64_t spare_bytes(const Job& job, const Plan& smallest) {
+  const uint64_t size = job.recipe.size.value_or(0);
+  const uint64_t least = planned_bytes(job, smallest);
+  if (least <= size) return size - least;
+  fail(ErrorKind::invalid_argument, job.source.checkpoint().source.name, " does not fit in ", size,
+       " bytes; the smallest `size` that can be met is ", size_to_ask_for(least), " (", least,
+       " bytes)");
+}
+
 }  // namespace
 
 Names projection_names(const ModelSpec& spec) {
@@ -171,21 +181,15 @@ Names least_sensitive(const ModelSpec& spec, const Sensitivities& sensitivities,
 
 Plan first_plan(Job& job, const Names& pruned) {
   Plan plan = plan_of(ladders_of(job, pruned));
-  if (!job.recipe.size) return plan;
-  if (const uint64_t least = planned_bytes(job, plan); least > *job.recipe.size) {
-    fail(ErrorKind::invalid_argument, job.source.checkpoint().source.name, " does not fit in ",
-         *job.recipe.size, " bytes; the smallest `size` that can be met is ",
-         size_to_ask_for(least), " (", least, " bytes)");
-  }
+  if (job.recipe.size) std::ignore = spare_bytes(job, plan);
   return plan;
 }
 
 Plan plan_for_size(Job& job, const Names& pruned, const Sensitivities& sensitivities) {
   const uint64_t size = job.recipe.size.value_or(0);
-  const uint64_t least = planned_bytes(job, first_plan(job, pruned));
   const std::vector<Ladder> lowest = ladders_of(job, pruned);
   // The index and the padding grow a little with the tensors, so the room may have to shrink.
-  for (uint64_t room = size - least;;) {
+  for (uint64_t room = spare_bytes(job, plan_of(lowest));;) {
     std::vector<Ladder> ladders = lowest;
     uint64_t left = room;
     while (climb(ladders, sensitivities, left)) {

@@ -55,6 +55,11 @@ inline constexpr Format kFormats[] = {
 
 static constexpr bool has_multiples(const Format& format) { return format.bits != 8; }
 
+/// A level plus this is its code. Those of 8 bits are in two's complement.
+static constexpr int code_offset(const Format& format) {
+  return format.bits == 8 ? 0 : 1 << (format.bits - 1);
+}
+
 static constexpr size_t padded_cols(size_t cols) { return round_up(cols, kSpanCols); }
 
 /// The transforms lie side by side, each as wide as it can be. This one starts at `first_col`.

@@ -23,9 +23,6 @@ void for_each_part(const Format& format, size_t step, const Visit& visit) {
   }
 }
 
-/// A level plus this is its code. Those of 8 bits are in two's complement.
-int code_offset(const Format& format) { return format.bits == 8 ? 0 : 1 << (format.bits - 1); }
-
 /// Where a block's span and its planes are within its tile.
 std::pair<size_t, size_t> place_of_block(const Format& format, size_t index) {
   const size_t span = kUnitsBytes + index / 2 * span_bytes(format);

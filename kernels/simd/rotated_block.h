@@ -47,7 +47,7 @@ class StoredBlock {
   }
 
  private:
-  static constexpr int kCodeOffset = kBits == 8 ? 0 : 1 << (kBits - 1);
+  static constexpr int kCodeOffset = rotated::code_offset(kFormat);
 
   template <size_t kStep, unsigned kFirstBit = 0>
   [[nodiscard]] HWY_INLINE OctetVector codes(size_t vector) const {

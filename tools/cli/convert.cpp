@@ -15,7 +15,7 @@
 namespace lacuna {
 namespace {
 
-void tell_how_pruning_is_stored(const ModelSpec& spec, const Recipe& recipe) {
+void warn_of_stored_zeros(const ModelSpec& spec, const Recipe& recipe) {
   const Pattern pattern = recipe.sparsity;
   if (pattern.m == 0) return;
   for (const TensorSpec& tensor : tensor_specs(spec)) {
@@ -25,9 +25,8 @@ void tell_how_pruning_is_stored(const ModelSpec& spec, const Recipe& recipe) {
       return warn(concat("groups of ", pattern.m, " do not divide the model's rows of ", width,
                          ", so those tensors may be stored with their zeros, and gain no speed"));
     }
-    if (!recipe.dtype) continue;
-    const Encoding encoding = choose_encoding(*recipe.dtype, pattern, width, recipe.format_version);
-    if (encoding.pattern.m == 0) {
+    if (recipe.dtype &&
+        choose_encoding(*recipe.dtype, pattern, width, recipe.format_version).pattern.m == 0) {
       return warn(concat(pattern_name(pattern), " saves no room in ", info(*recipe.dtype).name,
                          ", so tensors are stored with their zeros, and gain no speed"));
     }
@@ -56,7 +55,7 @@ void check_before_writing(const Checkpoint& checkpoint, const TextFiles& text,
     warn(concat("the result will not run on text: ", error.what()));
   }
   warn_unless_utf8(text.chat_template, "the chat template", warn);
-  tell_how_pruning_is_stored(checkpoint.spec, recipe);
+  warn_of_stored_zeros(checkpoint.spec, recipe);
   tell_of_widening(checkpoint, recipe);
 }
 
@@ -66,8 +65,7 @@ void report_quality(const ConvertArguments& arguments, const Scores& scores) {
   const Recipe& recipe = arguments.recipe;
   note(concat(arguments.output, ": ", megabytes_text(std::filesystem::file_size(arguments.output)),
               "; on ", scores.tokens, " held-back tokens, KL divergence ", fixed(scores.mean_kl, 4),
-              " from the source", " and top-1 agreement ", fixed(100 * scores.top1_agreement, 1),
-              '%'));
+              " from the source and top-1 agreement ", fixed(100 * scores.top1_agreement, 1), '%'));
   if (scores.mean_kl < kBadDivergence) return;
   const bool has_given_text = recipe.calibration.text.has_value();
   warn(concat("the model is badly hurt; ", has_given_text ? "try without --calibration, or " : "",

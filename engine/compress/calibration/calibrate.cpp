@@ -24,7 +24,7 @@ struct TextKind {
 /// The errors of rounding alone are small, and it takes more varied text to learn them.
 TextKind text_kind(const Recipe& recipe) {
   if (recipe.sparsity.m != 0) return {512, {}};
-  return {256, {.temperature = 1.1F, .chat_every = 4}};
+  return {256, kVariedStyle};
 }
 
 LayerWeights with_fitted(const LoadedModel& model, size_t layer,

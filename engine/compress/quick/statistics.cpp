@@ -13,8 +13,6 @@ namespace {
 /// So many texts share each pass over the weights, which makes writing nearly as fast as reading.
 /// The sums depend on their order, so this must not depend on the memory.
 constexpr size_t kTextsAtOnce = 16;
-/// People's texts have more rare words than a model likes to write.
-constexpr Style kVariedStyle{.temperature = 1.1F, .chat_every = 4};
 
 Statistics empty_statistics(const ModelSpec& spec, size_t window_cols) {
   Statistics statistics;
