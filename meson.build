@@ -25,7 +25,7 @@ add_project_link_arguments(
 
 root = include_directories('.', 'engine/include')
 library_sources = []
-# Those that run once for a model or a request. Their size matters more than their speed.
+# Those that run once for a model, a request or a pass. Their size matters more than their speed.
 cold_sources = []
 library_parts = []
 subdir('formats')

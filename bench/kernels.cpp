@@ -122,7 +122,8 @@ void attend(benchmark::State& state, const Kernels* kernels, CacheType type, siz
   }
   size_t copy = 0;
   measure(state, size, [&] {
-    kernels->attend(shape, stream() + copy++ % copies * size, queries.data(), heads);
+    const uint8_t* segment = stream() + copy++ % copies * size;
+    kernels->attend({shape, segment, stream() + copy % copies * size}, queries.data(), heads);
   });
 }
 
@@ -157,7 +158,8 @@ void add_tier(const Tier& tier) {
     benchmark::RegisterBenchmark(
         name("memory/streams:", streams).c_str(), [=](benchmark::State& state) {
           const uint8_t* bytes = stream();
-          measure(state, kStreamBytes, [&] { kernels->read_memory(bytes, kStreamBytes, streams); });
+          measure(state, kStreamBytes,
+                  [&] { kernels->read_memory(bytes, kStreamBytes, streams, {}); });
         });
   }
   for (const DtypeInfo& type : all_dtypes()) {
@@ -166,14 +168,14 @@ void add_tier(const Tier& tier) {
            {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact, Layout::rotated}) {
         const Encoding encoding{type.dtype, layout, pattern};
         if (!can_encode(encoding, kCols) || (type.is_integer && layout == Layout::flat)) continue;
-        for (const size_t tokens : {1U, 4U, 64U}) {
+        for (const size_t tokens : {1U, 4U, 128U}) {
           benchmark::RegisterBenchmark(name(encoding_name(encoding), "/tokens:", tokens).c_str(),
                                        multiply, kernels, encoding, tokens);
         }
       }
     }
   }
-  for (const size_t heads : {3U, 8U, 64U}) {
+  for (const size_t heads : {3U, 8U, 48U}) {
     benchmark::RegisterBenchmark(name("attend fp16/queries:", heads).c_str(), attend, kernels,
                                  CacheType::fp16, heads);
     benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels,

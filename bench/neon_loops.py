@@ -10,27 +10,34 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # LLVM models the Cortex-A76 of the Raspberry Pi 5 as its sibling, the Neoverse N1.
-CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1"}
-PREFILL_ROWS = {"neon": 4, "neon_dotprod": 8}
+CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1", "neon_i8mm": "neoverse-n2"}
+PRODUCTS = {"sdot": 16, "smull": 8, "smlal": 8, "smmla": 32}
 MCA = "llvm-mca-19"
 TILE_KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
-ROTATED_DECODE = r"multiply_token<(\d+)ul>"
+ROTATED_DECODE = r"sum_for_token<(\d+)ul>"
 ROTATED_PREFILL = r"add_panel<(\d+)u, 4ul>"
 JUMP = r"(?:b|b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) "
 TABLES = Path(__file__).resolve().parents[1] / "formats/weights"
-BLOCK_COLUMNS = 32
 
 
 def inner_loop(body: str) -> list[str]:
-    """The shortest loop that multiplies."""
+    """Of the innermost loops that multiply, the one that does so most."""
     code = [(int(at, 16), text) for at, text in re.findall(r"^ +(\w+):\t(.*)$", body, re.MULTILINE)]
-    loops = []
+    loops = {}
     for end, text in code:
         if jump := re.match(JUMP, text):
-            lines = [line for at, line in code if int(jump[1], 16) <= at < end]
+            start = int(jump[1], 16)
+            lines = [line for at, line in code if start <= at < end]
             # llvm-mca follows no jump, and cannot read the names of symbols.
-            loops.append([line.split(" <")[0] for line in lines if not re.match(JUMP, line)])
-    return min((loop for loop in loops if re.search("sdot|smull", "".join(loop))), key=len)
+            loop = [line.split(" <")[0] for line in lines if not re.match(JUMP, line)]
+            if count_products(loop) > 0:
+                loops[start, end] = loop
+    innermost = [
+        loop
+        for (start, end), loop in loops.items()
+        if sum(start <= first and last <= end for first, last in loops) == 1
+    ]
+    return max(innermost, key=count_products)
 
 
 def cycles(loop: list[str], core: str) -> float:
@@ -48,26 +55,30 @@ def rotated_formats() -> list[str]:
     return re.findall(r"{Dtype::(\w+),", (TABLES / "rotated.h").read_text())
 
 
-def dense_weights(loop: list[str]) -> int:
-    """Counted by the multiplications, since the compiler may have unrolled the loop."""
-    return sum(
-        16 * line.startswith("sdot") + 8 * line.startswith(("smull", "smlal")) for line in loop
-    )
+def count_products(loop: list[str]) -> int:
+    """Weights are counted by these, since the compiler may have unrolled the loop."""
+    return sum(PRODUCTS.get(line.split()[0].rstrip("2"), 0) for line in loop)
 
 
-def find_loops(code: str, tier: str) -> Iterator[tuple[str, str, list[str], int]]:
+def find_loops(code: str) -> Iterator[tuple[str, str, list[str], int]]:
     """The phase, the type, the instructions, and the weights that one pass covers."""
     for body in code.split("\n\n"):
         head = body.split("\n")[0]
         if match := re.search(TILE_KERNEL, head):
-            phase, rows = ("decode", 16) if match[1] == "token" else ("prefill", PREFILL_ROWS[tier])
-            yield phase, tile_formats()[int(match[2])], inner_loop(body), rows * BLOCK_COLUMNS
+            kind, loop = tile_formats()[int(match[2])], inner_loop(body)
+            weights = count_products(loop) * (2 if ":" in kind else 1)
+            yield "decode" if match[1] == "token" else "prefill", kind, loop, weights
         elif match := re.search(ROTATED_DECODE, head):
             loop = inner_loop(body)
-            yield "decode", f"rotated {rotated_formats()[int(match[1])]}", loop, dense_weights(loop)
+            yield (
+                "decode",
+                f"rotated {rotated_formats()[int(match[1])]}",
+                loop,
+                count_products(loop),
+            )
         elif match := re.search(ROTATED_PREFILL, head):
             loop = inner_loop(body)
-            yield "prefill", f"rotated, up to {match[1]} bits", loop, dense_weights(loop)
+            yield "prefill", f"rotated, up to {match[1]} bits", loop, count_products(loop)
 
 
 def main(build: Path) -> None:
@@ -76,7 +87,9 @@ def main(build: Path) -> None:
     for tier, core in CORES.items():
         file = build / f"kernels/liblacuna-{tier}.a"
         command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", str(file)]
-        loops = sorted(find_loops(subprocess.check_output(command, text=True), tier))
+        found = find_loops(subprocess.check_output(command, text=True))
+        # A type's loop for long prompts is its widest.
+        loops = sorted({one[:2]: one for one in sorted(found, key=lambda one: one[3])}.values())
         # The rotated types share their loops for prefill.
         if len(loops) <= 2 * len(tile_formats()) + len(rotated_formats()):
             sys.exit(f"{tier}: expected loops for each format, found {len(loops)} in all")

@@ -13,6 +13,14 @@ namespace lacuna {
 
 /// A range of rows starts at a multiple of this.
 constexpr size_t kRowGrain = 32;
+/// A batch is fastest in slices of this many tokens, which the second-level cache holds, and in
+/// ranges of a multiple of this many rows.
+constexpr size_t kSliceTokens = 128;
+constexpr size_t kBatchRowGrain = 64;
+
+/// How a kernel asks the memory for its data. Some CPUs read a third faster from 8 pages at once,
+/// and others slower. The results are the same.
+enum class Fetching : uint8_t { in_order, interleaved };
 
 /// One token of a batch, to be quantized for some weights.
 struct InputRow {
@@ -33,6 +41,7 @@ struct Product {
   size_t tokens;
   float* output;
   size_t output_stride;
+  Fetching fetching = Fetching::in_order;
 };
 
 /// sums[i][j] += left[k][i] x right[k][j], over k. The rows of all three have this many numbers.
@@ -88,6 +97,16 @@ static constexpr size_t segment_bytes(SegmentShape shape) {
   return high_bytes_offset(shape) + loud_room(shape) * kSegmentPositions;
 }
 
+struct Segment {
+  SegmentShape shape;
+  const uint8_t* bytes;
+  const uint8_t* next = nullptr;  ///< The one that is likely to be read after it.
+  Fetching fetching = Fetching::in_order;
+};
+
+/// So many queries share the work of reading a segment.
+constexpr size_t kQueriesAtOnce = 48;
+
 /// One head of one token, attending to one segment.
 struct Query {
   const float* vector;  ///< [head_dim]
@@ -140,8 +159,11 @@ struct Kernels {
   /// Numbers beyond fp16's range are clamped.
   void (*store_kv)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
                    const float* value);
-  /// A score is query . key / sqrt(head_dim). The segment is read once for several queries.
-  void (*attend)(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
+  /// A score is query . key / sqrt(head_dim).
+  void (*attend)(const Segment& segment, Query* queries, size_t count);
+  /// Adds each result of `attend` to its total, which is empty while its `weight_sum` is 0. A total
+  /// has only `head_dim` numbers.
+  void (*merge)(const Query* parts, Query* totals, size_t count, size_t head_dim);
 
   /// Filters one token's `x` in place, and adds it to the history.
   void (*convolve)(Filter filter, float* x, size_t size);
@@ -161,7 +183,11 @@ struct Kernels {
   bool (*are_finite)(const float* numbers, size_t size);
 
   /// XORs `size` bytes, a multiple of 4096, as 32-bit words: the speed of memory itself.
-  uint32_t (*read_memory)(const uint8_t* bytes, size_t size, size_t streams);
+  /// `fetching` counts if there is one stream.
+  uint32_t (*read_memory)(const uint8_t* bytes, size_t size, size_t streams, Fetching fetching);
+  /// Runs the tier's dot product `rounds` times on each of some independent sums, with all numbers
+  /// 1: the speed of arithmetic itself. The result is the total, and so counts the multiply-adds.
+  uint64_t (*repeat_dots)(size_t rounds);
 };
 
 namespace portable {

@@ -1,7 +1,7 @@
 # The one list of tiers, each CPU's from the slowest to the fastest. `needs` are the features that
 # cpu_features.cpp must find. They give the compiler's flags too, unless `flags` does. `dot` has the
-# tier's dot product and the layout of its input; its namesake with 'row_' has those for rotated
-# weights.
+# tier's dot product and the layout of its input; its namesake with 'row_', or else `row_dot`, has
+# those for rotated weights. A tier takes all but its integer products from the one in `floats`.
 avx2 = ['avx2', 'fma', 'f16c', 'bmi', 'bmi2']
 avx512 = avx2 + ['avx512f', 'avx512vl', 'avx512dq', 'avx512bw', 'avx512cd', 'avx512vnni']
 ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
@@ -10,6 +10,13 @@ no_copies = compiler.get_id() == 'gcc' ? ['-fno-tree-ter'] : []
 tiers = [
   {'name': 'ssse3', 'cpu': 'x86_64', 'needs': ['ssse3'], 'dot': 'x86/dot_pairs.h'},
   {'name': 'avx2', 'cpu': 'x86_64', 'needs': avx2, 'dot': 'x86/dot_pairs.h'},
+  {
+    'name': 'avx-vnni',
+    'cpu': 'x86_64',
+    'needs': avx2 + ['avxvnni'],
+    'dot': 'x86/dot_vnni.h',
+    'floats': 'avx2',
+  },
   {'name': 'avx512', 'cpu': 'x86_64', 'needs': avx512, 'dot': 'x86/dot_vnni.h'},
   {'name': 'neon', 'cpu': 'aarch64', 'needs': [], 'flags': no_copies, 'dot': 'arm/dot_widening.h'},
   {
@@ -18,6 +25,15 @@ tiers = [
     'needs': ['dotprod'],
     'flags': ['-march=armv8.2-a+dotprod'],
     'dot': 'arm/dot_quads.h',
+  },
+  {
+    'name': 'neon-i8mm',
+    'cpu': 'aarch64',
+    'needs': ['dotprod', 'i8mm'],
+    'flags': ['-march=armv8.2-a+dotprod+i8mm'],
+    'dot': 'arm/dot_quads.h',
+    'row_dot': 'arm/row_dot_matrices.h',
+    'floats': 'neon-dotprod',
   },
   {
     'name': 'neon',
@@ -30,18 +46,21 @@ tiers = [
 
 library_sources += files('cpu_features.cpp', 'portable.cpp', 'tiers.cpp')
 
-tier_sources = files(
+integer_sources = files(
+  'simd/peak.cpp',
+  'simd/quantize.cpp',
+  'simd/rotate_input.cpp',
+  'simd/rotated_product.cpp',
+  'simd/table.cpp',
+  'simd/tile_product.cpp',
+)
+float_sources = files(
   'simd/attention.cpp',
   'simd/elementwise.cpp',
   'simd/outer_products.cpp',
-  'simd/quantize.cpp',
   'simd/recurrence.cpp',
-  'simd/rotate_input.cpp',
-  'simd/rotated_product.cpp',
   'simd/row_product.cpp',
   'simd/store_kv.cpp',
-  'simd/table.cpp',
-  'simd/tile_product.cpp',
 )
 
 highway_headers = dependency('libhwy', version: '>=1.0.3', include_type: 'system').partial_dependency(
@@ -76,6 +95,7 @@ foreach tier : tiers
     continue
   endif
   space = tier['name'].underscorify()
+  row_dot = tier.get('row_dot', tier['dot'].replace('/', '/row_'))
   flags = []
   features = []
   foreach feature : tier['needs']
@@ -85,13 +105,15 @@ foreach tier : tiers
   built_tiers += 'TIER(@0@, "@1@", @2@)'.format(space, tier['name'], ', '.join(features))
   library_parts += static_library(
     'lacuna-' + space,
-    tier_sources,
+    integer_sources,
+    'floats' in tier ? [] : float_sources,
     cpp_args: [
       tier_args,
       tier.get('flags', flags),
       '-DLACUNA_TIER=' + space,
+      '-DLACUNA_FLOAT_TIER=' + tier.get('floats', space).underscorify(),
       '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),
-      '-DLACUNA_ROW_DOT_HEADER="kernels/@0@"'.format(tier['dot'].replace('/', '/row_')),
+      '-DLACUNA_ROW_DOT_HEADER="kernels/@0@"'.format(row_dot),
     ],
     include_directories: root,
     dependencies: highway_headers,

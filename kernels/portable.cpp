@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <span>
 
 #include "formats/base/bytes.h"
@@ -154,8 +155,27 @@ void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
   }
 }
 
-void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count) {
-  for (size_t i = 0; i < count; ++i) attend_one(shape, segment, queries[i]);
+void attend(const Segment& segment, Query* queries, size_t count) {
+  for (size_t i = 0; i < count; ++i) attend_one(segment.shape, segment.bytes, queries[i]);
+}
+
+void merge_one(const Query& part, size_t head_dim, Query& total) {
+  const bool is_empty = total.weight_sum == 0;
+  const float top = is_empty ? part.top_score : std::max(total.top_score, part.top_score);
+  // Far smaller shares would make subnormal numbers, which are slow.
+  const auto share = [top](float score) { return std::exp(std::max(score - top, -60.0F)); };
+  const double old_share = share(total.top_score);
+  const double new_share = share(part.top_score);
+  const auto blend = [&](float& sum, float addend) {
+    sum = is_empty ? addend : static_cast<float>(sum * old_share + addend * new_share);
+  };
+  for (size_t i = 0; i < head_dim; ++i) blend(total.weighted[i], part.weighted[i]);
+  blend(total.weight_sum, part.weight_sum);
+  total.top_score = top;
+}
+
+void merge(const Query* parts, Query* totals, size_t count, size_t head_dim) {
+  for (size_t i = 0; i < count; ++i) merge_one(parts[i], head_dim, totals[i]);
 }
 
 void convolve(Filter filter, float* x, size_t size) {
@@ -240,10 +260,20 @@ bool are_finite(const float* numbers, size_t size) {
   return std::all_of(numbers, numbers + size, [](float number) { return std::isfinite(number); });
 }
 
-uint32_t read_memory(const uint8_t* bytes, size_t size, size_t /*streams*/) {
+uint32_t read_memory(const uint8_t* bytes, size_t size, size_t /*streams*/, Fetching /*fetching*/) {
   uint32_t result = 0;
   for (size_t offset = 0; offset < size; offset += 4) result ^= load<uint32_t>(bytes + offset);
   return result;
+}
+
+uint64_t repeat_dots(size_t rounds) {
+  std::array<double, 8> sums{};
+  // The compiler must not know them.
+  const volatile double ones[2] = {1, 1};
+  for (size_t round = 0; round < rounds; ++round) {
+    for (double& sum : sums) sum += ones[0] * ones[1];
+  }
+  return static_cast<uint64_t>(std::accumulate(sums.begin(), sums.end(), 0.0));
 }
 
 }  // namespace
@@ -255,6 +285,7 @@ const Kernels kKernels{.quantized_bytes = quantized_bytes,
                        .add_outer_products = add_outer_products,
                        .store_kv = store_kv,
                        .attend = attend,
+                       .merge = merge,
                        .convolve = convolve,
                        .delta_rule = delta_rule,
                        .rms_norm = rms_norm,
@@ -263,6 +294,7 @@ const Kernels kKernels{.quantized_bytes = quantized_bytes,
                        .soft_cap = soft_cap,
                        .add = add,
                        .are_finite = are_finite,
-                       .read_memory = read_memory};
+                       .read_memory = read_memory,
+                       .repeat_dots = repeat_dots};
 
 }  // namespace lacuna::portable

@@ -13,8 +13,10 @@ inline std::string with_flag_names(std::string message) {
       {"`calibration_tokens`", "--calibration-tokens"},
       {"`config_path`", "--config"},
       {"`context`", "--context"},
+      {"`decode_threads`", "--decode-threads"},
       {"`dtype`", "--dtype"},
       {"`size`", "--size"},
+      {"`threads`", "--threads"},
       {"`tokenizer_path`", "--tokenizer"}};
   for (const auto& [option, flag] : kFlags) {
     const size_t at = message.rfind(option);

@@ -65,8 +65,10 @@ program = executable(
   'cli/main.cpp',
   'cli/mock.cpp',
   'cli/probes.cpp',
+  'cli/report.cpp',
   'cli/run.cpp',
   'cli/serve.cpp',
+  'cli/speeds.cpp',
   'cli/verify.cpp',
   cpp_args: [
     httplib.found() ? '-DLACUNA_HAS_SERVER' : [],

@@ -61,11 +61,12 @@ InstanceOptions read_instance_options(const lacuna_session_options* given) {
   if (options.cache_type != LACUNA_CACHE_FP16 && options.cache_type != LACUNA_CACHE_INT8) {
     fail(ErrorKind::invalid_argument, "unknown cache_type ", options.cache_type);
   }
-  return {
-      .context = non_negative(options.context, "context"),
-      .threads = non_negative(options.threads, "threads"),
-      .isa = options.isa == nullptr ? "" : options.isa,
-      .cache_type = options.cache_type == LACUNA_CACHE_INT8 ? CacheType::int8 : CacheType::fp16};
+  return {.context = non_negative(options.context, "context"),
+          .threads = non_negative(options.threads, "threads"),
+          .isa = options.isa == nullptr ? "" : options.isa,
+          .cache_type = options.cache_type == LACUNA_CACHE_INT8 ? CacheType::int8 : CacheType::fp16,
+          .decode_threads = options.decode_threads,
+          .draft = options.draft == nullptr ? nullptr : options.draft->loaded};
 }
 
 GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model) {

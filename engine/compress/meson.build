@@ -8,7 +8,6 @@ compiler.has_header('xsimd/xsimd.hpp', required: true)
 arithmetic_sources = files(
   '../evaluate/evaluation.cpp',
   'matrix.cpp',
-  'probe.cpp',
   'random_model.cpp',
   'recode.cpp',
   'round_rows.cpp',
@@ -35,6 +34,7 @@ planning_sources = files(
   'encodings.cpp',
   'job.cpp',
   'plan.cpp',
+  'probe.cpp',
   'sample_text.cpp',
   'saved_steps.cpp',
   'step_folder.cpp',

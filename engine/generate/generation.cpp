@@ -30,6 +30,7 @@ Generation::Generation(GenerationRequest request, Instance& instance)
   runner_.expect_head();
   instance.sequence().check(history_, 0);
   model_.expect_unchanged_files();
+  if (const Drafter* drafter = instance.drafter()) drafter->model().expect_unchanged_files();
   if (request_.codec == nullptr) return;
   if (!request_.ignores_stop_tokens) {
     const Tokens own = request_.codec->stop_tokens();
@@ -52,7 +53,7 @@ void Generation::guarded(const Action& action) noexcept {
 
 void Generation::start(Sequence& sequence) {
   sequence_ = &sequence;
-  lap_start_ = Clock::now();
+  watch_.lap();
   sequence.rewind(sequence.common_start(cacheable_start()));
   report_.reused_tokens = sequence.cached();
   sequence.append(prompt().subspan(sequence.tokens().size()));
@@ -63,10 +64,28 @@ Work Generation::read_prompt(size_t max_count) const {
   return {sequence_, count, count == sequence_->pending() ? 1U : 0U};
 }
 
+size_t Generation::room_for_guesses() const {
+  if (!request_.speculates) return 0;
+  return std::min(context_ - history_.size(), request_.max_tokens - report_.generated_tokens - 1);
+}
+
+std::optional<DraftOrder> Generation::draft_order() const {
+  if (!has_started() || is_reading()) return std::nullopt;
+  // A passage that has long been repeated is likelier than a draft's guess, and costs nothing.
+  constexpr size_t kTrustedLookup = 5;
+  const bool repeats = lookup_.guess(history_, kTrustedLookup).size() == kTrustedLookup;
+  return DraftOrder{history_, &sampler_, repeats ? 0 : room_for_guesses()};
+}
+
 Work Generation::decode(size_t max_guesses) {
-  const size_t limit = std::min({max_guesses, context_ - history_.size(),
-                                 request_.max_tokens - report_.generated_tokens - 1});
-  const Tokens guesses = request_.speculates ? lookup_.guess(history_, limit) : Tokens();
+  const size_t limit = std::min(max_guesses, room_for_guesses());
+  Tokens guesses = std::exchange(drafted_, {});
+  looked_up_ = 0;
+  if (guesses.empty() && limit != 0) {
+    guesses = lookup_.guess(history_, limit);
+    looked_up_ = guesses.size();
+  }
+  guesses = guesses.first(std::min(guesses.size(), limit));
   sequence_->rewind(history_.size() - 1);
   sequence_->append(Tokens(history_).last(1));
   sequence_->append(guesses);
@@ -77,8 +96,8 @@ Work Generation::decode(size_t max_guesses) {
 void Generation::take(const Work& work, const float* logits) noexcept {
   if (work.wanted == 0 || has_ended_) return;
   guarded([&] {
-    if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = lap_seconds();
-    runner_.expect_finite(logits, work.wanted);
+    if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = watch_.lap();
+    runner_.expect_finite(logits, 1);
     if (request_.max_tokens == 0) return end(Ending::length);
     if (guide_ && guide_->is_complete()) return end(Ending::stop);
     has_forced_text_ = false;
@@ -86,10 +105,13 @@ void Generation::take(const Work& work, const float* logits) noexcept {
     const Tokens guesses = sequence_->tokens().last(work.guesses);
     bool goes_on = true;
     do {
-      goes_on = add_pick({logits + picks_.size() * vocabulary_, vocabulary_});
+      const float* row = logits + picks_.size() * vocabulary_;
+      // Only now, since what follows a wrong guess must not fail the answer.
+      if (row != logits) runner_.expect_finite(row, 1);
+      goes_on = add_pick({row, vocabulary_});
     } while (goes_on && picks_.size() <= guesses.size() &&
              picks_.back().token == guesses[picks_.size() - 1]);
-    lookup_.learn(guesses.size(), picks_.size() - 1);
+    lookup_.learn(std::exchange(looked_up_, 0), picks_.size() - 1);
     while (goes_on && has_forced_token() && !request_.wants_all_logits) goes_on = add_pick({});
   });
 }
@@ -180,12 +202,7 @@ void Generation::end(Ending ending) {
   if (std::exchange(has_ended_, true)) return;
   report_.ending = ending;
   if (!has_started()) return;
-  (has_read_prompt_ ? report_.generation_seconds : report_.prompt_seconds) = lap_seconds();
-}
-
-double Generation::lap_seconds() {
-  const Clock::time_point start = std::exchange(lap_start_, Clock::now());
-  return std::chrono::duration<double>(lap_start_ - start).count();
+  (has_read_prompt_ ? report_.generation_seconds : report_.prompt_seconds) = watch_.lap();
 }
 
 void Generation::release_sequence() {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <chrono>
-
 #include "engine/generate/answer_stream.h"
 #include "engine/generate/guide.h"
 #include "engine/generate/instance.h"
 #include "engine/generate/prompt_lookup.h"
 #include "engine/generate/sampler.h"
 #include "engine/generate/task.h"
+#include "formats/base/stopwatch.h"
 
 namespace lacuna {
 
@@ -73,6 +72,8 @@ class Generation final : public Task {
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;
+  [[nodiscard]] std::optional<DraftOrder> draft_order() const override;
+  void offer(Tokens guesses) override { drafted_ = guesses; }
   Work next_work(size_t limit) override {
     return is_reading() ? read_prompt(limit) : decode(limit);
   }
@@ -86,8 +87,6 @@ class Generation final : public Task {
   void report_end() const override;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct Pick {
     Token token;
     std::span<const float> logits;  ///< None for a token that was forced in a batch.
@@ -97,6 +96,7 @@ class Generation final : public Task {
   };
 
   [[nodiscard]] Work read_prompt(size_t max_count) const;
+  [[nodiscard]] size_t room_for_guesses() const;
   Work decode(size_t max_guesses);
   template <class Action>
   void guarded(const Action& action) noexcept;
@@ -107,7 +107,6 @@ class Generation final : public Task {
   void stop_at(const Pick& pick);
   void queue_forced_text();
   void end(Ending ending);
-  double lap_seconds();
 
   GenerationRequest request_;
   const LoadedModel& model_;
@@ -118,13 +117,15 @@ class Generation final : public Task {
   AnswerStream stream_;
   std::optional<Guide> guide_;
   PromptLookup lookup_;
+  Tokens drafted_;
+  size_t looked_up_ = 0;        ///< The guesses of the last work, if they came from `lookup_`.
   std::vector<Token> history_;  ///< The prompt, and the answer so far.
   Sequence* sequence_ = nullptr;
   std::vector<Pick> picks_;
   bool has_forced_text_ = false;
   bool has_read_prompt_ = false;
   bool has_ended_ = false;
-  Clock::time_point lap_start_;
+  Stopwatch watch_;
   GenerationReport report_;
 };
 

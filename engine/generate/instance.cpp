@@ -32,27 +32,16 @@ size_t default_context(const ModelSpec& spec) {
   return context;
 }
 
+uint64_t draft_bytes(const InstanceOptions& options) {
+  return options.draft ? options.draft->bytes_per_token() : 0;
+}
+
+/// Threads that the caller counted are all used.
+size_t decode_threads(const InstanceOptions& options) {
+  return options.decode_threads != 0 ? options.decode_threads : options.threads;
+}
+
 }  // namespace
-
-Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
-                     const LoudChannels* loud_channels, Capacity capacity, Backend& backend,
-                     Arena& arena)
-    : runner(spec, weights,
-             {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
-              .context = capacity.context},
-             backend, arena),
-      logits(arena.take<float>(uint64_t{capacity.sequences + kMaxGuesses} * spec.vocabulary)) {
-  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows, loud_channels};
-  sequences.reserve(capacity.sequences);
-  while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
-}
-
-uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend) {
-  Arena arena(Arena::Mode::measure);
-  const Weights none;
-  const Workspace measured(spec, none, nullptr, capacity, backend, arena);
-  return arena.bytes();
-}
 
 Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options) {
   if (options.context > kMaxContext) {
@@ -71,7 +60,11 @@ Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const Instan
   const Capacity wanted = wanted_capacity(spec, options);
   const size_t fewest = options.may_have_fewer ? 1 : wanted.sequences;
   const auto needed = [&](size_t context, size_t sequences) {
-    return memory_needed(spec, {context, sequences, wanted.cache_type}, backend);
+    const Capacity capacity{context, sequences, wanted.cache_type};
+    const uint64_t own = memory_needed(spec, capacity, backend);
+    if (!options.draft) return own;
+    const ModelSpec& draft = options.draft->spec();
+    return own + memory_needed(draft, Drafter::capacity_beside(draft, capacity), backend);
   };
   // The tokenizer and the host need room too. What is left to us also spares some cached weights.
   const uint64_t memory = free_memory.value_or(UINT64_MAX);
@@ -134,14 +127,23 @@ void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_me
 
 Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
     : model_(model),
-      backend_(options.isa, options.threads),
-      capacity_(fit_capacity(model.spec(), model.bytes_per_token(), options, backend_,
-                             os::available_memory(),
+      backend_(options.isa, options.threads, decode_threads(options)),
+      capacity_(fit_capacity(model.spec(), model.bytes_per_token() + draft_bytes(options), options,
+                             backend_, os::available_memory(),
                              [&](const std::string& message) { model.warn(message); })),
       workspace_(model.spec(), model.weights(),
                  options.cache_type == CacheType::int8 ? &model.loud_channels() : nullptr,
                  capacity_, backend_, arena_) {
-  check_weights_fit(model, os::free_memory());
+  if (options.draft) {
+    expect_same_vocabulary(model, *options.draft);
+    if (2 * draft_bytes(options) > model.bytes_per_token()) {
+      model.warn("the draft is over half the model's size, so its guesses will seldom pay");
+    }
+    drafter_.emplace(options.draft, capacity_, backend_, arena_);
+  }
+  std::optional<uint64_t> free_memory = os::free_memory();
+  if (free_memory) *free_memory -= std::min(*free_memory, draft_bytes(options));
+  check_weights_fit(model, free_memory);
 }
 
 }  // namespace lacuna

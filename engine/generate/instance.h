@@ -1,15 +1,10 @@
 #pragma once
 
-#include "engine/load/loaded_model.h"
-#include "engine/model/runner.h"
+#include "engine/generate/drafter.h"
 
 namespace lacuna {
 
 constexpr size_t kDefaultContext = 4096;
-/// Half of a pass, so that prompts still find room beside them.
-constexpr size_t kMaxSequences = Runner::kMaxRows / 2;
-/// The tokens that speculation may add to one pass, for all its sequences together.
-constexpr size_t kMaxGuesses = 7;
 
 struct InstanceOptions {
   size_t context = 0;  ///< 0: the model's, at most kDefaultContext, and less if memory is short.
@@ -18,17 +13,9 @@ struct InstanceOptions {
   CacheType cache_type = CacheType::fp16;
   size_t sequences = 1;
   bool may_have_fewer = false;  ///< If so, only as many sequences as fit.
+  size_t decode_threads = 0;    ///< 0: `threads`, or if that is 0 too, as many as prove fastest.
+  std::shared_ptr<const LoadedModel> draft = nullptr;
 };
-
-/// How much an instance holds.
-struct Capacity {
-  size_t context;
-  size_t sequences;
-  CacheType cache_type;
-};
-
-/// An instance's private memory, with all its caches full.
-uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend);
 
 /// What the options ask for, if memory is no limit.
 Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options);
@@ -39,16 +26,6 @@ Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const Instan
 
 /// Warns if the weights that each token reads cannot all stay in memory, and names a type that can.
 void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_memory);
-
-/// All that an instance takes from its arena.
-struct Workspace {
-  Workspace(const ModelSpec& spec, const Weights& weights, const LoudChannels* loud_channels,
-            Capacity capacity, Backend& backend, Arena& arena);
-
-  Runner runner;
-  std::vector<Sequence> sequences;
-  float* logits;  ///< A row for each sequence, and for kMaxGuesses more.
-};
 
 /// A model that is ready to run: threads, a runner and some sequences, within the free memory.
 /// One caller at a time.
@@ -68,6 +45,8 @@ class Instance {
     return workspace_.sequences[index];
   }
   [[nodiscard]] float* logits() const { return workspace_.logits; }
+  /// Null without a draft.
+  [[nodiscard]] Drafter* drafter() { return drafter_ ? &*drafter_ : nullptr; }
 
   /// Runner::feed, for the first sequence.
   void feed(Tokens tokens, size_t wanted = 0, float* logits = nullptr) {
@@ -80,6 +59,7 @@ class Instance {
   Capacity capacity_;
   Arena arena_;
   Workspace workspace_;
+  std::optional<Drafter> drafter_;
 };
 
 }  // namespace lacuna

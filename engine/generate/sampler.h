@@ -33,6 +33,8 @@ class Sampler {
   /// Counts a token of the answer for the penalties. `pick` counts its own.
   void count(Token token);
 
+  [[nodiscard]] size_t vocabulary() const { return vocabulary_; }
+
  private:
   struct Candidate {
     float value;  ///< First the logit, then a weight.

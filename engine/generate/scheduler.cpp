@@ -54,6 +54,7 @@ void Scheduler::step() {
   for (Place& place : places_) {
     if (place.task && !place.task->has_started()) try_start(place);
   }
+  if (Drafter* drafter = instance_.drafter()) draft(*drafter);
   plan_pass();
   if (!works_.empty()) run_pass();
   retire_ended();
@@ -170,6 +171,18 @@ void Scheduler::try_start(Place& place) {
   if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
 }
 
+void Scheduler::draft(Drafter& drafter) {
+  std::vector<std::optional<DraftOrder>> orders;
+  orders.reserve(places_.size());
+  for (const Place& place : places_) {
+    orders.push_back(place.task ? place.task->draft_order() : std::nullopt);
+  }
+  drafter.guess(orders);
+  for (size_t i = 0; i < places_.size(); ++i) {
+    if (orders[i]) places_[i].task->offer(drafter.guesses(i));
+  }
+}
+
 void Scheduler::plan_pass() {
   workers_.clear();
   works_.clear();
@@ -211,7 +224,9 @@ void Scheduler::run_pass() {
     return !std::ranges::all_of(workers_, &Task::has_ended);
   };
   Runner& runner = instance_.runner();
+  Stopwatch watch;
   if (!runner.run(works_, instance_.logits(), is_still_wanted)) return;
+  if (Drafter* drafter = instance_.drafter()) note_pass(drafter->ledger(), watch.lap());
   instance_.pool().for_each(works_.size(), [&](size_t index) {
     const Output output = works_[index].output;
     size_t row = 0;
@@ -220,6 +235,13 @@ void Scheduler::run_pass() {
     workers_[index]->take(works_[index], rows + row * runner.width_of(output));
   });
   for (Task* worker : workers_) worker->deliver();
+}
+
+void Scheduler::note_pass(GuessLedger& ledger, double seconds) const {
+  if (std::ranges::any_of(workers_, &Task::is_reading)) return ledger.note_mixed_pass();
+  size_t rows = 0;
+  for (const Work& work : works_) rows += work.count;
+  ledger.note_pass(works_.size(), rows, seconds);
 }
 
 GenerationReport generate(Instance& instance, GenerationRequest request) {

@@ -50,8 +50,10 @@ class Scheduler {
   Place* find_extended(Tokens prompt);
   Place* find_oldest(Tokens prompt, bool (*suits)(Overlap));
   void try_start(Place& place);
+  void draft(Drafter& drafter);
   void plan_pass();
   void run_pass();
+  void note_pass(GuessLedger& ledger, double seconds) const;
 
   Instance& instance_;
   std::vector<Place> places_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/runner.h"
+#include "engine/generate/drafter.h"
 
 namespace lacuna {
 
@@ -24,6 +24,10 @@ class Task {
 
   /// Takes over a sequence, and keeps what it has of the cacheable start.
   virtual void start(Sequence& sequence) = 0;
+  /// Nothing unless its next work could use a draft model's guesses.
+  [[nodiscard]] virtual std::optional<DraftOrder> draft_order() const { return std::nullopt; }
+  /// Those guesses, which stay valid for its next work.
+  virtual void offer(Tokens /*guesses*/) {}
   /// The next piece of the prompt while it is reading, of at most `limit` tokens. After that, the
   /// newest token and at most `limit` guesses at the next.
   virtual Work next_work(size_t limit) = 0;

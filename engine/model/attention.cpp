@@ -1,38 +1,21 @@
 #include "engine/model/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 
 namespace lacuna {
 namespace {
 
-/// The tokens that meet a segment together, while it is in the first-level cache.
-constexpr size_t kRunTokens = 8;
-
 size_t heads_in_group(const AttentionSpec& spec) { return spec.heads / spec.kv_heads; }
+
+/// The tokens that meet a segment together.
+size_t run_tokens(const AttentionSpec& spec) {
+  return std::max<size_t>(kQueriesAtOnce / heads_in_group(spec), 1);
+}
 
 /// Where a head of a group is in the queries, and in the output.
 size_t head_offset(const AttentionSpec& spec, size_t row, size_t kv_head, size_t head) {
   return (row * spec.heads + kv_head * heads_in_group(spec) + head) * spec.head_dim;
-}
-
-void merge(const Query& part, size_t head_dim, Query& total) {
-  if (total.weight_sum == 0) {
-    std::copy_n(part.weighted, head_dim, total.weighted);
-    total.top_score = part.top_score;
-    total.weight_sum = part.weight_sum;
-    return;
-  }
-  // Far smaller factors would make subnormal numbers, which are slow.
-  const float fading = std::exp(std::max(-std::abs(total.top_score - part.top_score), -60.0F));
-  const float old_share = part.top_score > total.top_score ? fading : 1;
-  const float new_share = part.top_score > total.top_score ? 1 : fading;
-  for (size_t i = 0; i < head_dim; ++i) {
-    total.weighted[i] = total.weighted[i] * old_share + part.weighted[i] * new_share;
-  }
-  total.weight_sum = total.weight_sum * old_share + part.weight_sum * new_share;
-  total.top_score = std::max(total.top_score, part.top_score);
 }
 
 }  // namespace
@@ -49,7 +32,9 @@ Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend
     const size_t seen = limits.context - attention.first_seen(limits.context - 1);
     return std::max(backend.pool.size(), attention.kv_heads * (seen / kSegmentPositions + 2));
   });
-  slot_queries_ = kRunTokens * most(heads_in_group);
+  slot_queries_ = most([](const AttentionSpec& attention) {
+    return run_tokens(attention) * heads_in_group(attention);
+  });
   weighted_width_ = padded_dim({{}, most(std::mem_fn(&AttentionSpec::head_dim))});
   queries_ = arena.take<Query>(uint64_t{slots_} * slot_queries_);
   slot_sizes_ = arena.take<size_t>(slots_);
@@ -75,7 +60,7 @@ std::span<const Attention::Run> Attention::find_runs(const Request& request) {
   size_t count = 0;
   for (size_t first = 0, parts = 0; first < rows.size(); ++count) {
     size_t end = first + 1;
-    while (end < std::min(first + kRunTokens, rows.size()) &&
+    while (end < std::min(first + run_tokens(request.spec), rows.size()) &&
            rows[end].cache == rows[first].cache &&
            rows[end].position == rows[end - 1].position + 1) {
       ++end;
@@ -95,8 +80,13 @@ void Attention::split_by_groups(const Request& request, std::span<const Run> run
     for (size_t task = begin; task < end; ++task) {
       // Late tokens cost the most, so they go first.
       const Group group{runs[runs.size() - 1 - task % runs.size()], task / runs.size()};
-      sum_up(request, group, thread,
-             [&](size_t segment) { return attend(request, group, segment, thread); });
+      sum_up(request, group, thread, [&](size_t segment) {
+        // After its last segment, a thread is likely to go on with the next head.
+        const bool is_last = segment + 1 == group.run.end_segment;
+        const Place next{group.kv_head + (is_last && runs.size() == 1 ? 1 : 0),
+                         is_last ? group.run.first_segment : segment + 1};
+        return attend(request, group, segment, next, thread);
+      });
     }
   });
 }
@@ -107,7 +97,9 @@ void Attention::split_by_segments(const Request& request, std::span<const Run> r
     const size_t part = slot / kv_heads;
     const Run& run = std::ranges::upper_bound(runs, part, {}, &Run::first_part)[-1];
     const size_t segment = run.first_segment + part - run.first_part;
-    slot_sizes_[slot] = attend(request, {run, slot % kv_heads}, segment, slot).size();
+    const size_t next_head = (slot + 1) % kv_heads;
+    const Place next{next_head, next_head == 0 ? segment + 1 : segment};
+    slot_sizes_[slot] = attend(request, {run, slot % kv_heads}, segment, next, slot).size();
   });
   const size_t groups = kv_heads * runs.size();
   const size_t grain = parts * request.rows.size() > 4 ? 1 : groups;
@@ -123,7 +115,7 @@ void Attention::split_by_segments(const Request& request, std::span<const Run> r
   });
 }
 
-std::span<Query> Attention::attend(const Request& request, Group group, size_t segment,
+std::span<Query> Attention::attend(const Request& request, Group group, size_t segment, Place next,
                                    size_t slot) {
   const AttentionSpec& spec = request.spec;
   const size_t base = segment * kSegmentPositions;
@@ -145,7 +137,11 @@ std::span<Query> Attention::attend(const Request& request, Group group, size_t s
     }
   }
   const LayerCache cache = request.rows[group.run.first_row].cache->layer(request.cache_layer);
-  backend_.kernels.attend(cache.shape_of(group.kv_head), cache.segment(group.kv_head, segment),
+  const bool has_next = next.kv_head < spec.kv_heads && next.segment < group.run.end_segment;
+  backend_.kernels.attend({.shape = cache.shape_of(group.kv_head),
+                           .bytes = cache.segment(group.kv_head, segment),
+                           .next = has_next ? cache.segment(next.kv_head, next.segment) : nullptr,
+                           .fetching = backend_.fetching},
                           queries, count);
   return {queries, count};
 }
@@ -165,11 +161,10 @@ void Attention::sum_up(const Request& request, Group group, size_t thread, const
     }
   }
   for (size_t segment = group.run.first_segment; segment < group.run.end_segment; ++segment) {
-    Query* total = totals;
-    for (const Query& result : part(segment)) {
-      while (total->vector != result.vector) ++total;  // Some tokens do not see this segment.
-      merge(result, spec.head_dim, *total);
-    }
+    const std::span<const Query> results = part(segment);
+    // The first tokens may not see this segment yet, and the last no longer.
+    Query* first = std::ranges::find(totals, totals + count, results[0].vector, &Query::vector);
+    backend_.kernels.merge(results.data(), first, results.size(), spec.head_dim);
   }
   for (const Query& total : std::span(totals, count)) {
     const float scale = 1 / total.weight_sum;

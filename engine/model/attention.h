@@ -37,11 +37,18 @@ class Attention {
     const Run& run;
     size_t kv_head;
   };
+  /// Of a segment in a sequence's cache.
+  struct Place {
+    size_t kv_head;
+    size_t segment;
+  };
 
   std::span<const Run> find_runs(const Request& request);
   void split_by_groups(const Request& request, std::span<const Run> runs);
   void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
-  std::span<Query> attend(const Request& request, Group group, size_t segment, size_t slot);
+  /// `next` is fetched meanwhile, if it exists.
+  std::span<Query> attend(const Request& request, Group group, size_t segment, Place next,
+                          size_t slot);
   /// Writes a group's output, from the partial results that `part(segment)` gives.
   template <class Part>
   void sum_up(const Request& request, Group group, size_t thread, const Part& part);

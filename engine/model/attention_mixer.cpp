@@ -101,7 +101,8 @@ void AttentionMixer::store_kv(Layer layer, Batch batch) {
   const AttentionSpec& spec = layer.spec.attention;
   const size_t rows = batch.rows.size();
   // Head by head, since the keys of 32 neighbouring tokens share cache lines.
-  backend_.pool.for_ranges(spec.kv_heads * rows, 32, [&](size_t begin, size_t end, size_t) {
+  const size_t grain = std::min<size_t>(4 * rows, 32);
+  backend_.pool.for_ranges(spec.kv_heads * rows, grain, [&](size_t begin, size_t end, size_t) {
     for (size_t task = begin; task < end; ++task) {
       const size_t head = task / rows;
       const Row& row = batch.rows[task % rows];

@@ -80,8 +80,10 @@ void RecurrentState::expect_fork(size_t position) {
 void RecurrentState::begin_pass(Pass pass) {
   if (size_ == 0) return;
   // A pass of a prompt may be abandoned, which must cost no more than that pass.
-  const bool is_due = pass.end - pass.begin > 1 || pass.begin % kRecentInterval == 0;
-  if (pass.guesses == 0 && is_due && taken_[kRecent] != pass.begin) {
+  const bool is_due = pass.guesses != 0
+                          ? pass.end - pass.guesses == pass.begin
+                          : pass.end - pass.begin > 1 || pass.begin % kRecentInterval == 0;
+  if (is_due && taken_[kRecent] != pass.begin) {
     std::copy_n(current_, size_, snapshots_[kRecent]);
     taken_[kRecent] = static_cast<uint32_t>(pass.begin);
   }

@@ -18,7 +18,7 @@ class RecurrentState {
     size_t begin;
     size_t end;
     size_t size;
-    size_t guesses;  ///< The last so many of the pass may well be taken back.
+    size_t guesses;  ///< The last so many before `end` may well be taken back.
   };
   static constexpr size_t kSnapshots = 4;
   /// Of each snapshot. One at 0 holds nothing.

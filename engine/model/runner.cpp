@@ -3,8 +3,29 @@
 #include <algorithm>
 
 #include "formats/base/error.h"
+#include "formats/base/stopwatch.h"
+#include "formats/weights/encoding.h"
 
 namespace lacuna {
+namespace {
+
+/// A few cores often fill the memory's bandwidth, and more then only get in each other's way.
+Trial trial_of_threads(const Backend& backend) {
+  const size_t most = backend.pool.size();
+  std::vector<size_t> counts{backend.decode_threads != 0 ? backend.decode_threads : most};
+  for (const size_t count : {most * 3 / 4, most / 2}) {
+    // One core seldom fills it, and trying that would halve the speed.
+    if (backend.decode_threads == 0 && count >= 2 && count < counts.back()) counts.push_back(count);
+  }
+  return {std::move(counts), 5};
+}
+
+Trial trial_of_fetching() {
+  return {{static_cast<size_t>(Fetching::in_order), static_cast<size_t>(Fetching::interleaved)},
+          31};
+}
+
+}  // namespace
 
 Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits, Backend& backend,
                Arena& arena)
@@ -12,6 +33,8 @@ Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits
       weights_(weights),
       backend_(backend),
       max_rows_(limits.rows),
+      decode_threads_(trial_of_threads(backend)),
+      fetching_(trial_of_fetching()),
       layer_embeddings_(spec, limits.rows, backend, arena),
       layer_(spec, limits, backend, arena),
       head_(limits.rows, spec.hidden_size, backend, arena),
@@ -26,6 +49,10 @@ Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits
 bool Runner::run(std::span<const Work> works, float* logits,
                  const std::function<bool()>& keep_going, Shortcut shortcut) {
   const Batch batch = gather(works);
+  const bool decodes = batch.rows.size() == 1 && batch.wanted() == 1;
+  const ThreadPool::Limit threads(backend_.pool,
+                                  decodes ? decode_threads_.next() : backend_.pool.size());
+  Stopwatch watch;
   backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
     embed(spec_, weights_, tokens_[row], residual_ + row * spec_.hidden_size);
   });
@@ -44,6 +71,7 @@ bool Runner::run(std::span<const Work> works, float* logits,
     run_head(residual_ + (batch.rows.size() - logit_rows) * spec_.hidden_size, logit_rows, logits);
   }
   for (const Work& work : works) work.sequence->end_pass(work.count);
+  if (decodes) decode_threads_.note(watch.lap());
   return true;
 }
 
@@ -60,12 +88,29 @@ bool Runner::run_layers(Batch batch, size_t first_layer, const std::function<boo
     const Batch part{residual_ + first * spec_.hidden_size, batch.rows.subspan(first),
                      index == last_storing_layer_ ? batch.first_wanted : 0};
     layer_.run_mixer(layer, part);
-    layer_.run_feed_forward(layer, part);
+    run_feed_forward(layer, part);
     layer_.run_injection(layer, part, layer_embeddings_.of(first, index),
                          layer_embeddings_.stride());
     layer_.scale_output(layer, part);
   }
   return true;
+}
+
+void Runner::run_feed_forward(Layer layer, Batch batch) {
+  // With more rows, memory is not the bound.
+  constexpr size_t kMostRows = 8;
+  if (batch.wanted() == 0 || batch.wanted() > kMostRows) {
+    return layer_.run_feed_forward(layer, batch);
+  }
+  backend_.fetching = static_cast<Fetching>(fetching_.next());
+  Stopwatch watch;
+  layer_.run_feed_forward(layer, batch);
+  const double seconds = watch.lap();
+  const uint64_t bytes =
+      stored_bytes(layer.weights.up.weights) + stored_bytes(layer.weights.down.weights) +
+      (layer.spec.feed_forward.is_fused ? 0 : stored_bytes(layer.weights.gate.weights));
+  fetching_.note(seconds / static_cast<double>(bytes));
+  backend_.fetching = static_cast<Fetching>(fetching_.best());
 }
 
 /// The wanted rows of all sequences come last, so that they are one range. Those for logits end it.

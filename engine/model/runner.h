@@ -3,6 +3,7 @@
 #include "engine/model/embedding.h"
 #include "engine/model/layer.h"
 #include "engine/model/sequence.h"
+#include "engine/runtime/trial.h"
 
 namespace lacuna {
 
@@ -14,7 +15,7 @@ struct Work {
   Sequence* sequence;
   size_t count;        ///< Of its pending tokens.
   size_t wanted;       ///< Of those, the last so many get an output.
-  size_t guesses = 0;  ///< Of those, the last so many are likely to be rewound.
+  size_t guesses = 0;  ///< The last so many tokens that it then has cached may be rewound.
   Output output = Output::logits;
 };
 
@@ -37,6 +38,8 @@ class Runner {
          Arena& arena);
 
   [[nodiscard]] size_t max_rows() const { return max_rows_; }
+  /// Those that a pass of one token takes.
+  [[nodiscard]] size_t decode_threads() const { return decode_threads_.best(); }
 
   /// One pass, of at most `max_rows` tokens, with each sequence at most once. `logits` gets the
   /// wanted rows of logits in their order. `keep_going` is asked before each layer; if it says no,
@@ -66,6 +69,7 @@ class Runner {
  private:
   Batch gather(std::span<const Work> works);
   bool run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going);
+  void run_feed_forward(Layer layer, Batch batch);
   void run_final_norm(Batch batch);
   void run_head(const float* states, size_t rows, float* logits);
 
@@ -74,6 +78,8 @@ class Runner {
   Backend& backend_;
   size_t max_rows_;
   size_t last_storing_layer_ = 0;  ///< The last that leaves anything in a sequence.
+  Trial decode_threads_;           ///< Timed by the pass.
+  Trial fetching_;                 ///< Timed by the feed-forward of a layer.
   LayerEmbeddings layer_embeddings_;
   DecoderLayer layer_;
   Multiplier head_;

@@ -39,7 +39,7 @@ class Sequence {
   // For those who write the cache.
 
   /// Comes before the next `count` pending tokens are computed, since they may replace others.
-  /// The last `guesses` of them are likely to be rewound.
+  /// Of all that are then cached, the last `guesses` are likely to be rewound.
   void begin_pass(size_t count, size_t guesses);
   [[nodiscard]] Row row(size_t position) const;
   void end_pass(size_t count);

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "engine/runtime/thread_pool.h"
+#include "formats/base/error.h"
 #include "kernels/tiers.h"
 
 namespace lacuna {
@@ -10,11 +11,21 @@ namespace lacuna {
 /// What a computation runs on: one tier's kernels, and some threads.
 struct Backend {
   /// An empty `isa` is the fastest tier, and 0 threads are as many as are useful.
-  Backend(std::string_view isa, size_t threads) : tier(choose_tier(isa)), pool(threads) {}
+  Backend(std::string_view isa, size_t threads, size_t threads_to_decode = 0)
+      : tier(choose_tier(isa)), pool(threads), decode_threads(threads_to_decode) {
+    if (decode_threads > pool.size()) {
+      fail(ErrorKind::invalid_argument, "`decode_threads` is ", decode_threads,
+           ", but must not be over `threads`, which is ", pool.size());
+    }
+  }
 
   Tier tier;
   const Kernels& kernels = *tier.kernels;
   ThreadPool pool;
+  size_t decode_threads;  ///< For a pass of one token. 0 is as many as prove fastest.
+  Fetching fetching = Fetching::in_order;
+  /// Those of all the projections so far, as if they were dense.
+  uint64_t multiply_adds = 0;
   /// For compression: sees each input, [tokens][cols], with the first of the weights that it meets.
   std::function<void(const Tensor& weights, const float* input, size_t tokens)> watcher = nullptr;
 };

@@ -32,11 +32,26 @@ class Multiplier {
                       Target up);
 
  private:
+  /// Some tokens, which the kernels take as a batch of their own.
+  struct Slice {
+    size_t first;
+    size_t tokens;
+  };
+  struct Piece {
+    Slice slice;
+    size_t first_row;
+    size_t end_row;
+  };
+
+  static Slice slice_of(size_t token, size_t tokens);
+  [[nodiscard]] uint8_t* quantized_slice(const Tensor& weights, InputForm form, Slice slice) const;
+  /// Calls `body(piece)` on the threads. Each keeps to one slice as far as it can.
+  template <class Body>
+  void for_pieces(size_t tokens, size_t rows, size_t grain, const Body& body);
   void watch(const float* input, size_t tokens, std::initializer_list<Target> targets) const;
   void multiply_together(const float* input, size_t tokens, std::initializer_list<Target> targets);
   void quantize(const float* input, size_t tokens, std::initializer_list<Target> targets);
-  void multiply_range(const float* input, size_t tokens, Target target, size_t first_row,
-                      size_t end_row) const;
+  void multiply_piece(const float* input, Target target, Piece piece) const;
 
   Backend& backend_;
   size_t scratch_size_;

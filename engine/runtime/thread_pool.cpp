@@ -102,17 +102,21 @@ void ThreadPool::stop_workers() {
     stopping_ = true;
   }
   dormitory_->wake.notify_all();
+  dormitory_->recall.notify_all();
   for (const pthread_t worker : workers_) ::pthread_join(worker, nullptr);
 }
 
 void ThreadPool::run(const Job& job) {
   if (is_in_forked_child()) return job.call(job.context, 0, job.count, 0);
+  if (on_duty_.load(std::memory_order_relaxed) != wanted_) apply_limit();
   job_ = job;
   const uint64_t grains = divide_up(job.count, job.grain);
+  const auto start_of = [&](size_t thread) {
+    return static_cast<size_t>(divide_up(grains * std::min(thread, wanted_), wanted_));
+  };
   for (size_t thread = 0; thread < size(); ++thread) {
-    shares_[thread].next.store(static_cast<size_t>(divide_up(grains * thread, size())),
-                               std::memory_order_relaxed);
-    shares_[thread].end = static_cast<size_t>(divide_up(grains * (thread + 1), size()));
+    shares_[thread].next.store(start_of(thread), std::memory_order_relaxed);
+    shares_[thread].end = start_of(thread + 1);
   }
   gate_ += (size_t{1} << kJobShift) + kOpen;
   if (sleepers_ != 0) {
@@ -127,15 +131,28 @@ void ThreadPool::run(const Job& job) {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
+void ThreadPool::apply_limit() {
+  {
+    const std::lock_guard lock(dormitory_->mutex);
+    on_duty_ = wanted_;
+  }
+  dormitory_->recall.notify_all();
+}
+
 void ThreadPool::serve(size_t thread) {
   for (size_t last_job = 0;;) {
     size_t gate = await_job(last_job);
     if (stopping_) return;
+    if (thread >= on_duty_) {
+      std::unique_lock lock(dormitory_->mutex);
+      dormitory_->recall.wait(lock, [&] { return thread < on_duty_ || stopping_; });
+      continue;
+    }
     if ((gate & kOpen) != 0) {
       // In this order, either `run` sees the seat taken, or this sees the gate closed.
       seats_[thread].is_taken = true;
       gate = gate_;
-      if ((gate & kOpen) != 0) work(thread);
+      if ((gate & kOpen) != 0 && thread < on_duty_) work(thread);
       seats_[thread].is_taken.store(false, std::memory_order_release);
     }
     last_job = gate >> kJobShift;

@@ -20,6 +20,18 @@ class ThreadPool {
  public:
   static constexpr size_t kMaxThreads = 256;
 
+  /// While this lives, jobs take only the first so many threads, and the others sleep.
+  class Limit {
+   public:
+    Limit(ThreadPool& pool, size_t threads) : pool_(pool) { pool.wanted_ = threads; }
+    Limit(const Limit&) = delete;
+    Limit& operator=(const Limit&) = delete;
+    ~Limit() { pool_.wanted_ = pool_.size(); }
+
+   private:
+    ThreadPool& pool_;
+  };
+
   /// 0 threads means as many as are useful here.
   explicit ThreadPool(size_t threads);
   ThreadPool(const ThreadPool&) = delete;
@@ -33,7 +45,7 @@ class ThreadPool {
   template <class Body>
   void for_ranges(size_t count, size_t grain, const Body& body) {
     if (count == 0) return;
-    if (count <= grain || size() == 1) return body(size_t{0}, count, size_t{0});
+    if (count <= grain || wanted_ == 1) return body(size_t{0}, count, size_t{0});
     run({[](const void* context, size_t begin, size_t end, size_t thread) {
            (*static_cast<const Body*>(context))(begin, end, thread);
          },
@@ -70,12 +82,14 @@ class ThreadPool {
   struct Dormitory {
     std::mutex mutex;
     std::condition_variable wake;
+    std::condition_variable recall;  ///< For those beyond the limit, whom no job wakes.
   };
 
   [[nodiscard]] bool is_in_forked_child() const;
   void start_workers();
   void stop_workers();
   void run(const Job& job);
+  void apply_limit();
   void serve(size_t thread);
   size_t await_job(size_t last_job);
   void work(size_t thread);
@@ -86,6 +100,9 @@ class ThreadPool {
   Job job_{};
   std::vector<Share> shares_;
   std::vector<Seat> seats_;
+  size_t wanted_ = size();
+  /// It follows `wanted_` only when a job starts, so the pause between two limits wakes nobody.
+  std::atomic<size_t> on_duty_ = size();
 
   alignas(128) std::atomic<size_t> sleepers_ = 0;
   std::atomic<size_t> started_ = 0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include "formats/base/descriptor.h"
 
@@ -23,6 +24,7 @@ void return_large_blocks();
 struct ArmFeatures {
   bool neon = false;  ///< On 32-bit ARM: NEON with VFPv4.
   bool dot_product = false;
+  bool int8_matrices = false;
 };
 ArmFeatures arm_features();
 
@@ -31,6 +33,9 @@ ArmFeatures arm_features();
 /// The threads worth running: the physical cores that this process may use, without the little
 /// ones, within its cgroup's quota.
 size_t useful_threads(const std::filesystem::path& root = "/");
+
+/// The board's name, or else the CPU's. Empty if the system tells neither.
+std::string machine_name(const std::filesystem::path& root = "/");
 
 /// The bytes that this process can still keep in memory, mapped files included: the smallest of the
 /// system's free memory and what its cgroups' limits leave.

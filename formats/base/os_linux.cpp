@@ -137,7 +137,9 @@ void return_large_blocks() {
 ArmFeatures arm_features() {
 #if defined(__aarch64__)
   const unsigned long flags = ::getauxval(AT_HWCAP);
-  return {.neon = (flags & HWCAP_ASIMD) != 0, .dot_product = (flags & HWCAP_ASIMDDP) != 0};
+  return {.neon = (flags & HWCAP_ASIMD) != 0,
+          .dot_product = (flags & HWCAP_ASIMDDP) != 0,
+          .int8_matrices = (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
 #elif defined(__arm__)
   constexpr unsigned long kNeeded = HWCAP_ARM_NEON | HWCAP_ARM_VFPv4;
   return {.neon = (::getauxval(AT_HWCAP) & kNeeded) == kNeeded};
@@ -154,6 +156,15 @@ size_t useful_threads(const Path& root) {
       capacities, [fastest](uint64_t capacity) { return 2 * capacity >= fastest; });
   return static_cast<size_t>(
       std::clamp<uint64_t>(cgroup_cpu_limit(root), 1, static_cast<uint64_t>(big_cores)));
+}
+
+std::string machine_name(const Path& root) {
+  const std::string board = contents(root / "proc/device-tree/model");
+  if (!board.empty()) return board.substr(0, board.find('\0'));
+  const std::string cpus = contents(root / "proc/cpuinfo");
+  const size_t colon = cpus.find(": ", cpus.find("model name"));
+  if (colon == std::string::npos) return "";
+  return cpus.substr(colon + 2, cpus.find('\n', colon) - colon - 2);
 }
 
 std::optional<uint64_t> free_memory(const Path& root) {

@@ -26,12 +26,17 @@ ArmFeatures arm_features() {
 #ifdef __ARM_FEATURE_DOTPROD
   features.dot_product = true;
 #endif
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  features.int8_matrices = true;
+#endif
   return features;
 }
 
 size_t useful_threads(const std::filesystem::path& /*root*/) {
   return std::max(1U, std::thread::hardware_concurrency());
 }
+
+std::string machine_name(const std::filesystem::path& /*root*/) { return ""; }
 
 std::optional<uint64_t> free_memory(const std::filesystem::path& /*root*/) {
   const long pages = ::sysconf(_SC_PHYS_PAGES);

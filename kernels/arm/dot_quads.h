@@ -1,6 +1,7 @@
 // The dot product of a block, with the instruction that adds four products of bytes to each lane.
 #pragma once
 
+#include "kernels/arm/quads.h"
 #include "kernels/arm/signed_block.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -8,9 +9,10 @@ namespace lacuna::LACUNA_TIER {
 /// A block takes 9 registers.
 constexpr size_t kBlocksInRegisters = 2;
 constexpr size_t kTokensInRegisters = 1;
+constexpr size_t kSparseTokens = 2;
 
 template <class Format>
-class WeightBlock : public SignedBlock<Format> {
+class DenseBlock : public SignedBlock<Format> {
  public:
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
@@ -18,12 +20,8 @@ class WeightBlock : public SignedBlock<Format> {
       int32x4_t sums = this->start(input, kGroup);
       unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
         constexpr size_t kStep = kGroup * Format::kGroupSteps + kWithin;
-        if constexpr (Format::kIsSparse) {
-          sums = vdotq_s32(sums, this->weights(kStep), this->pick(input, kStep));
-        } else {
-          const int8x16_t sixteen = load_bytes(Octets(), input.levels + kStep / 4 * 16).raw;
-          sums = vdotq_laneq_s32(sums, this->weights(kStep), sixteen, kStep % 4);
-        }
+        const int8x16_t sixteen = load_bytes(Octets(), input.levels + kStep / 4 * 16).raw;
+        sums = vdotq_laneq_s32(sums, this->weights(kStep), sixteen, kStep % 4);
       });
       return WordVector(sums);
     });
@@ -31,3 +29,5 @@ class WeightBlock : public SignedBlock<Format> {
 };
 
 }  // namespace lacuna::LACUNA_TIER
+
+#include "kernels/simd/sparse_quads.h"

@@ -8,6 +8,7 @@ namespace lacuna::LACUNA_TIER {
 /// A block takes 9 registers, and GCC gives their halves as many again.
 constexpr size_t kBlocksInRegisters = 1;
 constexpr size_t kTokensInRegisters = 1;
+constexpr size_t kSparseTokens = 1;
 
 /// The products of the low or the high 8 bytes start `sums`, or are added to it.
 template <size_t kHalf, bool kStarts>

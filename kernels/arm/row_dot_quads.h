@@ -1,6 +1,7 @@
 // Sums along rows of rotated weights, with ARMv8.2's dot product.
 #pragma once
 
+#include "kernels/arm/quads.h"
 #include "kernels/simd/rotated_input.h"
 
 namespace lacuna::LACUNA_TIER {

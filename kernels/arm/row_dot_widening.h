@@ -13,6 +13,11 @@ constexpr size_t kGroupTokens = 4;
 using RowInput = TokenBlock<1>;
 constexpr bool kSumsInPairs = false;
 
+using BareSums = hn::Vec<hn::ScalableTag<int16_t>>;
+HWY_INLINE void add_bare_dot(OctetVector bytes, BareSums& sums) {
+  multiply_half<0, false>(bytes.raw, bytes.raw, sums.raw);
+}
+
 /// x86/row_dot_pairs.h describes the members.
 template <unsigned kBits>
 struct RowDot {

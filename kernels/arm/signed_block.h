@@ -6,7 +6,7 @@
 namespace lacuna::LACUNA_TIER {
 
 constexpr InputLayout kInputLayout{
-    .weight_offset = 8, .sums_in_pairs = false, .gathers_signs = false};
+    .weight_offset = 8, .sums_in_pairs = false, .gathering = Gathering::plain};
 
 /// A block of weights in registers.
 template <class Format>

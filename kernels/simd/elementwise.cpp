@@ -1,4 +1,5 @@
 #include "kernels/simd/exp.h"
+#include "kernels/simd/prefetch.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -91,14 +92,20 @@ HWY_FLATTEN bool are_finite(const float* numbers, size_t size) {
   return hn::AllTrue(d, hn::Eq(poison, hn::Zero(d)));
 }
 
-HWY_FLATTEN uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams) {
+HWY_FLATTEN uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams,
+                                 Fetching fetching) {
   const hn::ScalableTag<uint32_t> d;
   constexpr size_t kVectorBytes = kLanes * sizeof(uint32_t);
   const size_t length = size / streams;
+  const Prefetcher prefetcher(fetching);
   auto result = hn::Zero(d);
   for (size_t offset = 0; offset < length; offset += kCacheLine) {
     for (const uint8_t* line = bytes + offset; line < bytes + size; line += length) {
-      prefetch(line, 4096 / streams);
+      if (streams == 1) {
+        prefetcher.pass<kCacheLine>(line);
+      } else {
+        prefetch(line, 4096 / streams);
+      }
       unroll<kCacheLine / kVectorBytes>([&]<size_t kVector>() {
         result = hn::Xor(result, load_bytes(d, line + kVector * kVectorBytes));
       });

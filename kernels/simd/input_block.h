@@ -12,6 +12,13 @@ using OctetVector = hn::Vec<Octets>;
 using Words = hn::ScalableTag<int32_t>;
 using WordVector = hn::Vec<Words>;
 
+/// The activations that the shuffle of sparse weights picks from.
+enum class Gathering {
+  plain,
+  from_zero,       ///< Each level plus 128.
+  with_negations,  ///< A weight gives its sign to the shuffle: 8 levels, and then their negations.
+};
+
 /// What a tier's dot product wants of the quantized activations.
 struct InputLayout {
   /// Dense weights may be used as unsigned numbers, level + this. The activations then bring that
@@ -19,9 +26,7 @@ struct InputLayout {
   int weight_offset;
   /// A share is two numbers of 16 bits, for the first two slots of the steps and for the last two.
   bool sums_in_pairs;
-  /// A sparse weight gives its sign to the shuffle, which picks from 8 activations followed by
-  /// their negations.
-  bool gathers_signs;
+  Gathering gathering;
 };
 
 struct BlockHead {

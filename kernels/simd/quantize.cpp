@@ -92,6 +92,9 @@ HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
     Rounded rounded = round_block(
         numbers, has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
     if (has_negations(form)) store_with_negations(levels, target);
+    if (form == InputForm::gathered && kInputLayout.gathering == Gathering::from_zero) {
+      for (size_t col = 0; col < kBlockCols; ++col) target[col] ^= 0x80;
+    }
     // Levels cannot be NaN, so the last scale carries it to the output.
     if (block + 1 == run.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
     store_head(rounded, form, quantized + run.heads_offset + slot * head_bytes(form));

@@ -107,6 +107,8 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
   const float largest = rotate_row(*input.weights, input.numbers, input.scratch);
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
   const TokenGroup group(input.token, input.tokens, cols);
+  // A panel of bytes has taken in the multiples, so its offset waits for the end of the row.
+  const bool needs_shares = input.tokens <= kFewTokens || RowDot<4>::kPanelBits != 8;
   WordVector all_levels = hn::Zero(Words());
   for (size_t block = 0; block < rotated::padded_cols(cols) / tiled::kBlockCols; ++block) {
     uint8_t* target = quantized + group.block_offset(block, input.token);
@@ -115,6 +117,7 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
                  reinterpret_cast<int8_t*>(target), halves);
     const WordVector both = hn::Add(halves[0], halves[1]);
     all_levels = hn::Add(all_levels, both);
+    if (!needs_shares) continue;
     const auto share = [](WordVector levels) {
       return add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share;
     };

@@ -1,4 +1,4 @@
-// A block of rotated weights as a tier's RowDot takes it: from the file, or from a panel.
+// A block of rotated weights as a tier's RowDot takes it: from the file, or unpacked.
 //
 // Both kinds give, for each vector of rows, a step's levels plus RowDot's offset, and the multiples
 // in RowDot's form.
@@ -80,9 +80,9 @@ class StoredBlock {
   size_t first_vector_;
 };
 
-/// The rows whose sums are in the registers together, unpacked to a byte for each weight.
-template <unsigned kPanelBits>
-struct PanelBlock {
+/// Some vectors of rows, with a byte for each weight, as RowDot<kPanelBits> takes them.
+template <unsigned kPanelBits, size_t kVectors>
+struct UnpackedBlock {
   static constexpr bool kHasMultiples = kPanelBits != 8;
 
   template <class Stored>
@@ -97,6 +97,7 @@ struct PanelBlock {
         unpacked[kStep] = stored.template multiplied_step<kStep, kOffset>(0);
       }
     });
+    if constexpr (kVectors != 1) PanelDot<kPanelBits>::arrange(unpacked);
     if constexpr (kHasMultiples) {
       vectors[rotated::kSteps][vector] = hn::BitCast(Octets(), stored.multiples(0));
     }
@@ -112,7 +113,7 @@ struct PanelBlock {
     return hn::BitCast(Words(), vectors[rotated::kSteps][vector]);
   }
 
-  OctetVector vectors[rotated::kSteps + (kHasMultiples ? 1 : 0)][kGroupVectors];
+  OctetVector vectors[rotated::kSteps + (kHasMultiples ? 1 : 0)][kVectors];
 };
 
 }  // namespace lacuna::LACUNA_TIER

@@ -50,4 +50,27 @@ struct TokenBlock {
   const uint8_t* levels;
 };
 
+/// Sums along the rows of weights with so many bits. Each tier defines it.
+template <unsigned kBits>
+struct RowDot;
+
+/// The same for a panel of a batch. A tier whose instruction wants another order has its own.
+template <unsigned kPanelBits>
+struct PanelDot {
+  /// The sums have room for a multiple of so many tokens.
+  static constexpr size_t kTokenGrain = 1;
+
+  /// Puts a block's steps into the order that `add` wants.
+  static HWY_INLINE void arrange(OctetVector (&/*steps*/)[rotated::kSteps]) {}
+
+  /// Puts the sums of `add` into the order [token][vector of rows].
+  template <class Sums>
+  static HWY_INLINE void exchange(Sums& /*sums*/) {}
+
+  template <size_t kTokens, class Block, class Input, class Sums>
+  static HWY_INLINE void add(const Block& block, Input input, Sums& sums) {
+    RowDot<kPanelBits>::add(block, input, sums);
+  }
+};
+
 }  // namespace lacuna::LACUNA_TIER

@@ -1,5 +1,5 @@
 // Sums along rows of rotated weights, for a tier that adds four products of bytes to each lane.
-// Its header defines `add_step_quads` and `kByteOffset`, and then includes this.
+// Its header defines `add_quads`, `add_step_quads` and `kByteOffset`, and then includes this.
 #pragma once
 
 #include "kernels/simd/rotated_input.h"
@@ -7,6 +7,11 @@
 namespace lacuna::LACUNA_TIER {
 
 constexpr bool kSumsInPairs = false;
+
+using BareSums = WordVector;
+HWY_INLINE void add_bare_dot(OctetVector bytes, BareSums& sums) {
+  sums = add_quads(sums, bytes, bytes);
+}
 
 /// x86/row_dot_pairs.h describes the members.
 template <unsigned kBits>

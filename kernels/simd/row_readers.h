@@ -3,7 +3,11 @@
 // share their arithmetic. Both col and offset are multiples of the vector's length.
 #pragma once
 
+#include "kernels/simd/prefetch.h"
 #include "kernels/simd/widen.h"
+#if defined(__AVX512F__)
+#include "kernels/x86/expand.h"
+#endif
 
 namespace lacuna::LACUNA_TIER {
 
@@ -39,7 +43,7 @@ class RowScaleReader {
 
  private:
   /// The columns that share a scale; 0 if a scale ends within a group of the pattern.
-  static size_t group_width(const Tensor& tensor) {
+  static HWY_NOINLINE size_t group_width(const Tensor& tensor) {
     const Encoding& encoding = tensor.encoding;
     if (encoding.layout == Layout::flat) return encoding.group_size;
     if (encoding.group_size % encoding.pattern.n != 0) return 0;
@@ -51,6 +55,11 @@ class RowScaleReader {
   int shift_;
 };
 
+/// A vector of these takes one or two instructions.
+template <Dtype kDtype>
+constexpr bool kIsQuickFloat = kDtype == Dtype::fp32 || kDtype == Dtype::bf16 ||
+                               (kDtype == Dtype::fp16 && kHasFp16);
+
 enum class MaskForm {
   none,
   nibbles,  ///< M = 4, in rows of whole groups: half of each byte is used.
@@ -61,7 +70,10 @@ enum class MaskForm {
 template <Dtype kDtype, MaskForm kMaskForm>
 class FlatReader {
  public:
-  static constexpr size_t kBitsPerColumn = kBitsOf<kDtype>;
+  static constexpr size_t kBits = kBitsOf<kDtype>;
+  static constexpr size_t kBitsPerColumn = kBits;
+  static constexpr bool kIsQuick = kIsQuickFloat<kDtype> && kMaskForm != MaskForm::words;
+  static constexpr bool kReadsAnyWidth = kIsQuickFloat<kDtype> && kMaskForm == MaskForm::none;
 
   explicit FlatReader(const Tensor& tensor)
       : values_(tensor.values),
@@ -69,15 +81,30 @@ class FlatReader {
         m_(tensor.encoding.pattern.m),
         scales_(tensor) {}
 
+  /// The same reader for the weights from `start` on, a multiple of 8. It is for quick ones.
+  [[nodiscard]] HWY_INLINE FlatReader from(size_t start) const {
+    FlatReader later = *this;
+    later.values_ += start * kBits / 8;
+    if constexpr (kMaskForm != MaskForm::none)
+      later.masks_ += start / (kMaskForm == MaskForm::nibbles ? 4 : 8);
+    return later;
+  }
+
+  template <class D>
+  [[nodiscard]] HWY_INLINE hn::Vec<D> read_wide(size_t start, size_t offset) const {
+    return widen<kDtype>(D(), values_, start + offset);
+  }
+
   [[nodiscard]] HWY_INLINE RowVector read(size_t start, size_t offset) const {
     const RowFloats d;
     const size_t index = start + offset;
     const RowVector weights = scales_.apply<kDtype>(widen<kDtype>(d, values_, index), index);
     if constexpr (kMaskForm == MaskForm::none) return weights;
-    static constexpr uint32_t kBits[] = {1, 2, 4, 8, 0x10, 0x20, 0x40, 0x80};
+    static constexpr uint32_t kByteBits[] = {1, 2, 4, 8, 0x10, 0x20, 0x40, 0x80};
     static constexpr uint32_t kNibbleBits[] = {1, 2, 4, 8, 0x100, 0x200, 0x400, 0x800};
     const hn::RebindToUnsigned<RowFloats> words;
-    const auto lane_bits = hn::LoadU(words, kMaskForm == MaskForm::nibbles ? kNibbleBits : kBits);
+    const auto lane_bits =
+        hn::LoadU(words, kMaskForm == MaskForm::nibbles ? kNibbleBits : kByteBits);
     const auto kept = hn::TestBit(mask_in_every_lane(index), lane_bits);
     return hn::IfThenElseZero(hn::RebindMask(d, kept), weights);
   }
@@ -129,23 +156,25 @@ class FlatReader {
   RowScaleReader scales_;
 };
 
-/// For each mask of some columns, the byte shuffle that moves four kept floats to their columns.
-template <unsigned kCols>
+/// For each mask of some columns, the byte shuffle that moves four kept numbers to their columns.
+/// One of 2 bytes becomes the high half of a float, as bf16 does.
+template <unsigned kCols, unsigned kBytes>
 struct Spreads {
   constexpr Spreads() {
     for (unsigned mask = 0; mask < 1U << kCols; ++mask) {
       for (unsigned byte = 0; byte < 4 * kCols; ++byte) {
         const unsigned bit = 1U << byte / 4;
         const auto before = static_cast<unsigned>(__builtin_popcount(mask & (bit - 1)));
+        const bool is_zero = (mask & bit) == 0 || byte % 4 < 4 - kBytes;
         shuffles[mask][byte] =
-            static_cast<uint8_t>((mask & bit) == 0 ? 0x80 : 4 * (before % 4) + byte % 4);
+            static_cast<uint8_t>(is_zero ? 0x80 : kBytes * (before % 4) + byte % kBytes);
       }
     }
   }
   alignas(4 * kCols) uint8_t shuffles[1U << kCols][4 * kCols] = {};
 };
-template <unsigned kCols>
-static constexpr Spreads<kCols> kSpreads;
+template <unsigned kCols, unsigned kBytes = 4>
+static constexpr Spreads<kCols, kBytes> kSpreads;
 
 /// A compact reader may look this many values past a row's last, more so under a damaged mask.
 constexpr size_t kCompactOverread = 40;
@@ -154,7 +183,10 @@ constexpr size_t kCompactOverread = 40;
 template <Dtype kDtype, bool kTwoOfFour>
 class CompactReader {
  public:
-  static constexpr size_t kBitsPerColumn = kBitsOf<kDtype> / 2;  ///< For most patterns.
+  static constexpr size_t kBits = kBitsOf<kDtype>;
+  static constexpr size_t kBitsPerColumn = kBits / 2;  ///< For most patterns.
+  static constexpr bool kIsQuick = kIsQuickFloat<kDtype> && kTwoOfFour;
+  static constexpr bool kReadsAnyWidth = kIsQuickFloat<kDtype>;
 
   explicit CompactReader(const Tensor& tensor)
       : values_(tensor.values),
@@ -162,6 +194,21 @@ class CompactReader {
         n_(tensor.encoding.pattern.n),
         m_shift_(__builtin_ctz(tensor.encoding.pattern.m)),
         scales_(tensor) {}
+
+  /// The same reader for the weights from `start` on, a multiple of 8. It is for quick ones.
+  [[nodiscard]] HWY_INLINE CompactReader from(size_t start) const {
+    CompactReader later = *this;
+    later.values_ += start / 2 * kBits / 8;
+    later.masks_ += start / 8;
+    return later;
+  }
+
+  template <class D>
+  [[nodiscard]] HWY_INLINE hn::Vec<D> read_wide(size_t start, size_t offset) const {
+    const size_t first = kTwoOfFour ? start / 2 + offset / 2 : values_before(start + offset);
+    return expand(widen<kDtype>(D(), values_, first),
+                  load_scalar<uint16_t>(masks_ + start / 8 + offset / 8));
+  }
 
   template <class D = RowFloats>
   [[nodiscard]] HWY_INLINE RowVector read(size_t start, size_t offset) const {
@@ -172,7 +219,13 @@ class CompactReader {
         kRowLanes == 8 ? masks_[start / 8 + offset / 8] : masks_[index / 8] >> index % 8;
     const size_t first = kTwoOfFour ? start / 2 + offset / 2 : values_before(index);
     const auto spread = [&](unsigned bits) { return hn::Load(quad, kSpreads<4>.shuffles[bits]); };
-    if constexpr (hn::MaxLanes(D()) == 4) {
+    if constexpr (kDtype == Dtype::bf16 && kTwoOfFour) {
+      constexpr unsigned kCols = hn::MaxLanes(D());
+      const auto four =
+          hn::Set(hn::Repartition<uint64_t, D>(), load_scalar<uint64_t>(values_ + 2 * first));
+      const auto shuffle = hn::Load(bytes, kSpreads<kCols, 2>.shuffles[mask % (1U << kCols)]);
+      return hn::BitCast(D(), hn::TableLookupBytesOr0(hn::BitCast(bytes, four), shuffle));
+    } else if constexpr (hn::MaxLanes(D()) == 4) {
       return finish<D>(hn::TableLookupBytesOr0(four_values(first), spread(mask & 0xF)), index);
     } else if constexpr (kTwoOfFour) {
       const auto values = four_values_twice(bytes, first);
@@ -216,11 +269,6 @@ class CompactReader {
     const hn::Repartition<uint64_t, Bytes> quads;
     if constexpr (kDtype == Dtype::fp32) {
       return hn::LoadDup128(bytes, values_ + 4 * first);
-    } else if constexpr (kDtype == Dtype::bf16) {
-      const hn::Repartition<uint16_t, Bytes> halves;
-      const auto four =
-          hn::BitCast(halves, hn::Set(quads, load_scalar<uint64_t>(values_ + 2 * first)));
-      return hn::BitCast(bytes, hn::InterleaveLower(halves, hn::Zero(halves), four));
     } else if constexpr (kDtype == Dtype::fp16) {
       const hn::Repartition<float, Bytes> floats;
       const auto four =

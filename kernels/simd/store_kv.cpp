@@ -16,8 +16,11 @@ HWY_INLINE void narrow(D d, const float* numbers, size_t count, uint8_t* target,
     uint16_t bits[kLanes];
     hn::StoreU(hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), clamped)), halves,
                bits);
-    for (size_t i = 0; i < lanes; ++i)
+    if (stride == 1)
+      return static_cast<void>(__builtin_memcpy(target + 2 * offset, bits, 2 * lanes));
+    for (size_t i = 0; i < lanes; ++i) {
       __builtin_memcpy(target + 2 * (offset + i) * stride, bits + i, 2);
+    }
   });
 }
 

@@ -2,6 +2,8 @@
 
 namespace lacuna::LACUNA_TIER {
 
+using namespace LACUNA_FLOAT_TIER;
+
 extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
                               .quantize = quantize,
                               .multiply_tiles = multiply_tiles,
@@ -9,6 +11,7 @@ extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
                               .add_outer_products = add_outer_products,
                               .store_kv = store_kv,
                               .attend = attend,
+                              .merge = merge,
                               .convolve = convolve,
                               .delta_rule = delta_rule,
                               .rms_norm = rms_norm,
@@ -17,6 +20,7 @@ extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
                               .soft_cap = soft_cap,
                               .add = add,
                               .are_finite = are_finite,
-                              .read_memory = read_memory};
+                              .read_memory = read_memory,
+                              .repeat_dots = repeat_dots};
 
 }  // namespace lacuna::LACUNA_TIER

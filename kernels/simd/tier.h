@@ -19,6 +19,9 @@
 
 #include "kernels/kernels.h"
 
+// HWY_FLATTEN does not reach every nested lambda, and a call would put the weights in memory.
+#define LACUNA_INLINE_LAMBDA __attribute__((always_inline))
+
 namespace lacuna::LACUNA_TIER {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -103,21 +106,15 @@ HWY_INLINE void for_each_vector(size_t size, const Body& body) {
   if (offset < size) body(offset, size - offset);
 }
 
-/// The address may lie past the data, so it is formed as an integer.
-HWY_INLINE void prefetch(const void* base, size_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
-}
-
-/// Fetches `kBytes` of weights that will soon be read. It does not use `unroll`, because GCC 12 may
-/// drop the call of a lambda that only prefetches.
-template <size_t kBytes, size_t kOffset = 0>
-HWY_INLINE void prefetch_ahead(const uint8_t* weights) {
-  constexpr size_t kDistance = 4096;
-  if constexpr (kOffset < kBytes) {
-    prefetch(weights, kDistance + kOffset);
-    prefetch_ahead<kBytes, kOffset + kCacheLine>(weights);
-  }
+/// Makes the compiler take a vector as it is, in a register. Else it regroups sums until they
+/// spill.
+template <class Vector>
+HWY_INLINE void pin(Vector& vector) {
+#if HWY_ARCH_X86
+  __asm__ volatile("" : "+v"(vector.raw));
+#else
+  __asm__ volatile("" : "+w"(vector.raw));
+#endif
 }
 
 size_t quantized_bytes(size_t cols, InputForm form);
@@ -126,11 +123,19 @@ void quantize(const InputRow& input, uint8_t* quantized);
 void rotate_input(const InputRow& input, uint8_t* quantized);
 void multiply_rotated(const Product& product, size_t first_row, size_t end_row);
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
+uint64_t repeat_dots(size_t rounds);
+
+}  // namespace lacuna::LACUNA_TIER
+
+// A tier that differs from another only in its dot product takes these from that one.
+namespace lacuna::LACUNA_FLOAT_TIER {
+
 void multiply_rows(const Product& product, size_t first_row, size_t end_row);
 void add_outer_products(const OuterProducts& work);
 void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value);
-void attend(SegmentShape shape, const uint8_t* segment, Query* queries, size_t count);
+void attend(const Segment& segment, Query* queries, size_t count);
+void merge(const Query* parts, Query* totals, size_t count, size_t head_dim);
 void convolve(Filter filter, float* x, size_t size);
 void delta_rule(float* state, size_t key_dim, size_t value_dim, const DeltaStep* steps,
                 size_t count);
@@ -140,6 +145,6 @@ void activate(Activation activation, float* gate, const float* up, size_t size);
 void soft_cap(float* x, float cap, size_t size);
 void add(float* sum, const float* addend, size_t size);
 bool are_finite(const float* numbers, size_t size);
-uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams);
+uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams, Fetching fetching);
 
-}  // namespace lacuna::LACUNA_TIER
+}  // namespace lacuna::LACUNA_FLOAT_TIER

@@ -8,7 +8,7 @@ namespace {
 using tiled::kTileRows;
 
 /// Up to this many tokens, reading the weights in one stream gains more than sharing an input does.
-constexpr size_t kFewTokens = 8;
+constexpr size_t kOneTileTokens = 8;
 
 /// The tiles whose blocks fit in the registers together.
 constexpr size_t kMostTiles = divide_up(kBlocksInRegisters * kLanes, kTileRows);
@@ -28,7 +28,7 @@ FormatLoops loops_for(const TileFormat& format) {
   unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
     if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
-      constexpr size_t kGroupTokens = Format::kIsSparse ? 1 : kTokensInRegisters;
+      constexpr size_t kGroupTokens = Format::kIsSparse ? kSparseTokens : kTokensInRegisters;
       loops = {WeightBlock<Format>::kUnit, sum_token<Format>, sum_run<Format, 1>,
                sum_run<Format, kMostTiles, kGroupTokens>};
     }
@@ -45,12 +45,14 @@ HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, 
                 .blocks = run.blocks,
                 .levels = product.quantized + run.levels_offset,
                 .heads = product.quantized + run.heads_offset,
-                .tokens = run.tokens};
+                .tokens = run.tokens,
+                .fetching = product.fetching};
   alignas(kCacheLine) float sums[TokenRun::kMostTokens * kMostTiles * kTileRows];
   for (size_t row = first_row, rows = 0; row < end_row; row += rows) {
     const uint8_t* tiles = product.weights->values + row / kTileRows * work.tile_bytes;
     work.spans = tiles + tiled::tile_head_bytes(format);
-    const bool takes_most = run.tokens > kFewTokens && end_row - row > (kMostTiles - 1) * kTileRows;
+    const bool takes_most =
+        run.tokens > kOneTileTokens && end_row - row > (kMostTiles - 1) * kTileRows;
     rows = (takes_most ? kMostTiles : 1) * kTileRows;
     if (run.tokens == 1) {
       loops.one_token(work, sums);

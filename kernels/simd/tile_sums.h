@@ -4,6 +4,7 @@
 // one token and a batch give the same bits.
 #pragma once
 
+#include "kernels/simd/prefetch.h"
 #include "kernels/simd/quantized_input.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -41,12 +42,6 @@ class BlockRows {
   FloatVector minimums_[Format::kGroups];
 };
 
-/// Reaches over a span's head too, so that no line is left out.
-template <class Format>
-HWY_INLINE void prefetch_block(const uint8_t* block) {
-  prefetch_ahead<Format::kSpanHeadBytes + Format::kBlockBytes>(block);
-}
-
 /// Neighbouring tiles and a run of tokens, whose products are wanted.
 struct TileWork {
   const uint8_t* spans;  ///< Those of the first tile.
@@ -55,7 +50,14 @@ struct TileWork {
   const uint8_t* levels;
   const uint8_t* heads;
   size_t tokens;
+  Fetching fetching;
 };
+
+/// Reaches over a span's head too, so that no line is left out.
+template <class Format>
+HWY_INLINE void prefetch_block(Prefetcher prefetcher, const uint8_t* block) {
+  prefetcher.pass<Format::kSpanHeadBytes + Format::kBlockBytes>(block);
+}
 
 /// A run's order is [block][token].
 template <class Format>
@@ -71,6 +73,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
   constexpr size_t kVectors = tiled::kTileRows / kLanes;
   FloatVector sums[kVectors];
   unroll<kVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(Floats()); });
+  const Prefetcher prefetcher(work.fetching);
   InputBlock<Format> input{work.levels, work.heads};
   const uint8_t* next = work.spans;
   for (size_t spans = work.blocks / Format::kSpanBlocks; spans != 0; --spans) {
@@ -79,7 +82,7 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
         [&]<size_t kVector>() { units[kVector] = Format::units(next, kVector * kLanes); });
     next += Format::kSpanHeadBytes;
     for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
-      prefetch_block<Format>(next);
+      prefetch_block<Format>(prefetcher, next);
       unroll<kVectors>([&]<size_t kVector>() {
         BlockRows<Format> rows;
         rows.load(units[kVector], next, kVector * kLanes);
@@ -112,13 +115,13 @@ HWY_INLINE void add_tokens(const BlockRows<Format> (&rows)[kVectors], InputBlock
   } while (at != tokens * kStride);
 }
 
-/// As `add_tokens`, for exactly `kTokens`. Their sums take the registers, and the rows wait in the
-/// first-level cache.
+/// As `add_tokens`, for exactly `kTokens`. Their sums take the registers, and dense rows wait in
+/// the first-level cache.
 template <size_t kStride, size_t kTokens, class Format, size_t kVectors>
 HWY_INLINE void add_token_group(const BlockRows<Format> (&rows)[kVectors],
                                 InputBlock<Format>& input, float* sums) {
   // Else the compiler would keep a copy of the rows, and spill that.
-  __asm__ volatile("" : : "r"(rows) : "memory");
+  if constexpr (!Format::kIsSparse) __asm__ volatile("" : : "r"(rows) : "memory");
   const WeightBlock<Format>* blocks[kVectors];
   unroll<kVectors>([&]<size_t kVector>() { blocks[kVector] = rows[kVector].weights(); });
   InputBlock<Format> inputs[kTokens];
@@ -142,17 +145,19 @@ HWY_INLINE void add_token_group(const BlockRows<Format> (&rows)[kVectors],
 template <class Format, size_t kTiles, size_t kGroupTokens = 1>
 HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
   constexpr size_t kRows = kTiles * tiled::kTileRows;
-  constexpr size_t kVectors = smaller(kGroupTokens == 1 ? kBlocksInRegisters : 2, kRows / kLanes);
+  constexpr size_t kVectors =
+      smaller(kGroupTokens == 1 || Format::kIsSparse ? kBlocksInRegisters : 2, kRows / kLanes);
   const size_t tile_bytes = work.tile_bytes;
   const size_t tokens = work.tokens;
+  const Prefetcher prefetcher(work.fetching);
   InputBlock<Format> input{work.levels, work.heads};
   const uint8_t* next = work.spans;
   for (size_t spans = work.blocks / Format::kSpanBlocks; spans != 0; --spans) {
     const uint8_t* span = next;
     next += Format::kSpanHeadBytes;
     for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
-      prefetch_block<Format>(next);
-      if constexpr (kTiles == 2) prefetch_block<Format>(next + tile_bytes);
+      prefetch_block<Format>(prefetcher, next);
+      if constexpr (kTiles == 2) prefetch_block<Format>(prefetcher, next + tile_bytes);
       const InputBlock<Format> first_input = input;
       for (size_t row = 0; row < kRows; row += kVectors * kLanes) {
         BlockRows<Format> rows[kVectors];

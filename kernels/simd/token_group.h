@@ -6,17 +6,21 @@
 
 namespace lacuna::LACUNA_TIER {
 
+/// Up to so many tokens, memory is the bound, and the weights are read straight from the file.
+constexpr size_t kFewTokens = kLanes == 16 ? 8 : 4;
+
 constexpr size_t rotated_token_bytes(size_t cols) {
   return sizeof(TokenHead) + rotated::padded_cols(cols) / tiled::kBlockCols * RowInput::kBytes;
 }
 
 /// The tokens whose sums are in the registers together. A group has their heads, and then its
-/// blocks as [block][token], so that a product reads it in one stream.
+/// blocks as [block][token], so that a product reads it in one stream. A few tokens are one group.
 struct TokenGroup {
   /// The group that `token` is in.
   TokenGroup(size_t token, size_t batch_tokens, size_t cols)
-      : first(token / kGroupTokens * kGroupTokens),
-        tokens(smaller(kGroupTokens, batch_tokens - first)),
+      : first(batch_tokens <= kFewTokens ? 0 : token / kGroupTokens * kGroupTokens),
+        tokens(batch_tokens <= kFewTokens ? batch_tokens
+                                          : smaller(kGroupTokens, batch_tokens - first)),
         offset(first * rotated_token_bytes(cols)) {}
 
   [[nodiscard]] size_t head_offset(size_t token) const {

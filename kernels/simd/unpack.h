@@ -5,9 +5,6 @@
 #include "kernels/simd/input_block.h"
 #include "kernels/simd/widen.h"
 
-// HWY_FLATTEN does not reach every nested lambda, and a call would put the weights in memory.
-#define LACUNA_INLINE_LAMBDA __attribute__((always_inline))
-
 namespace lacuna::LACUNA_TIER {
 
 /// Moves bits up within each byte, or down if `kBits` is negative. What enters is arbitrary, since
@@ -153,19 +150,19 @@ struct Unpacker {
     return hn::LoadDup128(Octets(), kLevels.table);
   }
 
-  /// Each slot's column among the 8 of its step.
-  template <size_t kStep>
+  /// Each slot's column among the 8 of its step, plus `kFirst`: 0 or 8.
+  template <size_t kStep, int kFirst = 0>
   static HWY_INLINE OctetVector positions(const uint8_t* block, size_t row) {
     constexpr size_t kOffset = tiled::positions_offset(kFormat);
     const OctetVector low = bit_field<2 * kStep, 2, 0>(load_plane(block + kOffset, row));
     if constexpr (kFormat.pattern.m == 4) {
-      return hn::Or(low, hn::BitCast(Octets(), hn::Set(Words(), 0x04040000)));
+      return hn::Or(low, hn::BitCast(Octets(), hn::Set(Words(), 0x04040000 + 0x01010101 * kFirst)));
     }
     const hn::Rebind<uint16_t, Words> pairs;
     const auto packed =
         hn::PromoteTo(Words(), load_bytes(pairs, block + kOffset + tiled::kPlaneBytes + 2 * row));
     const auto spread = hn::Or(hn::ShiftLeft<2>(packed), hn::ShiftLeft<14>(packed));
-    return hn::OrAnd(low, shift_bytes<-int{kStep}>(hn::BitCast(Octets(), spread)),
+    return hn::OrAnd(plus<kFirst>(low), shift_bytes<-int{kStep}>(hn::BitCast(Octets(), spread)),
                      hn::Set(Octets(), 4));
   }
 

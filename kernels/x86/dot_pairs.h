@@ -7,13 +7,15 @@
 namespace lacuna::LACUNA_TIER {
 
 constexpr InputLayout kInputLayout{
-    .weight_offset = 8, .sums_in_pairs = true, .gathers_signs = true};
+    .weight_offset = 8, .sums_in_pairs = true, .gathering = Gathering::with_negations};
 
 /// A block takes 9 registers or more.
 constexpr size_t kBlocksInRegisters = 1;
 /// So in a long run, the registers hold the sums of some tokens instead. With 4 lanes, that gains
 /// too little for its code.
 constexpr size_t kTokensInRegisters = kLanes == 8 ? 4 : 1;
+/// The tokens that meet a sparse block together, while it stays in the registers.
+constexpr size_t kSparseTokens = 1;
 
 // What Highway 1.0.3 lacks.
 using Pairs = hn::ScalableTag<int16_t>;
@@ -113,9 +115,9 @@ class WeightBlock {
     sums = hn::Add(sums, pairs<kStep>(input));
     if constexpr (kStep % kDepth == kDepth - 1) {
       total = hn::Add(total, multiply_pairs(sums, multiples_[kGroup]));
-      if constexpr (kIsPinned) __asm__ volatile("" : "+x"(total.raw));
+      if constexpr (kIsPinned) pin(total);
     } else if constexpr (kIsPinned) {
-      __asm__ volatile("" : "+x"(sums.raw));
+      pin(sums);
     }
   }
 

@@ -3,26 +3,22 @@
 #pragma once
 
 #include "kernels/simd/group_scales.h"
-#include "kernels/x86/sparse_step.h"
+#include "kernels/x86/quads.h"
 
 namespace lacuna::LACUNA_TIER {
 
 constexpr InputLayout kInputLayout{
-    .weight_offset = 128, .sums_in_pairs = false, .gathers_signs = true};
+    .weight_offset = 128, .sums_in_pairs = false, .gathering = Gathering::from_zero};
 
-/// A block takes 9 registers.
+/// A dense block takes 9 registers, and a sparse one 11.
 constexpr size_t kBlocksInRegisters = kRegisters / 16;
 constexpr size_t kTokensInRegisters = 1;
-
-/// Unsigned by signed bytes. Highway 1.0.3 lacks this.
-HWY_INLINE WordVector add_quads(WordVector sums, OctetVector weights, OctetVector input) {
-  return WordVector{_mm512_dpbusd_epi32(sums.raw, weights.raw, input.raw)};
-}
+constexpr size_t kSparseTokens = 2;
 
 template <class Format>
-class WeightBlock {
-  /// Dense levels that have a sign are made unsigned by an offset.
-  static constexpr bool kHasOffset = !Format::kIsSparse && Format::kCoding != Coding::from_zero;
+class DenseBlock {
+  /// Levels that have a sign are made unsigned by an offset.
+  static constexpr bool kHasOffset = Format::kCoding != Coding::from_zero;
   /// A centered code is used at the top of its byte, where every width has the offset 128.
   static constexpr unsigned kRaise =
       Format::kCoding == Coding::offset ? 8 - Format::kFormat.bits : 0;
@@ -34,9 +30,7 @@ class WeightBlock {
   HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
     scales_.load(units, block, row);
     unroll<Format::kSteps>([&]<size_t kStep>() {
-      if constexpr (Format::kIsSparse) {
-        load_sparse_step<Format, kStep>(block, row, weights_[kStep], selectors_[kStep]);
-      } else if constexpr (Format::kCoding == Coding::offset || !kHasOffset) {
+      if constexpr (Format::kCoding == Coding::offset || !kHasOffset) {
         weights_[kStep] = Format::template codes<kStep, kRaise>(block, row);
       } else {
         weights_[kStep] = Format::template levels<kStep, kInputLayout.weight_offset>(block, row);
@@ -51,9 +45,7 @@ class WeightBlock {
       if constexpr (kHasOffset) sums = input.offset_share(kGroup);
       unroll<Format::kGroupSteps>([&]<size_t kWithin>() {
         constexpr size_t kStep = kGroup * Format::kGroupSteps + kWithin;
-        sums = add_quads(sums, weights_[kStep],
-                         Format::kIsSparse ? gather_step(input.levels, kStep, selectors_[kStep])
-                                           : input.broadcast_step(kStep));
+        sums = add_quads(sums, weights_[kStep], input.broadcast_step(kStep));
       });
       return sums;
     });
@@ -62,7 +54,8 @@ class WeightBlock {
  private:
   GroupScales<Format> scales_;
   OctetVector weights_[Format::kSteps];
-  OctetVector selectors_[Format::kSteps];
 };
 
 }  // namespace lacuna::LACUNA_TIER
+
+#include "kernels/simd/sparse_quads.h"

@@ -15,6 +15,12 @@ constexpr size_t kGroupTokens = 4;
 using RowInput = TokenBlock<3>;
 constexpr bool kSumsInPairs = true;
 
+/// The least that a dot product takes.
+using BareSums = PairVector;
+HWY_INLINE void add_bare_dot(OctetVector bytes, BareSums& sums) {
+  sums = hn::Add(sums, multiply_bytes(bytes, bytes));
+}
+
 template <unsigned kBits>
 struct RowDot {
   /// What is added to the levels. With 8 bits it would saturate, so the signs move to the input.
@@ -67,12 +73,6 @@ struct RowDot {
       }
       pair = hn::Add(pair, multiply_bytes(weights, levels));
     }
-  }
-
-  /// Else the compiler regroups the additions until they spill.
-  template <class Vector>
-  static HWY_INLINE void pin(Vector& vector) {
-    __asm__ volatile("" : "+x"(vector.raw));
   }
 };
 

@@ -1,11 +1,13 @@
 import json
+import math
+import re
 import resource
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import DEMO, IS_SANITIZED, PROGRAM, lacuna, logits, refusal
+from harness import DEMO, FAMILIES, IS_SANITIZED, PROGRAM, lacuna, logits, read_safetensors, refusal
 from parrot import make_parrot
 
 GREEDY = ("-n", 8, "--temperature", 0)
@@ -114,9 +116,38 @@ def test_bench_and_cpu_report_their_keys():
     cpu = json.loads(lacuna("cpu", "--json").stdout)
     figures = json.loads(lacuna("bench", DEMO, "-p", 8, "-n", 4, "-r", 1, "--json").stdout)
     assert figures.pop("isa") == cpu["isa"] == cpu["available"][-1]
-    assert figures.pop("threads") == cpu["threads"]
+    assert figures.pop("decode_threads") <= figures.pop("threads") == cpu["threads"]
     rates = {"prefill_tokens_per_s", "decode_tokens_per_s", "decode_gb_per_s", "memory_gb_per_s"}
-    assert set(figures) == rates
+    assert set(figures) == rates | {"prefill_gmacs_per_s", "peak_gmacs_per_s"}
+    assert figures["memory_gb_per_s"] >= figures["decode_gb_per_s"]
+
+
+def test_bench_counts_the_multiply_adds_that_ran():
+    tensors = read_safetensors(FAMILIES / "llama2/model.safetensors")
+    last = json.loads((FAMILIES / "llama2/config.json").read_text())["num_hidden_layers"] - 1
+    expected = 0
+    for name, (_, shape, _) in tensors.items():
+        # Only the last token needs more of the last layer than its queries, keys and values.
+        is_once = re.search(rf"lm_head|\.{last}\..*(mlp|o_proj)", name)
+        if re.search("_proj|lm_head", name):
+            expected += math.prod(shape) * (1 if is_once else 10)
+    words = ("bench", FAMILIES / "llama2", "-p", 10, "-n", 0, "-r", 1, "--json")
+    figures = json.loads(lacuna(*words).stdout)
+    seconds = 10 / figures["prefill_tokens_per_s"]
+    assert figures["prefill_gmacs_per_s"] * 1e9 * seconds == pytest.approx(expected)
+
+
+def test_a_report_has_a_row_for_each_number_of_threads_and_no_folder():
+    report = lacuna("bench", DEMO, "--report", "-t", 2, "-p", 8, "-n", 4, "-r", 1).stdout
+    assert re.findall(r"^\| (\d)(?: \| \d+\.\d){6} \|$", report, re.MULTILINE) == ["1", "2"]
+    assert "`demo.tbm`" in report
+    assert str(DEMO.parent) not in report
+
+
+def test_decoding_may_take_fewer_threads_than_the_prompt():
+    words = ("run", DEMO, "-p", "And", *GREEDY, "--threads", 3)
+    assert lacuna(*words, "--decode-threads", 2).stdout == lacuna(*words).stdout
+    assert "--decode-threads is 4, but" in refusal(*words, "--decode-threads", 4)
 
 
 def test_bench_sums_the_sequences_and_counts_the_weights_once():

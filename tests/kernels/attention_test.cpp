@@ -7,9 +7,12 @@ class Attending : public TierTest {
  protected:
   /// For each query, its normalized result and the logarithm of its total weight.
   static std::vector<float> attend(const Kernels& tier, SegmentShape shape,
-                                   const std::vector<float>& numbers, size_t at_once) {
-    const std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},   {5, 6},
-                                                        {17, 99}, {0, 16},  {127, 128}};
+                                   const std::vector<float>& numbers, size_t at_once,
+                                   size_t count = 7) {
+    std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},   {5, 6},
+                                                  {17, 99}, {0, 16},  {127, 128}};
+    // As in a prompt, under a window.
+    for (size_t end = 75; ranges.size() < count; ++end) ranges.emplace_back(end - 60, end);
     const size_t dim = shape.head_dim;
     const GuardedBytes segment(segment_bytes(shape));
     for (size_t at = 0; at < kSegmentPositions; ++at) {
@@ -24,7 +27,8 @@ class Attending : public TierTest {
                          weighted.floats() + queries.size() * padded_dim(shape), 0, 0});
     }
     for (size_t i = 0; i < queries.size(); i += at_once) {
-      tier.attend(shape, segment.data(), &queries[i], std::min(at_once, queries.size() - i));
+      tier.attend({shape, segment.data(), segment.data(), Fetching::interleaved}, &queries[i],
+                  std::min(at_once, queries.size() - i));
     }
     std::vector<float> results;
     for (const Query& query : queries) {
@@ -47,6 +51,18 @@ TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
   }
 }
 
+TEST_P(Attending, ManyQueriesGetTheBitsOfSingleOnes) {
+  constexpr size_t kCount = kQueriesAtOnce + 11;
+  for (const CacheType type : {CacheType::fp16, CacheType::int8}) {
+    for (const size_t dim : {20U, 64U, 264U}) {
+      const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
+      EXPECT_EQ(attend(kernels(), {type, dim}, numbers, kCount, kCount),
+                attend(kernels(), {type, dim}, numbers, 1, kCount))
+          << dim;
+    }
+  }
+}
+
 class AnyAttending : public Attending {};
 
 TEST_P(AnyAttending, KeepsLoudChannelsFromDrowningTheOthers) {
@@ -61,6 +77,34 @@ TEST_P(AnyAttending, KeepsLoudChannelsFromDrowningTheOthers) {
   EXPECT_LT(relative_error(results, attend(reference(), shape, numbers, 7)), 1e-4);
   EXPECT_LT(relative_error(results, attend(reference(), {CacheType::fp16, kDim}, numbers, 7)),
             0.01);
+}
+
+TEST_P(AnyAttending, MergesPartsByTheirTopScores) {
+  constexpr size_t kDim = 21;
+  const GuardedBytes sums(kDim * sizeof(float));
+  Query total{nullptr, 0, 0, sums.floats(), 0, 0};
+  std::vector<float> expected(kDim);
+  double expected_sum = 0;
+  for (const float top : {-300.0F, 1.0F, 3.0F, 2.5F}) {
+    std::vector<float> weighted = random_floats(padded_dim({{}, kDim}), random_);
+    const Query part{nullptr, 0, 0, weighted.data(), top, 2};
+    kernels().merge(&part, &total, 1, kDim);
+    for (size_t i = 0; i < kDim; ++i) expected[i] += weighted[i] * std::exp(top - 3);
+    expected_sum += 2 * std::exp(top - 3.0);
+  }
+  EXPECT_EQ(total.top_score, 3);
+  EXPECT_NEAR(total.weight_sum, expected_sum, 1e-5);
+  EXPECT_LT(relative_error({sums.floats(), kDim}, expected), 1e-6);
+}
+
+TEST_P(AnyAttending, ANanInAnInt8CacheReachesOnlyTheQueriesThatSeeIt) {
+  constexpr size_t kDim = 16;
+  std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
+  numbers[2 * kDim * 100] = numbers[2 * kDim * 100 + kDim] = NAN;
+  const std::vector<float> results = attend(kernels(), {CacheType::int8, kDim}, numbers, 7);
+  for (size_t query = 0; query < 7; ++query) {
+    EXPECT_EQ(std::isnan(results[query * (kDim + 1)]), query == 1) << query;
+  }
 }
 
 TEST_P(AnyAttending, SurvivesNumbersBeyondFp16) {

@@ -93,8 +93,14 @@ TEST_P(WholeArrays, TheMemoryBenchmarkReadsEveryWord) {
   uint32_t expected = 0;
   for (const float number : numbers) expected ^= std::bit_cast<uint32_t>(number);
   for (const size_t streams : {1U, 2U, 4U, 8U}) {
-    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams), expected);
+    EXPECT_EQ(kernels().read_memory(bytes, 32768, streams, Fetching::interleaved), expected);
   }
+}
+
+TEST_P(WholeArrays, ThePeakBenchmarkCountsEveryMultiplyAdd) {
+  const uint64_t round = kernels().repeat_dots(1);
+  EXPECT_GE(round, 8U);
+  EXPECT_EQ(kernels().repeat_dots(70'000), 70'000 * round);
 }
 
 LACUNA_FOR_EACH_VECTOR_TIER(Elementwise);

@@ -66,7 +66,7 @@ TEST_P(PyTorch, Attention) {
     }
     std::vector<float> weighted(padded_dim(shape));
     Query query{x_.data(), 2, positions, weighted.data(), 0, 0};
-    kernels().attend(shape, segment.data(), &query, 1);
+    kernels().attend({shape, segment.data()}, &query, 1);
     for (float& number : weighted) number /= query.weight_sum;
     EXPECT_LT(relative_error({weighted.data(), size_}, numbers("attention_from_2")), tolerance);
   }

@@ -150,7 +150,8 @@ class Products : public TierTest {
     }
     for (size_t row = 0; row < weights.rows; row += rows_at_once) {
       (form ? tier.multiply_tiles : tier.multiply_rows)(
-          {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows},
+          {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows,
+           row % 64 == 0 ? Fetching::interleaved : Fetching::in_order},
           row, std::min(row + rows_at_once, weights.rows));
     }
     return {output.floats(), output.floats() + tokens * weights.rows};
@@ -286,6 +287,26 @@ TEST_P(Products, RotatedTilesMatchTheReference) {
       expect_right(weights, random_floats(size_t{2} * cols, random_), 0.02);
       if (cols % rotated::kSpanCols != 0) continue;
       expect_right(weights, unrotated(exact_input(tokens, cols), weights), 1e-5);
+    }
+  }
+}
+
+TEST_P(Products, ABatchOfAnySizeGivesTheBitsOfItsSingleTokens) {
+  constexpr size_t kCols = 320;
+  std::vector<PackedTensor> tensors;
+  for (const rotated::Format& format : rotated::kFormats) {
+    tensors.push_back(random_rotated(format, 20, kCols));
+  }
+  tensors.push_back(random_packed({Dtype::int8, Layout::tiled, {2, 4}}, 20, kCols));
+  tensors.push_back(random_packed({Dtype::bf16, Layout::compact, {2, 4}}, 20, kCols));
+  const std::vector<float> input = random_floats(14 * kCols, random_);
+  for (const PackedTensor& packed : tensors) {
+    std::vector<float> singles;
+    for (size_t end = kCols; end <= input.size(); end += kCols) {
+      const std::span batch(input.data(), end);
+      std::ranges::copy(multiply(kernels(), packed.view(), batch.last(kCols)),
+                        std::back_inserter(singles));
+      ASSERT_EQ(multiply(kernels(), packed.view(), batch), singles) << end / kCols;
     }
   }
 }

@@ -14,13 +14,15 @@ std::string tier_by_cpuinfo() {
   const std::vector<std::pair<std::string, std::set<std::string>>> ladder{
       {"ssse3", {"ssse3"}},
       {"avx2", {"avx2", "fma", "f16c", "bmi1", "bmi2"}},
+      {"avx-vnni", {"avx2", "avx_vnni"}},
       {"avx512", {"avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd", "avx512_vnni"}}};
 #else
   constexpr const char* kLine = "\nFeatures";
   using Ladder = std::vector<std::pair<std::string, std::set<std::string>>>;
-  const Ladder ladder = sizeof(void*) == 8
-                            ? Ladder{{"neon", {"asimd"}}, {"neon-dotprod", {"asimddp"}}}
-                            : Ladder{{"neon", {"neon", "vfpv4"}}};
+  const Ladder ladder = sizeof(void*) == 8 ? Ladder{{"neon", {"asimd"}},
+                                                    {"neon-dotprod", {"asimddp"}},
+                                                    {"neon-i8mm", {"asimddp", "i8mm"}}}
+                                           : Ladder{{"neon", {"neon", "vfpv4"}}};
 #endif
   const std::string text = read_bytes("/proc/cpuinfo");
   const size_t start = text.find(kLine);
@@ -29,8 +31,7 @@ std::string tier_by_cpuinfo() {
   const std::set<std::string> flags(std::istream_iterator<std::string>{line}, {});
   std::string best = "portable";
   for (const auto& [tier, needed] : ladder) {
-    if (!std::ranges::includes(flags, needed)) break;
-    best = tier;
+    if (std::ranges::includes(flags, needed)) best = tier;
   }
   return best;
 }

@@ -59,9 +59,10 @@ class Chat {
  public:
   explicit Chat(const RunArguments& arguments)
       : model_(open_model(arguments.model, Use::chat)),
-        session_(model_, session_options(arguments.model)),
+        session_(model_, SessionSettings(arguments.model)),
         options_(generate_options(model_, arguments.sampling)),
-        flags_(model_, arguments.form) {
+        flags_(model_, arguments.form),
+        has_draft_(arguments.model.draft) {
     // A model that cannot chat should say so before the user types.
     std::ignore = model_.render_chat({{"user", "Hello"}});
     if (arguments.system) conversation_.add({"system", *arguments.system});
@@ -135,7 +136,7 @@ class Chat {
     if (answer.finish == LACUNA_FINISH_CANCELLED && answer.text.empty()) return;
     if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) note("[the answer filled the context]");
     if (answer.finish == LACUNA_FINISH_LENGTH) note("[the answer reached its limit; see -n]");
-    note(speed_line(answer, session_));
+    note(speed_line(answer, session_, has_draft_));
     conversation_.add_turn(view, answer);
   }
 
@@ -143,6 +144,7 @@ class Chat {
   Session session_;
   GenerateOptions options_;
   AnswerFlags flags_;
+  bool has_draft_;
   Conversation conversation_;
 };
 

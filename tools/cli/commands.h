@@ -22,6 +22,8 @@ struct ModelArguments {
   OptionalText tokenizer = std::nullopt;
   OptionalText config = std::nullopt;
   OptionalText adapter = std::nullopt;
+  size_t decode_threads = 0;
+  OptionalText draft = std::nullopt;
 };
 
 /// With neither, the text is on stdin.
@@ -102,6 +104,7 @@ struct BenchArguments {
   size_t sequences = 1;
 };
 void bench(const BenchArguments& arguments, bool as_json);
+void report(const BenchArguments& arguments);
 void describe_cpu(const ModelArguments& model, bool as_json);
 
 struct MockArguments {

@@ -16,7 +16,8 @@ inline InstanceOptions instance_options(const ModelArguments& arguments) {
   return {.context = static_cast<size_t>(arguments.context),
           .threads = static_cast<size_t>(arguments.threads),
           .isa = arguments.isa,
-          .cache_type = arguments.cache_type == "int8" ? CacheType::int8 : CacheType::fp16};
+          .cache_type = arguments.cache_type == "int8" ? CacheType::int8 : CacheType::fp16,
+          .decode_threads = arguments.decode_threads};
 }
 
 inline TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {

@@ -90,13 +90,19 @@ Model open_model(const ModelArguments& arguments, Use use) {
   return Model(path.string(), options);
 }
 
-SessionOptions session_options(const ModelArguments& arguments) {
-  SessionOptions options;
-  options.context = arguments.context;
-  options.threads = arguments.threads;
-  options.isa = arguments.isa.c_str();
-  options.cache_type = arguments.cache_type == "int8" ? LACUNA_CACHE_INT8 : LACUNA_CACHE_FP16;
-  return options;
+SessionSettings::SessionSettings(const ModelArguments& arguments) {
+  context = arguments.context;
+  threads = arguments.threads;
+  isa = arguments.isa.c_str();
+  cache_type = arguments.cache_type == "int8" ? LACUNA_CACHE_INT8 : LACUNA_CACHE_FP16;
+  decode_threads = arguments.decode_threads;
+  if (!arguments.draft) return;
+  try {
+    open_draft = open_model({.name = *arguments.draft, .threads = arguments.threads}, Use::weights);
+  } catch (const std::runtime_error& error) {
+    fail(ErrorKind::invalid_argument, "the model of --draft: ", error.what());
+  }
+  draft = open_draft->handle();
 }
 
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags) {

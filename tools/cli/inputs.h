@@ -23,8 +23,12 @@ ModelFiles find_model(const ModelArguments& arguments, Use use);
 ModelFiles find_source(const ModelArguments& arguments);
 
 Model open_model(const ModelArguments& arguments, Use use = Use::text);
-/// They point into `arguments`.
-SessionOptions session_options(const ModelArguments& arguments);
+/// They point into `arguments`, and keep its draft model open.
+struct SessionSettings : SessionOptions {
+  explicit SessionSettings(const ModelArguments& arguments);
+
+  std::optional<Model> open_draft;
+};
 /// The flags outrank the model's defaults.
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags);
 

@@ -112,6 +112,18 @@ class Command {
     return name;
   }
 
+  CLI::Option* decode_threads(ModelArguments& model) const {
+    return number("--decode-threads", model.decode_threads, 0, 256,
+                  "Threads for a single token [--threads, or else the number that proves fastest]");
+  }
+
+  void answering_model(ModelArguments& arguments) const {
+    model(arguments);
+    decode_threads(arguments);
+    text("--draft", "MODEL", arguments.draft,
+         "A small model of the same vocabulary that guesses ahead (the answer is the same)");
+  }
+
   void sampling(SamplingArguments& flags) const {
     number<int32_t>("-n,--max-tokens", flags.max_tokens, -1, INT32_MAX,
                     "The most tokens to write [all]");
@@ -125,7 +137,7 @@ class Command {
     app_.add_option("--stop", flags.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
     flag("--no-speculation", flags.forbids_speculation,
-         "Do not guess tokens from the prompt (the answer is the same)");
+         "Do not guess tokens ahead (the answer is the same)");
     app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 
@@ -246,7 +258,7 @@ class CommandLine {
       }
       run(run_);
     });
-    once.model(run_.model);
+    once.answering_model(run_.model);
     once.text("QUESTION", "", run_.question, "In quotes. Piped text or -f is added to it")
         ->excludes(
             once.text("-p,--prompt", "TEXT", run_.text.prompt, "A text to continue [stdin]"));
@@ -257,13 +269,13 @@ class CommandLine {
     once.sampling(run_.sampling);
 
     const Command talk = add("chat", "Talk with a model in the terminal", [this] { chat(run_); });
-    talk.model(run_.model);
+    talk.answering_model(run_.model);
     talk.text("--system", "TEXT", run_.system, "The system prompt");
     talk.form(run_.form);
     talk.sampling(run_.sampling);
 
     const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(serve_); });
-    http.model(serve_.model);
+    http.answering_model(serve_.model);
     ServerOptions& server = serve_.server;
     http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
     http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
@@ -414,15 +426,21 @@ class CommandLine {
     score.number("--chunks", eval_.chunks, 1, INT32_MAX, "The most chunks to score [all]");
     score.flag("--json", as_json_, "Print JSON");
 
-    const Command time = add("bench", "Measure speed", [this] { bench(bench_, as_json_); });
+    const Command time = add("bench", "Measure speed, and the machine's limits", [this] {
+      if (is_report_) return report(bench_);
+      bench(bench_, as_json_);
+    });
     time.model(bench_.model);
+    CLI::Option* decode_threads = time.decode_threads(bench_.model);
     time.number("-p,--prefill", bench_.prefill, 0, 1 << 20, "Tokens of prompt [512]");
     time.number("-n,--decode", bench_.decode, 0, 1 << 20, "Tokens to decode [128]");
     time.number("-d,--depth", bench_.depth, 0, 1 << 20, "Tokens already in the context [0]");
     time.number("--sequences", bench_.sequences, 1, kMaxSequences,
                 "Decode so many at once, and sum their speeds [1]");
     time.number("-r,--repetitions", bench_.repetitions, 1, 10000, "The median counts [5]");
-    time.flag("--json", as_json_, "Print JSON");
+    time.flag("--report", is_report_, "Try each number of threads, and print a page to share")
+        ->excludes(decode_threads)
+        ->excludes(time.flag("--json", as_json_, "Print JSON"));
 
     const Command cpu = add("cpu", "Show the kernels and threads for this machine",
                             [this] { describe_cpu(model_, as_json_); });
@@ -445,6 +463,7 @@ class CommandLine {
   BenchArguments bench_;
   MockArguments mock_;
   bool is_mock_ = false;
+  bool is_report_ = false;
   bool as_json_ = false;
 };
 

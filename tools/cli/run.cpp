@@ -101,7 +101,7 @@ void run_with(const Model& model, const RunArguments& arguments) {
   const AnswerFlags flags(model, arguments.form);
   options.answer_form = flags.text_form();
   options.receive = make_printer();
-  Session session(model, session_options(arguments.model));
+  Session session(model, SessionSettings(arguments.model));
   const Answer answer = is_turn(arguments)
                             ? ask(model, session, arguments, flags, options)
                             : session.generate_text(read_prompt(arguments, session), options);
@@ -113,7 +113,7 @@ void run_with(const Model& model, const RunArguments& arguments) {
     warn("the answer was cut short, so it does not fit the schema or grammar");
   }
   if (arguments.gives_advice) advise(model, arguments, answer);
-  note(speed_line(answer, session));
+  note(speed_line(answer, session, arguments.model.draft.has_value()));
 }
 
 void run(const RunArguments& arguments) {

@@ -27,8 +27,9 @@ Batcher open_batcher(const Model& model, const ServeArguments& arguments) {
   pthread_attr_destroy(&defaults);
   constexpr size_t kOwnThreads = 4;
   const uint64_t threads = arguments.parallel == 0 ? 0 : arguments.parallel + kOwnThreads;
+  const SessionSettings settings(arguments.model);
   const Pages stacks = Pages::allocate(threads * stack_bytes, "the threads that --parallel needs");
-  return Batcher(model, session_options(arguments.model), arguments.parallel);
+  return Batcher(model, settings, arguments.parallel);
 }
 
 void warn_of_access(const ServeArguments& arguments, const ServerOptions& options) {

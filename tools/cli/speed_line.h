@@ -8,7 +8,7 @@
 namespace lacuna {
 
 /// What follows an answer, on stderr.
-inline std::string speed_line(const Answer& answer, const Session& session) {
+inline std::string speed_line(const Answer& answer, const Session& session, bool has_draft) {
   const auto rate = [](size_t tokens, double seconds) {
     return concat(" at ", fixed(static_cast<double>(tokens) / seconds, 1), " tokens/s");
   };
@@ -18,7 +18,8 @@ inline std::string speed_line(const Answer& answer, const Session& session) {
   const lacuna_session_info info = session.info();
   return concat("[read ", read, rate(read, answer.prompt_seconds), ", wrote ",
                 answer.generated_tokens, steps == 0 ? "" : rate(steps, answer.generation_seconds),
-                "; ", info.isa, ", ", info.threads, info.threads == 1 ? " thread" : " threads",
+                has_draft ? concat(", ", answer.guessed_tokens, " of them guessed") : "", "; ",
+                info.isa, ", ", info.threads, info.threads == 1 ? " thread" : " threads",
                 ", context ", info.context, ']');
 }
 

@@ -206,9 +206,15 @@ typedef struct lacuna_session_options {
   int32_t threads;   /* 0: the big physical cores that the process may use. */
   const char* isa;   /* One of lacuna_isa(). Null: the first. */
   size_t cache_type; /* LACUNA_CACHE_... */
+  /* Those of the threads that decode a single token. 0: all, or if `threads` is 0 too, as many as
+   * prove fastest. */
+  size_t decode_threads;
+  /* A small model of the same vocabulary, which guesses tokens where `speculate` allows it. The
+   * answers stay the same. It may be closed once the session or the batcher is open. */
+  const lacuna_model* draft;
 } lacuna_session_options;
 #define LACUNA_SESSION_OPTIONS_INIT \
-  { sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16 }
+  { sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16, 0, NULL }
 
 typedef struct lacuna_session_info {
   size_t struct_size;
@@ -288,7 +294,7 @@ typedef struct lacuna_generate_options {
   float presence_penalty;   /* 0 is off. These two count the answer, as OpenAI's API does. */
   float frequency_penalty;
   uint64_t seed;
-  int32_t speculate; /* Check guesses from the context in batches. It never changes the answer. */
+  int32_t speculate; /* Check guesses in batches. It never changes the answer. */
   int32_t is_answer; /* The text starts anew, as in a chat: drop a space that only marks that. */
   const char* const* stop; /* The answer ends before the first of these strings. */
   size_t stop_count;

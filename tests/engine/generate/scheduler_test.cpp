@@ -42,6 +42,10 @@ class Scheduling : public testing::Test {
  protected:
   LoadedModel random_model(Dtype dtype, Pattern pattern = {}, const char* settings = kWindowModel,
                            int vocabulary = 100) {
+    return {random_source(dtype, pattern, settings, vocabulary), {}, std::nullopt};
+  }
+
+  Source random_source(Dtype dtype, Pattern pattern, const char* settings, int vocabulary) {
     const Json parsed = Json::parse(settings);
     Json::Object config = JsonField(parsed).object();
     config.emplace_back("max_position_embeddings", 1024);
@@ -49,7 +53,19 @@ class Scheduling : public testing::Test {
     const ModelSpec spec = small_spec(config);
     const fs::path path = folder_ / concat(++models_, ".tbm");
     write_random_model({spec, dtype, pattern}, path);
-    return {open_source(path), {}, std::nullopt};
+    return open_source(path);
+  }
+
+  std::shared_ptr<const LoadedModel> random_draft(const char* settings) {
+    return std::make_shared<LoadedModel>(random_source(Dtype::int8, {}, settings, 100),
+                                         LoadOptions{}, std::nullopt);
+  }
+
+  /// So that no test depends on the clock.
+  static void make_guesses_pay(Instance& instance) {
+    for (int pass = 0; instance.drafter() != nullptr && pass < 50; ++pass) {
+      instance.drafter()->ledger().note_pass(1, 1 + pass % 2 * kMaxGuesses, 1000);
+    }
   }
 
   size_t below(size_t end) { return random_() % end; }
@@ -110,8 +126,12 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
                               : round % 3 == 1 ? random_model(Dtype::int4, {2, 4}, settings)
                                                : random_model(Dtype::int8, {}, settings);
     const CacheType cache_type = round % 4 == 0 ? CacheType::int8 : CacheType::fp16;
-    Instance shared(model,
-                    {.threads = 1 + below(4), .cache_type = cache_type, .sequences = 1 + below(6)});
+    InstanceOptions options{
+        .threads = 1 + below(4), .cache_type = cache_type, .sequences = 1 + below(6)};
+    options.decode_threads = below(options.threads + 1);
+    // Some drafts are of another family, and so nearly always wrong.
+    if (round % 2 == 1) options.draft = random_draft(round % 6 == 1 ? kDeltaNetModel : settings);
+    Instance shared(model, options);
     Scheduler scheduler(shared);
     std::vector<std::vector<Token>> texts{extended({}, 50)};
     std::vector<GenerationRequest> requests;
@@ -124,6 +144,7 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
         texts.push_back(request.prompt);
         scheduler.submit(std::move(request));
       }
+      make_guesses_pay(shared);
       scheduler.step();
       const Tokens held = shared.sequence(below(shared.capacity().sequences)).tokens();
       if (below(8) == 0) texts.emplace_back(held.begin(), held.end());
@@ -154,6 +175,26 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
   EXPECT_GT(cancelled, 10U);
   EXPECT_GT(sum.reused_tokens, 5000U);
   EXPECT_GT(sum.guessed_tokens, 50U);
+}
+
+TEST_F(Scheduling, AModelAsItsOwnDraftGuessesEvenWhatIsSampled) {
+  for (const char* settings : {kWindowModel, kDeltaNetModel}) {
+    const std::shared_ptr<const LoadedModel> model = random_draft(settings);
+    Instance instance(*model, {.threads = 1, .draft = model});
+    Scheduler scheduler(instance);
+    Outcome outcome;
+    scheduler.submit(recorded({.prompt = extended({}, 30),
+                               .codec = nullptr,
+                               .max_tokens = 200,
+                               .sampler = {.temperature = 1, .repetition_penalty = 1.3F},
+                               .speculates = true},
+                              outcome));
+    while (scheduler.unfinished() != 0) {
+      make_guesses_pay(instance);
+      scheduler.step();
+    }
+    EXPECT_GT(outcome.report.value_or(GenerationReport{}).guessed_tokens, 150U);
+  }
 }
 
 TEST_F(Scheduling, GuessesRightOrWrongLeaveARecurrentStateAsItWouldBe) {

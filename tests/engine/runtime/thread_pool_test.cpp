@@ -21,6 +21,29 @@ TEST(ThreadPool, VisitsEachIndexOnceFromAlignedStarts) {
   }
 }
 
+TEST(ThreadPool, ALimitKeepsTheOtherThreadsOutUntilItEnds) {
+  ThreadPool pool(4);
+  for (size_t round = 0; round < 200; ++round) {
+    const size_t threads = round % 4 + 1;
+    const ThreadPool::Limit limit(pool, threads);
+    std::vector<size_t> takers(100, SIZE_MAX);
+    pool.for_ranges(takers.size(), 1, [&](size_t begin, size_t end, size_t thread) {
+      std::ranges::fill(std::span(takers).subspan(begin, end - begin), thread);
+    });
+    ASSERT_LT(std::ranges::max(takers), threads);
+  }
+  {
+    const ThreadPool::Limit limit(pool, 2);
+    pool.for_each(
+        4, [](size_t /*index*/) { std::this_thread::sleep_for(std::chrono::milliseconds(5)); });
+  }
+  // This ends only if all four come back.
+  std::atomic<size_t> present = 0;
+  pool.for_each(4, [&](size_t /*index*/) {
+    for (++present; present < 4;) std::this_thread::yield();
+  });
+}
+
 TEST(ThreadPool, PassesOnAnExceptionAndWorksAgainAfterSleeping) {
   ThreadPool pool(3);
   EXPECT_EQ(error_of([&] {

@@ -60,6 +60,15 @@ TEST(Linux, ThreadsLeaveOutLittleCoresAndSiblings) {
   EXPECT_EQ(os::useful_threads(siblings / ""), 1U);
 }
 
+TEST(Linux, AMachineIsNamedByItsBoardOrElseByItsCpu) {
+  const TemporaryFolder root;
+  EXPECT_EQ(os::machine_name(root / ""), "");
+  root.write("proc/cpuinfo", "model\t: 190\nmodel name\t: Intel(R) N100\nstepping\t: 0\n");
+  EXPECT_EQ(os::machine_name(root / ""), "Intel(R) N100");
+  root.write("proc/device-tree/model", std::string("Raspberry Pi 5") + '\0');
+  EXPECT_EQ(os::machine_name(root / ""), "Raspberry Pi 5");
+}
+
 TEST(Linux, MemoryIsTheLeastOfAllLimits) {
   const TemporaryFolder root;
   root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");

@@ -1,0 +1,39 @@
+#include "engine/runtime/trial.h"
+
+#include <algorithm>
+#include <span>
+
+namespace lacuna {
+namespace {
+
+/// The best setting changes as the context grows, and as other programs come and go. So a trial
+/// comes again, after this many times its own length.
+constexpr size_t kPause = 64;
+/// A later setting must win by more than noise does.
+constexpr double kMargin = 0.97;
+
+}  // namespace
+
+Trial::Trial(std::vector<size_t> settings, size_t rounds)
+    : settings_(std::move(settings)), rounds_(rounds), costs_(settings_.size() * rounds) {}
+
+void Trial::note(double cost) {
+  const size_t count = settings_.size();
+  if (run_ < costs_.size()) costs_[on_trial() * rounds_ + run_ / count] = cost;
+  run_ = (run_ + 1) % (kPause * costs_.size());
+  if (run_ == costs_.size()) choose();
+}
+
+void Trial::choose() {
+  const auto median = [this](size_t setting) {
+    const auto costs = std::span(costs_).subspan(setting * rounds_, rounds_);
+    std::ranges::sort(costs);
+    return costs[rounds_ / 2];
+  };
+  best_ = 0;
+  for (size_t setting = 1; setting < settings_.size(); ++setting) {
+    if (median(setting) < kMargin * median(best_)) best_ = setting;
+  }
+}
+
+}  // namespace lacuna

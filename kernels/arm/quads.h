@@ -1,0 +1,21 @@
+// ARMv8.2's instruction, which adds four products of signed bytes to each lane.
+#pragma once
+
+#include "kernels/simd/input_block.h"
+
+namespace lacuna::LACUNA_TIER {
+
+HWY_INLINE WordVector add_quads(WordVector sums, OctetVector a, OctetVector b) {
+  return WordVector(vdotq_s32(sums.raw, a.raw, b.raw));
+}
+
+/// For an instruction that overwrites it. To copy a register would take one of the two vector
+/// units of a Cortex-A76, and to load it takes neither.
+template <class Vector>
+HWY_INLINE Vector copy_of(const Vector& vector) {
+  Vector copy;
+  __asm__ volatile("ldr %q0, %1" : "=w"(copy.raw) : "m"(vector.raw));
+  return copy;
+}
+
+}  // namespace lacuna::LACUNA_TIER

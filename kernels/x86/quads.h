@@ -1,0 +1,26 @@
+// VNNI's instruction, which adds four products of an unsigned and a signed byte to each lane.
+#pragma once
+
+#include "kernels/simd/input_block.h"
+
+namespace lacuna::LACUNA_TIER {
+
+/// Highway 1.0.3 lacks this. With the intrinsic, GCC 12 copies each sum to another register and
+/// back.
+HWY_INLINE WordVector add_quads(WordVector sums, OctetVector from_zero, OctetVector with_sign) {
+  auto raw = sums.raw;
+#if defined(__AVX512VNNI__)
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(from_zero.raw), "v"(with_sign.raw));
+#else
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(from_zero.raw), "x"(with_sign.raw));
+#endif
+  return WordVector{raw};
+}
+
+/// For an instruction that overwrites it. To copy a register costs nothing here.
+template <class Vector>
+HWY_INLINE Vector copy_of(const Vector& vector) {
+  return vector;
+}
+
+}  // namespace lacuna::LACUNA_TIER

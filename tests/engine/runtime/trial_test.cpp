@@ -1,0 +1,35 @@
+#include "engine/runtime/trial.h"
+
+#include <map>
+
+#include "tests/support/support.h"
+
+namespace lacuna {
+namespace {
+
+/// Gives how often each setting ran. Every seventh run is held up.
+std::map<size_t, int> run_trial(Trial& trial, const std::map<size_t, double>& costs, int runs) {
+  std::map<size_t, int> counts;
+  for (int run = 0; run < runs; ++run) {
+    ++counts[trial.next()];
+    trial.note(costs.at(trial.next()) * (run % 7 == 0 ? 50 : 1));
+  }
+  return counts;
+}
+
+TEST(Trial, FindsTheFastestAndSeldomRunsTheOthers) {
+  Trial trial({4, 3, 2}, 5);
+  EXPECT_GT(run_trial(trial, {{4, 1.25}, {3, 1.1}, {2, 1}}, 2000)[2], 1950);
+  EXPECT_EQ(trial.best(), 2U);
+  run_trial(trial, {{4, 1}, {3, 1.3}, {2, 2}}, 1000);
+  EXPECT_EQ(trial.best(), 4U);
+}
+
+TEST(Trial, PrefersTheFirstOfNearlyEqualSettings) {
+  Trial trial({4, 2}, 5);
+  run_trial(trial, {{4, 1}, {2, 0.99}}, 100);
+  EXPECT_EQ(trial.best(), 4U);
+}
+
+}  // namespace
+}  // namespace lacuna
