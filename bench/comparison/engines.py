@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PREFILL = 256
-DECODE = 64
+DECODE = 32
 DEPTH = 2048
 
 
@@ -33,8 +33,11 @@ class Lacuna:
     isa: str
 
     def convert(self, folder: Path, kind: str, output: Path) -> None:
-        dtype, _, pattern = kind.partition(" ")
-        options = ["--method", "magnitude", *(["--sparsity", pattern] if pattern else [])]
+        dtype, _, form = kind.partition(" ")
+        options: list[object] = ["--method", "magnitude", *(["--sparsity", form] * (":" in form))]
+        if not form and dtype.startswith("int"):
+            # The speed does not depend on how well the weights were rounded.
+            options = ["--method", "quick", "--calibration-tokens", 256]
         run(self.program, "convert", folder, "-o", output, "--dtype", dtype, *options)
 
     def bench(self, model: Path, *options: object) -> dict[str, float]:

@@ -12,7 +12,15 @@ from matplotlib.figure import Figure
 from models import SHAPES, write_models
 from same_files import compare_files
 
-PEER_TYPES = {"int8": "Q8_0", "int8 2:4": "Q8_0", "int4": "Q4_0", "int4 2:4": "Q4_0"}
+# Each of Lacuna's types, and the peers' of about its quality. docs/performance.md has the evidence.
+PEER_TYPES = {
+    "bf16": "F16",
+    "int8": "Q8_0",
+    "int4": "Q4_K_M",
+    "int4 plain": "Q4_0",
+    "int8 2:4": "Q8_0",
+    "int4 2:4": "Q4_0",
+}
 
 
 @dataclass
@@ -100,7 +108,7 @@ def draw_chart(rows: list[Row], path: Path) -> None:
             bars = axes.bar([i + shift for i in range(len(ratios))], ratios, 0.4, label=measure)
             axes.bar_label(bars, fmt="%.2f", fontsize=8)
         axes.axhline(1, color="black", linewidth=0.8)
-        axes.set_xticks(range(len(PEER_TYPES)), PEER_TYPES)
+        axes.set_xticks(range(len(PEER_TYPES)), [kind.replace(" ", "\n") for kind in PEER_TYPES])
         axes.set_title(shape)
         axes.margins(y=0.25)
     figure.axes[0].set_ylabel("speed, against the faster peer")
@@ -114,7 +122,7 @@ def main() -> None:
     parser.add_argument("--ik", type=Path, help="ik_llama.cpp's bin folder")
     parser.add_argument("--llama", type=Path, help="llama.cpp's bin folder")
     models = parser.add_mutually_exclusive_group(required=True)
-    models.add_argument("--work", type=Path, help="for the models that it makes: 12 GB")
+    models.add_argument("--work", type=Path, help="for the models that it makes: 25 GB")
     models.add_argument("--gguf", type=Path, nargs="+", help="files that every engine runs")
     parser.add_argument("--shape", choices=SHAPES, action="append", help="default: all")
     parser.add_argument("--threads", type=int, default=2)

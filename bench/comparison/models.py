@@ -28,6 +28,7 @@ class Shape:
 
 SHAPES = {
     "SmolLM2-135M": Shape(576, 1536, 30, 9, 3, 49152, is_tied=True),
+    "SmolLM2-1.7B": Shape(2048, 8192, 24, 32, 32, 49152, is_tied=True),
     "TinyLlama-1.1B": Shape(2048, 5632, 22, 32, 4, 32000, is_tied=False),
 }
 # For masking-bench, which needs a large vocabulary.

@@ -65,8 +65,13 @@ def test_batching():
 
 def test_earlier():
     words = ("earlier.py", PROGRAM, PROGRAM, DEMO, "--rounds", 2)
-    assert re.search(rf"\| decode .* {NUMBER} to", bench(*words))
+    assert re.search(rf"\| decode .* {NUMBER} to {NUMBER} \| \d+% ", bench(*words))
     assert re.search(rf"\| calibration text .* {NUMBER} to", bench(*words, "--text"))
+
+
+def test_drafts():
+    table = bench("drafts.py", PROGRAM, DEMO, DEMO, "--rounds", 1, "--tokens", 16)
+    assert len(re.findall(rf"{NUMBER} to", table)) == 3
 
 
 def test_latency():
@@ -116,7 +121,7 @@ def compare(*words):
 
 def test_compare():
     table = compare("--work", ".", "--shape", "SmolLM2-135M", "--chart", "chart.png")
-    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 4
+    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 6
 
 
 def test_compare_on_a_gguf_file():
