@@ -1,11 +1,11 @@
 """How much faster a model writes with a draft than without one, in turns."""
 
 import argparse
-import re
-import subprocess
 import sys
 from pathlib import Path
 from statistics import median
+
+from latency import decode_rate
 
 TASKS = {
     "an explanation": "Explain in detail how vaccines work.",
@@ -15,10 +15,8 @@ TASKS = {
 
 
 def write(arguments: argparse.Namespace, question: str, *options: str) -> tuple[float, str]:
-    command = [arguments.lacuna, "run", arguments.model, question, "--seed", "1", *options]
-    command += ["-n", str(arguments.tokens), "--temperature", str(arguments.temperature)]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    return float(re.findall(r"at ([\d.]+) tokens/s", result.stderr)[-1]), result.stdout
+    sampling = f"--seed 1 -n {arguments.tokens} --temperature {arguments.temperature}".split()
+    return decode_rate(arguments.lacuna, arguments.model, question, *sampling, *options)
 
 
 def main() -> None:

@@ -13,8 +13,10 @@ ROUNDS = 7
 
 
 def decode_rate(program: str, model: str, *options: str) -> tuple[float, str]:
-    command = [program, "run", model, "--temperature", "0", "-n", "200", *options]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    """The tokens a second of `lacuna run`, and its answer."""
+    result = subprocess.run(
+        [program, "run", model, *options], capture_output=True, text=True, check=True
+    )
     return float(re.findall(r"at ([\d.]+) tokens/s", result.stderr)[-1]), result.stdout
 
 
@@ -28,8 +30,9 @@ def compare_speculation(program: str, model: str, text: str) -> None:
     for name, options in tasks.items():
         ratios = []
         for _ in range(ROUNDS):
-            rate, answer = decode_rate(program, model, *options)
-            plain_rate, plain_answer = decode_rate(program, model, *options, "--no-speculation")
+            words = (program, model, "--temperature", "0", "-n", "200", *options)
+            rate, answer = decode_rate(*words)
+            plain_rate, plain_answer = decode_rate(*words, "--no-speculation")
             if answer != plain_answer:
                 sys.exit("speculation changed the answer")
             ratios.append(rate / plain_rate)

@@ -1,9 +1,9 @@
 // masking-bench MODEL [TOKENIZER]: what a schema costs, beside a decode step of the model, in
 // turns. Each answer is replayed token by token, with a fresh automaton as in a new request.
-#include <chrono>
 #include <cstdio>
 
 #include "engine/generate/generation.h"
+#include "formats/base/stopwatch.h"
 
 namespace lacuna {
 namespace {
@@ -43,10 +43,9 @@ constexpr Case kCases[] = {
 
 template <class Action>
 double milliseconds(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
+  Stopwatch watch;
   action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
+  return 1000 * watch.lap();
 }
 
 struct Times {

@@ -39,6 +39,7 @@ std::string vocabulary_difference(const LoadedModel& model, const LoadedModel& d
   return "";
 }
 
+/// Roughly. A Distribution would take the exponential of every logit, for each guess.
 double probability_of(Token token, std::span<const float> logits) {
   constexpr float kNegligible = -8;
   const float top = std::ranges::max(logits);

@@ -21,7 +21,7 @@ TextEmbedding::TextEmbedding(EmbeddingRequest request, Instance& instance)
 
 void TextEmbedding::start(Sequence& sequence) {
   sequence_ = &sequence;
-  start_time_ = Clock::now();
+  watch_.lap();
   sequence.rewind(sequence.common_start(cacheable_start()));
   report_.reused_tokens = sequence.cached();
   sequence.append(prompt().subspan(sequence.tokens().size()));
@@ -66,7 +66,7 @@ void TextEmbedding::end(Ending ending) {
   if (std::exchange(has_ended_, true)) return;
   report_.ending = ending;
   if (!has_started()) return;
-  report_.prompt_seconds = std::chrono::duration<double>(Clock::now() - start_time_).count();
+  report_.prompt_seconds = watch_.lap();
 }
 
 void TextEmbedding::release_sequence() {

@@ -41,8 +41,6 @@ class TextEmbedding final : public Task {
   void report_end() const override;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void end(Ending ending);
   void end_with_current_exception() noexcept;
 
@@ -52,7 +50,7 @@ class TextEmbedding final : public Task {
   size_t first_pooled_;
   Sequence* sequence_ = nullptr;
   bool has_ended_ = false;
-  Clock::time_point start_time_;
+  Stopwatch watch_;
   std::vector<float> embedding_;
   GenerationReport report_;
 };

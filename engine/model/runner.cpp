@@ -97,9 +97,7 @@ bool Runner::run_layers(Batch batch, size_t first_layer, const std::function<boo
 }
 
 void Runner::run_feed_forward(Layer layer, Batch batch) {
-  // With more rows, memory is not the bound.
-  constexpr size_t kMostRows = 8;
-  if (batch.wanted() == 0 || batch.wanted() > kMostRows) {
+  if (batch.wanted() == 0 || batch.wanted() > kMemoryBoundTokens) {
     return layer_.run_feed_forward(layer, batch);
   }
   backend_.fetching = static_cast<Fetching>(fetching_.next());

@@ -9,6 +9,9 @@
 
 namespace lacuna {
 
+/// Up to so many tokens, memory is the bound of a product.
+constexpr size_t kMemoryBoundTokens = 8;
+
 struct Projection {
   Tensor weights;
   std::vector<float> bias = {};  ///< Empty if there is none.

@@ -15,6 +15,9 @@ constexpr size_t kSlabCols = kSlabVectors * kLanes;
 /// As floats, they take 16 KiB: half of a first-level cache.
 constexpr size_t kSlabRows = 4096 / kSlabCols;
 
+/// Whether so many queries repay the widening of the cache.
+constexpr bool is_batch(size_t queries) { return queries > 2 * kFewQueries; }
+
 /// For each query, results[col] = the sum of factors[row] x numbers[row][col].
 struct Combination {
   const uint8_t* numbers;
@@ -117,8 +120,7 @@ HWY_FLATTEN HWY_NOINLINE void combine_slab(const Combination& work, size_t queri
 template <Dtype kDtype>
 void combine(Combination work, size_t queries, Lookahead& lookahead) {
   alignas(kCacheLine) float slab[kSlabRows * kSlabCols];
-  const bool is_batch = queries > 2 * kFewQueries;
-  for (size_t& col = work.cols.first; is_batch && col + kSlabCols <= work.cols.end;
+  for (size_t& col = work.cols.first; is_batch(queries) && col + kSlabCols <= work.cols.end;
        col += kSlabCols) {
     for (size_t row = work.rows.first; row < work.rows.end; row += kSlabRows) {
       Combination part = work;
@@ -139,7 +141,7 @@ void combine(Combination work, size_t queries, Lookahead& lookahead) {
 size_t lookahead_turns(SegmentShape shape, size_t queries) {
   const size_t key_slabs = kSegmentPositions / kSlabCols;
   const size_t value_slabs = shape.head_dim / kSlabCols;
-  if (queries <= 2 * kFewQueries) {
+  if (!is_batch(queries)) {
     return key_slabs * shape.head_dim + value_slabs * kSegmentPositions;
   }
   return queries + divide_up(queries, kBatchQueries) *
@@ -209,7 +211,7 @@ void attend_together(const Segment& segment, Query* queries, size_t count) {
     results[i] = queries[own].weighted;
     seen = {smaller(seen.first, queries[own].first), larger(seen.end, queries[own].end)};
   }
-  const size_t grain = count > 2 * kFewQueries ? kSlabCols : kLanes;
+  const size_t grain = is_batch(count) ? kSlabCols : kLanes;
   const Range lanes{seen.first / grain * grain, round_up(seen.end, grain)};
   Lookahead lookahead(segment.next, 0, segment.next == nullptr ? 0 : segment_bytes(shape),
                       lookahead_turns(shape, count), segment.fetching);

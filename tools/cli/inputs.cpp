@@ -25,6 +25,10 @@ bool means_hub(const std::string& name) {
          path.extension() != ".safetensors" && path.extension() != kGgufExtension;
 }
 
+fs::path without_last_slash(const fs::path& path) {
+  return path.has_filename() ? path : path.parent_path();
+}
+
 std::string suggest_for_path(const fs::path& path) {
   constexpr size_t kMostNeighbours = 10'000;
   std::vector<std::string> neighbours;
@@ -46,7 +50,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
     path = find_hub_model(hub_name, HubSettings::from_environment(), needs);
   } else if (std::error_code error; !fs::exists(path, error) && !error) {
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),
-         suggest_for_path(path.has_filename() ? path : path.parent_path()));
+         suggest_for_path(without_last_slash(path)));
   }
   explain_bus_errors(path.string());
   return path;
@@ -75,6 +79,10 @@ ModelFiles find_source(const ModelArguments& arguments) {
   return find_files(
       arguments, kExactType,
       {.tokenizer = false, .full_check = true, .threads = static_cast<size_t>(arguments.threads)});
+}
+
+std::string short_name(const ModelArguments& arguments) {
+  return without_last_slash(arguments.name).filename().string();
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {

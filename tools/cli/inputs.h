@@ -22,6 +22,9 @@ ModelFiles find_model(const ModelArguments& arguments, Use use);
 /// The same, but a hub name without a type means its download.
 ModelFiles find_source(const ModelArguments& arguments);
 
+/// The last part of its path or hub name.
+std::string short_name(const ModelArguments& arguments);
+
 Model open_model(const ModelArguments& arguments, Use use = Use::text);
 /// They point into `arguments`, and keep its draft model open.
 struct SessionSettings : SessionOptions {

@@ -65,8 +65,7 @@ void serve(const ServeArguments& arguments) {
   Batcher batcher = open_batcher(model, arguments);
   ServerOptions options = arguments.server;
   const std::filesystem::path path = arguments.model.name;
-  options.model_name =
-      repair_utf8((path.has_filename() ? path : path.parent_path()).filename().string());
+  options.model_name = repair_utf8(short_name(arguments.model));
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
   // A header cannot carry the spaces, or the line end that a file leaves.
   options.api_key = trimmed(arguments.api_key.value_or(""));
