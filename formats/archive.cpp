@@ -1,9 +1,5 @@
 #include "formats/archive.h"
 
-// Inlined, so that the library needs no libxxhash and cannot clash with the host's.
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "formats/base/error.h"
@@ -57,15 +53,6 @@ void refuse_overlaps(std::vector<NamedBytes> tensors) {
     fail(ErrorKind::malformed, "the data of the tensors ", quote(earlier_name), " and ",
          quote(tensors[i].name), " overlap; the file is damaged");
   }
-}
-
-uint64_t checksum_of(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
-
-uint64_t checksum_of(const ByteStream& stream) {
-  XXH3_state_t state{};
-  XXH3_64bits_reset(&state);
-  stream([&state](Bytes piece) { XXH3_64bits_update(&state, piece.data(), piece.size()); });
-  return XXH3_64bits_digest(&state);
 }
 
 }  // namespace lacuna

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/base/checksum.h"
 #include "formats/base/json_field.h"
 #include "formats/base/mapped_file.h"
 #include "formats/weights/packed_tensor.h"
@@ -85,13 +86,5 @@ struct NamedBytes {
 
 /// Throws if two tensors of one file share a byte.
 void refuse_overlaps(std::vector<NamedBytes> tensors);
-
-uint64_t checksum_of(Bytes bytes);
-
-/// Gives some bytes to its argument, a piece at a time.
-using ByteStream = std::function<void(const std::function<void(Bytes)>& take)>;
-
-/// As of the pieces together.
-uint64_t checksum_of(const ByteStream& stream);
 
 }  // namespace lacuna

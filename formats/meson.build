@@ -1,17 +1,11 @@
 library_sources += files(
-  'archive.cpp',
+  'base/checksum.cpp',
   'base/error.cpp',
   'base/json.cpp',
-  'base/mapped_file.cpp',
-  'base/output_file.cpp',
-  'base/overwrite_guard.cpp',
-  'base/pages.cpp',
   'base/text_file.cpp',
   'base/utf8.cpp',
   'gguf/blocks.cpp',
   'safetensors/bitmask_tensors.cpp',
-  'tbm/blob_header.cpp',
-  'tbm/checksums.cpp',
   'weights/codec.cpp',
   'weights/encoding.cpp',
   'weights/grid.cpp',
@@ -22,15 +16,22 @@ library_sources += files(
   'weights/tiled.cpp',
 )
 cold_sources += files(
+  'archive.cpp',
   'base/file_kind.cpp',
   'base/json_field.cpp',
+  'base/mapped_file.cpp',
+  'base/output_file.cpp',
+  'base/overwrite_guard.cpp',
+  'base/pages.cpp',
   'chat_fields.cpp',
   'gguf/reader.cpp',
   'safetensors/reader.cpp',
   'sentencepiece/reader.cpp',
+  'tbm/blob_header.cpp',
+  'tbm/checksums.cpp',
   'tbm/reader.cpp',
   'tbm/writer.cpp',
 )
 
 use_linux = host_machine.system() == 'linux' and not get_option('posix_only')
-library_sources += files(use_linux ? 'base/os_linux.cpp' : 'base/os_posix.cpp')
+cold_sources += files(use_linux ? 'base/os_linux.cpp' : 'base/os_posix.cpp')
