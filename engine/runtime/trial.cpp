@@ -25,14 +25,15 @@ void Trial::note(double cost) {
 }
 
 void Trial::choose() {
-  const auto median = [this](size_t setting) {
+  // Not the median: half of a first trial may be spent waiting for the weights' pages.
+  const auto lower_quartile = [this](size_t setting) {
     const auto costs = std::span(costs_).subspan(setting * rounds_, rounds_);
     std::ranges::sort(costs);
-    return costs[rounds_ / 2];
+    return costs[rounds_ / 4];
   };
   best_ = 0;
   for (size_t setting = 1; setting < settings_.size(); ++setting) {
-    if (median(setting) < kMargin * median(best_)) best_ = setting;
+    if (lower_quartile(setting) < kMargin * lower_quartile(best_)) best_ = setting;
   }
 }
 

@@ -6,7 +6,7 @@
 namespace lacuna {
 
 /// Finds the fastest of some settings that give the same results. Now and then, the runs of a job
-/// take each setting in turns, and the lowest median wins.
+/// take each setting in turns, and the fastest wins.
 class Trial {
  public:
   /// The first setting is preferred. Each is tried so many `rounds`.

@@ -25,6 +25,13 @@ TEST(Trial, FindsTheFastestAndSeldomRunsTheOthers) {
   EXPECT_EQ(trial.best(), 4U);
 }
 
+TEST(Trial, IsNotMisledByAColdStart) {
+  Trial trial({4, 2}, 31);
+  run_trial(trial, {{4, 20}, {2, 20}}, 32);
+  run_trial(trial, {{4, 1.3}, {2, 1}}, 30);
+  EXPECT_EQ(trial.best(), 2U);
+}
+
 TEST(Trial, PrefersTheFirstOfNearlyEqualSettings) {
   Trial trial({4, 2}, 5);
   run_trial(trial, {{4, 1}, {2, 0.99}}, 100);
