@@ -105,7 +105,7 @@ struct Segment {
 };
 
 /// So many queries share the work of reading a segment.
-constexpr size_t kQueriesAtOnce = 48;
+constexpr size_t kQueriesAtOnce = 96;
 
 /// One head of one token, attending to one segment.
 struct Query {

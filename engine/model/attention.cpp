@@ -8,9 +8,12 @@ namespace {
 
 size_t heads_in_group(const AttentionSpec& spec) { return spec.heads / spec.kv_heads; }
 
+/// A long run is faster, but makes fewer tasks.
+constexpr size_t kSlotsOfLongRun = 2;
+
 /// The tokens that meet a segment together.
-size_t run_tokens(const AttentionSpec& spec) {
-  return std::max<size_t>(kQueriesAtOnce / heads_in_group(spec), 1);
+size_t short_run_tokens(const AttentionSpec& spec) {
+  return std::max<size_t>(kQueriesAtOnce / kSlotsOfLongRun / heads_in_group(spec), 1);
 }
 
 /// Where a head of a group is in the queries, and in the output.
@@ -27,41 +30,47 @@ Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend
       return layer.mixer == Mixer::attention ? size(layer.attention) : 0;
     });
   };
-  // One for each thread, or for each segment that one run can see.
+  const size_t slots_of_threads = kSlotsOfLongRun * backend.pool.size();
+  // Or one for each segment that one run can see.
   slots_ = most([&](const AttentionSpec& attention) {
     const size_t seen = limits.context - attention.first_seen(limits.context - 1);
-    return std::max(backend.pool.size(), attention.kv_heads * (seen / kSegmentPositions + 2));
+    return std::max(slots_of_threads, attention.kv_heads * (seen / kSegmentPositions + 2));
   });
   slot_queries_ = most([](const AttentionSpec& attention) {
-    return run_tokens(attention) * heads_in_group(attention);
+    return short_run_tokens(attention) * heads_in_group(attention);
   });
   weighted_width_ = padded_dim({{}, most(std::mem_fn(&AttentionSpec::head_dim))});
   queries_ = arena.take<Query>(uint64_t{slots_} * slot_queries_);
   slot_sizes_ = arena.take<size_t>(slots_);
   weighted_ = arena.take<float>(uint64_t{slots_} * slot_queries_ * weighted_width_);
-  totals_ = arena.take<Query>(backend.pool.size() * slot_queries_);
+  totals_ = arena.take<Query>(slots_of_threads * slot_queries_);
 }
 
 void Attention::run(const Request& request) {
   const std::span<const Run> runs = find_runs(request);
   const size_t parts = runs.back().first_part + runs.back().end_segment - runs.back().first_segment;
-  const size_t kv_heads = request.spec.kv_heads;
-  // Few groups would leave threads idle.
-  const bool has_few_groups = runs.size() * kv_heads < 4 * backend_.pool.size();
-  if (has_few_groups && parts > runs.size() && parts * kv_heads <= slots_) {
+  if (are_few(request, runs.size()) && parts > runs.size() &&
+      parts * request.spec.kv_heads <= slots_) {
     split_by_segments(request, runs, parts);
   } else {
     split_by_groups(request, runs);
   }
 }
 
+bool Attention::are_few(const Request& request, size_t runs) const {
+  return runs * request.spec.kv_heads < 4 * backend_.pool.size();
+}
+
+/// Few runs are always short, so each fits a slot when they are split by segments.
 std::span<const Attention::Run> Attention::find_runs(const Request& request) {
   const std::span<const Row> rows = request.rows;
+  const size_t short_run = short_run_tokens(request.spec);
+  const size_t long_run = kSlotsOfLongRun * short_run;
+  const size_t longest = are_few(request, divide_up(rows.size(), long_run)) ? short_run : long_run;
   size_t count = 0;
   for (size_t first = 0, parts = 0; first < rows.size(); ++count) {
     size_t end = first + 1;
-    while (end < std::min(first + run_tokens(request.spec), rows.size()) &&
-           rows[end].cache == rows[first].cache &&
+    while (end < std::min(first + longest, rows.size()) && rows[end].cache == rows[first].cache &&
            rows[end].position == rows[end - 1].position + 1) {
       ++end;
     }
@@ -85,7 +94,7 @@ void Attention::split_by_groups(const Request& request, std::span<const Run> run
         const bool is_last = segment + 1 == group.run.end_segment;
         const Place next{group.kv_head + (is_last && runs.size() == 1 ? 1 : 0),
                          is_last ? group.run.first_segment : segment + 1};
-        return attend(request, group, segment, next, thread);
+        return attend(request, group, segment, next, kSlotsOfLongRun * thread);
       });
     }
   });
@@ -150,7 +159,7 @@ template <class Part>
 void Attention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
   const AttentionSpec& spec = request.spec;
   // A total is summed in its place in the output.
-  Query* const totals = totals_ + thread * slot_queries_;
+  Query* const totals = totals_ + kSlotsOfLongRun * thread * slot_queries_;
   size_t count = 0;
   for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
     for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {

@@ -43,6 +43,8 @@ class Attention {
     size_t segment;
   };
 
+  /// Whether so many runs would leave threads idle.
+  [[nodiscard]] bool are_few(const Request& request, size_t runs) const;
   std::span<const Run> find_runs(const Request& request);
   void split_by_groups(const Request& request, std::span<const Run> runs);
   void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
@@ -55,14 +57,14 @@ class Attention {
 
   Backend& backend_;
   Run* runs_;
-  // A slot has room for one group's results on one segment.
+  // A slot has room for one group's results on one segment, if its run is short.
   size_t slots_;
   size_t slot_queries_;
   size_t weighted_width_;
   Query* queries_;
   size_t* slot_sizes_;
   float* weighted_;
-  Query* totals_;  ///< A slot for each thread.
+  Query* totals_;  ///< A long run's slots for each thread.
 };
 
 }  // namespace lacuna

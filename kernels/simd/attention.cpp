@@ -28,10 +28,10 @@ struct Combination {
   float* const* results;
 };
 
-/// The rows start at `first`, and the results at `col`.
-template <Dtype kDtype, size_t kQueries, size_t kVectors, class Fetch>
+/// The rows start at `first`, and the results at `col`. `visit` sees the vectors of each row.
+template <Dtype kDtype, size_t kQueries, size_t kVectors, class Visit>
 HWY_INLINE void combine_columns(const Combination& work, const uint8_t* first, size_t col,
-                                bool continues, const Fetch& fetch) {
+                                bool continues, const Visit& visit) {
   const Floats d;
   FloatVector sums[kQueries][kVectors];
   const float* factors[kQueries];
@@ -48,10 +48,10 @@ HWY_INLINE void combine_columns(const Combination& work, const uint8_t* first, s
   unroll<kQueries>([&]<size_t kQuery>() { factors[kQuery] = work.factors[kQuery]; });
   const size_t row_bytes = work.stride * kBitsOf<kDtype> / 8;
   for (size_t row = work.rows.first, end = work.rows.end; row < end; ++row, first += row_bytes) {
-    fetch();
     FloatVector stored[kVectors];
     unroll<kVectors>(
         [&]<size_t kVector>() { stored[kVector] = widen<kDtype>(d, first, kVector * kLanes); });
+    visit(stored);
     unroll<kQueries>([&]<size_t kQuery>() LACUNA_INLINE_LAMBDA {
       const FloatVector factor = hn::Set(d, factors[kQuery][row]);
       unroll<kVectors>([&]<size_t kVector>() {
@@ -62,6 +62,8 @@ HWY_INLINE void combine_columns(const Combination& work, const uint8_t* first, s
   for_each_sum([&](FloatVector& sum, float* result) { hn::StoreU(sum, d, result); });
 }
 
+constexpr auto kNoVisit = [](const auto& /*row*/) {};
+
 template <Dtype kDtype>
 HWY_INLINE const uint8_t* address_of(const Combination& work, size_t row, size_t col) {
   return work.numbers + (row * work.stride + col) * kBitsOf<kDtype> / 8;
@@ -71,7 +73,7 @@ HWY_INLINE const uint8_t* address_of(const Combination& work, size_t row, size_t
 template <Dtype kDtype, size_t kQueries>
 HWY_FLATTEN HWY_NOINLINE void combine_few(const Combination& work, Lookahead& lookahead) {
   Lookahead ahead = lookahead;
-  const auto fetch = [&]() LACUNA_INLINE_LAMBDA { ahead.advance(); };
+  const auto fetch = [&](const auto& /*row*/) LACUNA_INLINE_LAMBDA { ahead.advance(); };
   const auto first = [&](size_t col) { return address_of<kDtype>(work, work.rows.first, col); };
   size_t col = work.cols.first;
   for (; col + kSlabCols <= work.cols.end; col += kSlabCols) {
@@ -79,22 +81,22 @@ HWY_FLATTEN HWY_NOINLINE void combine_few(const Combination& work, Lookahead& lo
   }
   lookahead = ahead;
   for (; col < work.cols.end; col += kLanes) {
-    combine_columns<kDtype, kQueries, 1>(work, first(col), col, false, [] {});
+    combine_columns<kDtype, kQueries, 1>(work, first(col), col, false, kNoVisit);
   }
 }
 
+/// The first queries of a batch read the cache, and fill the slab. So their arithmetic hides the
+/// wait for it.
 template <Dtype kDtype>
-HWY_FLATTEN HWY_NOINLINE void widen_slab(const Combination& work, size_t col, float* slab) {
-  const Floats d;
-  const uint8_t* stored = address_of<kDtype>(work, work.rows.first, col);
-  const size_t row_bytes = work.stride * kBitsOf<kDtype> / 8;
-  for (size_t left = work.rows.end - work.rows.first; left != 0; --left) {
-    unroll<kSlabVectors>([&]<size_t kVector>() {
-      hn::Store(widen<kDtype>(d, stored, kVector * kLanes), d, slab + kVector * kLanes);
-    });
-    stored += row_bytes;
-    slab += kSlabCols;
-  }
+HWY_FLATTEN HWY_NOINLINE void start_slab(const Combination& work, size_t col, float* slab,
+                                         bool continues) {
+  combine_columns<kDtype, kBatchQueries, kSlabVectors>(
+      work, address_of<kDtype>(work, work.rows.first, col), col, continues,
+      [&slab](const auto& row) LACUNA_INLINE_LAMBDA {
+        unroll<kSlabVectors>(
+            [&]<size_t kVector>() { hn::Store(row[kVector], Floats(), slab + kVector * kLanes); });
+        slab += kSlabCols;
+      });
 }
 
 HWY_INLINE Combination from_query(Combination work, size_t query) {
@@ -103,15 +105,16 @@ HWY_INLINE Combination from_query(Combination work, size_t query) {
   return work;
 }
 
+/// The other queries read the slab.
 HWY_FLATTEN HWY_NOINLINE void combine_slab(const Combination& work, size_t queries, size_t col,
                                            const float* slab, bool continues,
                                            Lookahead& lookahead) {
   Combination part = work;
   part.stride = kSlabCols;
-  for (size_t query = 0; query < queries; query += kBatchQueries) {
+  for (size_t query = kBatchQueries; query < queries; query += kBatchQueries) {
     lookahead.advance();
     combine_columns<Dtype::fp32, kBatchQueries, kSlabVectors>(
-        from_query(part, query), reinterpret_cast<const uint8_t*>(slab), col, continues, [] {});
+        from_query(part, query), reinterpret_cast<const uint8_t*>(slab), col, continues, kNoVisit);
   }
 }
 
@@ -125,7 +128,8 @@ void combine(Combination work, size_t queries, Lookahead& lookahead) {
     for (size_t row = work.rows.first; row < work.rows.end; row += kSlabRows) {
       Combination part = work;
       part.rows = {row, smaller(row + kSlabRows, work.rows.end)};
-      widen_slab<kDtype>(part, col, slab);
+      lookahead.advance();
+      start_slab<kDtype>(part, col, slab, row != work.rows.first);
       combine_slab(part, queries, col, slab, row != work.rows.first, lookahead);
     }
   }

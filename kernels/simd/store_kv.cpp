@@ -1,4 +1,5 @@
 #include "formats/weights/half.h"
+#include "kernels/simd/prefetch.h"
 #include "kernels/simd/widen.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -33,6 +34,8 @@ HWY_FLATTEN void store_kv(SegmentShape shape, uint8_t* segment, size_t position,
     return portable::kKernels.store_kv(shape, segment, position, key, value);
   }
   const size_t values = shape.head_dim * kSegmentPositions;
+  // Each channel of a key is in a cache line of its own, and stores would fetch those one by one.
+  for (size_t at = position; at < values; at += kSegmentPositions) prefetch(segment, 2 * at);
   narrow(Floats(), key, shape.head_dim, segment + 2 * position, kSegmentPositions);
   narrow(Floats(), value, shape.head_dim, segment + 2 * (values + position * padded_dim(shape)), 1);
 }

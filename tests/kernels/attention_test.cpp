@@ -12,7 +12,7 @@ class Attending : public TierTest {
     std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},   {5, 6},
                                                   {17, 99}, {0, 16},  {127, 128}};
     // As in a prompt, under a window.
-    for (size_t end = 75; ranges.size() < count; ++end) ranges.emplace_back(end - 60, end);
+    for (size_t i = 0; ranges.size() < count; ++i) ranges.emplace_back(15 + i % 54, 75 + i % 54);
     const size_t dim = shape.head_dim;
     const GuardedBytes segment(segment_bytes(shape));
     for (size_t at = 0; at < kSegmentPositions; ++at) {

@@ -100,6 +100,7 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
     EXPECT_TRUE(whole == logits(3, 1)) << info(dtype).name;
     EXPECT_TRUE(whole == logits(2, 7)) << info(dtype).name;
     EXPECT_TRUE(whole == logits(5, 67)) << info(dtype).name;
+    EXPECT_TRUE(whole == logits(2, SIZE_MAX)) << info(dtype).name;
   }
 }
 
