@@ -7,7 +7,8 @@
 namespace lacuna::LACUNA_TIER {
 
 template <>
-struct PanelDot<8> {
+struct PanelDot<8> : PlainPanel {
+  static constexpr int kOffset = RowDot<8>::kOffset;
   static constexpr size_t kTokenGrain = 2;
 
   /// Two steps of four rows become two rows of 8 columns, twice.
@@ -34,12 +35,12 @@ struct PanelDot<8> {
 
   /// An odd token is paired with itself.
   template <size_t kTokens, class Block, size_t kRoom>
-  static HWY_INLINE void add(const Block& block, RowInput input,
+  static HWY_INLINE void add(const Block* blocks, RowInput input,
                              WordVector (&sums)[kRoom][kGroupVectors]) {
     unroll<rotated::kSteps * kGroupVectors>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
       constexpr size_t kStep = kIndex / kGroupVectors;
       constexpr size_t kVector = kIndex % kGroupVectors;
-      const OctetVector two_rows = block.template step<kStep>(kVector);
+      const OctetVector two_rows = blocks->template step<kStep>(kVector);
       unroll<kRoom / 2>([&]<size_t kPair>() LACUNA_INLINE_LAMBDA {
         const auto sixteen = [&](size_t token) LACUNA_INLINE_LAMBDA {
           return load_bytes(Octets(),

@@ -1,6 +1,7 @@
 // Takes one token's activations into the basis of rotated weights, and rounds them.
 #include "kernels/simd/levels.h"
 #include "kernels/simd/token_group.h"
+#include "kernels/simd/weave.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -97,6 +98,38 @@ HWY_INLINE float rotate_row(const Tensor& weights, const float* row, float* out)
   return hn::GetLane(hn::MaxOfLanes(d, top)) + hn::GetLane(hn::SumOfLanes(d, poison));
 }
 
+HWY_INLINE void write_note(uint8_t* block, size_t index, uint32_t note) {
+  __builtin_memcpy(block + tiled::kBlockCols + index * sizeof note, &note, sizeof note);
+}
+
+HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
+  write_note(block, index, add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share);
+}
+
+/// Writes a span's levels and notes. The result's lanes add up to the sum of the levels.
+HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, bool is_batch,
+                                 uint8_t* const (&blocks)[2]) {
+  const bool is_woven = kSumsInPairs && is_batch;
+  // A panel of bytes has taken in the multiples, so its offset waits for the end of the row.
+  const bool needs_shares = !is_batch || RowDot<4>::kPanelBits != 8;
+  if (is_woven) weave_span(numbers);
+  WordVector levels = hn::Zero(Words());
+  for (uint8_t* block : blocks) {
+    WordVector halves[2];
+    round_levels(numbers, inverse, reinterpret_cast<int8_t*>(block), halves);
+    numbers += tiled::kBlockCols;
+    const WordVector both = hn::Add(halves[0], halves[1]);
+    levels = hn::Add(levels, both);
+    if (needs_shares) write_share(block, kBlockShare, both);
+    if (!kSumsInPairs) continue;
+    write_share(block, kHalfShares, halves[0]);
+    write_share(block, kHalfShares + 1, halves[1]);
+    if (is_woven) write_note(block, kRiskySteps, risky_steps(block));
+  }
+  if (is_woven) write_share(blocks[0], kSpanShare, levels);
+  return levels;
+}
+
 }  // namespace
 
 size_t rotated_input_bytes(size_t cols) { return rotated_token_bytes(cols); }
@@ -107,22 +140,12 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
   const float largest = rotate_row(*input.weights, input.numbers, input.scratch);
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
   const TokenGroup group(input.token, input.tokens, cols);
-  // A panel of bytes has taken in the multiples, so its offset waits for the end of the row.
-  const bool needs_shares = input.tokens <= kFewTokens || RowDot<4>::kPanelBits != 8;
   WordVector all_levels = hn::Zero(Words());
-  for (size_t block = 0; block < rotated::padded_cols(cols) / tiled::kBlockCols; ++block) {
-    uint8_t* target = quantized + group.block_offset(block, input.token);
-    WordVector halves[2];
-    round_levels(input.scratch + block * tiled::kBlockCols, inverse,
-                 reinterpret_cast<int8_t*>(target), halves);
-    const WordVector both = hn::Add(halves[0], halves[1]);
-    all_levels = hn::Add(all_levels, both);
-    if (!needs_shares) continue;
-    const auto share = [](WordVector levels) {
-      return add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share;
-    };
-    const int32_t shares[] = {share(both), share(halves[0]), share(halves[1])};
-    __builtin_memcpy(target + tiled::kBlockCols, shares, RowInput::kBytes - tiled::kBlockCols);
+  for (size_t span = 0; span < divide_up(cols, kSpanCols); ++span) {
+    uint8_t* const blocks[] = {quantized + group.block_offset(2 * span, input.token),
+                               quantized + group.block_offset(2 * span + 1, input.token)};
+    all_levels = hn::Add(all_levels, round_span(input.scratch + span * kSpanCols, inverse,
+                                                input.tokens > kFewTokens, blocks));
   }
   const TokenHead head{largest * (1.0F / 127), add_lanes<0, false>(all_levels).sum};
   __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);

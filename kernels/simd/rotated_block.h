@@ -1,10 +1,11 @@
-// A block of rotated weights as a tier's RowDot takes it: from the file, or unpacked.
+// A block of rotated weights as a tier's RowDot or PanelDot takes it: from the file, or unpacked.
 //
-// Both kinds give, for each vector of rows, a step's levels plus RowDot's offset, and the multiples
-// in RowDot's form.
+// Both kinds give, for each vector of rows, a step's levels plus an offset, and the multiples
+// in the tier's form.
 #pragma once
 
 #include "kernels/simd/token_group.h"
+#include "kernels/simd/weave.h"
 
 namespace lacuna::LACUNA_TIER {
 
@@ -80,14 +81,16 @@ class StoredBlock {
   size_t first_vector_;
 };
 
-/// Some vectors of rows, with a byte for each weight, as RowDot<kPanelBits> takes them.
+/// Some vectors of rows, with a byte for each weight: one for RowDot<kPanelBits>, or more for
+/// PanelDot<kPanelBits>.
 template <unsigned kPanelBits, size_t kVectors>
 struct UnpackedBlock {
   static constexpr bool kHasMultiples = kPanelBits != 8;
 
   template <class Stored>
   HWY_INLINE void unpack(const Stored& stored, size_t vector) {
-    constexpr int kOffset = RowDot<kPanelBits>::kOffset;
+    constexpr int kOffset =
+        kVectors == 1 ? RowDot<kPanelBits>::kOffset : PanelDot<kPanelBits>::kOffset;
     // Storing each at once would make the compiler read the planes again.
     OctetVector unpacked[rotated::kSteps];
     unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
@@ -102,6 +105,13 @@ struct UnpackedBlock {
       vectors[rotated::kSteps][vector] = hn::BitCast(Octets(), stored.multiples(0));
     }
     unroll<rotated::kSteps>([&]<size_t kStep>() { vectors[kStep][vector] = unpacked[kStep]; });
+  }
+
+  /// With the second block of its span. The multiples go with their products.
+  HWY_INLINE void weave_with(UnpackedBlock& second, size_t vector) {
+    for (size_t step = 0; step < sizeof vectors / sizeof vectors[0]; ++step) {
+      weave(vectors[step][vector], second.vectors[step][vector]);
+    }
   }
 
   template <size_t kStep>

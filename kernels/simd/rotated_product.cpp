@@ -57,8 +57,8 @@ struct Operands {
 };
 
 /// Weights of 8 bits have no multiples, so their offset can wait for the end of the row.
-template <unsigned kBits>
-constexpr int kOffsetOfRow = kBits == 8 ? RowDot<8>::kOffset : 0;
+template <template <unsigned> class Dot, unsigned kBits>
+constexpr int kOffsetOfRow = kBits == 8 ? Dot<8>::kOffset : 0;
 
 using TileSums = WordVector[kTileVectors];
 
@@ -150,6 +150,7 @@ HWY_FLATTEN void unpack_panel(const Operands& operands, PanelPlace place,
         panel[2 * index + kHalf].unpack(StoredBlock<kIndex, kHalf>(span, row % kTileRows / kLanes),
                                         vector);
       });
+      if constexpr (kSumsInPairs) panel[2 * index].weave_with(panel[2 * index + 1], vector);
     }
   }
 }
@@ -172,9 +173,9 @@ HWY_NOINLINE HWY_FLATTEN void add_panel(const PanelBlock<kPanelBits>* panel, siz
   const auto* end = panel + blocks;
   if constexpr (RowDot<kPanelBits>::kHasRoomForSums) {
     for_each_sum([](WordVector& held, WordVector& /*stored*/) { held = hn::Zero(Words()); });
-    for (; panel != end; ++panel, input = input + kTokens) {
+    for (; panel != end; panel += Dot::kBlocks, input = input + Dot::kBlocks * kTokens) {
       ahead.advance();
-      Dot::template add<kTokens>(*panel, input, in_registers);
+      Dot::template add<kTokens>(panel, input, in_registers);
     }
     Dot::exchange(in_registers);
     if (!starts) {
@@ -183,9 +184,9 @@ HWY_NOINLINE HWY_FLATTEN void add_panel(const PanelBlock<kPanelBits>* panel, siz
     for_each_sum([](WordVector& held, WordVector& stored) { stored = held; });
   } else {
     if (starts) __builtin_memset(static_cast<void*>(sums), 0, sizeof sums);
-    for (; panel != end; ++panel, input = input + kTokens) {
+    for (; panel != end; panel += Dot::kBlocks, input = input + Dot::kBlocks * kTokens) {
       ahead.advance();
-      Dot::template add<kTokens>(*panel, input, reinterpret_cast<decltype(in_registers)&>(sums));
+      Dot::template add<kTokens>(panel, input, reinterpret_cast<decltype(in_registers)&>(sums));
       // Else the compiler would keep them in registers, and spill what is used more.
       __asm__ volatile("" : : : "memory");
     }
@@ -206,8 +207,9 @@ void multiply_batch(const Operands& operands, size_t first_row,
     const size_t groups = divide_up(smaller(kRunTokens, product.tokens - first), kGroupTokens);
     for (size_t row = first_row; row < operands.end_row; row += kPanelRows) {
       const size_t rows_ahead = row % kTileRows + larger(kPanelRows, kTileRows);
+      const size_t turns = 2 * operands.spans / PanelDot<kPanelBits>::kBlocks * groups;
       Lookahead lookahead(operands.tile_of(row), operands.tile_bytes * rows_ahead / kTileRows,
-                          panel_bytes, 2 * operands.spans * groups, product.fetching);
+                          panel_bytes, turns, product.fetching);
       for (size_t span = 0; span < operands.spans; span += kPanelSpans) {
         const PanelPlace place{row, span, smaller(kPanelSpans, operands.spans - span)};
         unpack(operands, place, panel);
@@ -220,7 +222,7 @@ void multiply_batch(const Operands& operands, size_t first_row,
           });
           // At once, so that these stores wait for the memory while the next group is summed.
           if (span + place.spans == operands.spans) {
-            operands.write(sums[index], kOffsetOfRow<kPanelBits>, group, row);
+            operands.write(sums[index], kOffsetOfRow<PanelDot, kPanelBits>, group, row);
           }
         }
       }
@@ -239,7 +241,7 @@ void multiply_rotated(const Product& product, size_t first_row, size_t end_row) 
     if (product.tokens > kFewTokens) {
       return multiply_batch<kPanelBits>(operands, first_row, unpack_panel<kIndex, kPanelBits>);
     }
-    multiply_few(operands, first_row, kOffsetOfRow<kFormat.bits>,
+    multiply_few(operands, first_row, kOffsetOfRow<RowDot, kFormat.bits>,
                  product.tokens == 1 ? sum_for_token<kIndex> : sum_for_few<kIndex>);
   });
 }

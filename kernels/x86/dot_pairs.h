@@ -25,7 +25,7 @@ using PairVector = hn::Vec<Pairs>;
 #else
 #define LACUNA_X86(operation) _mm_##operation
 #endif
-/// Unsigned by signed bytes, summed in pairs. 2 x 128 x 127 does not saturate.
+/// Unsigned by signed bytes, summed in pairs. Only weights above 128 can saturate it.
 HWY_INLINE PairVector multiply_bytes(OctetVector weights, OctetVector input) {
   return PairVector{LACUNA_X86(maddubs_epi16)(weights.raw, input.raw)};
 }

@@ -9,10 +9,10 @@ namespace lacuna::LACUNA_TIER {
 
 /// The sums that the registers hold: so many vectors of rows, by so many tokens.
 constexpr size_t kGroupVectors = 2;
-constexpr size_t kGroupTokens = 4;
+/// With 4 lanes, a fifth token gains too little for its code.
+constexpr size_t kGroupTokens = kLanes == 8 ? 5 : 4;
 
-/// Its shares are those of the block, and of each half of it.
-using RowInput = TokenBlock<3>;
+using RowInput = TokenBlock<kPairNotes>;
 constexpr bool kSumsInPairs = true;
 
 /// The least that a dot product takes.
@@ -21,58 +21,134 @@ HWY_INLINE void add_bare_dot(OctetVector bytes, BareSums& sums) {
   sums = hn::Add(sums, multiply_bytes(bytes, bytes));
 }
 
+HWY_INLINE WordVector widen_pairs(PairVector pairs) {
+  return multiply_pairs(pairs, hn::Set(Pairs(), 1));
+}
+
+/// The steps whose true sum fits in 16 bits. Wrapping on the way does no harm.
+constexpr size_t steps_in_sum(unsigned bits) { return INT16_MAX / (127 << bits); }
+
+/// What a sum of `steps` steps starts from.
+template <int kOffset>
+HWY_INLINE PairVector share_of_steps(RowInput input, size_t first, size_t steps) {
+  if (steps < rotated::kSteps) return input.share<kOffset>(Pairs(), kHalfShares + first / steps);
+  return input.share<kOffset>(Pairs(), steps == rotated::kSteps ? kBlockShare : kSpanShare);
+}
+
 template <unsigned kBits>
 struct RowDot {
-  /// What is added to the levels. With 8 bits it would saturate, so the signs move to the input.
+  /// What is added to the levels. With 8 bits it could saturate, so the signs move to the input.
   static constexpr int kOffset = kBits == 8 ? 0 : 1 << (kBits - 1);
   /// The type whose loop serves a batch. One of 8 bits takes the multiples into its levels.
-  static constexpr unsigned kPanelBits = kBits < 5 ? 5 : kBits;
-  /// Whether the registers hold a whole group's sums, beside what `add` needs.
+  static constexpr unsigned kPanelBits = kBits < 4 ? 4 : kBits;
+  /// Whether the registers hold a whole group's sums, beside what a panel's products need.
   static constexpr bool kHasRoomForSums = kBits == 8;
 
   /// Adds multiple x level x activation over one block.
-  template <class Block, size_t kTokens, size_t kVectors>
-  static HWY_INLINE void add(const Block& block, RowInput input,
-                             WordVector (&sums)[kTokens][kVectors]) {
-    PairVector pairs[kTokens][kVectors];
+  template <class Block>
+  static HWY_INLINE void add(const Block& block, RowInput input, WordVector (&sums)[1][1]) {
+    constexpr size_t kDepth = smaller(rotated::kSteps, steps_in_sum(kBits));
+    WordVector& sum = sums[0][0];
+    PairVector pairs;
     unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-      OctetVector weights[kVectors];
-      unroll<kVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
-        weights[kVector] = block.template step<kStep>(kVector);
-      });
-      unroll<kTokens * kVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-        constexpr size_t kToken = kDot / kVectors;
-        constexpr size_t kVector = kDot % kVectors;
-        PairVector& pair = pairs[kToken][kVector];
-        add_step<kStep>(weights[kVector], input + kToken, pair);
+      const OctetVector weights = block.template step<kStep>(0);
+      const OctetVector levels = input.broadcast_step(kStep);
+      if constexpr (kBits == 8) {
+        pairs = multiply_bytes(hn::Abs(weights), times_sign(levels, weights));
+        sum = hn::Add(sum, widen_pairs(pairs));
+        pin(sum);
+      } else {
+        if constexpr (kStep % kDepth == 0) pairs = share_of_steps<kOffset>(input, kStep, kDepth);
+        pairs = hn::Add(pairs, multiply_bytes(weights, levels));
+        pin(pairs);
         if constexpr (kStep % kDepth == kDepth - 1) {
-          PairVector multiples = hn::Set(Pairs(), 1);
-          if constexpr (kBits != 8) multiples = hn::BitCast(Pairs(), block.multiples(kVector));
-          WordVector sum = hn::Add(sums[kToken][kVector], multiply_pairs(pair, multiples));
-          pin(sum);
-          sums[kToken][kVector] = sum;
-        } else {
-          pin(pair);
+          sum = hn::Add(sum, multiply_pairs(pairs, hn::BitCast(Pairs(), block.multiples(0))));
         }
+      }
+    });
+  }
+};
+
+/// sums[token][vector] += widen(the pairs of products), for some steps from `blocks` on.
+template <size_t kFirst, size_t kCount, class Block, class Sum, size_t kTokens, class Widen>
+HWY_INLINE void add_steps(const Block* blocks, RowInput input, Sum (&sums)[kTokens][kGroupVectors],
+                          const Widen& widen) {
+  unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+    constexpr size_t kBlock = (kFirst + kIndex) / rotated::kSteps;
+    constexpr size_t kStep = (kFirst + kIndex) % rotated::kSteps;
+    OctetVector weights[kGroupVectors];
+    unroll<kGroupVectors>(
+        [&]<size_t kVector>() { weights[kVector] = blocks[kBlock].vectors[kStep][kVector]; });
+    unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+      const RowInput own = input + kBlock * kTokens + kDot / kGroupVectors;
+      Sum& sum = sums[kDot / kGroupVectors][kDot % kGroupVectors];
+      sum = hn::Add(
+          sum, widen(multiply_bytes(weights[kDot % kGroupVectors], own.broadcast_step(kStep))));
+      pin(sum);
+    });
+  });
+}
+
+/// Narrow weights are summed in 16 bits for as long as they fit: those of 4 bits over a woven span.
+template <unsigned kPanelBits>
+requires(kPanelBits < 8) struct PanelDot<kPanelBits> : PlainPanel {
+  /// A span's share has wrapped, so it cannot be shifted down to a smaller offset.
+  static constexpr int kOffset = larger(kShareOffset, RowDot<kPanelBits>::kOffset);
+  static constexpr size_t kDepth = steps_in_sum(kPanelBits);
+  static constexpr size_t kBlocks = divide_up(kDepth, rotated::kSteps);
+
+  template <size_t kTokens, class Block>
+  static HWY_INLINE void add(const Block* blocks, RowInput input,
+                             WordVector (&sums)[kTokens][kGroupVectors]) {
+    static_assert(kBlocks <= 2, "a sum must stay within a span");
+    unroll<divide_up(rotated::kSteps, kDepth)>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
+      PairVector pairs[kTokens][kGroupVectors];
+      unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+        pairs[kDot / kGroupVectors][kDot % kGroupVectors] =
+            share_of_steps<kOffset>(input + kDot / kGroupVectors, kPart * kDepth, kDepth);
       });
+      add_steps<kPart * kDepth, kDepth>(blocks, input, pairs, [](PairVector same) { return same; });
+      unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
+        constexpr size_t kVector = kDot % kGroupVectors;
+        const PairVector multiples = hn::BitCast(Pairs(), blocks->multiples(kVector));
+        WordVector& sum = sums[kDot / kGroupVectors][kVector];
+        sum = hn::Add(sum, multiply_pairs(pairs[kDot / kGroupVectors][kVector], multiples));
+      });
+    });
+  }
+};
+
+/// Weights of 8 bits take an offset too, and so may saturate in risky steps. To give back what was
+/// lost there is cheaper than to move the signs in every step.
+template <>
+struct PanelDot<8> : PlainPanel {
+  static constexpr int kOffset = 128;
+
+  template <size_t kTokens, class Block>
+  static HWY_INLINE void add(const Block* blocks, RowInput input,
+                             WordVector (&sums)[kTokens][kGroupVectors]) {
+    add_steps<0, rotated::kSteps>(blocks, input, sums,
+                                  [](PairVector products) { return widen_pairs(products); });
+    unroll<kTokens>([&]<size_t kToken>() LACUNA_INLINE_LAMBDA {
+      const RowInput own = input + kToken;
+      for (uint32_t risky = own.note(kRiskySteps); HWY_UNLIKELY(risky != 0); risky &= risky - 1) {
+        const size_t step = __builtin_ctz(risky);
+        unroll<kGroupVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+          const OctetVector weights = blocks->vectors[step][kVector];
+          WordVector& sum = sums[kToken][kVector];
+          sum = hn::Add(sum, lost_by_saturation(weights, own.broadcast_step(step)));
+        });
+      }
     });
   }
 
  private:
-  /// The steps whose true sum fits in 16 bits. Wrapping on the way does no harm.
-  static constexpr size_t kDepth = smaller(rotated::kSteps, INT16_MAX / (127 << kBits));
-
-  template <size_t kStep>
-  static HWY_INLINE void add_step(OctetVector weights, RowInput input, PairVector& pair) {
-    const OctetVector levels = input.broadcast_step(kStep);
-    if constexpr (kBits == 8) {
-      pair = multiply_bytes(hn::Abs(weights), times_sign(levels, weights));
-    } else {
-      if constexpr (kStep % kDepth == 0) {
-        pair = input.share<kOffset>(Pairs(), kDepth == rotated::kSteps ? 0 : 1 + kStep / kDepth);
-      }
-      pair = hn::Add(pair, multiply_bytes(weights, levels));
-    }
+  /// A product alone cannot saturate, and the loss is less than one product.
+  static HWY_INLINE WordVector lost_by_saturation(OctetVector weights, OctetVector levels) {
+    const OctetVector first = hn::And(levels, hn::BitCast(Octets(), hn::Set(Pairs(), 0xFF)));
+    const PairVector wrapped =
+        hn::Add(multiply_bytes(weights, first), multiply_bytes(weights, hn::Xor(levels, first)));
+    return widen_pairs(hn::Sub(wrapped, multiply_bytes(weights, levels)));
   }
 };
 

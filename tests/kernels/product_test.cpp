@@ -89,6 +89,11 @@ PackedTensor pack_rotated(Dtype dtype, size_t rows, size_t cols, const Fill& fil
   return packed;
 }
 
+void fill_with_top_level(rotated::Block& block) {
+  block.choices.fill(0);
+  for (auto& column : block.levels) column.fill(127);
+}
+
 /// The input that the weights' rotation turns into `levels`. Their rows must be whole spans.
 std::vector<float> unrotated(std::vector<float> levels, const Tensor& weights) {
   for (size_t first = 0, width = 0; first < levels.size(); first += width) {
@@ -102,7 +107,8 @@ std::vector<float> unrotated(std::vector<float> levels, const Tensor& weights) {
   return levels;
 }
 
-/// The signs are all alike, and then differ between the two pairs of each step.
+/// The signs are all alike, then differ between the two pairs of each step, and then between
+/// blocks.
 std::vector<float> extreme_input(size_t cols) {
   std::vector<float> input;
   for (const auto& step : {std::array<float, 4>{-127, -127, -127, -127},
@@ -111,6 +117,7 @@ std::vector<float> extreme_input(size_t cols) {
                            {-127, -127, 127, 127}}) {
     for (size_t col = 0; col < cols; ++col) input.push_back(step[col % 4]);
   }
+  for (size_t col = 0; col < cols; ++col) input.push_back(col / 32 % 2 == 0 ? 127 : -127);
   return input;
 }
 
@@ -284,7 +291,7 @@ TEST_P(Products, RotatedTilesMatchTheReference) {
          {std::pair(4U, 2U), {64U, 131U}, {172U, 6U}, {576U, 7U}, {960U, 5U}, {2176U, 12U}}) {
       const GuardedBytes bytes(random_rotated(format, 71, cols).bytes());
       const Tensor weights = view_tensor({format.dtype, Layout::rotated}, 71, cols, bytes.data());
-      expect_right(weights, random_floats(size_t{2} * cols, random_), 0.02);
+      expect_right(weights, random_floats(size_t{tokens} * cols, random_), 0.02);
       if (cols % rotated::kSpanCols != 0) continue;
       expect_right(weights, unrotated(exact_input(tokens, cols), weights), 1e-5);
     }
@@ -312,15 +319,39 @@ TEST_P(Products, ABatchOfAnySizeGivesTheBitsOfItsSingleTokens) {
 }
 
 TEST_P(Products, ExtremeRotatedLevelsNeitherSaturateNorWrap) {
+  constexpr size_t kCols = 1024;
   for (const rotated::Format& format : rotated::kFormats) {
     const int lowest = -(1 << (format.bits - 1));
     for (const int level : {lowest, -lowest - 1}) {
-      const PackedTensor packed = pack_rotated(format.dtype, 16, 1024, [&](rotated::Block& block) {
+      const PackedTensor packed = pack_rotated(format.dtype, 16, kCols, [&](rotated::Block& block) {
         std::iota(block.choices.begin(), block.choices.end(), 0);
         for (auto& column : block.levels) column.fill(level);
       });
-      expect_right(packed.view(), unrotated(extreme_input(1024), packed.view()), 1e-6);
+      std::vector<float> input = unrotated(extreme_input(kCols), packed.view());
+      expect_right(packed.view(), std::span(input).first(4 * kCols), 1e-6);
+      // More tokens than any tier counts as a few.
+      std::ranges::copy(std::vector(input), std::back_inserter(input));
+      expect_right(packed.view(), input, 1e-6);
     }
+  }
+}
+
+TEST_P(Products, TheWidestRotatedRowFitsItsSum) {
+  const PackedTensor packed = pack_rotated(Dtype::int8, 1, rotated::kMaxCols, fill_with_top_level);
+  const std::vector<float> levels(9 * rotated::kMaxCols, 127);
+  expect_right(packed.view(), unrotated(levels, packed.view()), 1e-6);
+}
+
+TEST_P(Products, OnePairAroundTheEdgeOfSaturationIsExactAnywhere) {
+  constexpr size_t kCols = 128;
+  const PackedTensor packed = pack_rotated(Dtype::int8, 16, kCols, fill_with_top_level);
+  for (const float second : {1.0F, 2.0F, -1.0F, -2.0F}) {
+    std::vector<float> levels(kCols / 2 * kCols);
+    for (size_t token = 0; token < kCols / 2; ++token) {
+      levels[token * kCols + 2 * token] = std::copysign(127.0F, second);
+      levels[token * kCols + 2 * token + 1] = second;
+    }
+    expect_right(packed.view(), unrotated(levels, packed.view()), 1e-6);
   }
 }
 
