@@ -122,6 +122,11 @@ def test_bench_and_cpu_report_their_keys():
     assert figures["memory_gb_per_s"] >= figures["decode_gb_per_s"]
 
 
+def test_bench_names_the_flags_that_overfill_its_context():
+    message = refusal("bench", DEMO, "-c", 16, "-d", 10, "-p", 4, "-n", 7)
+    assert "--depth and the larger of --prefill and --decode make 17 tokens" in message
+
+
 def test_bench_counts_the_multiply_adds_that_ran():
     tensors = read_safetensors(FAMILIES / "llama2/model.safetensors")
     last = json.loads((FAMILIES / "llama2/config.json").read_text())["num_hidden_layers"] - 1

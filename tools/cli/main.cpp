@@ -431,6 +431,7 @@ class CommandLine {
       bench(bench_, as_json_);
     });
     time.model(bench_.model);
+    time.app().get_option("--context")->description("The most tokens [all that it times]");
     CLI::Option* decode_threads = time.decode_threads(bench_.model);
     time.number("-p,--prefill", bench_.prefill, 0, 1 << 20, "Tokens of prompt [512]");
     time.number("-n,--decode", bench_.decode, 0, 1 << 20, "Tokens to decode [128]");

@@ -101,13 +101,16 @@ Speeds measure_speeds(const LoadedModel& model, const BenchArguments& arguments)
       depth + static_cast<size_t>(std::max(arguments.prefill, arguments.decode)), 1);
   InstanceOptions options = instance_options(arguments.model);
   if (options.context == 0) options.context = length;
+  if (options.context < length) {
+    fail(ErrorKind::context_full, "--depth and the larger of --prefill and --decode make ", length,
+         " tokens, but --context is ", options.context);
+  }
   options.sequences = arguments.sequences;
   Instance instance(model, options);
   Backend& backend = instance.backend();
   std::vector<Token> text(length + arguments.sequences);
   std::minstd_rand random(1);  // NOLINT(cert-msc*): every run has the same tokens
   for (Token& token : text) token = static_cast<Token>(random() % model.spec().vocabulary);
-  instance.sequence().check(Tokens(text).first(length), 0);
   const Tokens past = Tokens(text).first(depth);
   const Tokens timed = Tokens(text).subspan(depth);
 
