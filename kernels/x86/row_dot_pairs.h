@@ -101,7 +101,7 @@ requires(kPanelBits < 8) struct PanelDot<kPanelBits> : PlainPanel {
   static HWY_INLINE void add(const Block* blocks, RowInput input,
                              WordVector (&sums)[kTokens][kGroupVectors]) {
     static_assert(kBlocks <= 2, "a sum must stay within a span");
-    unroll<divide_up(rotated::kSteps, kDepth)>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
+    unroll<kBlocks * rotated::kSteps / kDepth>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
       PairVector pairs[kTokens][kGroupVectors];
       unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
         pairs[kDot / kGroupVectors][kDot % kGroupVectors] =
