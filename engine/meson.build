@@ -89,22 +89,17 @@ cold_sources += files(
   'text/tool_prompt.cpp',
 )
 
-linked = [
-  dependency('threads'),
-  dependency('libpcre2-8', version: '>=10.40'),
-  dependency('libutf8proc'),
-]
+linked = [dependency('threads'), libraries['libpcre2-8'], libraries['libutf8proc']]
 header_only = []
 foreach name : ['RapidJSON', 'libxxhash']
-  header_only += dependency(name, include_type: 'system').partial_dependency(
-    compile_args: true,
-    includes: true,
-  )
+  header_only += libraries[name].partial_dependency(compile_args: true, includes: true)
 endforeach
 
+# On Windows, a header must be told that its library is no DLL.
+static_linking = is_windows and get_option('prefer_static') ? ['-DPCRE2_STATIC', '-DUTF8PROC_STATIC'] : []
 library_settings = {
   # Counting branches in the vector kernels and the tools would only slow them.
-  'cpp_args': get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link'] : [],
+  'cpp_args': [get_option('fuzzers') ? '-fsanitize=fuzzer-no-link' : [], static_linking],
   'include_directories': root,
   'dependencies': [linked, header_only],
   'gnu_symbol_visibility': 'inlineshidden',
@@ -116,7 +111,7 @@ library_parts += static_library(
   override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
 )
 
-is_installed = not meson.is_subproject()
+is_installed = not meson.is_subproject() and not get_option('python')
 library = static_library(
   'lacuna',
   library_sources,
@@ -135,16 +130,48 @@ lacuna_dep = declare_dependency(
 )
 meson.override_dependency('lacuna', lacuna_dep)
 
+# A shared library exports the C API, and neither Lacuna's C++ nor the standard library's.
+if host_machine.system() == 'darwin'
+  # Zig's linker, with which CI builds for macOS, lacks this.
+  only_c_api = {'link_args': compiler.get_supported_link_arguments('-Wl,-exported_symbol,_lacuna_*')}
+else
+  only_c_api = {
+    'link_args': '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map',
+    'link_depends': files('api/exports.map'),
+  }
+endif
+
+description = 'LLaMA-family language models on the CPU, with N:M sparse weights'
+# A build that links all statically cannot make one.
+can_be_shared = get_option('b_staticpic') and '-static' not in get_option('cpp_link_args')
+if is_installed and can_be_shared
+  # Were it liblacuna.so, -llacuna would no longer mean the static one.
+  shared = shared_library(
+    'lacuna-shared',
+    link_whole: library,
+    dependencies: linked,
+    kwargs: only_c_api,
+    version: meson.project_version(),
+    soversion: '0',
+    install: true,
+  )
+  import('pkgconfig').generate(
+    name: 'lacuna-shared',
+    description: description,
+    libraries: ['-L${libdir}', '-llacuna-shared'],
+  )
+endif
+
 if is_installed
   install_headers('include/lacuna/lacuna.h', 'include/lacuna/lacuna.hpp', subdir: 'lacuna')
   import('pkgconfig').generate(
     name: 'lacuna',
-    description: 'LLaMA-family language models on the CPU, with N:M sparse weights',
+    description: description,
     # A C program has to be told of the C++ runtime.
     libraries: [
       '-L${libdir}',
       '-llacuna',
-      host_machine.system() == 'darwin' ? '-lc++' : '-lstdc++',
+      host_machine.system() in ['darwin', 'android'] ? '-lc++' : '-lstdc++',
       '-lm',
       '-pthread',
     ],

@@ -1,6 +1,5 @@
 library_sources += files(
   'base/checksum.cpp',
-  'base/error.cpp',
   'base/json.cpp',
   'base/text_file.cpp',
   'base/utf8.cpp',
@@ -17,6 +16,7 @@ library_sources += files(
 )
 cold_sources += files(
   'archive.cpp',
+  'base/error.cpp',
   'base/file_kind.cpp',
   'base/json_field.cpp',
   'base/mapped_file.cpp',
@@ -33,5 +33,6 @@ cold_sources += files(
   'tbm/writer.cpp',
 )
 
-use_linux = host_machine.system() == 'linux' and not get_option('posix_only')
-cold_sources += files(use_linux ? 'base/os_linux.cpp' : 'base/os_posix.cpp')
+system_files = {'linux': 'linux', 'android': 'linux', 'darwin': 'macos', 'windows': 'windows'}
+system_file = get_option('posix_only') ? 'generic' : system_files.get(host_machine.system(), 'generic')
+cold_sources += files('base/os_@0@.cpp'.format(system_file), is_windows ? [] : 'base/os_posix.cpp')

@@ -63,10 +63,7 @@ float_sources = files(
   'simd/store_kv.cpp',
 )
 
-highway_headers = dependency('libhwy', version: '>=1.0.3', include_type: 'system').partial_dependency(
-  compile_args: true,
-  includes: true,
-)
+highway_headers = libraries['libhwy'].partial_dependency(compile_args: true, includes: true)
 tier_args = [
   '-DHWY_COMPILE_ONLY_STATIC',
   # No target attributes and no demand for AES: the Raspberry Pi 4 has none.
@@ -84,6 +81,10 @@ if compiler.get_id() == 'gcc'
   # Otherwise GCC works out a loop's last pointers anew, in registers that the loop needs.
   tier_args += '-fno-tree-scev-cprop'
 endif
+if is_windows and compiler.get_id() == 'gcc'
+  # MinGW's GCC spills AVX registers as if the stack were aligned for them (its bug 54412).
+  tier_args += '-Wa,-muse-unaligned-vector-move'
+endif
 
 tier_names = []
 built_tiers = []
@@ -98,8 +99,10 @@ foreach tier : tiers
   row_dot = tier.get('row_dot', tier['dot'].replace('/', '/row_'))
   flags = []
   features = []
+  # -march would take away what all of Apple's CPUs have, so there the features are added one by one.
+  is_apples = host_machine.system() == 'darwin' and tier['cpu'] == 'aarch64'
   foreach feature : tier['needs']
-    flags += '-m' + feature
+    flags += is_apples ? ['-Xclang', '-target-feature', '-Xclang', '+' + feature] : '-m' + feature
     features += '"@0@"'.format(feature)
   endforeach
   built_tiers += 'TIER(@0@, "@1@", @2@)'.format(space, tier['name'], ', '.join(features))
@@ -109,7 +112,7 @@ foreach tier : tiers
     'floats' in tier ? [] : float_sources,
     cpp_args: [
       tier_args,
-      tier.get('flags', flags),
+      is_apples ? flags : tier.get('flags', flags),
       '-DLACUNA_TIER=' + space,
       '-DLACUNA_FLOAT_TIER=' + tier.get('floats', space).underscorify(),
       '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),

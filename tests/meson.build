@@ -83,7 +83,8 @@ unit_tests = executable(
   'support/support.cpp',
   cpp_args: [
     '-DLACUNA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
-    use_linux ? '-DLACUNA_ASKS_LINUX' : [],
+    is_windows ? '-Wa,-mbig-obj' : [],
+    system_file == 'linux' ? '-DLACUNA_ASKS_LINUX' : [],
   ],
   dependencies: [compress, eigen, gtest],
   override_options: ['optimization=0'],
@@ -105,7 +106,7 @@ if python.found() and not meson.is_cross_build()
     python,
     args: ['-m', 'pytest', '--junitxml', reports / 'command-line.xml', meson.current_source_dir() / 'cli'],
     env: {'LACUNA': program.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'},
-    depends: program,
+    depends: [program, python_package],
     suite: 'program',
     timeout: 3600,
   )

@@ -1,8 +1,18 @@
-cli11 = dependency('CLI11', include_type: 'system')
-curl = dependency('libcurl', version: '>=7.85', required: get_option('hub'))
-crypto = dependency('libcrypto', required: get_option('hub'))
-httplib = dependency('cpp-httplib', include_type: 'system', required: get_option('server'))
-libedit = dependency('libedit', include_type: 'system', required: get_option('line_editing'))
+curl = libraries['libcurl']
+crypto = libraries['libcrypto']
+httplib = libraries['cpp-httplib']
+libedit = libraries['libedit']
+
+system_libraries = []
+resources = []
+if is_windows
+  system_libraries = declare_dependency(link_args: ['-lws2_32', '-lbcrypt'])
+  resources = import('windows').compile_resources(
+    'system/lacuna.rc',
+    depend_files: 'system/lacuna.manifest',
+    include_directories: include_directories('system'),
+  )
+endif
 
 tool_sources = files(
   'cli/suggestion.cpp',
@@ -16,9 +26,10 @@ tool_sources = files(
   'hub/record.cpp',
   'hub/repacked.cpp',
   'hub/settings.cpp',
+  is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
 )
-if curl.found() and crypto.found()
-  tool_sources += files('hub/download.cpp', 'hub/hash.cpp')
+if curl.found() and (is_windows or crypto.found())
+  tool_sources += files('hub/download.cpp', 'hub/hash.cpp', is_windows ? [] : 'hub/digest.cpp')
 else
   tool_sources += files('hub/no_download.cpp')
 endif
@@ -43,17 +54,21 @@ tools = declare_dependency(
   link_with: static_library(
     'lacuna-tools',
     tool_sources,
-    dependencies: [compress, curl, crypto, httplib],
+    cpp_args: is_windows and get_option('prefer_static') ? '-DCURL_STATICLIB' : [],
+    dependencies: [compress, curl, crypto, httplib, system_libraries],
     override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
   ),
   dependencies: compress,
 )
 
+python_folder = ''
+if get_option('python')
+  python_folder = import('python').find_installation(pure: false).get_install_dir() / 'lacuna'
+endif
 program = executable(
   'lacuna',
   'cli/answering.cpp',
   'cli/bench.cpp',
-  'cli/bus_error.cpp',
   'cli/cache_commands.cpp',
   'cli/chat.cpp',
   'cli/conversation.cpp',
@@ -70,20 +85,29 @@ program = executable(
   'cli/serve.cpp',
   'cli/speeds.cpp',
   'cli/verify.cpp',
+  resources,
   cpp_args: [
     httplib.found() ? '-DLACUNA_HAS_SERVER' : [],
     libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
   ],
-  dependencies: [tools, cli11, libedit],
+  dependencies: [tools, libraries['CLI11'], libedit],
   override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
   install: true,
+  install_dir: get_option('python') ? python_folder : get_option('bindir'),
 )
 example = executable('generate', 'examples/generate.c', dependencies: lacuna_dep)
 
-install_man('install/lacuna.1')
-install_data(
-  'install/lacuna.bash',
-  rename: 'lacuna',
-  install_dir: get_option('datadir') / 'bash-completion/completions',
-  install_tag: 'runtime',
-)
+python_package = []
+if can_be_shared and not is_windows
+  subdir('python/lacuna')
+endif
+
+if not get_option('python')
+  install_man('install/lacuna.1')
+  install_data(
+    'install/lacuna.bash',
+    rename: 'lacuna',
+    install_dir: get_option('datadir') / 'bash-completion/completions',
+    install_tag: 'runtime',
+  )
+endif

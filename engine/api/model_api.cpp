@@ -1,6 +1,7 @@
 // The functions of the C API that take a model.
 
 #include "engine/api/boundary.h"
+#include "formats/base/paths.h"
 
 using namespace lacuna;
 using namespace lacuna::api;
@@ -9,7 +10,7 @@ namespace {
 
 std::optional<std::filesystem::path> optional_path(const char* path) {
   if (path == nullptr) return std::nullopt;
-  return path;
+  return to_path(path);
 }
 
 template <class OpenSource>
@@ -53,7 +54,7 @@ RenderOptions chat_options_of(const lacuna_chat_options& given) {
 lacuna_status lacuna_model_open(const char* path, const lacuna_model_options* options,
                                 lacuna_model** model) {
   return open_model(options, model, [&](const SourceOptions& how) {
-    return open_source(&required(path, "path"), how);
+    return open_source(to_path(&required(path, "path")), how);
   });
 }
 

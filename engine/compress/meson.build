@@ -1,9 +1,8 @@
 # A library of its own, so that apps need neither Eigen nor xsimd.
 eigen = declare_dependency(
-  dependencies: dependency('eigen3', include_type: 'system'),
+  dependencies: libraries['eigen3'],
   compile_args: ['-DEIGEN_NO_DEBUG', '-DEIGEN_MPL2_ONLY'],
 )
-compiler.has_header('xsimd/xsimd.hpp', required: true)
 
 arithmetic_sources = files(
   '../evaluate/evaluation.cpp',
@@ -51,7 +50,7 @@ foreach name, part : {'compress': [arithmetic_sources, '2'], 'planning': [planni
     part[0],
     # So that the scale search rounds alike with and without vectors.
     cpp_args: ['-ffp-contract=off', '-fno-math-errno'],
-    dependencies: [engine, eigen],
+    dependencies: [engine, eigen, libraries['xsimd']],
     override_options: get_option('optimization') == '3' ? ['optimization=' + part[1]] : [],
   )
 endforeach

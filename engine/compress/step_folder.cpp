@@ -18,7 +18,7 @@ StepFolder::~StepFolder() {
 
 void StepFolder::open(const std::filesystem::path& output, const std::string& key,
                       const Reporter& reporter) {
-  const std::filesystem::path folder = output.string() + ".work";
+  const std::filesystem::path folder = std::filesystem::path(output) += ".work";
   std::error_code error;
   std::filesystem::create_directory(folder, error);
   if (error) fail(ErrorKind::io, "cannot create ", folder.string(), ": ", error.message());
@@ -38,7 +38,7 @@ std::filesystem::path StepFolder::path_of(const std::string& step) const {
 void StepFolder::clear() const {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, ignored)) {
-    // Where files cannot be nameless, a kill leaves the one that was being written.
+    // On some systems, a kill leaves the one that was being written.
     const bool is_unfinished =
         entry.path().filename().string().starts_with(OutputFile::kTemporaryPrefix);
     if (is_unfinished || entry.path().extension() == kExtension)

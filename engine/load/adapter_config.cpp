@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/families/config_reader.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 
 namespace lacuna {
@@ -107,7 +108,7 @@ double AdapterConfig::Setting::of(std::string_view module) const {
 std::optional<fs::path> AdapterConfig::find_base() const {
   if (base_.empty()) return std::nullopt;
   for (const fs::path& place : {fs::path(), folder_, folder_ / ".."}) {
-    const fs::path path = place / base_;
+    const fs::path path = place / to_path(base_);
     std::error_code error;
     if (fs::exists(path, error) && !fs::equivalent(path, folder_, error)) return path;
   }

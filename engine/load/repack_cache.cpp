@@ -1,12 +1,12 @@
 #include "engine/load/repack_cache.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "engine/load/gguf_archive.h"
 #include "engine/load/model_index.h"
 #include "engine/load/ready_tensor.h"
+#include "formats/base/os.h"
+#include "formats/base/paths.h"
 #include "formats/base/utf8.h"
 #include "formats/tbm/blob_header.h"
 #include "formats/tbm/checksums.h"
@@ -21,7 +21,8 @@ namespace fs = std::filesystem;
 
 /// The same for every spelling of the path, and for every part of a split model.
 std::string identity_of(const fs::path& gguf) {
-  const fs::path first = gguf.parent_path() / gguf_part_names(gguf.filename().string()).front();
+  const fs::path first =
+      gguf.parent_path() / to_path(gguf_part_names(gguf.filename().string()).front());
   std::error_code error;
   const fs::path real = fs::weakly_canonical(fs::absolute(first, error), error);
   return (error ? first : real).string();
@@ -33,16 +34,13 @@ std::string stamp_of(const fs::path& gguf) {
   constexpr int kRevision = 2;  // Grows when a copy gains something, such as the pooling.
   std::string facts = concat(LACUNA_VERSION, ' ', kRevision);
   for (const std::string& name : gguf_part_names(gguf.filename().string())) {
-    const fs::path part = gguf.parent_path() / name;
-    struct stat status {};
-    if (::stat(part.c_str(), &status) != 0) continue;
+    const fs::path part = gguf.parent_path() / to_path(name);
+    const std::optional<os::FileStatus> status = os::status_of(part);
+    if (!status) continue;
     const MappedFile file(part);
     const size_t end = std::min(kEndBytes, file.bytes().size());
-    std::error_code error;
-    facts +=
-        concat(' ', file.bytes().size(), ' ', status.st_ctime, ' ',
-               static_cast<int64_t>(fs::last_write_time(part, error).time_since_epoch().count()),
-               ' ', checksum_of(file.bytes().first(end)), ' ', checksum_of(file.bytes().last(end)));
+    facts += concat(' ', file.bytes().size(), ' ', status->changed, ' ', os::write_time(part), ' ',
+                    checksum_of(file.bytes().first(end)), ' ', checksum_of(file.bytes().last(end)));
   }
   return checksum_text(as_bytes(facts));
 }

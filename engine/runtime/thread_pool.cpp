@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <thread>
 #include <utility>
 
@@ -32,13 +31,6 @@ void wait_briefly(size_t attempt) {
 #endif
 }
 
-/// How many forks lie between the first pool's process and this one.
-unsigned fork_count() {
-  static std::atomic<unsigned> count = 0;
-  [[maybe_unused]] static const int status = ::pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count.load(std::memory_order_relaxed);
-}
-
 size_t checked_count(size_t threads) {
   if (threads > ThreadPool::kMaxThreads) {
     fail(ErrorKind::invalid_argument, "expected at most ", ThreadPool::kMaxThreads,
@@ -50,7 +42,7 @@ size_t checked_count(size_t threads) {
 }  // namespace
 
 ThreadPool::ThreadPool(size_t threads)
-    : shares_(checked_count(threads)), seats_(size()), forks_at_start_(fork_count()) {
+    : shares_(checked_count(threads)), seats_(size()), forks_at_start_(os::fork_count()) {
   start_workers();
 }
 
@@ -63,32 +55,26 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-bool ThreadPool::is_in_forked_child() const { return fork_count() != forks_at_start_; }
+bool ThreadPool::is_in_forked_child() const { return os::fork_count() != forks_at_start_; }
 
 void ThreadPool::start_workers() {
   workers_.reserve(size());
   pthread_attr_t attributes;
   ::pthread_attr_init(&attributes);
   ::pthread_attr_setstacksize(&attributes, kStackBytes);
-  // Workers inherit a mask that leaves the host's signals to the host's threads.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
-  ::pthread_sigmask(SIG_BLOCK, &all, &previous);
-
   const auto enter = [](void* address) -> void* {
     auto* pool = static_cast<ThreadPool*>(address);
     pool->serve(++pool->started_);
     return nullptr;
   };
   int status = 0;
-  while (status == 0 && workers_.size() + 1 < size()) {
-    pthread_t worker{};
-    status = ::pthread_create(&worker, &attributes, enter, this);
-    if (status == 0) workers_.push_back(worker);
-  }
-  ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  os::without_signals([&] {
+    while (status == 0 && workers_.size() + 1 < size()) {
+      pthread_t worker{};
+      status = ::pthread_create(&worker, &attributes, enter, this);
+      if (status == 0) workers_.push_back(worker);
+    }
+  });
   ::pthread_attr_destroy(&attributes);
   if (status != 0) {
     stop_workers();

@@ -6,7 +6,7 @@
 
 namespace lacuna {
 
-/// Owns a POSIX file descriptor.
+/// Owns a file descriptor. The C library of Windows has them too.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}

@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <sstream>
 #include <system_error>
 
 #include "formats/base/utf8.h"
@@ -21,6 +22,15 @@ std::string shortest_text(Float value) {
 
 std::string number_text(double value) { return shortest_text(value); }
 std::string number_text(float value) { return shortest_text(value); }
+
+std::optional<double> number_of(std::string_view text) {
+  // A stream, because strtod follows the host's locale and libc++ lacks from_chars for doubles.
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  const bool is_whole = stream >> std::noskipws >> number && stream.eof();
+  return is_whole && std::isfinite(number) ? std::optional(number) : std::nullopt;
+}
 
 std::string size_text(double bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};

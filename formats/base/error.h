@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ class Error : public std::runtime_error {
 /// The shortest text that reads back as `value`, whatever the host's locale.
 std::string number_text(double value);
 std::string number_text(float value);
+
+/// The way back. Nothing unless all of the text is a finite number.
+std::optional<double> number_of(std::string_view text);
 
 /// A size for people: "1.5 GiB".
 std::string size_text(double bytes);

@@ -19,7 +19,6 @@
 #include <charconv>
 #include <cmath>
 #include <locale>
-#include <sstream>
 
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
@@ -53,12 +52,8 @@ Json parse_number(std::string_view digits) {
   if (digits == "NaN") return std::nan("");
   if (digits == "Infinity") return HUGE_VAL;
   if (digits == "-Infinity") return -HUGE_VAL;
-  // A stream, because strtod follows the host's locale and libc++ lacks from_chars for doubles.
-  std::istringstream stream{std::string(digits)};
-  stream.imbue(std::locale::classic());
-  double number = 0;
-  if (!(stream >> number)) fail(ErrorKind::malformed, "cannot read the number ", quote(digits));
-  return number;
+  if (const std::optional<double> number = number_of(digits)) return *number;
+  fail(ErrorKind::malformed, "cannot read the number ", quote(digits));
 }
 
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON names a handler's methods

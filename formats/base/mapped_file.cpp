@@ -1,9 +1,5 @@
 #include "formats/base/mapped_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <cerrno>
 
 #include "formats/base/descriptor.h"
@@ -16,8 +12,7 @@ namespace {
 Pages read_whole(const Descriptor& file, size_t size) {
   Pages pages = Pages::allocate(size, "a file that cannot be mapped");
   for (size_t done = 0; done < size;) {
-    const ssize_t count = ::read(file.number(), pages.data() + done, size - done);
-    if (count < 0 && errno == EINTR) continue;
+    const ptrdiff_t count = os::read_some(file.number(), pages.data() + done, size - done);
     if (count < 0) fail(ErrorKind::io, system_message(errno));
     if (count == 0) fail(ErrorKind::io, "the file shrank while it was read");
     done += static_cast<size_t>(count);
@@ -25,7 +20,7 @@ Pages read_whole(const Descriptor& file, size_t size) {
   return pages;
 }
 
-[[noreturn]] void fail_for_address_space(off_t size) {
+[[noreturn]] void fail_for_address_space(uint64_t size) {
   fail(ErrorKind::memory, "its ", size_text(static_cast<double>(size)),
        " do not fit in the address space; ",
        sizeof(void*) == 4 ? "a 32-bit system can map less than 2 GiB: use a 64-bit system"
@@ -34,22 +29,18 @@ Pages read_whole(const Descriptor& file, size_t size) {
 }
 
 Pages map(const std::filesystem::path& path, bool& is_mapped) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  if (!file.is_open() || ::fstat(file.number(), &status) != 0) {
-    fail(ErrorKind::io, system_message(errno));
-  }
-  if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "not a regular file");
-  if (status.st_size == 0) return {};
-  if (!std::in_range<ptrdiff_t>(status.st_size)) fail_for_address_space(status.st_size);
+  const Descriptor file = os::open_file(path, os::Access::map);
+  const auto status = file.is_open() ? os::status_of(file) : std::nullopt;
+  if (!status) fail(ErrorKind::io, system_message(errno));
+  if (!status->is_regular) fail(ErrorKind::io, "not a regular file");
+  if (status->size == 0) return {};
+  if (!std::in_range<ptrdiff_t>(status->size)) fail_for_address_space(status->size);
 
-  const auto size = static_cast<size_t>(status.st_size);
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED && errno == ENOMEM) fail_for_address_space(status.st_size);
-  is_mapped = address != MAP_FAILED;
+  const auto size = static_cast<size_t>(status->size);
+  void* address = os::map_file(file, size);
+  if (address == nullptr && errno == ENOMEM) fail_for_address_space(size);
+  is_mapped = address != nullptr;
   if (!is_mapped) return read_whole(file, size);
-  ::posix_madvise(address, size, POSIX_MADV_RANDOM);
   return {address, size};
 }
 
@@ -59,14 +50,11 @@ MappedFile::MappedFile(const std::filesystem::path& path)
     : path_(path), pages_(about(path.string(), [&] { return map(path, is_mapped_); })) {}
 
 void MappedFile::release() const {
-  if (is_mapped_ && pages_.size() != 0) ::madvise(pages_.data(), pages_.size(), MADV_DONTNEED);
+  if (is_mapped_ && pages_.size() != 0) os::release_pages(pages_.data(), pages_.size());
 }
 
 void MappedFile::expect_full_read() const {
-  if (!is_mapped_ || pages_.size() == 0) return;
-  // Not SEQUENTIAL: that drops pages behind the reader, and every token reads them again.
-  ::posix_madvise(pages_.data(), pages_.size(), POSIX_MADV_NORMAL);
-  os::prefer_huge_pages(pages_.data(), pages_.size());
+  if (is_mapped_ && pages_.size() != 0) os::expect_full_read(pages_.data(), pages_.size());
 }
 
 }  // namespace lacuna

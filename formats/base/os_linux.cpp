@@ -1,9 +1,13 @@
+// Linux and Android.
 #include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#ifdef __aarch64__
+#include <asm/hwcap.h>
+#endif
 
 #include <algorithm>
 #include <charconv>
@@ -18,10 +22,14 @@
 namespace lacuna::os {
 namespace {
 
-using Path = std::filesystem::path;
+#ifdef __ANDROID__
+constexpr bool kIsAndroid = true;
+#else
+constexpr bool kIsAndroid = false;
+#endif
 
 std::string contents(const Path& path) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file = open_file(path, Access::read);
   try {
     return file.is_open() ? read_text(file.number()) : "";
   } catch (const Error&) {
@@ -115,14 +123,16 @@ std::string descriptor_path(const Descriptor& file) {
 
 }  // namespace
 
-Descriptor open_nameless_file(const Path& folder) {
+Descriptor open_vanishing_file(const Path& path) {
+  if (kIsAndroid) return Descriptor();  // It forbids apps the hard link that would keep the file.
+  const Path folder = path.parent_path() / ".";
   Descriptor file(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   const bool can_be_named = file.is_open() && ::access(descriptor_path(file).c_str(), F_OK) == 0;
   return can_be_named ? std::move(file) : Descriptor();
 }
 
-bool name_file(const Descriptor& nameless, const Path& path) {
-  return ::linkat(AT_FDCWD, descriptor_path(nameless).c_str(), AT_FDCWD, path.c_str(),
+bool keep_file(const Descriptor& vanishing, const Path& path) {
+  return ::linkat(AT_FDCWD, descriptor_path(vanishing).c_str(), AT_FDCWD, path.c_str(),
                   AT_SYMLINK_FOLLOW) == 0;
 }
 

@@ -1,8 +1,5 @@
 #include "formats/base/output_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -16,40 +13,32 @@ namespace {
 // Whole, aligned huge pages, so that the page cache can keep the file in them.
 constexpr size_t kBufferBytes = size_t{2} << 20;
 
-std::filesystem::path folder_of(const std::filesystem::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
-}
-
 }  // namespace
 
 OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
   buffer_.reserve(kBufferBytes);
-  std::error_code ignored;
-  const auto status = std::filesystem::status(path, ignored);
-  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
-    file_ = Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  const std::optional<os::FileStatus> old = os::status_of(path);
+  if (old && !old->is_regular) {
+    file_ = os::open_file(path, os::Access::write);
     check(file_.is_open());
     return;
   }
-  if (std::filesystem::exists(status) && std::filesystem::is_symlink(path, ignored)) {
-    path_ = std::filesystem::canonical(path);
-  }
+  if (old && os::is_link(path)) path_ = std::filesystem::canonical(path);
 
   static std::atomic<unsigned> files_made;
-  temporary_ = folder_of(path_) / concat(kTemporaryPrefix, ::getpid(), '-', files_made++, ".tmp");
-  file_ = os::open_nameless_file(folder_of(path_));
-  staging_ = file_.is_open() ? Staging::nameless : Staging::named;
+  temporary_ =
+      path_.parent_path() / concat(kTemporaryPrefix, os::process_id(), '-', files_made++, ".tmp");
+  file_ = os::open_vanishing_file(temporary_);
+  staging_ = file_.is_open() ? Staging::vanishing : Staging::named;
   if (staging_ == Staging::named) {
-    file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    file_ = os::open_file(temporary_, os::Access::create);
     check(file_.is_open());
   }
-  // A private file stays private. Some file systems have no permissions to set.
-  if (std::filesystem::exists(status))
-    ::fchmod(file_.number(), static_cast<mode_t>(status.permissions()) & 0777);
+  if (old) os::copy_permissions(path_, file_);  // A private file stays private.
 }
 
 OutputFile::~OutputFile() {
-  if (staging_ == Staging::named) ::unlink(temporary_.c_str());
+  if (staging_ == Staging::named) os::remove_file(temporary_);
 }
 
 void OutputFile::write(Bytes bytes) {
@@ -67,24 +56,16 @@ void OutputFile::write_zeros(size_t count) { write(std::vector<uint8_t>(count));
 void OutputFile::commit() {
   flush();
   if (staging_ == Staging::none) return;
-  check(::fsync(file_.number()) == 0);
-  if (staging_ == Staging::nameless) check(os::name_file(file_, temporary_));
+  check(os::sync(file_));
+  if (staging_ == Staging::vanishing) check(os::keep_file(file_, temporary_));
   staging_ = Staging::named;
-  check(::rename(temporary_.c_str(), path_.c_str()) == 0);
+  file_ = Descriptor();  // On Windows, an open file keeps most programs from reading it.
+  check(os::replace_file(temporary_, path_));
   staging_ = Staging::none;
-
-  // Makes the rename durable. Some file systems cannot, and the file is whole either way.
-  const Descriptor folder(::open(folder_of(path_).c_str(), O_RDONLY | O_CLOEXEC));
-  if (folder.is_open()) ::fsync(folder.number());
 }
 
 void OutputFile::flush() {
-  for (size_t done = 0; done < buffer_.size();) {
-    const ssize_t count = ::write(file_.number(), buffer_.data() + done, buffer_.size() - done);
-    if (count < 0 && errno == EINTR) continue;
-    check(count >= 0);
-    done += static_cast<size_t>(count);
-  }
+  check(os::write_all(file_, buffer_));
   buffer_.clear();
 }
 

@@ -27,7 +27,7 @@ class OutputFile {
   void commit();
 
  private:
-  enum class Staging { none, nameless, named };
+  enum class Staging { none, vanishing, named };
 
   void flush();
   void check(bool succeeded) const;

@@ -1,8 +1,7 @@
 #include "formats/base/overwrite_guard.h"
 
-#include <sys/stat.h>
-
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 
 namespace lacuna {
 
@@ -15,12 +14,9 @@ OverwriteGuard::OverwriteGuard(const MappedFile& file) : bytes_(file.bytes()) {
 }
 
 std::optional<OverwriteGuard::Version> OverwriteGuard::current_version() const {
-  std::error_code error;
-  const auto written = std::filesystem::last_write_time(path_, error);
-  struct stat status {};
-  if (error || ::stat(path_.c_str(), &status) != 0) return std::nullopt;
-  return Version{static_cast<uint64_t>(status.st_dev), status.st_ino,
-                 static_cast<uint64_t>(status.st_size), written};
+  const std::optional<os::FileStatus> status = os::status_of(path_);
+  if (!status) return std::nullopt;
+  return Version{status->device, status->inode, status->size, os::write_time(path_)};
 }
 
 /// To hash all would read gigabytes at every start. The ends have the index, and its checksums.

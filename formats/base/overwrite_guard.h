@@ -20,7 +20,7 @@ class OverwriteGuard {
     uint64_t device;
     uint64_t inode;
     uint64_t size;
-    std::filesystem::file_time_type written;
+    int64_t written;
   };
 
   [[nodiscard]] std::optional<Version> current_version() const;

@@ -1,10 +1,9 @@
 #include "formats/base/pages.h"
 
-#include <sys/mman.h>
-
 #include <utility>
 
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 
 namespace lacuna {
 
@@ -18,17 +17,14 @@ Pages& Pages::operator=(Pages&& other) noexcept {
 }
 
 Pages::~Pages() {
-  if (data_ != nullptr) ::munmap(data_, size_);
+  if (data_ != nullptr) os::free_pages(data_, size_);
 }
 
 Pages Pages::allocate(uint64_t size, std::string_view purpose) {
   if (size == 0) return {};
-  void* address = MAP_FAILED;
-  if (std::in_range<ptrdiff_t>(size)) {
-    address = ::mmap(nullptr, static_cast<size_t>(size), PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  }
-  if (address == MAP_FAILED) {
+  void* address =
+      std::in_range<ptrdiff_t>(size) ? os::allocate_pages(static_cast<size_t>(size)) : nullptr;
+  if (address == nullptr) {
     fail(ErrorKind::memory, "not enough memory for ", purpose, " (",
          size_text(static_cast<double>(size)), ")");
   }

@@ -1,13 +1,12 @@
 #include "formats/base/text_file.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cerrno>
 
 #include "formats/base/bytes.h"
-#include "formats/base/descriptor.h"
 #include "formats/base/error.h"
+#include "formats/base/os.h"
+#include "formats/base/paths.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna {
@@ -55,8 +54,7 @@ std::string read_text(int descriptor, size_t max_bytes) {
   std::string bytes;
   for (size_t size = 0;;) {
     bytes.resize(size + kChunk);
-    const ssize_t count = ::read(descriptor, bytes.data() + size, kChunk);
-    if (count < 0 && errno == EINTR) continue;
+    const ptrdiff_t count = os::read_some(descriptor, bytes.data() + size, kChunk);
     if (count < 0) fail(ErrorKind::io, system_message(errno));
     if (count == 0) {
       bytes.resize(size);
@@ -72,7 +70,7 @@ std::string read_text(int descriptor, size_t max_bytes) {
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
   return about(path.string(), [&] {
-    const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const Descriptor file = os::open_file(path, os::Access::read);
     if (!file.is_open()) fail(ErrorKind::io, system_message(errno));
     return read_text(file.number(), max_bytes);
   });
@@ -107,8 +105,8 @@ bool is_folder(const std::filesystem::path& path) {
 std::filesystem::path path_within(const std::filesystem::path& folder, const std::string& name) {
   std::string portable = name;
   std::ranges::replace(portable, '\\', '/');  // as a tool on Windows writes it
-  const std::filesystem::path relative = std::filesystem::path(portable).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+  const std::filesystem::path relative = to_path(portable).lexically_normal();
+  if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." ||
       name.find('\0') != std::string::npos) {
     fail(ErrorKind::malformed, "the path ", quote(name), " leads outside the model's folder");
   }

@@ -6,6 +6,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
+#include "formats/base/paths.h"
 #include "formats/base/rounding.h"
 #include "formats/base/text_file.h"
 
@@ -248,7 +249,7 @@ GgufFile read_gguf_file(const fs::path& path) {
   }
   whole = {};
   for (size_t index = 0; index < count; ++index) {
-    const fs::path part_path = path.parent_path() / names[index];
+    const fs::path part_path = path.parent_path() / to_path(names[index]);
     if (!is_file(part_path)) {
       fail(ErrorKind::io, part_path.string(), " is missing; it is part ", index + 1, " of the ",
            count, " that the model is split into");

@@ -174,3 +174,9 @@ def test_tool_calls():
     words = ("structured/tool_calls.py", PROGRAM, make_parrot(CALLS_THEN_SAYS_OK, template=CALLER))
     assert "required: the right call: 1 of 1" in bench(*words, "cases", "--shaping")
     assert "required: the right call: 0 of 1" in bench(*words, "cases")
+
+
+def test_python_overhead(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAM).with_name("python")))
+    table = bench("python_overhead.py", PROGRAM, DEMO, "--tokens", 8, "--rounds", 1)
+    assert re.search(rf"\| {NUMBER} \| {NUMBER} \| {NUMBER} \|", table)

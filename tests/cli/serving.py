@@ -1,6 +1,7 @@
 import http.client
 import json
 import re
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ from harness import PROGRAM
 needs_server = pytest.mark.skipif(
     b"without the server" in Path(PROGRAM).read_bytes(), reason="built without the server"
 )
+COMMAND, ENDING = [PROGRAM], signal.SIGTERM
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "temperature": 0}
 # Hours of work on the scalar tier, so a test ends only if the server gives it up.
@@ -26,7 +28,7 @@ class Server:
     """`lacuna serve` on a free port of loopback. It must end cleanly on SIGTERM."""
 
     def __init__(self, model, *options):
-        command = [PROGRAM, "serve", model, "--port", "0", *map(str, options)]
+        command = [*COMMAND, "serve", model, "--port", "0", *map(str, options)]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         self.greeting = ""
         while "Listening" not in self.greeting:
@@ -37,7 +39,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.process.send_signal(ENDING)
         errors = self.process.communicate(timeout=60)[1]
         assert self.process.returncode == 0, errors
 

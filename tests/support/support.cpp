@@ -1,7 +1,10 @@
 #include "tests/support/support.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sys/mman.h>
-#include <unistd.h>
+#endif
 
 #include <cmath>
 #include <cstdlib>
@@ -9,21 +12,23 @@
 #include <sstream>
 
 #include "engine/families/family.h"
+#include "formats/base/paths.h"
 
 namespace lacuna {
 
-fs::path source_path(const std::string& relative) { return fs::path(LACUNA_SOURCE_DIR) / relative; }
+fs::path source_path(const std::string& relative) { return to_path(LACUNA_SOURCE_DIR) / relative; }
 fs::path demo_path() { return source_path("tools/demo/demo.tbm"); }
 
 fs::path shared_path(const std::string& relative) {
   const char* root = std::getenv("LACUNA_TEST_DATA");
-  return root == nullptr || *root == '\0' ? fs::path() : fs::path(root) / relative;
+  return root == nullptr || *root == '\0' ? fs::path() : to_path(root) / relative;
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "lacuna-test-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-  path_ = name;
+  // So that every test with a file has a path that is not ASCII.
+  do {
+    path_ = fs::temp_directory_path() / to_path(concat("lacuna-test-é模-", std::random_device()()));
+  } while (!fs::create_directory(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {
@@ -38,10 +43,18 @@ fs::path TemporaryFolder::write(const std::string& name, std::string_view bytes)
 }
 
 GuardedBytes::GuardedBytes(size_t size) {
+#ifdef _WIN32
+  const size_t page = 4096;
+  const auto forbid = [](void* address, size_t bytes) {
+    ::VirtualFree(address, bytes, MEM_DECOMMIT);
+  };
+#else
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const auto forbid = [](void* address, size_t bytes) { ::mprotect(address, bytes, PROT_NONE); };
+#endif
   pages_ = Pages::allocate(round_up(size, page) + page, "a test");
   uint8_t* guard = pages_.data() + pages_.size() - page;
-  ::mprotect(guard, page, PROT_NONE);
+  forbid(guard, page);
   data_ = guard - size;
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
@@ -23,12 +24,12 @@ Form form_of_file(const std::string& path, const Make& make) {
 
 AnswerFlags::AnswerFlags(const Model& model, const FormArguments& arguments) {
   if (const OptionalText& path = arguments.schema_file) {
-    Json schema = Json::parse_file(*path);
+    Json schema = Json::parse_file(to_path(*path));
     text_form_ = form_of_file(*path, [&] { return model.form_from_schema(schema.dump()); });
     request_.set("json_schema", std::move(schema));
   }
   if (const OptionalText& path = arguments.grammar_file) {
-    std::string grammar = read_text_file(*path);
+    std::string grammar = read_text_file(to_path(*path));
     text_form_ = form_of_file(*path, [&] { return model.form_from_grammar(grammar); });
     request_.set("grammar", std::move(grammar));
   }

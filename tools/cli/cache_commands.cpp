@@ -1,8 +1,9 @@
-// pull, list and rm.
+// pull, locate, list and rm.
 #include <algorithm>
 
 #include "formats/base/error.h"
-#include "tools/cli/commands.h"
+#include "formats/base/paths.h"
+#include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/conversions.h"
@@ -12,7 +13,7 @@ namespace lacuna {
 namespace {
 
 void remove_model(const std::string& name, const HubSettings& settings) {
-  if (const uint64_t bytes = remove_repacked(name, settings); bytes != 0) {
+  if (const uint64_t bytes = remove_repacked(to_path(name), settings); bytes != 0) {
     return note(concat("Removed the repacked copy of ", name, ", which frees ",
                        size_text(static_cast<double>(bytes)), '.'));
   }
@@ -32,6 +33,15 @@ void pull_model(const std::string& name) {
   if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = kExactType;
   const HubNeeds needs{.tokenizer = true, .full_check = true, .every_file = true};
   print(find_hub_model(hub_name, HubSettings::from_environment(), needs).string() + '\n');
+}
+
+void locate(const ModelArguments& model, bool as_json) {
+  const ModelPlaces places = locate_model(model, Use::text);
+  if (!as_json) return print(places.path + '\n');
+  Json json = Json::Object{{"path", places.path}};
+  if (places.adapter_path) json.set("adapter_path", *places.adapter_path);
+  if (places.cache_folder) json.set("cache_folder", *places.cache_folder);
+  print(json.dump() + '\n');
 }
 
 void list_models(bool as_json) {

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 
 #include "formats/base/ascii.h"
 #include "formats/base/text_file.h"
@@ -10,6 +8,7 @@
 #include "tools/cli/line_reader.h"
 #include "tools/cli/speed_line.h"
 #include "tools/cli/suggestion.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -19,25 +18,14 @@ constexpr const char* kHelp =
     "Ctrl-C stops an answer. A \\ at the end of a line continues the message, and // sends a "
     "/word.";
 
-std::atomic<bool> is_interrupted = false;
-
-/// While reading, Ctrl-C ends the read; while answering, it must not break a write.
-void catch_interrupts(int flags) {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { is_interrupted = true; };
-  action.sa_flags = flags;
-  ::sigaction(SIGINT, &action, nullptr);
-  is_interrupted = false;
-}
-
 std::optional<std::string> read_lines(const LineReader& read_line) {
-  catch_interrupts(0);
+  sys::catch_ctrl_c(sys::Interruption::ends_reading);
   std::optional<std::string> message = read_line();
   while (message && message->ends_with('\\')) {
     message->back() = '\n';
     *message += read_line().value_or("");
   }
-  return is_interrupted ? "" : message;
+  return sys::has_seen_ctrl_c() ? "" : message;
 }
 
 /// A slash, then letters and digits. So a path, or a model's own /no_think, is a message.
@@ -51,8 +39,8 @@ std::string file_name(std::string text) {
   if (text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) {
     text = text.substr(1, text.size() - 2);
   }
-  const char* home = std::getenv("HOME");
-  return home != nullptr && text.starts_with("~/") ? home + text.substr(1) : text;
+  const std::string home = sys::home_folder();
+  return !home.empty() && text.starts_with("~/") ? home + text.substr(1) : text;
 }
 
 class Chat {
@@ -67,7 +55,7 @@ class Chat {
     std::ignore = model_.render_chat({{"user", "Hello"}});
     if (arguments.system) conversation_.add({"system", *arguments.system});
     options_.is_answer = 1;
-    options_.is_cancelled = [] { return is_interrupted.load(); };
+    options_.is_cancelled = sys::has_seen_ctrl_c;
   }
 
   /// False if the user wants to leave.
@@ -130,7 +118,7 @@ class Chat {
       note(concat("[the context is full: dropped the oldest ",
                   turns == 1 ? "turn" : concat(turns, " turns"), " from it; /save keeps all]"));
     }
-    catch_interrupts(SA_RESTART);
+    sys::catch_ctrl_c(sys::Interruption::is_only_noted);  // It must not break a write.
     const Answer answer = session_.generate(prepared.prompt, options_);
     print("\n");
     if (answer.finish == LACUNA_FINISH_CANCELLED && answer.text.empty()) return;

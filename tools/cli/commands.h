@@ -72,6 +72,7 @@ struct ServeArguments {
 void serve(const ServeArguments& arguments);
 
 void pull_model(const std::string& name);
+void locate(const ModelArguments& model, bool as_json);
 void list_models(bool as_json);
 void remove_models(const std::vector<std::string>& names);
 

@@ -4,6 +4,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/chat_fields.h"
 
@@ -89,7 +90,7 @@ void Conversation::add_turn(const View& view, const Answer& answer) {
 
 void Conversation::save(const std::string& path) const {
   std::error_code missing;
-  if (is_file(path) && std::filesystem::file_size(path, missing) != 0) {
+  if (is_file(to_path(path)) && std::filesystem::file_size(to_path(path), missing) != 0) {
     const Conversation earlier =
         about("not overwriting a file that is no conversation", [&] { return load(path); });
     if (!has_begun_ && earlier.first_turn() != earlier.size()) {
@@ -99,7 +100,7 @@ void Conversation::save(const std::string& path) const {
   }
   Json document = document_;
   document.set("messages", saved_forms_);
-  OutputFile file(path);
+  OutputFile file(to_path(path));
   file.write(as_bytes(document.dump_indented() + '\n'));
   file.commit();
 }
@@ -107,7 +108,7 @@ void Conversation::save(const std::string& path) const {
 Conversation Conversation::load(const std::string& path) {
   Conversation conversation;
   conversation.has_begun_ = true;
-  conversation.document_ = Json::parse_file(path);
+  conversation.document_ = Json::parse_file(to_path(path));
   about(path, [&] {
     const JsonField root(conversation.document_);
     const JsonField list = root.is<Json::Array>() ? root : root["messages"];

@@ -1,12 +1,12 @@
 #include "tools/cli/convert.h"
 
-#include <charconv>
 #include <cmath>
 
 #include "engine/compress/compress.h"
 #include "engine/load/repairs.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
@@ -63,8 +63,9 @@ void report_quality(const ConvertArguments& arguments, const Scores& scores) {
   // About where a model's answers go visibly wrong. Plain int4 is near 0.2 on a small one.
   constexpr double kBadDivergence = 0.35;
   const Recipe& recipe = arguments.recipe;
-  note(concat(arguments.output, ": ", megabytes_text(std::filesystem::file_size(arguments.output)),
-              "; on ", scores.tokens, " held-back tokens, KL divergence ", fixed(scores.mean_kl, 4),
+  note(concat(arguments.output, ": ",
+              megabytes_text(std::filesystem::file_size(to_path(arguments.output))), "; on ",
+              scores.tokens, " held-back tokens, KL divergence ", fixed(scores.mean_kl, 4),
               " from the source and top-1 agreement ", fixed(100 * scores.top1_agreement, 1), '%'));
   if (scores.mean_kl < kBadDivergence) return;
   const bool has_given_text = recipe.calibration.text.has_value();
@@ -80,10 +81,9 @@ uint64_t parse_size(std::string_view text) {
   constexpr std::pair<std::string_view, double> kUnits[] = {
       {"", 1},    {"b", 1},    {"k", 1e3},   {"kb", 1e3},     {"m", 1e6},      {"mb", 1e6},
       {"g", 1e9}, {"gb", 1e9}, {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
-  double number = 0;
-  const char* end = text.data() + text.size();
-  const char* rest = std::from_chars(text.data(), end, number, std::chars_format::fixed).ptr;
-  const std::string unit = lower_case(trimmed({rest, end}));
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  const double number = number_of(digits).value_or(0);
+  const std::string unit = lower_case(trimmed(text.substr(digits.size())));
   for (const auto& [name, bytes] : kUnits) {
     if (unit == name && number * bytes >= 1 && number * bytes < 1e15) {
       return static_cast<uint64_t>(std::llround(number * bytes));
@@ -132,11 +132,12 @@ void convert(const ConvertArguments& arguments) {
   }
   std::vector<std::filesystem::path> inputs = paths;
   for (const OptionalText& path : {arguments.model.tokenizer, arguments.model.config}) {
-    if (path) inputs.emplace_back(*path);
+    if (path) inputs.push_back(to_path(*path));
   }
   if (recipe.calibration.text) inputs.push_back(*recipe.calibration.text);
-  protect_sources(inputs, arguments.output);
-  if (std::filesystem::path(arguments.output).extension() == ".gguf") {
+  const std::filesystem::path output = to_path(arguments.output);
+  protect_sources(inputs, output);
+  if (output.extension() == ".gguf") {
     warn(
         concat(arguments.output, " will be a .tbm file, whatever its name; Lacuna writes no GGUF"));
   }
@@ -155,7 +156,7 @@ void convert(const ConvertArguments& arguments) {
         machine));
   }
   const std::optional<Scores> scores =
-      compress(std::move(checkpoint), text, recipe, machine, arguments.output, terminal_reporter());
+      compress(std::move(checkpoint), text, recipe, machine, output, terminal_reporter());
   if (scores) report_quality(arguments, *scores);
 }
 

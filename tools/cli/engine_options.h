@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/generate/instance.h"
+#include "formats/base/paths.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/repacked.h"
@@ -9,7 +10,7 @@
 namespace lacuna {
 
 inline LoadOptions load_options(const ModelArguments& arguments) {
-  return {.config = arguments.config, .warn = warn};
+  return {.config = to_optional_path(arguments.config), .warn = warn};
 }
 
 inline InstanceOptions instance_options(const ModelArguments& arguments) {
@@ -21,7 +22,8 @@ inline InstanceOptions instance_options(const ModelArguments& arguments) {
 }
 
 inline TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {
-  return read_text_files(source.text_places(arguments.tokenizer, arguments.config));
+  return read_text_files(source.text_places(to_optional_path(arguments.tokenizer),
+                                            to_optional_path(arguments.config)));
 }
 
 /// To look at, or to convert. A GGUF file stays as it is.
@@ -34,7 +36,8 @@ inline Source open_to_run(const ModelFiles& files) {
 }
 
 inline LoadedModel load_to_run(const ModelArguments& arguments, Use use) {
-  return {open_to_run(find_model(arguments, use)), load_options(arguments), arguments.tokenizer};
+  return {open_to_run(find_model(arguments, use)), load_options(arguments),
+          to_optional_path(arguments.tokenizer)};
 }
 
 }  // namespace lacuna

@@ -1,14 +1,14 @@
 #include "tools/cli/inputs.h"
 
-#include <unistd.h>
-
 #include "formats/base/error.h"
+#include "formats/base/overwrite_guard.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/bus_error.h"
 #include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/repacked.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 /// A mistyped path must not become a download.
 bool means_hub(const std::string& name) {
-  const fs::path path = name;
+  const fs::path path = to_path(name);
   if (!is_hub_name(name) || is_folder(*path.begin())) return false;
   // On the hub, a file has an owner and a repository before it.
   if (path.parent_path().has_parent_path()) return true;
@@ -42,8 +42,16 @@ std::string suggest_for_path(const fs::path& path) {
                             : suggest_model(path.string(), HubSettings::from_environment());
 }
 
+/// A mapped file that has been cut short would otherwise end the program without a word.
+void explain_unreadable_pages(const std::string& model) {
+  static std::string models;
+  models += concat(models.empty() ? "" : " or ", model);
+  sys::exit_on_unreadable_page(
+      concat("lacuna: ", changed_in_use(models), "; or else its disk has failed\n"));
+}
+
 fs::path find_path(const std::string& name, std::string_view usual_type, const HubNeeds& needs) {
-  fs::path path = name;
+  fs::path path = to_path(name);
   if (means_hub(name)) {
     HubName hub_name = parse_hub_name(name);
     if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = usual_type;
@@ -52,7 +60,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),
          suggest_for_path(without_last_slash(path)));
   }
-  explain_bus_errors(path.string());
+  explain_unreadable_pages(path.string());
   return path;
 }
 
@@ -61,6 +69,20 @@ ModelFiles find_files(const ModelArguments& arguments, std::string_view usual_ty
   fs::path path = find_path(arguments.name, usual_type, needs);
   if (!arguments.adapter) return with_adapters_base(path, needs);
   return {std::move(path), find_path(*arguments.adapter, kExactType, {.tokenizer = false})};
+}
+
+std::string read_stdin(size_t max_bytes) {
+  if (!sys::is_terminal(stdin)) return read_text(fileno(stdin), max_bytes);
+  note("Type the text, and end it with Ctrl-D on a new line.");
+  std::string text;
+  for (int byte = sys::read_byte(); byte != EOF; byte = sys::read_byte()) {
+    text += static_cast<char>(byte);
+  }
+  return text;
+}
+
+OptionalText text_of(const std::optional<fs::path>& path) {
+  return path ? OptionalText(path->string()) : std::nullopt;
 }
 
 const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
@@ -82,20 +104,24 @@ ModelFiles find_source(const ModelArguments& arguments) {
 }
 
 std::string short_name(const ModelArguments& arguments) {
-  return without_last_slash(arguments.name).filename().string();
+  const fs::path path = fs::absolute(to_path(arguments.name)).lexically_normal();  // For "."
+  return without_last_slash(path).filename().string();
+}
+
+ModelPlaces locate_model(const ModelArguments& arguments, Use use) {
+  const auto [path, adapter] = find_model(arguments, use);
+  return {path.string(), text_of(adapter), text_of(repack_once(path))};
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {
-  const auto [path, adapter] = find_model(arguments, use);
-  const OptionalText adapter_path = adapter;
-  const OptionalText cache_folder = repack_once(path);
+  const auto [path, adapter_path, cache_folder] = locate_model(arguments, use);
   ModelOptions options;
   options.adapter_path = or_null(adapter_path);
   options.cache_folder = or_null(cache_folder);
   options.tokenizer_path = or_null(arguments.tokenizer);
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
-  return Model(path.string(), options);
+  return Model(path, options);
 }
 
 SessionSettings::SessionSettings(const ModelArguments& arguments) {
@@ -130,11 +156,8 @@ GenerateOptions generate_options(const Model& model, const SamplingArguments& fl
 std::string read_users_file(const std::string& path, size_t max_bytes) {
   const bool is_stdin = path == "-";
   const std::string origin = is_stdin ? "standard input" : path;
-  if (is_stdin && ::isatty(STDIN_FILENO) == 1) {
-    note("Type the text, and end it with Ctrl-D on a new line.");
-  }
-  std::string text = is_stdin ? about(origin, [&] { return read_text(STDIN_FILENO, max_bytes); })
-                              : read_text_file(path, max_bytes);
+  std::string text = is_stdin ? about(origin, [&] { return read_stdin(max_bytes); })
+                              : read_text_file(to_path(path), max_bytes);
   warn_unless_utf8(text, origin, warn);
   return text;
 }

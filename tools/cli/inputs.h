@@ -25,6 +25,15 @@ ModelFiles find_source(const ModelArguments& arguments);
 /// The last part of its path or hub name.
 std::string short_name(const ModelArguments& arguments);
 
+/// What lacuna_model_open takes.
+struct ModelPlaces {
+  std::string path;
+  OptionalText adapter_path;
+  OptionalText cache_folder;
+};
+/// Fetches, converts or repacks whatever the model still needs.
+ModelPlaces locate_model(const ModelArguments& arguments, Use use);
+
 Model open_model(const ModelArguments& arguments, Use use = Use::text);
 /// They point into `arguments`, and keep its draft model open.
 struct SessionSettings : SessionOptions {

@@ -1,7 +1,5 @@
 #include "tools/cli/line_reader.h"
 
-#include <unistd.h>
-
 #ifdef LACUNA_HAS_LIBEDIT
 #include <histedit.h>
 #include <langinfo.h>
@@ -14,6 +12,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -21,14 +20,10 @@ namespace {
 constexpr const char* kPrompt = "> ";
 
 std::optional<std::string> read_plain_line(bool is_terminal) {
-  if (is_terminal) std::ignore = std::fputs(kPrompt, stderr);
+  if (is_terminal) sys::write_text(stderr, kPrompt);
   std::string line;
-  errno = 0;
-  for (int byte = std::getchar(); byte != '\n'; byte = std::getchar()) {
-    if (byte == EOF && errno == EINTR) {
-      std::clearerr(stdin);
-      return "";
-    }
+  for (int byte = sys::read_byte(); byte != '\n'; byte = sys::read_byte()) {
+    if (byte == EOF && errno == EINTR) return "";
     if (byte == EOF) return line.empty() ? std::nullopt : std::optional(line);
     if (line.size() == kMaxTextFileBytes) {
       fail(ErrorKind::invalid_argument, "a line is over the limit of ", line.size(), " bytes");
@@ -103,9 +98,9 @@ class Editor {
 }  // namespace
 
 LineReader make_line_reader() {
-  const bool is_terminal = ::isatty(STDIN_FILENO) == 1;
+  const bool is_terminal = sys::is_terminal(stdin);
 #ifdef LACUNA_HAS_LIBEDIT
-  if (is_terminal && ::isatty(STDERR_FILENO) == 1) {
+  if (is_terminal && sys::is_terminal(stderr)) {
     // In any other locale, libedit drops what is not ASCII.
     std::ignore = std::setlocale(LC_CTYPE, "");
     if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") {

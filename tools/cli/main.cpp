@@ -2,16 +2,17 @@
 #include <CLI/CLI.hpp>
 
 #include <charconv>
-#include <csignal>
 
 #include "engine/generate/instance.h"
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/pattern.h"
 #include "kernels/tiers.h"
 #include "tools/cli/convert.h"
 #include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -26,9 +27,17 @@ constexpr const char* kModelHelp =
 template <class T>
 T parse_number(const std::string& name, const std::string& text, T lowest, T highest) {
   T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end || !(value >= lowest && value <= highest)) {
+  bool is_number = false;
+  if constexpr (std::is_floating_point_v<T>) {
+    const std::optional<double> number = number_of(text);
+    is_number = number.has_value();
+    value = static_cast<T>(number.value_or(0));
+  } else {
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    is_number = error == std::errc() && stop == end;
+  }
+  if (!is_number || value < lowest || value > highest) {
     throw CLI::ValidationError(
         name, concat("expected a number from ", lowest, " to ", highest, ", found ", quote(text)));
   }
@@ -160,9 +169,10 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", concat("lacuna ", lacuna_version()));
     app_.require_subcommand(0, 1);
+    app_.allow_windows_style_options(false);  // A question may begin with a slash.
     app_.footer(
         "Start with: lacuna chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
-        "`lacuna COMMAND --help` lists a command's options.");
+        "`lacuna COMMAND --help` lists a command's options, with their defaults in [brackets].");
   }
 
   void add_commands() {
@@ -174,7 +184,9 @@ class CommandLine {
   }
 
   void add_tb_run_flags() {
-    const Command flags(*app_.add_option_group("The flags of tb-run, with no command"));
+    // Hidden, since --help would put them before the commands. `execute` prints them last.
+    tb_run_flags_ = app_.add_option_group("")->group("");
+    const Command flags(*tb_run_flags_);
     run_.text.prompt = "hello";
     run_.sampling.max_tokens = 50;
     run_.gives_advice = false;
@@ -210,6 +222,12 @@ class CommandLine {
     try {
       app_.parse(words_in_reverse(argc, argv));
       if (action_) action_();
+      return 0;
+    } catch (const CLI::CallForHelp&) {
+      print(app_.help());
+      if (tb_run_flags_ == nullptr) return 0;
+      print("\nWith no command, lacuna takes the flags of tb-run.\n");
+      print(CLI::Formatter().make_groups(tb_run_flags_, CLI::AppFormatMode::Sub));
       return 0;
     } catch (const CLI::Success& request) {
       return app_.exit(request);
@@ -274,7 +292,8 @@ class CommandLine {
     talk.form(run_.form);
     talk.sampling(run_.sampling);
 
-    const Command http = add("serve", "Serve OpenAI's HTTP API", [this] { serve(serve_); });
+    const Command http =
+        add("serve", "Serve OpenAI's HTTP API and a chat page", [this] { serve(serve_); });
     http.answering_model(serve_.model);
     ServerOptions& server = serve_.server;
     http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
@@ -293,6 +312,10 @@ class CommandLine {
         .text("NAME", "", model_.name,
               "Such as HuggingFaceTB/SmolLM2-135M-Instruct, or owner/name/FILE.gguf")
         ->required();
+    const Command find = add("locate", "Get a model ready for an app, and print where it is",
+                             [this] { locate(model_, as_json_); });
+    find.model(model_);
+    find.flag("--json", as_json_, "Print JSON, with the library's options for it");
     add("list", "Show the models in the cache", [this] {
       list_models(as_json_);
     }).flag("--json", as_json_, "Print JSON");
@@ -335,12 +358,16 @@ class CommandLine {
                   });
     command
         .text("--method", "NAME", method_,
-              "[quick; calibrated with one of the next four options, or --sparsity without --size]")
+              "How weights are rounded [quick; calibrated with one of the next four options, or "
+              "with --sparsity but no --size]")
         ->check(CLI::IsMember({"magnitude", "quick", "calibrated"}));
     calibration_options_ = {
-        command.text("--calibration", "FILE", calibration.text, "Text [written by the model]"),
-        command.number<size_t>("--calibration-tokens", calibration.tokens, 256, 1 << 22,
-                               "[32768 for calibrated; for quick, by the model's width]"),
+        command.value(
+            "--calibration", "FILE", "The text to measure on [written by the model]",
+            [&calibration](const std::string& given) { calibration.text = to_path(given); }),
+        command.number<size_t>(
+            "--calibration-tokens", calibration.tokens, 256, 1 << 22,
+            "How much of it [32768 for calibrated; for quick, by the model's width]"),
         command.number("--sparse-fraction", calibration.sparse_fraction, 0, 1,
                        "Prune only this part of the weights, the least sensitive [1]"),
         command.number<size_t>("--tuning-epochs", calibration.tuning_epochs, 0, 100,
@@ -450,6 +477,7 @@ class CommandLine {
   }
 
   CLI::App app_{"Runs LLaMA-family language models on the CPU.", "lacuna"};
+  CLI::App* tb_run_flags_ = nullptr;
   std::function<void()> action_;
   ModelArguments model_;
   std::vector<std::string> names_;
@@ -503,8 +531,7 @@ int dispatch(int argc, char** argv) {
 }  // namespace lacuna
 
 int main(int argc, char** argv) {
-  // A file-size limit should be an error like a full disk, not a kill.
-  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  lacuna::sys::prepare_process();
   try {
     return lacuna::dispatch(argc, argv);
   } catch (const std::bad_alloc&) {

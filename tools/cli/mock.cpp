@@ -1,11 +1,11 @@
 // tb-run's --mock: a random model, written, run and removed.
-#include <unistd.h>
-
 #include <algorithm>
 #include <random>
 
 #include "engine/compress/random_model.h"
 #include "engine/families/family.h"
+#include "formats/base/os.h"
+#include "formats/base/paths.h"
 #include "tools/cli/inputs.h"
 
 namespace lacuna {
@@ -22,13 +22,14 @@ void run_mock(RunArguments arguments, const MockArguments& mock) {
                                    {"max_position_embeddings", mock.context},
                                    {"rms_norm_eps", 1e-5}};
   const std::filesystem::path folder =
-      mock.folder.empty() ? std::filesystem::temp_directory_path().string() : mock.folder;
+      mock.folder.empty() ? std::filesystem::temp_directory_path() : to_path(mock.folder);
   const auto path = folder / concat("lacuna-mock-", std::random_device()(), ".tbm");
   write_random_model({.spec = read_spec(JsonField(config)), .pattern = {2, 4}}, path);
   arguments.model.name = std::filesystem::absolute(path).string();
   // The mapping outlives the name, so not even a kill leaves the file behind.
   const Model model = [&] {
-    const std::unique_ptr<const char, int (*)(const char*)> remover(path.c_str(), ::unlink);
+    const auto remove = [](const os::Path* file) { os::remove_file(*file); };
+    const std::unique_ptr<const os::Path, decltype(remove)> remover(&path, remove);
     return open_model(arguments.model);
   }();
   if (model.tokenize(arguments.text.prompt.value_or("")).empty()) arguments.text.prompt = "a";

@@ -3,6 +3,7 @@
 #include "engine/evaluate/evaluation.h"
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "tools/cli/engine_options.h"
@@ -19,7 +20,7 @@ std::string npy_header(size_t rows, size_t cols) {
 }
 
 TextFiles find_text_files(const ModelArguments& model) {
-  if (model.name.empty()) return read_text_files({.tokenizer = model.tokenizer});
+  if (model.name.empty()) return read_text_files({.tokenizer = to_optional_path(model.tokenizer)});
   const ModelFiles files = find_model(model, Use::text);
   try {
     return text_files_of(open_files(files), model);
@@ -46,16 +47,16 @@ void tokenize(const ModelArguments& model, const TextArguments& text) {
 
 void write_logits(const LogitsArguments& arguments) {
   const ModelFiles files = find_model(arguments.model, Use::weights);
-  protect_sources({files.path}, arguments.output);
+  protect_sources({files.path}, to_path(arguments.output));
   const LoadedModel model(open_to_run(files), load_options(arguments.model),
-                          arguments.model.tokenizer);
+                          to_optional_path(arguments.model.tokenizer));
   Instance instance(model, instance_options(arguments.model));
   const Tokens tokens = arguments.tokens;
   instance.sequence().check(tokens, 0);
   const size_t width = model.spec().vocabulary;
   const size_t batch = arguments.is_stepwise ? 1 : std::min(tokens.size(), Runner::kMaxRows);
   std::vector<float> logits(batch * width);
-  OutputFile file(arguments.output);
+  OutputFile file(to_path(arguments.output));
   file.write(as_bytes(npy_header(tokens.size(), width)));
   for (size_t done = 0; done < tokens.size(); done += batch) {
     const size_t count = std::min(batch, tokens.size() - done);

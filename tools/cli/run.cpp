@@ -1,33 +1,18 @@
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "formats/base/ascii.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/answering.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/speed_line.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
-
-/// Neither a terminal nor /dev/null.
-bool is_stdin_piped() {
-  struct stat status {};
-  return ::fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode) &&
-         !S_ISDIR(status.st_mode);
-}
-
-bool is_text_waiting_on_stdin() {
-  int bytes = 0;
-  return is_stdin_piped() && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
-}
 
 bool is_turn(const RunArguments& arguments) { return arguments.is_chat || arguments.question; }
 
 bool reads_stdin(const RunArguments& arguments) {
   if (arguments.text.file) return *arguments.text.file == "-";
-  return arguments.question ? is_stdin_piped() : !arguments.text.prompt;
+  return arguments.question ? sys::is_stdin_piped() : !arguments.text.prompt;
 }
 
 /// A text that no tokenizer could fit into the context is not even read to its end.
@@ -78,7 +63,7 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
 }
 
 void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
-  if (!reads_stdin(arguments) && is_text_waiting_on_stdin()) {
+  if (!reads_stdin(arguments) && sys::is_text_waiting_on_stdin()) {
     warn(concat("the text on standard input was not read; to add it to a question, use: ... | ",
                 "lacuna run MODEL \"question\", ",
                 arguments.text.file ? "without -f" : "or pass -f -"));

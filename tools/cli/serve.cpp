@@ -1,16 +1,16 @@
 #include <pthread.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <mutex>
 
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/os.h"
 #include "formats/base/pages.h"
+#include "formats/base/paths.h"
 #include "formats/base/utf8.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 
@@ -55,16 +55,11 @@ void serve(const ServeArguments& arguments) {
   const Model model = open_model(arguments.model);
   // A missing tokenizer should stop the start, not the first request.
   std::ignore = model.tokenize("");
-  // Blocked before any thread starts, so that only sigwait sees them.
-  sigset_t endings;
-  sigemptyset(&endings);
-  sigaddset(&endings, SIGTERM);
-  sigaddset(&endings, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+  sys::defer_endings();
 
   Batcher batcher = open_batcher(model, arguments);
   ServerOptions options = arguments.server;
-  const std::filesystem::path path = arguments.model.name;
+  const std::filesystem::path path = to_path(arguments.model.name);
   options.model_name = repair_utf8(short_name(arguments.model));
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);
   // A header cannot carry the spaces, or the line end that a file leaves.
@@ -73,7 +68,7 @@ void serve(const ServeArguments& arguments) {
   std::optional<Exception> loss;
   options.on_lost_model = [&](const Exception& error) {
     std::call_once(first_loss, [&] { loss = error; });
-    ::kill(::getpid(), SIGTERM);
+    sys::request_ending();
   };
   warn_of_access(arguments, options);
   const lacuna_batcher_info info = batcher.info();  // From here on, the batcher is the server's.
@@ -85,8 +80,7 @@ void serve(const ServeArguments& arguments) {
     note(concat("Listening on ", address, "/v1 with a context of ", info.context, " tokens, ",
                 info.places, info.places == 1 ? " request" : " requests", " at a time; chat at ",
                 address, '/'));
-    int signal = 0;
-    sigwait(&endings, &signal);
+    sys::await_ending();
   }
   if (loss) throw Exception(*loss);
 }

@@ -1,7 +1,5 @@
 #include "tools/cli/terminal.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -11,6 +9,7 @@
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
 #include "tools/flag_names.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -29,7 +28,7 @@ std::string duration_text(double seconds) {
 }  // namespace
 
 void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  if (!sys::write_text(stdout, text)) {
     fail(ErrorKind::io, "cannot write to standard output: ", system_message(errno));
   }
 }
@@ -44,9 +43,7 @@ void print_figures(const Json& figures, bool as_json) {
   }
 }
 
-void print_aside(std::string_view text) {
-  std::ignore = std::fwrite(text.data(), 1, text.size(), stderr);
-}
+void print_aside(std::string_view text) { sys::write_text(stderr, text); }
 
 void note(std::string_view line) {
   erase_bar();
@@ -77,7 +74,7 @@ std::string cell(std::string text, size_t width) {
 }
 
 ProgressBar::ProgressBar(std::string label, double total)
-    : label_(std::move(label)), total_(total), is_on_terminal_(::isatty(STDERR_FILENO) == 1) {}
+    : label_(std::move(label)), total_(total), is_on_terminal_(sys::is_terminal(stderr)) {}
 
 ProgressBar::~ProgressBar() { erase_bar(); }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
@@ -66,7 +67,8 @@ void check_tensor(const StoredTensor& stored, ThreadPool& pool) {
 
 /// Merging finds a weight that is not finite.
 void check_adapter(const ModelFiles& files, const ModelArguments& model, ThreadPool& pool) {
-  const Checkpoint merged = load_checkpoint(open_files(files), {.config = model.config});
+  const Checkpoint merged =
+      load_checkpoint(open_files(files), {.config = to_optional_path(model.config)});
   for (const ModelTensor& one : merged.tensors) {
     if (one.make) make_bands(one.tensor, one.make, pool, [](Bytes /*band*/) {});
   }

@@ -1,17 +1,16 @@
 #include "tools/hub/cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cerrno>
+#include <thread>
 
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/record.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -22,14 +21,14 @@ constexpr const char* kLockFile = ".lock";
 constexpr char kSlashInFolderName = '+';
 
 fs::path conversions_folder(const std::string& repository, const HubSettings& settings) {
-  return settings.cache / "models" / repository;
+  return (settings.cache / "models" / repository).make_preferred();
 }
 
 std::vector<std::string> repositories_in(const fs::path& folder) {
   std::vector<std::string> names;
   for (const fs::path& owner : contents(folder)) {
     for (const fs::path& model : contents(owner)) {
-      const std::string name = model.lexically_relative(folder).string();
+      const std::string name = model.lexically_relative(folder).generic_string();
       if (is_hub_name(name)) names.push_back(name);
     }
   }
@@ -40,7 +39,7 @@ std::vector<HubName> gguf_downloads(const HubSettings& settings) {
   std::vector<HubName> names;
   for (const fs::path& owner : contents(settings.cache / "gguf")) {
     for (const fs::path& folder : contents(owner)) {
-      std::string text = (owner.filename() / folder.filename()).string();
+      std::string text = (owner.filename() / folder.filename()).generic_string();
       std::ranges::replace(text, kSlashInFolderName, '/');
       if (!is_hub_name(text) || text.find(':') != std::string::npos) continue;
       HubName name = parse_hub_name(text);
@@ -53,12 +52,12 @@ std::vector<HubName> gguf_downloads(const HubSettings& settings) {
 /// Returns how many things there were.
 size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64_t& bytes) {
   const auto refuse_link = [](const fs::path& path) {
-    if (!fs::is_symlink(path)) return;
+    if (!os::is_link(path)) return;
     fail(ErrorKind::io, path.string(),
          " is a link that leads out of the cache; remove the model there by hand");
   };
   refuse_link(folder.parent_path());
-  if (paths.empty() && fs::is_symlink(folder)) return fs::remove(folder) ? 1 : 0;
+  if (paths.empty() && os::is_link(folder)) return fs::remove(folder) ? 1 : 0;
   refuse_link(folder);
   if (!is_folder(folder)) return 0;
   const FolderLock lock(folder);
@@ -66,7 +65,9 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
   if (paths.empty()) paths = contents(folder);  // The record comes first, by its name.
   for (const fs::path& path : paths) {
     bytes += bytes_in(path);
-    count += static_cast<size_t>(fs::remove_all(path));
+    // On Windows, remove_all would follow a junction.
+    count +=
+        os::is_link(path) ? size_t{fs::remove(path)} : static_cast<size_t>(fs::remove_all(path));
   }
   return count;
 }
@@ -86,7 +87,7 @@ std::vector<fs::path> contents(const fs::path& folder) {
 
 uint64_t bytes_in(const fs::path& path) {
   std::error_code error;
-  if (fs::is_symlink(path, error)) return 0;
+  if (os::is_link(path)) return 0;
   const uint64_t size = fs::file_size(path, error);
   if (!error) return size;
   uint64_t bytes = 0;
@@ -95,13 +96,13 @@ uint64_t bytes_in(const fs::path& path) {
 }
 
 fs::path download_folder(const std::string& repository, const HubSettings& settings) {
-  return settings.cache / "hub" / repository;
+  return (settings.cache / "hub" / repository).make_preferred();
 }
 
 fs::path gguf_download(const HubName& name, const HubSettings& settings) {
   std::string folder = concat(name.repository, '/', name.file);
   std::replace(std::ranges::find(folder, '/') + 1, folder.end(), '/', kSlashInFolderName);
-  return settings.cache / "gguf" / folder / fs::path(name.file).filename();
+  return (settings.cache / "gguf" / folder / fs::path(name.file).filename()).make_preferred();
 }
 
 fs::path conversion_file(const HubName& name, const HubSettings& settings) {
@@ -116,28 +117,38 @@ FolderLock::FolderLock(fs::path folder) : folder_(std::move(folder)) {
   const fs::path path = folder_ / kLockFile;
   // The last holder may have removed the file and its folder, and then the lock binds nobody.
   for (int vanished = 0;;) {
+    file_ = Descriptor();
     std::error_code error;
     fs::create_directories(folder_, error);
-    file_ = Descriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    file_ = os::open_file(path, os::Access::lock);
     if (!file_.is_open()) {
       const int code = error ? error.value() : errno;
-      if (code == ENOENT && ++vanished < 8) continue;
+      // Windows denies access to a removed file until all who waited for it have closed it.
+      if ((code == ENOENT || code == EACCES) && ++vanished < 8) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        continue;
+      }
       fail(ErrorKind::io, "cannot write to the cache at ", folder_.string(), ": ",
            system_message(code), "; XDG_CACHE_HOME can name another place");
     }
-    if (::flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (!sys::lock_file(file_, false)) {
       note(concat("Waiting for another process that works on ", folder_.string()));
-      ::flock(file_.number(), LOCK_EX);
+      sys::lock_file(file_, true);
     }
-    struct stat status {};
-    if (::fstat(file_.number(), &status) != 0 || status.st_nlink != 0) return;
+    const std::optional<os::FileStatus> status = os::status_of(file_);
+    if (!status || status->links != 0) return;
   }
 }
 
 FolderLock::~FolderLock() {
   if (!contents(folder_).empty()) return;
-  ::unlink((folder_ / kLockFile).c_str());
-  if (::rmdir(folder_.c_str()) == 0) ::rmdir(folder_.parent_path().c_str());
+  os::remove_file(folder_ / kLockFile);
+  file_ = Descriptor();  // Until then, Windows keeps the name.
+  // Only an empty folder can be removed, but any link could.
+  std::error_code not_empty;
+  for (const fs::path& folder : {folder_, folder_.parent_path()}) {
+    if (os::is_link(folder) || !fs::remove(folder, not_empty)) return;
+  }
 }
 
 std::vector<CacheEntry> list_cache(const HubSettings& settings) {

@@ -5,6 +5,7 @@
 #include "engine/compress/compress.h"
 #include "engine/load/adapter_config.h"
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/terminal.h"
@@ -31,9 +32,7 @@ Conversion examine_conversion(const HubName& name, const HubSettings& settings,
   const fs::path file = conversion_file(name, settings);
   if (!is_file(file)) return Conversion::lacking;
   const Source source = open_source(file);
-  std::error_code never_stamped;
-  if (needs.full_check ||
-      fs::last_write_time(file) >= fs::last_write_time(stamp_file(file), never_stamped)) {
+  if (needs.full_check || os::write_time(file) >= os::write_time(stamp_file(file))) {
     expect_undamaged(source);
     stamp(file);
   }

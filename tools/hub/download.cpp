@@ -1,7 +1,6 @@
 #include "tools/hub/download.h"
 
 #include <curl/curl.h>
-#include <fcntl.h>
 
 #include <array>
 #include <cerrno>
@@ -13,8 +12,8 @@
 #include <thread>
 
 #include "formats/base/ascii.h"
-#include "formats/base/descriptor.h"
 #include "formats/base/error.h"
+#include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/hash.h"
@@ -139,12 +138,12 @@ class Transfer {
         name_(target.filename().string()),
         part_(partial_file(target)),
         version_(version_file(target)),
-        file_(::open(part_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+        file_(os::open_file(part_, os::Access::append)) {
     check_file(file_.is_open());
     exchange.set(CURLOPT_HTTPGET, 1L);
     exchange.set(CURLOPT_WRITEDATA, this);
     exchange.set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
-    if (is_file(version_)) had_ = fs::file_size(part_);
+    if (is_file(version_)) had_ = size();
     if (had_ == 0) return;
     exchange.set(CURLOPT_RANGE, concat(had_, '-').c_str());
     headers_.reset(curl_slist_append(nullptr, ("If-Range: " + read_text_file(version_)).c_str()));
@@ -158,12 +157,12 @@ class Transfer {
     if (status == 200 && !progress_) start_body();
     if (status == 416) fs::remove(version_);
     if (status == 200 || status == 206) {
-      check_file(::fsync(file_.number()) == 0);
+      check_file(os::sync(file_));
       fs::remove(version_);
       return 200;
     }
-    has_advanced_ = had_ != 0 && fs::file_size(part_) > had_;
-    if (fs::file_size(part_) == 0) {
+    has_advanced_ = had_ != 0 && size() > had_;
+    if (size() == 0) {
       fs::remove(part_);
       fs::remove(version_);
     }
@@ -173,9 +172,16 @@ class Transfer {
   [[nodiscard]] bool has_advanced() const { return has_advanced_; }
 
  private:
+  /// Asked by its name, Windows tells an open file's size of some time ago.
+  [[nodiscard]] uint64_t size() const {
+    const std::optional<os::FileStatus> status = os::status_of(file_);
+    check_file(status.has_value());
+    return status ? status->size : 0;
+  }
+
   void start_body() {
     if (exchange_.status() == 200) {
-      check_file(::ftruncate(file_.number(), 0) == 0);
+      fs::resize_file(part_, 0);
       std::ofstream(version_) << exchange_.header("ETag");
     } else if (!exchange_.header("Content-Range").starts_with(concat("bytes ", had_, '-'))) {
       fs::remove(version_);
@@ -190,11 +196,7 @@ class Transfer {
     try {
       if (self.exchange_.status() != 200 && self.exchange_.status() != 206) return size;
       if (!self.progress_) self.start_body();
-      for (size_t done = 0; done < size;) {
-        const ssize_t count = ::write(self.file_.number(), data + done, size - done);
-        self.check_file(count > 0);
-        done += static_cast<size_t>(count);
-      }
+      self.check_file(os::write_all(self.file_, as_bytes({data, size})));
       if (self.progress_) self.progress_->advance(static_cast<double>(size));
       return size;
     } catch (...) {

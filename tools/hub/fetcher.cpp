@@ -6,6 +6,7 @@
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
+#include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
@@ -183,8 +184,8 @@ std::vector<fs::path> Fetcher::find_leftovers() const {
   std::vector<fs::path> leftovers;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     const fs::path& path = entry.path();
-    if (files_.contains(path.filename()) ||
-        (path.extension() == ".part" && files_.contains(path.stem()))) {
+    if (files_.contains(path.filename().string()) ||
+        (path.extension() == ".part" && files_.contains(path.stem().string()))) {
       continue;
     }
     if (extensions.contains(path.extension())) leftovers.push_back(path);
@@ -214,7 +215,9 @@ void Fetcher::swap_in() {
   fs::remove(record_file(folder_));
   for (const fs::path& path : find_leftovers()) fs::remove(path);
   for (const auto& [file, path] : files_) {
-    fs::rename(path, folder_ / file);
+    if (path != folder_ / file && !os::replace_file(path, folder_ / file)) {
+      fail(ErrorKind::io, (folder_ / file).string(), ": ", system_message(errno));
+    }
     fs::remove(partial_file(folder_ / file));
   }
   write_record(record, folder_);

@@ -2,6 +2,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/mapped_file.h"
+#include "formats/base/os.h"
 #include "formats/base/output_file.h"
 #include "formats/base/text_file.h"
 #include "formats/tbm/checksums.h"
@@ -50,11 +51,11 @@ void write_record(const DownloadRecord& record, const fs::path& folder) {
 std::optional<std::string> find_damage(const DownloadRecord& record, const fs::path& folder,
                                        bool full_check) {
   std::error_code error;
-  const auto recorded_at = fs::last_write_time(record_file(folder), error);
+  const int64_t recorded_at = os::write_time(record_file(folder));
   for (const auto& [name, file] : record.files) {
     const fs::path path = path_within(folder, name);
     if (fs::file_size(path, error) != file.size) return name;
-    if (!full_check && fs::last_write_time(path, error) < recorded_at) continue;
+    if (!full_check && os::write_time(path) < recorded_at) continue;
     if (RecordedFile::of(path) != file) return name;
   }
   return std::nullopt;

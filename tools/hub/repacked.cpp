@@ -5,6 +5,7 @@
 #include "engine/compress/convert.h"
 #include "engine/load/repack_cache.h"
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "formats/tbm/reader.h"
@@ -43,7 +44,7 @@ uint64_t remove_orphans(const fs::path& folder, const fs::path& place) {
   uint64_t bytes = 0;
   for (const fs::path& copy : contents(folder)) {
     if (copy.extension() != ".tbm") continue;
-    const std::string gguf = gguf_path_of(copy);
+    const fs::path gguf = to_path(gguf_path_of(copy));
     if (!is_within(gguf, place) || is_file(gguf)) continue;
     const uint64_t size = bytes_in(copy);
     if (std::error_code error; fs::remove(copy, error)) bytes += size;
@@ -57,7 +58,8 @@ std::optional<fs::path> repack_once(const fs::path& model) {
   if (!is_gguf_file(model)) return std::nullopt;
   std::optional<fs::path> folder = find_repacked_folder();
   // The file may only have been moved, which must not leave its old copy behind.
-  if (folder && !is_file(repacked_path(model, *folder))) remove_orphans(*folder, "/");
+  if (folder && !is_file(repacked_path(model, *folder)))
+    remove_orphans(*folder, fs::absolute(model).root_path());
   if (folder && open_repacked(model, *folder, terminal_reporter()).container == Container::gguf) {
     folder.reset();
   }
@@ -83,7 +85,7 @@ std::vector<CacheEntry> list_repacked(const HubSettings& settings,
     if (copy.extension() != ".tbm") continue;
     std::string name = gguf_path_of(copy);
     const auto download = std::ranges::find_if(downloads, [&](const CacheEntry& entry) {
-      return entry.type == kGgufType && is_within(name, entry.path);
+      return entry.type == kGgufType && is_within(to_path(name), entry.path);
     });
     if (download != downloads.end()) name = download->repository;
     entries.push_back({name, "repacked", bytes_in(copy), copy});
@@ -94,7 +96,7 @@ std::vector<CacheEntry> list_repacked(const HubSettings& settings,
 uint64_t remove_repacked(const fs::path& gguf, const HubSettings& settings) {
   const fs::path own = repacked_path(gguf, repacked_folder(settings.cache));
   for (const CacheEntry& entry : list_repacked(settings)) {
-    if ((entry.path == own || entry.repository == gguf) && fs::remove(entry.path))
+    if ((entry.path == own || to_path(entry.repository) == gguf) && fs::remove(entry.path))
       return entry.bytes;
   }
   return 0;

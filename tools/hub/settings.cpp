@@ -1,13 +1,12 @@
 #include "tools/hub/settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
+#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
+#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
@@ -30,7 +29,7 @@ bool is_switched_on(Variables names) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-/// A service's environment has no HOME, and no shell that would have expanded ~ or $NAME.
+/// A service's environment has no shell that would have expanded ~ or $NAME.
 fs::path expand_path(std::string text) {
   for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at + 1)) {
     const size_t brace = text[at + 1] == '{' ? 1 : 0;
@@ -42,17 +41,16 @@ fs::path expand_path(std::string text) {
     text.replace(at, end + brace - at, value);
     at += value.size() - 1;
   }
-  if (text != "~" && !text.starts_with("~/")) return text;
-  std::string home = environment({"HOME"});
-  if (const passwd* user = home.empty() ? ::getpwuid(::getuid()) : nullptr) home = user->pw_dir;
+  if (text != "~" && !text.starts_with("~/")) return to_path(text);
+  const std::string home = sys::home_folder();
   if (home.empty()) fail(ErrorKind::io, "this user has no home folder; set XDG_CACHE_HOME");
-  return home + text.substr(1);
+  return to_path(home + text.substr(1));
 }
 
 std::string find_token(const fs::path& home) {
   if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  const fs::path file = expand_path(environment({"HF_TOKEN_PATH"}, home / "token"));
+  const fs::path file = expand_path(environment({"HF_TOKEN_PATH"}, (home / "token").string()));
   if (trimmed(token).empty() && is_file(file)) token = read_text_file(file);
   // It goes into a header, where a line's end would start another.
   const std::string_view word = trimmed(token);
@@ -62,19 +60,20 @@ std::string find_token(const fs::path& home) {
 }  // namespace
 
 fs::path cache_from_environment() {
-  return expand_path(environment({"XDG_CACHE_HOME"}, "~/.cache")) / "lacuna";
+  return expand_path(environment({"XDG_CACHE_HOME"}, sys::user_cache_folder())) / "lacuna";
 }
 
 HubSettings HubSettings::from_environment() {
-  const fs::path cache = cache_from_environment();
-  const fs::path home = expand_path(environment({"HF_HOME"}, cache.parent_path() / "huggingface"));
+  // Hugging Face's is in ~/.cache on Windows too.
+  const fs::path home = expand_path(
+      environment({"HF_HOME"}, environment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
   std::string endpoint = environment({"HF_ENDPOINT"}, "https://huggingface.co");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return {.endpoint = endpoint,
           .token = find_token(home),
-          .cache = cache,
-          .shared_cache =
-              expand_path(environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
+          .cache = cache_from_environment(),
+          .shared_cache = expand_path(
+              environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, (home / "hub").string())),
           .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})};
 }
 

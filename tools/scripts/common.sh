@@ -14,9 +14,46 @@ as_root() {
   if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
 }
 
+# Prints nothing for a package whose part macOS itself has.
+homebrew_formula() {
+  case $1 in
+    g++ | ca-certificates | libedit-dev | libgmock-dev) ;;
+    ninja-build) echo ninja ;;
+    pkg-config) echo pkgconf ;;
+    libhwy-dev) echo highway ;;
+    libcurl4-openssl-dev) echo curl ;;
+    libssl-dev) echo openssl@3 ;;
+    libeigen3-dev) echo eigen ;;
+    libgtest-dev) echo googletest ;;
+    *) echo "$1" | sed 's/^lib//; s/^python3-//; s/-dev$//' ;;
+  esac
+}
+
+install_with_homebrew() {
+  local missing=() package formula
+  for package; do
+    formula=$(homebrew_formula "$package")
+    if [[ -n $formula ]] && ! brew list --versions "$formula" >/dev/null; then
+      missing+=("$formula")
+    fi
+  done
+  if [[ ${#missing[@]} -ne 0 ]]; then
+    echo "Installing: ${missing[*]}" >&2
+    brew install --quiet "${missing[@]}" >&2
+  fi
+  # Homebrew keeps its curl out of sight, and that of an older macOS is too old.
+  PKG_CONFIG_PATH=$(brew --prefix)/opt/curl/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  export PKG_CONFIG_PATH
+}
+
+# install_missing PACKAGE...: by their names in Debian.
 install_missing() {
+  if [[ $(uname -s) == Darwin ]] && command -v brew >/dev/null; then
+    install_with_homebrew "$@"
+    return
+  fi
   if ! command -v apt-get >/dev/null; then
-    echo "This is no Debian system. Lacuna needs the equivalents of: $*" >&2
+    echo "This system has neither apt nor Homebrew. Lacuna needs the equivalents of: $*" >&2
     return
   fi
   local missing=() package
@@ -47,23 +84,41 @@ install_cross() {
   install_missing $compiler qemu-user "${libraries[@]/%/:$architecture}"
 }
 
-# configure FOLDER [OPTION...]
-configure() {
-  local again=() log
-  if [[ -f $1/build.ninja ]]; then again=(--reconfigure); fi
-  log=$(meson setup "${again[@]}" "$@" 2>&1) || {
+# Shows what a command prints only if it fails.
+quietly() {
+  local log
+  log=$("$@" 2>&1) || {
     echo "$log" >&2
     return 1
   }
 }
 
-# build FOLDER [TARGET...]: a compiler may take a gigabyte, and a small board has few.
-build() {
+# configure FOLDER [OPTION...]
+configure() {
+  if [[ -f $1/build.ninja ]]; then set -- --reconfigure "$@"; fi
+  quietly meson setup "$@"
+}
+
+# use_virtual_environment FOLDER PIP_ARGUMENT...: installs those there, and puts it on the PATH.
+use_virtual_environment() {
+  install_missing python3-venv
+  if [[ ! -x $1/bin/pip ]]; then /usr/bin/python3 -m venv "$1"; fi
+  "$1/bin/pip" install --quiet --no-compile "${@:2}"
+  PATH=$PWD/$1/bin:$PATH
+}
+
+# A compiler may take a gigabyte, and a small board has few.
+useful_jobs() {
   local jobs free
   jobs=$(getconf _NPROCESSORS_ONLN)
   if [[ -r /proc/meminfo ]]; then
     free=$(awk '/^MemAvailable/ { print int($2 / 900000) }' /proc/meminfo)
     jobs=$((free < 1 ? 1 : free < jobs ? free : jobs))
   fi
-  ninja -j "$jobs" -C "$@" >&2
+  echo "$jobs"
+}
+
+# build FOLDER [TARGET...]
+build() {
+  ninja -j "$(useful_jobs)" -C "$@" >&2
 }

@@ -1,7 +1,5 @@
 #include "tools/server/connection.h"
 
-#include <poll.h>
-
 #include <utility>
 
 #include "formats/base/ascii.h"
@@ -52,8 +50,8 @@ ssize_t Connection::read(char* data, size_t size) {
   }
   if (unread_.empty()) {
     if (!wait_readable()) return -1;
-    const ssize_t count = ::recv(socket_, buffer_.data(), buffer_.size(), 0);
-    if (count <= 0) return count;
+    const ptrdiff_t count = socket_.receive(buffer_.data(), buffer_.size());
+    if (count <= 0) return count == 0 ? 0 : -1;
     unread_ = {buffer_.data(), static_cast<size_t>(count)};
   }
   size = unread_.copy(data, std::min(size, budget_));
@@ -66,7 +64,8 @@ ssize_t Connection::read(char* data, size_t size) {
 ssize_t Connection::write(const char* data, size_t size) {
   for (size_t done = std::exchange(sent_ahead_, 0); done < size;) {
     if (!wait_writable()) return -1;
-    const ssize_t count = ::send(socket_, data + done, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const ptrdiff_t count = socket_.send({data + done, size - done});
+    if (count == sys::Socket::kNotReady) continue;
     if (count <= 0) return -1;
     done += static_cast<size_t>(count);
   }
@@ -74,11 +73,10 @@ ssize_t Connection::write(const char* data, size_t size) {
 }
 
 bool Connection::has_client_left(const std::function<void()>& nudge) {
-  pollfd broken{.fd = socket_, .events = 0, .revents = 0};
-  if (::poll(&broken, 1, 0) > 0) return true;
+  if (socket_.await(Event::broken, {})) return true;
   // Bytes after the request are dropped, since they would hide the end of the stream.
-  const ssize_t count = ::recv(socket_, buffer_.data(), buffer_.size(), MSG_DONTWAIT);
-  if (count != 0) return count < 0 && errno != EAGAIN && errno != EINTR;
+  const ptrdiff_t count = socket_.receive(buffer_.data(), buffer_.size());
+  if (count != 0) return count == sys::Socket::kFailed;
   if (std::exchange(has_nudged_, true)) return false;
   if (nudge) {
     nudge();
@@ -89,27 +87,27 @@ bool Connection::has_client_left(const std::function<void()>& nudge) {
 }
 
 void Connection::linger() {
-  ::shutdown(socket_, SHUT_WR);
+  socket_.end_sending();
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
-  while (Clock::now() < deadline && await(POLLIN, deadline) &&
-         ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
+  while (Clock::now() < deadline && await(Event::readable, deadline) &&
+         socket_.receive(buffer_.data(), buffer_.size()) > 0) {
   }
 }
 
 bool Connection::wait_readable() const {
   const Clock::time_point deadline = start_ + kRequestLimit;
-  return Clock::now() < deadline && await(POLLIN, std::min(Clock::now() + kIdleLimit, deadline));
+  return Clock::now() < deadline &&
+         await(Event::readable, std::min(Clock::now() + kIdleLimit, deadline));
 }
 
-bool Connection::wait_writable() const { return await(POLLOUT, Clock::now() + kIdleLimit); }
+bool Connection::wait_writable() const { return await(Event::writable, Clock::now() + kIdleLimit); }
 
 time_t Connection::duration() const {
   return (Clock::now() - start_) / std::chrono::milliseconds(1);
 }
 
-bool Connection::await(short event, Clock::time_point deadline) const {
-  pollfd wanted{.fd = socket_, .events = event, .revents = 0};
-  while (::poll(&wanted, 1, 100) <= 0) {
+bool Connection::await(Event event, Clock::time_point deadline) const {
+  while (!socket_.await(event, std::chrono::milliseconds(100))) {
     if (gives_up_ || Clock::now() >= deadline) return false;
   }
   return true;

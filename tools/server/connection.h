@@ -6,6 +6,8 @@
 #include <atomic>
 #include <optional>
 
+#include "tools/system/system.h"
+
 namespace lacuna {
 
 constexpr size_t kMaxHeadBytes = size_t{32} << 10;
@@ -15,7 +17,7 @@ constexpr size_t kMaxBodyBytes = size_t{4} << 20;
 /// length, for as long as bytes trickle in.
 class Connection : public httplib::Stream {
  public:
-  Connection(socket_t socket, const std::atomic<bool>& gives_up)
+  Connection(const sys::Socket& socket, const std::atomic<bool>& gives_up)
       : socket_(socket), gives_up_(gives_up) {}
 
   /// Reads a request up to its body, and leaves only its first line for `read`. cpp-httplib would
@@ -46,15 +48,16 @@ class Connection : public httplib::Stream {
   // NOLINTEND(modernize-use-override)
   void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  [[nodiscard]] socket_t socket() const override { return socket_; }
+  [[nodiscard]] socket_t socket() const override { return static_cast<socket_t>(socket_.handle()); }
 
  private:
   using Clock = std::chrono::steady_clock;
+  using Event = sys::Socket::Event;
 
   std::optional<std::string> read_line();
-  [[nodiscard]] bool await(short event, Clock::time_point deadline) const;
+  [[nodiscard]] bool await(Event event, Clock::time_point deadline) const;
 
-  socket_t socket_;
+  const sys::Socket& socket_;
   const std::atomic<bool>& gives_up_;
   Clock::time_point start_ = Clock::now();
   size_t budget_ = kMaxHeadBytes;

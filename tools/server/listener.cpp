@@ -1,6 +1,5 @@
 #include "tools/server/listener.h"
 
-#include "formats/base/descriptor.h"
 #include "formats/base/error.h"
 #include "tools/server/api_error.h"
 
@@ -12,13 +11,13 @@ using namespace std::chrono_literals;
 thread_local Connection* current_connection = nullptr;
 
 /// For what never reaches cpp-httplib.
-void send_refusal(socket_t socket, const ApiError& error) {
+void send_refusal(const sys::Socket& socket, const ApiError& error) {
   const std::string body = error.body();
   const std::string reply = concat(
       "HTTP/1.1 ", error.status(), error.status() == 503 ? " Service Unavailable" : " Bad Request",
       "\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: ", body.size(),
       "\r\n\r\n", body);
-  ::send(socket, reply.data(), reply.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  std::ignore = socket.send(reply);
 }
 
 }  // namespace
@@ -28,10 +27,7 @@ Listener::Listener(size_t max_requests)
   new_task_queue = [] { return new httplib::ThreadPool(1); };
   set_tcp_nodelay(true);
   // The default, SO_REUSEPORT, would let a second server share the port without a word.
-  set_socket_options([](socket_t socket) {
-    const int yes = 1;
-    ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
+  set_socket_options(sys::claim_port_alone);
 }
 
 Listener::~Listener() { shut_down(); }
@@ -67,7 +63,7 @@ Connection& Listener::connection() { return *current_connection; }
 bool Listener::process_and_close_socket(socket_t socket) {
   const std::lock_guard lock(connections_mutex_);
   if (is_shutting_down_) {
-    const Descriptor owner(socket);
+    const sys::Socket owner(socket);
     return false;
   }
   connections_.remove_if([](auto& done) { return done.wait_for(0s) == std::future_status::ready; });
@@ -78,13 +74,12 @@ bool Listener::process_and_close_socket(socket_t socket) {
     }
   } catch (const std::system_error&) {  // No more threads.
   }
-  const Descriptor owner(socket);
-  send_refusal(socket, {503, "too many connections; try again"});
+  send_refusal(sys::Socket(socket), {503, "too many connections; try again"});
   return false;
 }
 
-void Listener::converse(socket_t socket) noexcept {
-  const Descriptor owner(socket);
+void Listener::converse(socket_t handle) noexcept {
+  const sys::Socket socket(handle);
   Connection stream(socket, is_shutting_down_);
   current_connection = &stream;
   std::optional<httplib::Headers> headers;

@@ -30,7 +30,7 @@ class Listener : public httplib::Server {
 
  private:
   bool process_and_close_socket(socket_t socket) override;
-  void converse(socket_t socket) noexcept;
+  void converse(socket_t handle) noexcept;
 
   size_t max_connections_;
   std::atomic<bool> is_shutting_down_ = false;

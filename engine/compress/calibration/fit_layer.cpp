@@ -165,10 +165,10 @@ class LayerFit {
   /// The feed-forward channels may come in any order, at no cost at run time.
   void reorder_channels(Matrix& down, InputStatistics& inputs) {
     const std::vector<Index> order = balanced_order(down, task_.recipe.sparsity.m, inputs);
-    down = Matrix(down(Eigen::all, order));
+    down = Matrix(down(Eigen::indexing::all, order));
     inputs.reorder(order);
     for (const size_t part : {gate_, up_}) {
-      fitted_[part].weights = Matrix(fitted_[part].weights(order, Eigen::all));
+      fitted_[part].weights = Matrix(fitted_[part].weights(order, Eigen::indexing::all));
       current(part).weights = view_of(fitted_[part].weights);
       const std::vector<float> bias = current(part).bias;
       for (size_t i = 0; i < bias.size(); ++i) current(part).bias[i] = bias[order[i]];

@@ -27,7 +27,7 @@ class Rounder {
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, {}, [&](Index col) { return inputs.spread[col]; });
     sorted_.reorder(order_);
-    rounded_ = weights(Eigen::all, order_) * sorted_.spread.asDiagonal();
+    rounded_ = weights(Eigen::indexing::all, order_) * sorted_.spread.asDiagonal();
   }
 
   void write(PackedTensor& packed) {

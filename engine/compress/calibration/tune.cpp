@@ -73,7 +73,7 @@ class Network {
 
   /// The squared error on some tokens, and then a step of learning unless `rate` is 0.
   double visit(const std::vector<Index>& tokens, float rate) {
-    const Matrix inputs = examples_.inputs(tokens, Eigen::all);
+    const Matrix inputs = examples_.inputs(tokens, Eigen::indexing::all);
     const Vector emphasis = examples_.emphasis(tokens);
     Matrix gate = gate_.apply(inputs);
     Matrix up = up_.apply(inputs);
@@ -95,8 +95,8 @@ class Network {
       gate.row(row) = up.row(row).cwiseProduct(slope.transpose());
       up.row(row) = active;
     });
-    Matrix error =
-        emphasis.asDiagonal() * (down_.apply(hidden) - examples_.outputs(tokens, Eigen::all));
+    Matrix error = emphasis.asDiagonal() *
+                   (down_.apply(hidden) - examples_.outputs(tokens, Eigen::indexing::all));
     const double loss = error.squaredNorm();
     if (rate == 0) return loss;
 

@@ -18,7 +18,11 @@
 extern "C" {
 #endif
 
+#ifdef _WIN32
+#define LACUNA_API
+#else
 #define LACUNA_API __attribute__((visibility("default")))
+#endif
 
 typedef enum lacuna_status {
   LACUNA_OK = 0,

@@ -225,6 +225,10 @@ class Model {
     detail::check(lacuna_model_open(path.c_str(), &options, &model));
     model_.reset(model, lacuna_model_close);
   }
+  /// For a std::filesystem::path, which on Windows is no string of bytes.
+  template <class Path, class = decltype(std::declval<Path>().u8string())>
+  explicit Model(const Path& path, const ModelOptions& options = {})
+      : Model(std::string(reinterpret_cast<const char*>(path.u8string().c_str())), options) {}
   Model(const void* bytes, size_t size, const ModelOptions& options = {}) {
     lacuna_model* model = nullptr;
     detail::check(lacuna_model_open_memory(bytes, size, &options, &model));

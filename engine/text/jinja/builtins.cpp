@@ -12,6 +12,7 @@
 #include "engine/text/jinja/operators.h"
 #include "engine/text/jinja/printing.h"
 #include "formats/base/ascii.h"
+#include "formats/base/os.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna::jinja {
@@ -91,9 +92,7 @@ Value range(const Arguments& arguments) {
 
 Value format_now(const std::string& format) {
   if (format.size() > 256) reject("the date format is too long");
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  ::localtime_r(&now, &local);
+  const std::tm local = os::local_time(std::time(nullptr));
   std::ostringstream stream;
   stream.imbue(std::locale::classic());
   stream << std::put_time(&local, format.c_str());

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/text/jinja/printing.h"
+#include "formats/base/os.h"
 
 namespace lacuna::jinja {
 namespace {
@@ -72,10 +73,8 @@ Value repeat(const MarkedText& text, int64_t count) {
 }  // namespace
 
 size_t find_text(std::string_view text, std::string_view wanted, size_t start) {
-  const void* found =
-      ::memmem(text.data() + start, text.size() - start, wanted.data(), wanted.size());
-  return found == nullptr ? std::string::npos
-                          : static_cast<size_t>(static_cast<const char*>(found) - text.data());
+  const size_t found = os::find_bytes(text.substr(start), wanted);
+  return found == std::string::npos ? found : start + found;
 }
 
 std::partial_ordering order(std::string_view name, const Value& left, const Value& right) {

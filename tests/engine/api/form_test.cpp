@@ -1,3 +1,5 @@
+#include <regex>
+
 #include <lacuna/lacuna.hpp>
 
 #include "tests/support/support.h"
@@ -14,8 +16,8 @@ TEST(Forms, HoldAnswersAndOutliveTheirModel) {
   model.reset();
   EXPECT_THAT(session.generate_text("And", options).text, testing::AnyOf("\"Aaron\"", "\"Moses\""));
   options.answer_form = grammar;
-  EXPECT_THAT(session.generate_text("And", options).text,
-              testing::MatchesRegex(" unto [A-Z][a-z]{3}"));
+  const std::string text = session.generate_text("And", options).text;
+  EXPECT_TRUE(std::regex_match(text, std::regex(" unto [A-Z][a-z]{3}"))) << text;
   EXPECT_THAT(error_of([&] { Session(Model(demo_path())).generate_text("And", options); }),
               HasSubstr("another model"));
 }

@@ -25,7 +25,8 @@ TEST(GgufInTheLibrary, IsRepackedInMemoryUnlessACacheFolderIsNamed) {
 
   const fs::path cache = folder / "cache";
   ModelOptions options;
-  options.cache_folder = cache.c_str();
+  const std::string cache_name = cache.string();
+  options.cache_folder = cache_name.c_str();
   for (int start = 0; start < 2; ++start) {
     EXPECT_EQ(logits_from(Model(file, options)), in_memory);
     EXPECT_EQ(files(), 3);

@@ -1,6 +1,8 @@
 // What a model or a saved session is tied to, while the process and the files around it change.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <chrono>
 #include <thread>
@@ -31,7 +33,9 @@ class Pinning : public testing::Test {
 };
 
 TEST_F(Pinning, TheTextFilesAreThoseOfTheTimeOfOpening) {
-  fs::create_directory_symlink(copy("first", 0), folder_ / "current");
+  std::error_code error;
+  fs::create_directory_symlink(copy("first", 0), folder_ / "current", error);
+  if (error == std::errc::function_not_supported) GTEST_SKIP() << "needs symbolic links";
   const fs::path before = fs::current_path();
   fs::current_path(folder_ / "");
   const Model relative("first");
@@ -66,6 +70,7 @@ TEST_F(Pinning, ASavedSessionRestoresOnlyWithItsOwnModel) {
   }
 }
 
+#ifndef _WIN32
 TEST(Forking, AChildClosesItsParentsSession) {
   SessionOptions options;
   options.threads = 3;
@@ -84,6 +89,7 @@ TEST(Forking, AChildClosesItsParentsSession) {
   EXPECT_EQ(status, 0);
   session->feed({4});
 }
+#endif
 
 }  // namespace
 }  // namespace lacuna

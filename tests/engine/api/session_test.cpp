@@ -182,7 +182,9 @@ TEST_F(Api, SessionsShareAModelAcrossThreads) {
 
 /// LeakSanitizer watches the heap; this watches what it cannot.
 TEST(ApiCycles, LeakNoMappingThreadOrDescriptor) {
-  if (!fs::exists("/proc/self/maps")) GTEST_SKIP() << "needs /proc";
+  // Under Wine, /proc would count Wine's own.
+  if (!fs::path("/proc").is_absolute() || !fs::exists("/proc/self/maps"))
+    GTEST_SKIP() << "needs /proc";
   const auto cycle = [] {
     GenerateOptions options = greedy(50);
     int pieces = 0;

@@ -50,7 +50,8 @@ TEST(Template, LimitsStepsOutputAndDepth) {
         std::string("{{ 'x' * 2000000000 }}"),
         std::string("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}"),
         "{{ " + std::string(50'000, '(') + " }}"}) {
-    EXPECT_THAT(refusal(source), testing::ContainsRegex("limit|deep")) << source.substr(0, 60);
+    EXPECT_THAT(refusal(source), testing::AnyOf(HasSubstr("limit"), HasSubstr("deep")))
+        << source.substr(0, 60);
   }
 }
 

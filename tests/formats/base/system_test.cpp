@@ -1,6 +1,11 @@
+#include <fstream>
+#include <thread>
+
 #include "formats/base/mapped_file.h"
 #include "formats/base/os.h"
 #include "formats/base/output_file.h"
+#include "formats/base/overwrite_guard.h"
+#include "formats/base/text_file.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -15,13 +20,68 @@ TEST(OutputFile, ChangesNothingBeforeItsCommit) {
   }
   EXPECT_EQ(read_bytes(path), "old");
   fs::permissions(path, fs::perms::owner_all);
+  const fs::perms private_to_owner = fs::status(path).permissions();
   OutputFile file(path);
   file.write(as_bytes("new"));
   EXPECT_EQ(read_bytes(path), "old");
   file.commit();
   EXPECT_EQ(read_bytes(path), "new");
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(path).permissions(), private_to_owner);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder / ""), {}), 1);
+}
+
+TEST(OutputFile, ReplacesAFileThatIsMapped) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("model", "old");
+  {
+    const MappedFile in_use(path);
+    const OverwriteGuard guard(in_use);
+    OutputFile file(path);
+    file.write(as_bytes("newer"));
+    file.commit();
+    EXPECT_EQ(read_bytes(path), "newer");
+    EXPECT_EQ(as_text(in_use.bytes()), "old");
+    guard.expect_unchanged();
+  }
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / ""), {}), 1);
+}
+
+TEST(OutputFile, ReplacesAFileThatAScannerHoldsForAMoment) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("model", "old");
+  OutputFile file(path);
+  file.write(as_bytes("new"));
+  std::ifstream held(path);  // On Windows, this keeps others from renaming it.
+  std::thread scanner([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    held.close();
+  });
+  EXPECT_NO_THROW(file.commit());
+  scanner.join();
+  EXPECT_EQ(read_bytes(path), "new");
+}
+
+TEST(TextFile, KeepsEveryByte) {
+  const TemporaryFolder folder;
+  EXPECT_EQ(read_text_file(folder.write("text", "a\r\nb\x1A.")), "a\r\nb\x1A.");
+  EXPECT_THAT(error_of([&] { read_text_file(folder / "none"); }), HasSubstr("No such file"));
+  EXPECT_THAT(error_of([&] { read_text_file(folder / ""); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(error_of([&] { path_within(folder / "", "\\outside"); }), HasSubstr("outside the"));
+}
+
+TEST(System, FindsBytesAsFindDoes) {
+  const std::string text = std::string(100, 'a') + "b" + std::string(30, 'a');
+  for (const size_t size : {0U, 1U, 15U, 16U, 101U, 140U}) {
+    for (const std::string& wanted : {std::string(size, 'a'), std::string(size, 'a') + "b"}) {
+      EXPECT_EQ(os::find_bytes(text, wanted), text.find(wanted)) << wanted;
+    }
+  }
+}
+
+TEST(System, KnowsItsCoresAndItsMemory) {
+  EXPECT_GE(os::useful_threads(), 1U);
+  EXPECT_LE(os::useful_threads(), std::thread::hardware_concurrency());
+  EXPECT_GT(os::available_memory().value_or(0), 1U << 20);
 }
 
 TEST(MappedFile, ExplainsAFileThatOutgrowsA32BitSystem) {

@@ -1,0 +1,3 @@
+from ._program import become_program
+
+become_program()

@@ -1,0 +1,258 @@
+import ctypes
+import json
+import os
+from array import array
+from collections.abc import Iterable, Mapping
+from ctypes import byref, c_int32, c_size_t
+from typing import Any, Literal, Self, Unpack, overload
+
+from ._answer import Answer
+from ._batcher import Batcher
+from ._library import (
+    END,
+    EmbedOptions,
+    Handle,
+    Inbox,
+    ModelOptions,
+    SessionOptions,
+    allocated,
+    c_text,
+    c_tokens,
+    check,
+    library,
+)
+from ._program import locate
+from ._sampling import Sampling, generate_options
+
+Name = str | os.PathLike[str]
+Json = Mapping[str, Any]
+CACHE_TYPES = ["fp16", "int8"]
+BARE, PLAIN = 1, 2
+
+
+def open_model(
+    name: Name,
+    warnings: Inbox,
+    adapter: Name | None = None,
+    tokenizer: Name | None = None,
+    config: Name | None = None,
+) -> Handle:
+    adapter, tokenizer, config = (
+        None if path is None else os.fspath(path) for path in (adapter, tokenizer, config)
+    )
+    places = locate(os.fspath(name), adapter, tokenizer)
+    options = ModelOptions(
+        tokenizer_path=c_text(tokenizer),
+        config_path=c_text(config),
+        adapter_path=c_text(places.get("adapter_path")),
+        cache_folder=c_text(places.get("cache_folder")),
+    )
+    library.lacuna_inbox_take_warnings(warnings, byref(options))
+    model = Handle(library.lacuna_model_close, warnings)
+    check(library.lacuna_model_open(c_text(places["path"]), byref(options), model.slot))
+    return model
+
+
+def sized(text: str) -> tuple[bytes, c_size_t]:
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, found {type(text).__name__}")
+    data = text.encode()
+    return data, c_size_t(len(data))
+
+
+def as_dict(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return dict(value)
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=as_dict)
+
+
+def token_list(tokens: Handle, count: c_size_t) -> list[int]:
+    size = count.value * ctypes.sizeof(c_int32)
+    return array("i", ctypes.string_at(tokens.pointer, size)).tolist()
+
+
+class Model:
+    """A model with its threads and its KV cache. Any number of threads may use it.
+
+    `model` is what the program takes: a .tbm or GGUF file, a folder, or a hub name, which is
+    fetched and converted once. The keywords mean what the program's flags of the same names do.
+    `parallel` answers advance together, and further ones wait for those.
+    """
+
+    def __init__(
+        self,
+        model: Name,
+        *,
+        context: int | None = None,
+        threads: int | None = None,
+        isa: str | None = None,
+        kv_cache: Literal["fp16", "int8"] = "fp16",
+        parallel: int = 1,
+        adapter: Name | None = None,
+        tokenizer: Name | None = None,
+        config: Name | None = None,
+        draft: Name | None = None,
+    ) -> None:
+        if kv_cache not in CACHE_TYPES:
+            raise ValueError(f"kv_cache must be one of {CACHE_TYPES}, not {kv_cache!r}")
+        if not 1 <= parallel <= 128:
+            raise ValueError(f"parallel must be from 1 to 128, not {parallel}")
+        options = SessionOptions(
+            context=context or 0,
+            threads=threads or 0,
+            isa=c_text(isa),
+            cache_type=CACHE_TYPES.index(kv_cache),
+        )
+        warnings = Inbox()
+        handle = open_model(model, warnings, adapter, tokenizer, config)
+        drafter = None if draft is None else open_model(draft, warnings)
+        options.draft = drafter and drafter.pointer
+        self._open: Batcher | None = Batcher(handle, options, parallel, warnings)
+        self.context: int = self._open.info.context
+        self.threads: int = self._open.info.threads
+        self.isa: str = self._open.info.isa.decode()
+
+    def generate(
+        self,
+        prompt: str | Iterable[int],
+        *,
+        schema: Json | None = None,
+        grammar: str | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> Answer:
+        """Continues a text or token ids. A JSON `schema` or a GBNF `grammar` binds what follows."""
+        model = self._batcher.model
+        if schema is not None and grammar is not None:
+            raise ValueError("give a schema or a grammar, not both")
+        if isinstance(prompt, bytes | bytearray):
+            raise TypeError("expected a str or token ids, found bytes")
+        form = Handle(library.lacuna_form_close)
+        if schema is not None:
+            check(library.lacuna_form_from_schema(model, *sized(to_json(schema)), form.slot))
+        if grammar is not None:
+            check(library.lacuna_form_from_grammar(model, *sized(grammar), form.slot))
+        tokens = self._tokenize(prompt, 0, self.context) if isinstance(prompt, str) else prompt
+        return self._answer(tokens, form, sampling, is_answer=False)
+
+    def chat(
+        self,
+        messages: str | Iterable[Json],
+        *,
+        tools: Iterable[Json] | None = None,
+        tool_choice: str | Json | None = None,
+        schema: Json | None = None,
+        grammar: str | None = None,
+        thinking: bool | None = None,
+        **sampling: Unpack[Sampling],
+    ) -> Answer:
+        """Answers a question or a conversation. Messages and tools are as OpenAI has them."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        if isinstance(messages, Mapping) or isinstance(tools, Mapping):
+            raise TypeError("messages and tools are lists of dicts; put [] around a single one")
+        request = {
+            "messages": list(messages),
+            "tools": None if tools is None else list(tools),
+            "tool_choice": tool_choice,
+            "json_schema": schema,
+            "grammar": grammar,
+            "chat_template_kwargs": None if thinking is None else {"enable_thinking": thinking},
+        }
+        text = to_json({key: value for key, value in request.items() if value is not None})
+        (tokens, count), form = allocated(), Handle(library.lacuna_form_close)
+        outputs = tokens.slot, byref(count), form.slot
+        model = self._batcher.model
+        check(library.lacuna_chat_prepare(model, *sized(text), c_size_t(self.context), *outputs))
+        return self._answer(token_list(tokens, count), form, sampling, is_answer=True)
+
+    @overload
+    def embed(  # type: ignore[overload-overlap]
+        self, texts: str, *, dimensions: int | None = None, prompt_name: str | None = None
+    ) -> list[float]: ...
+
+    @overload
+    def embed(
+        self, texts: Iterable[str], *, dimensions: int | None = None, prompt_name: str | None = None
+    ) -> list[list[float]]: ...
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        dimensions: int | None = None,
+        prompt_name: str | None = None,
+    ) -> list[float] | list[list[float]]:
+        """A vector of unit length for a text, or a list of them for several."""
+        options = EmbedOptions(dimensions=dimensions or 0, prompt_name=c_text(prompt_name))
+        if isinstance(texts, str):
+            return self._embed([texts], options)[0]
+        return self._embed(texts, options)
+
+    def tokenize(self, text: str, *, add_special: bool = True, plain: bool = False) -> list[int]:
+        """The ids that Hugging Face's tokenizer gives. `plain` finds no control tokens in it."""
+        return self._tokenize(text, (0 if add_special else BARE) | (PLAIN if plain else 0), 0)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        """The text of the ids, without control tokens."""
+        ids, (text, size) = c_tokens(tokens), allocated()
+        model = self._batcher.model
+        check(library.lacuna_detokenize(model, ids, c_size_t(len(ids)), text.slot, byref(size)))
+        return ctypes.string_at(text.pointer, size.value).decode(errors="replace")
+
+    def close(self) -> None:
+        """Frees the memory and the threads, as soon as no unfinished answer needs them."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _batcher(self) -> Batcher:
+        batcher = self._open
+        if batcher is None:
+            raise ValueError("the model is closed")
+        return batcher
+
+    def _tokenize(self, text: str, flags: int, context: int) -> list[int]:
+        tokens, count = allocated()
+        inputs = self._batcher.model, *sized(text), flags, c_size_t(context)
+        check(library.lacuna_tokenize_within(*inputs, tokens.slot, byref(count)))
+        return token_list(tokens, count)
+
+    def _answer(
+        self, tokens: Iterable[int], form: Handle, sampling: Sampling, *, is_answer: bool
+    ) -> Answer:
+        batcher = self._batcher
+        options = generate_options(batcher.model, sampling)
+        options.form, options.is_answer = form.pointer, is_answer
+        return Answer(
+            batcher, batcher.submit(library.lacuna_inbox_submit, c_tokens(tokens), options)
+        )
+
+    def _embed(self, texts: Iterable[str], options: EmbedOptions) -> list[list[float]]:
+        batcher = self._batcher
+        inboxes: list[Inbox] = []
+        try:
+            for text in texts:
+                tokens, count = allocated()
+                inputs = batcher.model, *sized(text), byref(options), c_size_t(self.context)
+                check(library.lacuna_embed_tokenize(*inputs, tokens.slot, byref(count)))
+                ids = c_tokens(token_list(tokens, count))
+                inboxes.append(batcher.submit(library.lacuna_inbox_submit_embedding, ids, options))
+            vectors = []
+            for inbox in inboxes:
+                kind, data = batcher.wait_for(inbox, reads_prompt=True)
+                if kind == END:
+                    inbox.result(data)  # It comes first only for a failure, which this raises.
+                vectors.append(array("f", data).tolist())
+            return vectors
+        finally:
+            for inbox in inboxes:
+                inbox.cancel()
