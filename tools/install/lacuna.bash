@@ -13,10 +13,11 @@ _lacuna() {
         choices=$("$1" "${COMP_WORDS[@]:1:COMP_CWORD > 1}" --help 2>/dev/null |
           grep -Eo '^ +(-.,)? *--[a-z0-9-]+' | grep -Eo -- '--.*')
       elif [[ $COMP_CWORD -eq 1 ]]; then
-        choices=$("$1" --help | sed -n '/^Subcommands/I,/^$/s/^  \([a-z]\+\) .*/\1/p')
+        choices=$("$1" --help | sed -n '/^S[Uu][Bb]/,/^$/s/^  \([a-z][a-z]*\) .*/\1/p')
       fi
       ;;
   esac
-  mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
+  # shellcheck disable=SC2207 # The bash of macOS has no mapfile.
+  COMPREPLY=($(compgen -W "${choices-}" -- "$word"))
 }
 complete -o default -F _lacuna lacuna
