@@ -20,6 +20,21 @@ read -ra flags < <(pkg-config --static --cflags --libs lacuna)
 cc -std=c11 -Wall -Wextra -pedantic -Werror generate.c "${flags[@]}" -o generate
 expect_text ./generate
 
+if readelf -d generate | grep liblacuna; then exit 1; fi
+
+# A program of the first release, with that release's header, on both libraries.
+libraries=$(pkg-config --variable=libdir lacuna-shared)
+read -ra shared_flags < <(pkg-config --libs lacuna-shared)
+released=(-I "$checkout/tests/release/f49ed42" "$checkout/tests/release/program.c")
+cc "${released[@]}" "${flags[@]}" -o on-static
+cc "${released[@]}" "${shared_flags[@]}" -lm -Wl,-rpath,"$libraries" -o on-shared
+./on-static "$checkout/tools/demo/demo.tbm"
+./on-shared "$checkout/tools/demo/demo.tbm"
+readelf -d on-shared | grep -F '[liblacuna-shared.so.0]'
+# It exports the header's functions, and nothing else.
+diff <(nm -D --defined-only --format=just-symbols "$libraries/liblacuna-shared.so" | sort) \
+  <(sed -n 's/^LACUNA_API.* \(lacuna_[a-z_]*\)(.*/\1/p' "$checkout/engine/include/lacuna/lacuna.h" | sort)
+
 # A C++17 host with a RapidJSON of its own.
 cat >host.cpp <<'END'
 #include <rapidjson/document.h>

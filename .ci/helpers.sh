@@ -18,10 +18,7 @@ run_steps() {
 }
 
 use_python() {
-  install_missing python3-venv
-  if [[ ! -x build-python/bin/pip ]]; then /usr/bin/python3 -m venv build-python; fi
-  build-python/bin/pip install --quiet --no-compile --requirement .ci/requirements.txt
-  PATH=$PWD/build-python/bin:$PATH
+  use_virtual_environment build-python --requirement .ci/requirements.txt
 }
 
 # Debian 12 has no package of it. Without micromamba, the tests that need it say so.

@@ -35,6 +35,21 @@ def read_units(build: Path) -> list[Unit]:
     return units
 
 
+def system_flags(file: Path) -> list[str]:
+    """For the file of another system: its target and its headers."""
+    if file.stem.endswith("windows"):
+        library = next(Path("/usr/lib/gcc/x86_64-w64-mingw32").glob("*-posix/include/c++"))
+        folders = [library, library / "x86_64-w64-mingw32"]
+        flags = ["--target=x86_64-w64-mingw32", "-D_WIN32_WINNT=0x0A00", "-DNOMINMAX"]
+    elif file.stem.endswith("macos"):
+        zig = next(Path("build-zig").resolve().glob("lib/*/site-packages/ziglang/lib"))
+        folders = [Path("/usr/lib/llvm-14/include/c++/v1"), zig / "libc/include/any-macos-any"]
+        flags = ["--target=arm64-apple-macos13.3", "-nostdlibinc"]
+    else:
+        return []
+    return flags + [f"-isystem{folder}" for folder in folders]
+
+
 def native_units(build: Path) -> list[Unit]:
     # avx2 takes the same branches as ssse3.
     units = [unit for unit in read_units(build) if "-DLACUNA_TIER=ssse3" not in unit.flags]
@@ -42,7 +57,7 @@ def native_units(build: Path) -> list[Unit]:
     plain = next(unit.flags for unit in units if unit.sources[0].name == "text_probe.cpp")
     listed = subprocess.check_output(["git", "ls-files", "*.cpp"], text=True).split()
     left_out = [file for name in listed if (file := Path(name).resolve()) not in built]
-    return units + [Unit(build, [file], plain) for file in left_out]
+    return units + [Unit(build, [file], plain + system_flags(file)) for file in left_out]
 
 
 def cross_units(build: Path) -> list[Unit]:
