@@ -179,7 +179,7 @@ def test_errors_have_the_librarys_message(model):
         (lambda: lacuna.Model("empty.tbm"), "empty.tbm: .*an empty file", "malformed"),
         (lambda: lacuna.Model("absent.tbm"), "^absent.tbm: No such file", None),
         (lambda: lacuna.Model(DEMO, isa="none"), "none", "unsupported"),
-        (lambda: lacuna.Model(FAMILIES / "llama2").generate("a"), "tokenizer", "i/o error"),
+        (lambda: lacuna.Model(FAMILIES / "llama2").generate("a"), "`tokenizer`", "i/o error"),
         (lambda: model.generate("a " * 9999), "context", "context full"),
         (lambda: model.generate([99999]), "99999", "invalid argument"),
         (lambda: model.generate("a", top_p=7), "top_p", "invalid argument"),
@@ -197,6 +197,8 @@ def test_wrong_arguments_are_named(model):
         (lambda: model.generate("a", max_tokens="3"), TypeError, "max_tokens"),
         (lambda: model.generate("a", seed=-2), ValueError, "seed"),
         (lambda: model.generate("a", stop="x\0y"), ValueError, "null"),
+        (lambda: model.generate("a", stop=[1]), TypeError, "expected str"),
+        (lambda: model.chat("a", thinking="no"), TypeError, "thinking"),
         (lambda: model.generate(b"a"), TypeError, "bytes"),
         (lambda: model.generate([2**32]), ValueError, "token ids"),
         (lambda: model.chat({"role": "user", "content": "a"}), TypeError, "lists"),
@@ -286,19 +288,20 @@ import gc, lacuna
 class Owner:
     def __del__(self):
         self.answer.close()
-        try:
-            self.model.tokenize("a")
-        except Exception as error:
-            print(error)
+        for use in (lambda: self.model.tokenize("a"), self.unread.read):
+            try:
+                use()
+            except ValueError as error:
+                print(error)
 gc.disable()
 model = lacuna.Model({str(DEMO)!r})
-answer = model.generate("And")
+answer, unread = model.generate("And"), model.generate("And")
 owner = Owner()
-owner.model, owner.answer, owner.cycle = model, answer, owner
-del model, answer, owner
+owner.model, owner.answer, owner.unread, owner.cycle = model, answer, unread, owner
+del model, answer, unread, owner
 gc.collect()
 """
-    assert "the garbage collector has closed the model" in output_of(code)
+    assert output_of(code) == "the garbage collector has closed the model\n" * 2
 
 
 @pytest.mark.parametrize("parallel", [1, 3])

@@ -64,6 +64,7 @@ class Command {
   Command(CLI::App& parent, const char* name, const char* help, std::function<void()> action,
           std::function<void()>& chosen)
       : app_(*parent.add_subcommand(name, help)) {
+    app_.footer("");  // It would inherit the program's.
     app_.callback([&chosen, action = std::move(action)] { chosen = action; });
   }
 
@@ -278,6 +279,7 @@ class CommandLine {
     });
     once.answering_model(run_.model);
     once.text("QUESTION", "", run_.question, "In quotes. Piped text or -f is added to it")
+        ->option_text(" ")
         ->excludes(
             once.text("-p,--prompt", "TEXT", run_.text.prompt, "A text to continue [stdin]"));
     once.text("-f,--file", "FILE", run_.text.file, "Read the text, or add to it; - is stdin");

@@ -21,8 +21,8 @@ class ToolCall:
 class Answer(Iterator[str]):
     """Yields the text in pieces, each computed when it is asked for.
 
-    Dropping it, closing it or pressing Ctrl-C stops the model. The attributes hold what has been
-    read so far; `finish` and the counts are set at the end.
+    Dropping it, closing it or pressing Ctrl-C while it computes stops the model. The attributes
+    hold what has been read so far; `finish` and the counts are set at the end.
     """
 
     def __init__(self, batcher: Batcher, inbox: Inbox) -> None:

@@ -15,27 +15,30 @@ from ._library import (
     check,
     library,
     warn,
+    with_keywords,
 )
 
 
 class Batcher:
     def __init__(self, model: Handle, options: SessionOptions, places: int, warnings: Inbox) -> None:
         self.model = model
-        self._handle = Handle(library.lacuna_shared_batcher_close, model)
+        self.handle = Handle(library.lacuna_shared_batcher_close, model)
         self._warnings = warnings
         self.info = BatcherInfo()
         inputs = model, byref(options), c_size_t(places)
-        check(library.lacuna_shared_batcher_open(*inputs, byref(self.info), self._handle.slot))
+        check(library.lacuna_shared_batcher_open(*inputs, byref(self.info), self.handle.slot))
         self._pass_on_warnings()
 
     def submit(self, submit: Callable[..., int], tokens: Sized, options: Struct) -> Inbox:
         inbox = Inbox()
-        check(submit(inbox, self._handle, tokens, c_size_t(len(tokens)), byref(options)))
+        check(submit(inbox, self.handle, tokens, c_size_t(len(tokens)), byref(options)))
         self._pass_on_warnings()
         return inbox
 
     def wait_for(self, inbox: Inbox, *, reads_prompt: bool) -> tuple[int, bytes]:
         """Its next item. Ctrl-C cancels its request."""
+        self.handle.require_open()
+        inbox.require_open()
         main = threading.main_thread()
         # At exit it counts as ended, and Python would refuse to start a helper.
         if not (reads_prompt and threading.current_thread() is main and main.is_alive()):
@@ -50,9 +53,9 @@ class Batcher:
 
     def _step_until_news(self, inbox: Inbox) -> tuple[int, bytes]:
         while (item := inbox.take())[0] == NOTHING:
-            check(library.lacuna_inbox_step(inbox, self._handle))
+            check(library.lacuna_inbox_step(inbox, self.handle))
         return item
 
     def _pass_on_warnings(self) -> None:
         for _, message in iter(self._warnings.take, (NOTHING, b"")):
-            warn(message.decode(errors="replace"))
+            warn(with_keywords(message))

@@ -3,6 +3,7 @@
 import ctypes
 import operator
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -44,10 +45,15 @@ class ModelWarning(UserWarning):
     """Something that the library has to say of a model that it runs all the same."""
 
 
+def with_keywords(message: bytes) -> str:
+    """The library's messages name its own options, in backticks."""
+    return re.sub("`(adapter|config|tokenizer)_path`", r"`\1`", message.decode(errors="replace"))
+
+
 def check(status: int, message: bytes | None = None) -> None:
     if status != 0:
         message = message or library.lacuna_last_error()
-        raise Error(message.decode(errors="replace"), library.lacuna_status_name(status).decode())
+        raise Error(with_keywords(message), library.lacuna_status_name(status).decode())
 
 
 def warn(message: str) -> None:
@@ -59,9 +65,12 @@ def warn(message: str) -> None:
 
 
 def c_text(text: str | None) -> bytes | None:
-    if text is not None and "\0" in text:
+    if text is None:
+        return None
+    data = os.fsencode(text)
+    if b"\0" in data:
         raise ValueError(f"{text!r} has a null character")
-    return None if text is None else os.fsencode(text)
+    return data
 
 
 def c_tokens(tokens: Iterable[int]) -> "ctypes.Array[c_int32]":
@@ -75,7 +84,8 @@ class Handle:
     """Is closed when the last reference to it goes, so never during a call that uses it."""
 
     def __init__(self, close: Callable[[c_void_p], object], needs: "Handle | None" = None) -> None:
-        self.pointer = c_void_p()
+        # No property, since ctypes would turn a Ctrl-C in it into an ArgumentError.
+        self.pointer = self._as_parameter_ = c_void_p()
         self._close: Callable[[c_void_p], object] | None = close
         self._needs = needs
 
@@ -89,11 +99,9 @@ class Handle:
         """In a cycle of garbage, a user's __del__ may run after this one's."""
         return self._close is None or (self._needs is not None and self._needs.is_closed)
 
-    @property
-    def _as_parameter_(self) -> c_void_p:
+    def require_open(self) -> None:
         if self.is_closed:
             raise ValueError("the garbage collector has closed the model")
-        return self.pointer
 
     def __del__(self) -> None:
         close, self._close = self._close, None

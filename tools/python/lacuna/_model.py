@@ -154,6 +154,8 @@ class Model:
             messages = [{"role": "user", "content": messages}]
         if isinstance(messages, Mapping) or isinstance(tools, Mapping):
             raise TypeError("messages and tools are lists of dicts; put [] around a single one")
+        if thinking not in (None, False, True):
+            raise TypeError(f"thinking cannot be {thinking!r}")
         request = {
             "messages": list(messages),
             "tools": None if tools is None else list(tools),
@@ -218,6 +220,7 @@ class Model:
         batcher = self._open
         if batcher is None:
             raise ValueError("the model is closed")
+        batcher.handle.require_open()
         return batcher
 
     def _tokenize(self, text: str, flags: int, context: int) -> list[int]:
