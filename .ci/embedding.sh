@@ -12,9 +12,9 @@ expect_text() {
 meson install -C "$1" --destdir "$work/root" --no-rebuild --quiet
 cd "$work"
 cp "$checkout"/tools/examples/* .
-pc_file=$(find "$work/root" -name lacuna.pc)
-sed -i "s|^prefix=|prefix=$work/root|" "$pc_file"
-export PKG_CONFIG_PATH=${pc_file%/*}
+PKG_CONFIG_PATH=$(find "$work/root" -name pkgconfig)
+export PKG_CONFIG_PATH
+sed -i "s|^prefix=|prefix=$work/root|" "$PKG_CONFIG_PATH"/*.pc
 read -ra flags < <(pkg-config --static --cflags --libs lacuna)
 
 cc -std=c11 -Wall -Wextra -pedantic -Werror generate.c "${flags[@]}" -o generate

@@ -108,7 +108,11 @@ def test_tokens(model):
 
 
 def test_schemas_and_grammars(model):
-    schema = {"type": "object", "properties": {"é": MappingProxyType({"enum": [1, 2]})}, "required": ["é"]}
+    schema = {
+        "type": "object",
+        "properties": {"é": MappingProxyType({"enum": [1, 2]})},
+        "required": ["é"],
+    }
     for start in (model.generate, model.chat):
         assert json.loads(start(PROMPT, schema=schema).read())["é"] in (1, 2)
         assert start(PROMPT, grammar='root ::= "yes" | "no"').read() in ("yes", "no")

@@ -30,7 +30,7 @@ PRINTS = {
     "gguf": "repacked",
     "json": r'(?s)"quantity".*name=.* age=',
     "library": r"(?s)(spam|ham)\".*switch_on\{",
-    "python": r"(?s)(true|false)\n.*Hello, world\ncontext full",
+    "python": r"(?s)(true|false)\n.*Hello, world\n.*cancelled\ncontext full",
     "server": r'(?s)"chat.completion".*"embedding"',
     "structured-output": r"[a-z]+ (on|off)\n",
 }
@@ -49,7 +49,7 @@ lacuna() {
       until curl 127.0.0.1:$PORT/health &>/dev/null; do kill -0 $server; sleep 0.2; done
       ;;
     chat) echo Hello | "$LACUNA" "$@" -n 20 ;;
-    run) "$LACUNA" run $([[ $* == *" -n "* ]] || echo -n 100) "${@:2}" ;;
+    run) "$LACUNA" run $([[ $* == *" -n "* ]] || echo --max-tokens 100) "${@:2}" ;;
     *) "$LACUNA" "$@" ;;
   esac
 }

@@ -20,7 +20,9 @@ from ._library import (
 
 
 class Batcher:
-    def __init__(self, model: Handle, options: SessionOptions, places: int, warnings: Inbox) -> None:
+    def __init__(
+        self, model: Handle, options: SessionOptions, places: int, warnings: Inbox
+    ) -> None:
         self.model = model
         self.handle = Handle(library.lacuna_shared_batcher_close, model)
         self._warnings = warnings

@@ -16,7 +16,7 @@ PROGRAM = Path(__file__).with_name("lacuna")
 def become_program() -> NoReturn:
     # Python ignores it, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(PROGRAM, [PROGRAM, *sys.argv[1:]])
+    os.execv(PROGRAM, [str(PROGRAM), *sys.argv[1:]])
 
 
 def locate(model: str, adapter: str | None, tokenizer: str | None) -> dict[str, str]:
