@@ -43,8 +43,9 @@ def system_flags(file: Path) -> list[str]:
         flags = ["--target=x86_64-w64-mingw32", "-D_WIN32_WINNT=0x0A00", "-DNOMINMAX"]
     elif file.stem.endswith("macos"):
         zig = next(Path("build-zig").resolve().glob("lib/*/site-packages/ziglang/lib"))
-        folders = [Path("/usr/lib/llvm-14/include/c++/v1"), zig / "libc/include/any-macos-any"]
+        folders = [Path("/usr/lib/llvm-14/include/c++/v1")]
         flags = ["--target=arm64-apple-macos13.3", "-nostdlibinc"]
+        flags.append(f"-idirafter{zig}/libc/include/any-macos-any")
     else:
         return []
     return flags + [f"-isystem{folder}" for folder in folders]

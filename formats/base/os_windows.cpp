@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 #include <vector>
 
 #include "formats/base/ascii.h"
@@ -241,7 +242,7 @@ unsigned process_id() { return ::GetCurrentProcessId(); }
 
 std::tm local_time(std::time_t time) {
   std::tm local{};
-  ::localtime_s(&local, &time);
+  std::ignore = ::localtime_s(&local, &time);
   return local;
 }
 

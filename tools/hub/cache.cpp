@@ -66,8 +66,8 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
   for (const fs::path& path : paths) {
     bytes += bytes_in(path);
     // On Windows, remove_all would follow a junction.
-    count +=
-        os::is_link(path) ? size_t{fs::remove(path)} : static_cast<size_t>(fs::remove_all(path));
+    count += os::is_link(path) ? static_cast<size_t>(fs::remove(path))
+                               : static_cast<size_t>(fs::remove_all(path));
   }
   return count;
 }

@@ -76,7 +76,7 @@ std::string read_console_line() {
     std::array<wchar_t, 8192> part{};
     DWORD count = 0;
     ::SetLastError(0);
-    if (!::ReadConsoleW(handle_of(stdin), part.data(), part.size(), &count, &control) ||
+    if (::ReadConsoleW(handle_of(stdin), part.data(), part.size(), &count, &control) == 0 ||
         count == 0) {
       // The handler runs on a thread of its own, which may not have come to it yet.
       const DWORD patience = ::GetLastError() == ERROR_OPERATION_ABORTED ? 1000 : 0;
@@ -107,7 +107,7 @@ ptrdiff_t transferred(int count) {
 void prepare_process() {
   for (std::FILE* stream : {stdin, stdout, stderr}) {
     DWORD mode = 0;
-    if (!::GetConsoleMode(handle_of(stream), &mode)) {
+    if (::GetConsoleMode(handle_of(stream), &mode) == 0) {
       ::_setmode(::_fileno(stream), _O_BINARY);
     } else if (stream != stdin) {
       ::SetConsoleMode(handle_of(stream), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
@@ -154,7 +154,8 @@ bool is_stdin_piped() {
 
 bool is_text_waiting_on_stdin() {
   DWORD bytes = 0;
-  if (::PeekNamedPipe(handle_of(stdin), nullptr, 0, nullptr, &bytes, nullptr)) return bytes > 0;
+  if (::PeekNamedPipe(handle_of(stdin), nullptr, 0, nullptr, &bytes, nullptr) != 0)
+    return bytes > 0;
   return ::GetFileType(handle_of(stdin)) == FILE_TYPE_DISK && ::_eof(::_fileno(stdin)) == 0;
 }
 
