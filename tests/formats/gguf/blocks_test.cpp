@@ -118,7 +118,7 @@ TEST(GgufTypes, OthersAreRefusedByName) {
                                    {34U, "TQ1_0"},
                                    {39U, "MXFP4"},
                                    {999U, "code 999"}}) {
-    EXPECT_THAT(error_of([code = code] { find_gguf_type(code); }),
+    EXPECT_THAT(error_of([type = code] { find_gguf_type(type); }),
                 AllOf(HasSubstr(name), HasSubstr("Q4_K_M")));
   }
 }
