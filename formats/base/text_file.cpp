@@ -49,12 +49,12 @@ std::string decode_text(std::string bytes) {
   return bytes;
 }
 
-std::string read_text(int descriptor, size_t max_bytes) {
+std::string read_text(const ReadSome& read_some, size_t max_bytes) {
   constexpr size_t kChunk = size_t{64} << 10;
   std::string bytes;
   for (size_t size = 0;;) {
     bytes.resize(size + kChunk);
-    const ptrdiff_t count = os::read_some(descriptor, bytes.data() + size, kChunk);
+    const ptrdiff_t count = read_some(bytes.data() + size, kChunk);
     if (count < 0) fail(ErrorKind::io, system_message(errno));
     if (count == 0) {
       bytes.resize(size);
@@ -66,6 +66,11 @@ std::string read_text(int descriptor, size_t max_bytes) {
            size_text(static_cast<double>(max_bytes)));
     }
   }
+}
+
+std::string read_text(int descriptor, size_t max_bytes) {
+  return read_text([=](char* data, size_t size) { return os::read_some(descriptor, data, size); },
+                   max_bytes);
 }
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {

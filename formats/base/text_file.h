@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "formats/base/reporter.h"
@@ -13,7 +14,12 @@ constexpr size_t kMaxTextFileBytes = size_t{64} << 20;
 /// starts with one is converted. Line ends stay.
 std::string decode_text(std::string bytes);
 
-/// Reads an open file or pipe to its end, through `decode_text`.
+/// Gives the count of bytes that it has read: 0 at the end, or -1 with the reason in errno.
+using ReadSome = std::function<ptrdiff_t(char* data, size_t size)>;
+
+/// Reads to the end, through `decode_text`.
+std::string read_text(const ReadSome& read_some, size_t max_bytes);
+/// From an open file or pipe.
 std::string read_text(int descriptor, size_t max_bytes = kMaxTextFileBytes);
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes = kMaxTextFileBytes);

@@ -74,11 +74,12 @@ ModelFiles find_files(const ModelArguments& arguments, std::string_view usual_ty
 std::string read_stdin(size_t max_bytes) {
   if (!sys::is_terminal(stdin)) return read_text(fileno(stdin), max_bytes);
   note("Type the text, and end it with Ctrl-D on a new line.");
-  std::string text;
-  for (int byte = sys::read_byte(); byte != EOF; byte = sys::read_byte()) {
-    text += static_cast<char>(byte);
-  }
-  return text;
+  const auto read_typed = [](char* data, size_t /*size*/) {
+    const int byte = sys::read_byte();
+    *data = static_cast<char>(byte);
+    return byte == EOF ? 0 : 1;
+  };
+  return read_text(read_typed, max_bytes);
 }
 
 OptionalText text_of(const std::optional<fs::path>& path) {
