@@ -6,7 +6,6 @@
 #include "engine/load/model_index.h"
 #include "engine/load/ready_tensor.h"
 #include "formats/base/os.h"
-#include "formats/base/paths.h"
 #include "formats/base/utf8.h"
 #include "formats/tbm/blob_header.h"
 #include "formats/tbm/checksums.h"
@@ -21,8 +20,7 @@ namespace fs = std::filesystem;
 
 /// The same for every spelling of the path, and for every part of a split model.
 std::string identity_of(const fs::path& gguf) {
-  const fs::path first =
-      gguf.parent_path() / to_path(gguf_part_names(gguf.filename().string()).front());
+  const fs::path first = gguf_part_paths(gguf).front();
   std::error_code error;
   const fs::path real = fs::weakly_canonical(fs::absolute(first, error), error);
   return (error ? first : real).string();
@@ -33,8 +31,7 @@ std::string stamp_of(const fs::path& gguf) {
   constexpr size_t kEndBytes = size_t{1} << 16;
   constexpr int kRevision = 2;  // Grows when a copy gains something, such as the pooling.
   std::string facts = concat(LACUNA_VERSION, ' ', kRevision);
-  for (const std::string& name : gguf_part_names(gguf.filename().string())) {
-    const fs::path part = gguf.parent_path() / to_path(name);
+  for (const fs::path& part : gguf_part_paths(gguf)) {
     const std::optional<os::FileStatus> status = os::status_of(part);
     if (!status) continue;
     const MappedFile file(part);

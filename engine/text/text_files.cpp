@@ -5,7 +5,6 @@
 #include "engine/text/gguf_text.h"
 #include "engine/text/tokenizer_model.h"
 #include "engine/text/vocab_merges.h"
-#include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 
@@ -112,8 +111,7 @@ bool read_archive(const Archive& archive, TextFiles& files) {
 
 /// Of split files, only the first has the metadata.
 void read_gguf_tokenizer(const fs::path& path, TextFiles& files) {
-  const fs::path first =
-      path.parent_path() / to_path(gguf_part_names(path.filename().string()).front());
+  const fs::path first = gguf_part_paths(path).front();
   const MappedFile file(first);
   about(first.string(), [&] {
     const Json metadata = read_gguf_metadata(file.bytes());

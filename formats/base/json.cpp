@@ -18,7 +18,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <locale>
 
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"

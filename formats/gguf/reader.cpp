@@ -237,19 +237,27 @@ std::vector<std::string> gguf_part_names(const std::string& name) {
   return std::ranges::count(names, name) != 0 ? names : std::vector{name};
 }
 
+std::vector<fs::path> gguf_part_paths(const fs::path& path) {
+  std::vector<fs::path> paths;
+  for (const std::string& name : gguf_part_names(path.filename().string())) {
+    paths.push_back(path.parent_path() / to_path(name));
+  }
+  return paths;
+}
+
 GgufFile read_gguf_file(const fs::path& path) {
   GgufFile whole = read_part(path);
   const size_t count =
       about(path.string(), [&] { return read_split_key(whole, "split.count", 1); });
   if (count <= 1) return whole;
-  const std::vector<std::string> names = gguf_part_names(path.filename().string());
-  if (names.size() != count) {
+  const std::vector<fs::path> paths = gguf_part_paths(path);
+  if (paths.size() != count) {
     fail(ErrorKind::io, path.string(), " is one of ", count, " split files, but its name does not ",
          "end like NAME-00001-of-", five_digits(count), ".gguf, so the others cannot be found");
   }
   whole = {};
   for (size_t index = 0; index < count; ++index) {
-    const fs::path part_path = path.parent_path() / to_path(names[index]);
+    const fs::path& part_path = paths[index];
     if (!is_file(part_path)) {
       fail(ErrorKind::io, part_path.string(), " is missing; it is part ", index + 1, " of the ",
            count, " that the model is split into");

@@ -41,5 +41,7 @@ GgufFile read_gguf_file(const std::filesystem::path& path);
 
 /// For "m-00002-of-00003.gguf", the names of all three parts. Any other name stands alone.
 std::vector<std::string> gguf_part_names(const std::string& name);
+/// The same for a file on disk.
+std::vector<std::filesystem::path> gguf_part_paths(const std::filesystem::path& path);
 
 }  // namespace lacuna
