@@ -20,12 +20,19 @@ struct Family {
 #define LACUNA_FAMILY_ROW(name) {#name, read_##name},
 constexpr Family kFamilies[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
 
+/// As a class of transformers would spell it, but for the case.
+std::string without_underscores(std::string name) {
+  std::erase(name, '_');
+  return name;
+}
+
 const Family& find_family(std::string_view name) {
+  const std::string wanted = without_underscores(lower_case(name));
   std::string names;
   for (const Family& family : kFamilies) {
     // The text model of a family with a vision tower has a type of its own.
     for (const char* ending : {"", "_text"}) {
-      if (lower_case(name) == concat(family.name, ending)) return family;
+      if (wanted == without_underscores(concat(family.name, ending))) return family;
     }
     names += concat(names.empty() ? "" : ", ", family.name);
   }

@@ -8,7 +8,7 @@ namespace lacuna {
 ModelSpec read_gemma3(ConfigReader& config) {
   const JsonField bidirectional = config["use_bidirectional_attention"];
   if (bidirectional.boolean(false)) refuse(bidirectional);
-  ModelSpec spec = read_gemma_keys(config, 262208);
+  ModelSpec spec = read_gemma_keys(config, 262208, 131072);
   spec.norm_offset = 1;
   const float divisor = config.positive("query_pre_attn_scalar", 256);
   for (LayerSpec& layer : spec.layers) {

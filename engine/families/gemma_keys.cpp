@@ -4,8 +4,8 @@
 
 namespace lacuna {
 
-ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary) {
-  ModelSpec spec = read_llama_keys(config, {.context = 131072,
+ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary, size_t usual_context) {
+  ModelSpec spec = read_llama_keys(config, {.context = usual_context,
                                             .heads = 8,
                                             .kv_heads = 4,
                                             .head_dim = 256,

@@ -7,6 +7,6 @@ namespace lacuna {
 
 /// Scaled embeddings, GELU, q/k norms, norms on both sides of each half of a layer, and capped
 /// logits. Windows and rotary embedding are left to the caller.
-ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary);
+ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary, size_t usual_context);
 
 }  // namespace lacuna

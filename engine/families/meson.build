@@ -2,6 +2,7 @@
 families = [
   'gemma3',
   'gemma4',
+  'gemma4_unified',
   'lfm2',
   'lfm3',
   'llama',
@@ -17,6 +18,7 @@ families = [
 cold_sources += files(
   'config_reader.cpp',
   'family.cpp',
+  'gemma4_keys.cpp',
   'gemma_keys.cpp',
   'lfm_keys.cpp',
   'llama_keys.cpp',
