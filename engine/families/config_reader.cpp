@@ -27,7 +27,7 @@ JsonField ConfigReader::operator[](const char* key) {
   for (const auto& [alias, usual] : hints_.aliases) {
     if (usual == key && json_[alias].stated()) return json_[alias];
   }
-  return json_[key];
+  return json_[key].or_else(JsonField(assumed_, json_.path())[key]);
 }
 
 JsonField ConfigReader::unread(const char* key) const {

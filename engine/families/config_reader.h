@@ -29,7 +29,14 @@ struct TensorHints {
 /// for the config of a converted file, so that no family needs a writer.
 class ConfigReader {
  public:
-  ConfigReader(JsonField json, TensorHints hints) : json_(std::move(json)), hints_(hints) {}
+  ConfigReader(JsonField json, TensorHints hints, bool is_nested)
+      : json_(std::move(json)), hints_(hints), is_nested_(is_nested) {}
+
+  /// transformers leaves even a size out of a `text_config` if it is the default. These, as JSON,
+  /// stand in there. In any other config a missing size is a fault.
+  void assume_if_nested(const char* sizes) {
+    if (is_nested_) assumed_ = Json::parse(sizes);
+  }
 
   // These read, check and settle. Without a fallback, the key must be there.
   size_t count(const char* key, size_t lowest, size_t highest,
@@ -49,6 +56,8 @@ class ConfigReader {
  private:
   JsonField json_;
   TensorHints hints_;
+  bool is_nested_;
+  Json assumed_;
   std::set<std::string_view> read_keys_;
   Json settled_;
 };

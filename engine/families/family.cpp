@@ -94,7 +94,7 @@ ModelSpec read_spec(const JsonField& whole, TensorHints hints) {
   const Family& family =
       find_family(family_name(config["model_type"].present() ? config : whole, hints.family));
   refuse_quantization(whole["quantization_config"].or_else(whole["compression_config"]));
-  ConfigReader reader(config, hints);
+  ConfigReader reader(config, hints, has_towers);
   reader.settle("model_type", family.name);
   ModelSpec spec = family.read(reader);
   refuse_unread_mathematics(reader, spec);

@@ -8,8 +8,6 @@
 namespace lacuna {
 namespace {
 
-constexpr std::string_view kTextPart = "language_model.";
-
 /// The first parts of the names in a model that was saved without any head.
 constexpr std::string_view kBareModules[] = {"embed_tokens",
                                              "layers",
@@ -19,19 +17,37 @@ constexpr std::string_view kBareModules[] = {"embed_tokens",
                                              "per_layer_model_projection",
                                              "per_layer_projection_norm"};
 
+/// What follows the name of the text model's module, if a tensor is in that.
+std::optional<std::string_view> within_text_part(std::string_view name) {
+  // An early transformers 5 repeats this, and also puts it before Qwen3.5's vision tower.
+  constexpr std::string_view kUsual = "language_model.";
+  if (const size_t at = name.rfind(kUsual); at != std::string_view::npos) {
+    return name.substr(at + kUsual.size());
+  }
+  // SmolVLM's. Deeper in a name, it is a part of some tower.
+  for (const std::string_view start : {"model.text_model.", "text_model."}) {
+    if (name.starts_with(start)) return name.substr(start.size());
+  }
+  return std::nullopt;
+}
+
+std::string_view uncompiled(std::string_view name) {
+  constexpr std::string_view kWrapper = "_orig_mod.";  // torch.compile's
+  return name.substr(name.starts_with(kWrapper) ? kWrapper.size() : 0);
+}
+
 }  // namespace
 
 bool is_of_model_with_towers(const Archive& archive) {
   return std::ranges::any_of(archive.tensors, [](const StoredTensor& tensor) {
-    return tensor.name.find(kTextPart) != std::string::npos;
+    return within_text_part(uncompiled(tensor.name)).has_value();
   });
 }
 
 std::optional<std::string> text_model_name(std::string name, bool has_towers) {
-  constexpr std::string_view kCompiled = "_orig_mod.";  // torch.compile's wrapper
-  if (name.starts_with(kCompiled)) name.erase(0, kCompiled.size());
-  if (const size_t at = name.find(kTextPart); at != std::string::npos) {
-    name.erase(0, at + kTextPart.size());
+  name = std::string(uncompiled(name));
+  if (const auto inner = within_text_part(name)) {
+    name = std::string(*inner);
   } else if (has_towers && !name.starts_with("lm_head.")) {
     return std::nullopt;
   }
