@@ -40,6 +40,11 @@ void refuse(const JsonField& field) {
        " changes the model's mathematics, and is not implemented");
 }
 
+void refuse_unknown(const JsonField& field) {
+  fail(ErrorKind::unsupported, "the key ", quote(field.path()),
+       " is not implemented, and may change the model's mathematics");
+}
+
 double read_positive(const JsonField& field, std::optional<double> fallback) {
   if (!field.present() && fallback) return *fallback;
   const double value = field.number();

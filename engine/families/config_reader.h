@@ -64,6 +64,8 @@ class ConfigReader {
 
 /// Says that a setting changes the mathematics, and is not implemented.
 [[noreturn]] void refuse(const JsonField& field);
+/// The same for a key that Lacuna has never heard of, among others that do.
+[[noreturn]] void refuse_unknown(const JsonField& field);
 
 double read_positive(const JsonField& field, std::optional<double> fallback = std::nullopt);
 size_t read_count(const JsonField& field, size_t lowest, size_t highest,

@@ -27,11 +27,14 @@ ModelSpec read_lfm3(ConfigReader& config) {
     layer.has_output_norms = has_output_norms;
   }
   read_lfm_layers(config, types, 7, spec);
-  read_rope_by_layer_type(
-      config, {.theta = 1e6, .parameters = R"({"rope_theta": 1e4})"},
-      {.theta = 1e6, .parameters = R"({"rope_type": "proportional", "rope_theta": 1e6,
+  // The published config says `default` with a fraction, and its own code turns those channels as
+  // `proportional` does. transformers' class would drop the fraction.
+  read_rope_by_layer_type(config, {.theta = 1e6, .parameters = R"({"rope_theta": 1e4})"},
+                          {.theta = 1e6,
+                           .partial_is_proportional = true,
+                           .parameters = R"({"rope_type": "proportional", "rope_theta": 1e6,
           "partial_rotary_factor": 0.5})"},
-      spec);
+                          spec);
   return spec;
 }
 

@@ -15,6 +15,8 @@ DeltaNetSpec read_delta_net(ConfigReader& config) {
     config["linear_num_value_heads"].reject(
         concat("a multiple of the ", spec.key_heads, " key heads"));
   }
+  const JsonField gate = config["output_gate_type"];
+  if (const std::string name = gate.string("silu"); name != "silu" && name != "swish") refuse(gate);
   return spec;
 }
 

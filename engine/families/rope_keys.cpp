@@ -15,6 +15,30 @@ constexpr std::pair<std::string_view, Scaling> kRopeTypes[] = {
 
 constexpr const char* kOriginalContext = "original_max_position_embeddings";
 
+/// As in transformers, a type passes over those of the others.
+constexpr std::string_view kRopeKeys[] = {
+    "rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", kOriginalContext,
+    "low_freq_factor", "high_freq_factor", "beta_fast", "beta_slow", "truncate", "mscale",
+    "mscale_all_dim", "attention_factor", "attn_factor", "short_factor", "long_factor",
+    "llama_4_scaling_beta",
+    // These share the channels among an image's axes, which in a text all have one position.
+    "mrope_section", "mrope_interleaved",
+    // These only tell of the training.
+    "finetuned", "max_position_embeddings"};
+
+void refuse_unknown_keys(const JsonField& group,
+                         std::initializer_list<std::string_view> also_known = {}) {
+  if (!group.present()) return;
+  for (const auto& [key, value] : group.object()) {
+    if (value.is_null() || std::ranges::count(kRopeKeys, key) != 0 ||
+        std::ranges::count(also_known, key) != 0) {
+      continue;
+    }
+    if (key == "extrapolation_factor" && group[key].number() == 1) continue;
+    refuse_unknown(group[key]);
+  }
+}
+
 /// Where the keys of one embedding are.
 struct RopeKeys {
   JsonField group;
@@ -30,6 +54,7 @@ class RopeReader {
     read_type(defaults);
     rope_.theta = positive("rope_theta", read_positive(keys.theta, defaults.theta));
     read_fraction(group_["partial_rotary_factor"].or_else(keys.fraction), defaults);
+    refuse_unknown_keys(group_);
     const JsonField growth = group_["llama_4_scaling_beta"];
     if (growth.present()) settled_.set("llama_4_scaling_beta", growth.number(0, 1000));
     const Scaling scaling = rope_.scaling;
@@ -96,6 +121,10 @@ class RopeReader {
 
   void read_fraction(const JsonField& field, const RopeDefaults& defaults) {
     rope_.fraction = read_positive(field, defaults.fraction.value_or(1));
+    if (defaults.partial_is_proportional && rope_.scaling == Scaling::none && rope_.fraction != 1) {
+      rope_.scaling = Scaling::proportional;
+      settled_.set("rope_type", "proportional");
+    }
     const bool may_be_partial = defaults.fraction || rope_.scaling == Scaling::proportional;
     if (rope_.fraction != 1 && !may_be_partial) refuse(field);
     if (rope_.fraction > 1) field.reject("at most 1");
@@ -123,13 +152,11 @@ class RopeReader {
     settled_.set("beta_slow", rope_.low_frequency_factor);
     settled_.set("beta_fast", rope_.high_frequency_factor);
     settled_.set("truncate", rope_.blends_whole_pairs);
-    const auto amplitude = [this](double strength) {
-      return 1 + 0.1 * strength * std::log(std::max(rope_.factor, 1.0));
-    };
-    const double own = unless_zero("mscale", 0);
-    const double shared = unless_zero("mscale_all_dim", 0);
-    const double usual = own * shared != 0 ? amplitude(own) / amplitude(shared) : amplitude(1);
-    rope_.amplitude = static_cast<float>(positive("attention_factor", usual));
+    const double usual =
+        yarn_amplitude(rope_.factor, unless_zero("mscale", 0), unless_zero("mscale_all_dim", 0));
+    // vLLM's key, with which DeepSeek's distillation of Qwen3 cancels the usual amplitude.
+    const double correction = read_positive(group_["attn_factor"], 1);
+    rope_.amplitude = static_cast<float>(positive("attention_factor", usual * correction));
   }
 
   void read_longrope() {
@@ -157,6 +184,14 @@ class RopeReader {
 
 }  // namespace
 
+double yarn_amplitude(double factor, double mscale, double mscale_all_dim) {
+  const auto amplitude = [factor](double strength) {
+    return 1 + 0.1 * strength * std::log(std::max(factor, 1.0));
+  };
+  return mscale * mscale_all_dim != 0 ? amplitude(mscale) / amplitude(mscale_all_dim)
+                                      : amplitude(1);
+}
+
 void read_rope(ConfigReader& config, const RopeDefaults& defaults, ModelSpec& spec) {
   // As in transformers, rope_scaling outranks rope_parameters, and both outrank the top level.
   const Json usual = Json::parse(defaults.parameters);
@@ -176,9 +211,14 @@ void read_rope(ConfigReader& config, const RopeDefaults& defaults, ModelSpec& sp
 void read_rope_by_layer_type(ConfigReader& config, const RopeDefaults& sliding,
                              const RopeDefaults& full, ModelSpec& spec) {
   const JsonField parameters = config["rope_parameters"];
-  if (const JsonField type = parameters["rope_type"].or_else(parameters["type"]); type.present()) {
+  const bool is_by_layer =
+      parameters["full_attention"].or_else(parameters["sliding_attention"]).present();
+  const JsonField type = parameters["rope_type"].or_else(parameters["type"]);
+  if (is_by_layer ? type.string("default") != "default"
+                  : type.or_else(parameters["rope_theta"]).present()) {
     parameters.reject("settings for full_attention and for sliding_attention");
   }
+  refuse_unknown_keys(parameters, {"full_attention", "sliding_attention"});
   Json settled;
   for (const bool slides : {true, false}) {
     const RopeDefaults& defaults = slides ? sliding : full;
