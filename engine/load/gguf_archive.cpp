@@ -121,6 +121,71 @@ StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const M
   return stored;
 }
 
+/// Projections of one input, which the converter may stack into one tensor.
+struct Stack {
+  const char* name;
+  std::vector<std::pair<const char*, size_t>> parts;  ///< Their names and their rows.
+};
+
+std::vector<Stack> stacks_of(const LayerSpec& layer) {
+  const TensorNames& names = kGgufNames;
+  if (layer.mixer == Mixer::delta_net) {
+    const DeltaNetSpec& delta = layer.delta_net;
+    return {
+        {"attn_qkv_gate",
+         {{names.delta_input, layer.convolution.channels}, {names.delta_gate, delta.value_size()}}},
+        {"ssm_beta_alpha",
+         {{names.delta_rate, delta.value_heads}, {names.delta_decay, delta.value_heads}}}};
+  }
+  const AttentionSpec& attention = layer.attention;
+  if (layer.mixer != Mixer::attention || attention.is_fused) return {};
+  const size_t gates = attention.gate == AttentionGate::by_channel ? attention.query_size() : 0;
+  return {{names.query_key_value,
+           {{names.query, attention.query_size() + gates},
+            {names.key, attention.kv_size()},
+            {names.value, attention.kv_size()}}}};
+}
+
+/// Each part is whole rows, so it has whole blocks of any type. A bias has a number for each row.
+void unstack(const GgufTensor& whole, const Stack& stack, size_t layer,
+             std::vector<GgufTensor>& tensors) {
+  const bool is_bias = whole.name.ends_with(".bias");
+  size_t rows = 0;
+  for (const auto& part : stack.parts) rows += part.second;
+  if (is_bias ? whole.rows != 1 || whole.cols != rows || whole.type->block_weights != 1
+              : whole.rows != rows) {
+    fail(ErrorKind::malformed, "tensor ", quote(whole.name), " has the wrong shape: expected ",
+         rows, is_bias ? " floats" : " rows", ", found ", whole.rows, "x", whole.cols);
+  }
+  const size_t row_bytes = whole.bytes.size() / rows;
+  Bytes rest = whole.bytes;
+  for (const auto& [name, count] : stack.parts) {
+    tensors.push_back({layer_tensor_name(layer, name, kGgufNames) + (is_bias ? ".bias" : ".weight"),
+                       whole.type, is_bias ? 1 : count, is_bias ? count : whole.cols,
+                       rest.first(count * row_bytes)});
+    rest = rest.subspan(count * row_bytes);
+  }
+}
+
+std::vector<GgufTensor> unstacked(const std::vector<GgufTensor>& stored, const ModelSpec& spec) {
+  std::vector<GgufTensor> tensors;
+  for (const GgufTensor& tensor : stored) {
+    const size_t layer = layer_of(tensor.name, kGgufNames).value_or(kMaxLayers);
+    const auto stacks =
+        layer < spec.layers.size() ? stacks_of(spec.layers[layer]) : std::vector<Stack>();
+    const auto stack = std::ranges::find_if(stacks, [&](const Stack& one) {
+      const std::string stem = layer_tensor_name(layer, one.name, kGgufNames);
+      return tensor.name == stem + ".weight" || tensor.name == stem + ".bias";
+    });
+    if (stack == stacks.end()) {
+      tensors.push_back(tensor);
+    } else {
+      unstack(tensor, *stack, layer, tensors);
+    }
+  }
+  return tensors;
+}
+
 /// The tensors that must be the model's, as the file has them. They have no weights yet.
 Archive outline(const GgufFile& file, size_t layers, size_t blocks) {
   Archive archive{Container::gguf};
@@ -144,6 +209,7 @@ Archive read_gguf_archive(const std::filesystem::path& path) {
 Archive archive_of_gguf(GgufFile file) {
   const GgufConfig config = read_gguf_config(file);
   const ModelSpec spec = read_spec(JsonField(config.json));
+  file.tensors = unstacked(file.tensors, spec);
   const Archive stored = outline(file, spec.layers.size(), config.blocks);
   const Inventory inventory(stored);
   ModelSpec as_stored = spec;

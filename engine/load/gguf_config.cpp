@@ -297,7 +297,8 @@ void translate_common_keys(Translation& gguf) {
     config.set(key, read_positive(gguf["attention.layer_norm_rms_epsilon"]));
   }
   config.set("tie_word_embeddings", gguf.tensor("output.weight") == nullptr);
-  config.set("attention_bias", gguf.has_tensor(".attn_q.bias"));
+  config.set("attention_bias",
+             gguf.has_tensor(".attn_q.bias") || gguf.has_tensor(".attn_qkv.bias"));
   config.set("mlp_bias", gguf.has_tensor(".ffn_down.bias"));
   gguf.copy("hidden_activation", "hidden_activation");
   config.set("rope_parameters", translate_rope(gguf));
