@@ -27,13 +27,13 @@ ModelSpec read_lfm3(ConfigReader& config) {
     layer.has_output_norms = has_output_norms;
   }
   read_lfm_layers(config, types, 7, spec);
-  // The published config says `default` with a fraction, and its own code turns those channels as
-  // `proportional` does. transformers' class would drop the fraction.
-  read_rope_by_layer_type(config, {.theta = 1e6, .parameters = R"({"rope_theta": 1e4})"},
-                          {.theta = 1e6,
-                           .partial_is_proportional = true,
-                           .parameters = R"({"rope_type": "proportional", "rope_theta": 1e6,
-          "partial_rotary_factor": 0.5})"},
+  // The published config says `default` with a fraction, which its makers convert for llama.cpp as
+  // `proportional`. transformers' class would drop the fraction.
+  const RopeDefaults full{.theta = 1e6,
+                          .partial_is_proportional = true,
+                          .parameters = R"({"rope_type": "proportional", "rope_theta": 1e6,
+                              "partial_rotary_factor": 0.5})"};
+  read_rope_by_layer_type(config, {.theta = 1e6, .parameters = R"({"rope_theta": 1e4})"}, full,
                           spec);
   return spec;
 }

@@ -190,7 +190,10 @@ std::vector<GgufTensor> unstacked(const std::vector<GgufTensor>& stored, const M
 Archive outline(const GgufFile& file, size_t layers, size_t blocks) {
   Archive archive{Container::gguf};
   for (const GgufTensor& tensor : file.tensors) {
-    if (tensor.name.starts_with(kRopeFactorsPrefix)) continue;
+    if (tensor.name == kRopeFactors || tensor.name == kShortRopeFactors ||
+        tensor.name == kLongRopeFactors) {
+      continue;
+    }
     if (const auto layer = layer_of(tensor.name, kGgufNames); layer >= layers && layer < blocks)
       continue;
     archive.tensors.push_back(

@@ -132,11 +132,9 @@ Json translate_rope(const Translation& gguf) {
   if (name == "yarn") translate_yarn(gguf, factor, rope);
 
   // LongRoPE can say what any list of factors does, such as that of Llama 3's scaling.
-  const GgufTensor* common = gguf.tensor("rope_freqs.weight");
-  const GgufTensor* short_ones =
-      common != nullptr ? common : gguf.tensor("rope_factors_short.weight");
-  const GgufTensor* long_ones =
-      common != nullptr ? common : gguf.tensor("rope_factors_long.weight");
+  const GgufTensor* common = gguf.tensor(kRopeFactors);
+  const GgufTensor* short_ones = common != nullptr ? common : gguf.tensor(kShortRopeFactors);
+  const GgufTensor* long_ones = common != nullptr ? common : gguf.tensor(kLongRopeFactors);
   if (short_ones == nullptr && long_ones == nullptr) {
     if (name != "yarn" && read_positive(gguf[kAmplitude], 1) != 1) refuse(gguf[kAmplitude]);
     return rope;

@@ -6,7 +6,9 @@
 namespace lacuna {
 
 /// The tensors whose numbers go into the config.
-constexpr std::string_view kRopeFactorsPrefix = "rope_";
+constexpr std::string_view kRopeFactors = "rope_freqs.weight";
+constexpr std::string_view kShortRopeFactors = "rope_factors_short.weight";
+constexpr std::string_view kLongRopeFactors = "rope_factors_long.weight";
 
 struct GgufConfig {
   Json json;
