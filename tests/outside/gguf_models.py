@@ -11,22 +11,55 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 ARCHITECTURES = {
     "gemma3_text": "gemma3",
     "gemma4_text": "gemma4",
+    "gemma4_unified_text": "gemma4",
     "ministral3": "mistral3",
+    "mistral": "llama",
     "qwen3_5_text": "qwen35",
 }
 PIECES = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 VOCABULARY = 320
 NO_TURN = 1e30
 KINDS = {int: gguf.GGUFValueType.UINT32}
+# The gguf package does not know LFM3 yet.
+LFM3_NAMES = {
+    "self_attn.g_proj": "attn_gate",
+    "post_operator_norm": "post_attention_norm",
+    "post_ffn_norm": "post_ffw_norm",
+}
+
+
+def add_byte_vocabulary(writer):
+    fillers = VOCABULARY - len(PIECES)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(PIECES + [f"filler{i}" for i in range(fillers)])
+    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * fillers)
+    writer.add_token_scores([0.0] * VOCABULARY)
+
+
+def stack(tensors, whole, parts):
+    """In each layer that has all the parts."""
+    for first in [name for name in tensors if f".{parts[0]}." in name]:
+        names = [first.replace(parts[0], part) for part in parts]
+        if all(name in tensors for name in names):
+            stacked = np.concatenate([tensors.pop(name) for name in names])
+            tensors[first.replace(parts[0], whole)] = stacked
 
 
 class Conversion:
+    # The first two since November 2026, and the last with --fuse-qkv.
+    STACKS = {
+        "attn_qkv_gate": ["attn_qkv", "attn_gate"],
+        "ssm_beta_alpha": ["ssm_beta", "ssm_alpha"],
+        "attn_qkv": ["attn_q", "attn_k", "attn_v"],
+    }
+
     def __init__(self, model):
-        self.config = config = model.config
+        self.config = config = model.config.get_text_config()
         self.architecture = ARCHITECTURES.get(config.model_type, config.model_type)
-        self.tensors = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
-        if config.tie_word_embeddings:
-            del self.tensors["lm_head.weight"]
+        tensors = model.get_decoder().state_dict(prefix="model.")
+        if model.lm_head.weight is not model.get_input_embeddings().weight:
+            tensors |= model.lm_head.state_dict(prefix="lm_head.")
+        self.tensors = {name: tensor.numpy() for name, tensor in tensors.items()}
         self.extra_tensors = {}
         # Gemma 4's config refuses to give what differs by layer.
         self.stated = stated = config.to_dict()
@@ -65,6 +98,12 @@ class Conversion:
             plain = rope["rope_theta"] ** -(np.arange(0, channels, 2) / channels)
             scaled = ROPE_INIT_FUNCTIONS[kind](self.config)[0].numpy()
             self.extra_tensors["rope_freqs.weight"] = plain / scaled
+        if kind == "proportional":
+            wide = max(
+                len(self.tensors[name]) for name in self.tensors if "q_" in name and "norm" in name
+            )
+            turning = np.arange(wide // 2) < rope["partial_rotary_factor"] * wide // 2
+            self.extra_tensors["rope_freqs.weight"] = np.where(turning, 1, NO_TURN)
         if kind == "longrope":
             self.keys["rope.scaling.attn_factor"] = ROPE_INIT_FUNCTIONS[kind](self.config)[1]
             for length in ("short", "long"):
@@ -103,13 +142,11 @@ class Conversion:
             "feed_forward_length": [len(gate) for gate in gates],
             "attention.sliding_window_pattern": [t != "full_attention" for t in config.layer_types],
             "attention.shared_kv_layers": config.num_kv_shared_layers,
-            "embedding_length_per_layer_input": config.hidden_size_per_layer_input,
+            "embedding_length_per_layer_input": self.stated.get("hidden_size_per_layer_input", 0),
             "final_logit_softcapping": config.final_logit_softcapping,
         }
         for key in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
             self.keys |= {key: wide, f"{key}_swa": self.head_dim}
-        turning = np.arange(wide // 2) < self.rope["partial_rotary_factor"] * wide // 2
-        self.extra_tensors["rope_freqs.weight"] = np.where(turning, 1, NO_TURN)
         self.rename("layer_scalar", "layer_scalar.weight")
 
     def add_convolutions(self):
@@ -123,6 +160,18 @@ class Conversion:
         self.extra_tensors["token_embd_norm.weight"] = self.tensors.pop(
             "model.embedding_norm.weight"
         )
+
+    def add_lfm3(self):
+        self.keys |= {
+            "attention.sliding_window_pattern": [
+                t == "sliding_attention" for t in self.config.layer_types
+            ],
+            "rope.dimension_count": self.head_dim,
+        }
+        self.extra_tensors["output_norm.weight"] = self.extra_tensors.pop("token_embd_norm.weight")
+        for layer in range(self.config.num_hidden_layers):
+            for old, new in LFM3_NAMES.items():
+                self.rename(f"model.layers.{layer}.{old}", f"blk.{layer}.{new}")
 
     def add_delta_net(self):
         config = self.config
@@ -156,30 +205,38 @@ class Conversion:
     def rename(self, old, new):
         self.tensors = {name.replace(old, new): tensor for name, tensor in self.tensors.items()}
 
-    def write(self, path, add_vocabulary):
+    def write(self, path, add_vocabulary=add_byte_vocabulary, kind="F32", stacks=None):
         writer = gguf.GGUFWriter(path, self.architecture)
         for key, value in self.keys.items():
-            kind = KINDS.get(type(value)) or gguf.GGUFValueType.get_type(value)
-            writer.add_key_value(f"{self.architecture}.{key}", value, kind)
+            stored_as = KINDS.get(type(value)) or gguf.GGUFValueType.get_type(value)
+            writer.add_key_value(f"{self.architecture}.{key}", value, stored_as)
         add_vocabulary(writer)
-        known = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
+        known = {name: code for code, name in gguf.MODEL_ARCH_NAMES.items()}
+        known.setdefault("lfm3", known["lfm2"])
         names = gguf.get_tensor_name_map(known[self.architecture], self.config.num_hidden_layers)
         tensors = {
             names.get_name(name, try_suffixes=(".weight", ".bias")) or name: tensor
             for name, tensor in self.tensors.items()
         }
+        for whole, parts in (stacks or {}).items():
+            stack(tensors, whole, parts)
         for name, tensor in (tensors | self.extra_tensors).items():
-            writer.add_tensor(name, np.ascontiguousarray(tensor, np.float32))
+            floats = np.ascontiguousarray(tensor, np.float32)
+            is_matrix = floats.ndim == 2 and floats.shape[1] % 32 == 0
+            code = gguf.GGMLQuantizationType[kind if is_matrix else "F32"]
+            writer.add_tensor(name, gguf.quantize(floats, code), raw_dtype=code)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
+        return path
 
 
 STEPS = {
     "gemma3": [Conversion.fold_ones_into_norms, Conversion.add_windows],
     "gemma4": [Conversion.add_windows, Conversion.add_gemma4],
     "lfm2": [Conversion.add_convolutions],
+    "lfm3": [Conversion.add_convolutions, Conversion.add_windows, Conversion.add_lfm3],
     "llama": [Conversion.pair_rows],
     "mistral3": [Conversion.pair_rows, Conversion.add_growing_queries],
     "phi3": [Conversion.add_no_window],
@@ -188,14 +245,6 @@ STEPS = {
     "qwen35": [Conversion.fold_ones_into_norms, Conversion.add_delta_net],
     "smollm3": [Conversion.pair_rows],
 }
-
-
-def add_byte_vocabulary(writer):
-    fillers = VOCABULARY - len(PIECES)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(PIECES + [f"filler{i}" for i in range(fillers)])
-    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * fillers)
-    writer.add_token_scores([0.0] * VOCABULARY)
 
 
 def write_gguf(model, path, add_vocabulary=add_byte_vocabulary):

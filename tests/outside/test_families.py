@@ -21,7 +21,17 @@ TOWERS = {
 
 
 @pytest.mark.parametrize(
-    "kind", ["gemma3_text", "gemma4_text", "lfm2", "lfm3", "ministral3", "phi3", "qwen3_5_text"]
+    "kind",
+    [
+        "gemma3_text",
+        "gemma4_text",
+        "gemma4_unified_text",
+        "lfm2",
+        "lfm3",
+        "ministral3",
+        "phi3",
+        "qwen3_5_text",
+    ],
 )
 def test_the_default_config_whether_it_is_spelled_out_or_not(kind):
     sizes = SIZES | ({"vocab_size_per_layer_input": 48} if kind == "gemma4_text" else {})
