@@ -25,7 +25,7 @@ if readelf -d generate | grep liblacuna; then exit 1; fi
 # A program of the first release, with that release's header, on both libraries.
 libraries=$(pkg-config --variable=libdir lacuna-shared)
 read -ra shared_flags < <(pkg-config --libs lacuna-shared)
-released=(-I "$checkout/tests/release/f49ed42" "$checkout/tests/release/program.c")
+released=(-I "$checkout/tests/release/f49ed42" "$checkout/tests/release/f49ed42/program.c")
 cc "${released[@]}" "${flags[@]}" -o on-static
 cc "${released[@]}" "${shared_flags[@]}" -lm -Wl,-rpath,"$libraries" -o on-shared
 ./on-static "$checkout/tools/demo/demo.tbm"

@@ -25,7 +25,7 @@ check_deb() {
   apt-get install --simulate "${file[0]}" >/dev/null
   dpkg-deb --extract "${file[0]}" .
   expect_answer "qemu-$2" usr/bin/lacuna
-  "$2-linux-gnu-gcc" -I "$checkout/tests/release/f49ed42" "$checkout/tests/release/program.c" \
+  "$2-linux-gnu-gcc" -I "$checkout/tests/release/f49ed42" "$checkout/tests/release/f49ed42/program.c" \
     -L "usr/lib/$2-linux-gnu" -llacuna-shared -Wl,--allow-shlib-undefined -lm -o released
   "qemu-$2" -E "LD_LIBRARY_PATH=usr/lib/$2-linux-gnu" released "$demo"
 }

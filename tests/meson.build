@@ -22,18 +22,20 @@ endif
 
 executable('text-probe', 'outside/text_probe.cpp', dependencies: tools, build_by_default: false)
 
-foreach name, header : {'released': 'release/f49ed42', 'current': '../engine/include'}
-  test(
-    'release-program-with-@0@-header'.format(name),
-    executable(
-      'release-program-' + name,
-      'release/program.c',
-      include_directories: header,
-      dependencies: lacuna_dep.partial_dependency(links: true, link_args: true),
-      build_by_default: false,
-    ),
-    args: files('../tools/demo/demo.tbm'),
-  )
+foreach release : ['f49ed42', '76c74a5']
+  foreach name, header : {'its': 'release' / release, 'current': '../engine/include'}
+    test(
+      'program-of-@0@-with-@1@-header'.format(release, name),
+      executable(
+        'program-@0@-@1@'.format(release, name),
+        'release' / release / 'program.c',
+        include_directories: header,
+        dependencies: lacuna_dep.partial_dependency(links: true, link_args: true),
+        build_by_default: false,
+      ),
+      args: files('../tools/demo/demo.tbm'),
+    )
+  endforeach
 endforeach
 
 gtest = [

@@ -1,4 +1,4 @@
-"""The names and files that f49ed42 released. Add to these tests, but never adapt them."""
+"""What f49ed42 and 76c74a5 released. Add to these tests, but never adapt them."""
 
 import json
 import os
@@ -10,15 +10,19 @@ import pytest
 from harness import DEMO, FAMILIES, ROOT, lacuna
 from serving import Server, needs_server
 
-FLAGS = json.loads((ROOT / "tests/release/f49ed42/flags.json").read_text())
+FLAGS = [
+    pair
+    for release in ("f49ed42", "76c74a5")
+    for pair in json.loads((ROOT / f"tests/release/{release}/flags.json").read_text()).items()
+]
 STORED = ROOT / "tests/fixtures/releases"
 GREEDY = ("-p", "And the LORD said unto", "-n", 2, "--temperature", 0)
 
 
-@pytest.mark.parametrize("command", FLAGS)
-def test_every_flag_is_still_there(command):
+@pytest.mark.parametrize(("command", "flags"), FLAGS, ids=[command for command, _ in FLAGS])
+def test_every_flag_is_still_there(command, flags):
     lines = re.findall(r"^ +(-[\w,-]+)", lacuna(*command.split(), "--help").stdout, re.MULTILINE)
-    assert set(FLAGS[command].split()) <= set(",".join(lines).split(","))
+    assert set(flags.split()) <= set(",".join(lines).split(","))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,9 @@ def test_every_flag_is_still_there(command):
         ("--isa", "auto portable ssse3 avx2 avx512 neon neon-dotprod"),
         ("--format-version", "1 2"),
         ("--method", "magnitude"),
+        ("--dtype", "int3 int5 int6"),
+        ("--isa", "avx-vnni neon-i8mm"),
+        ("--format-version", "3"),
     ],
 )
 def test_every_choice_is_still_taken(flag, values):
@@ -80,9 +87,12 @@ def test_every_route_still_answers():
             ("/v1/models/demo", None, "id object created owned_by"),
             ("/v1/completions", {"prompt": "And"}, "id object created model choices usage"),
             ("/v1/chat/completions", question, "id object created model choices usage"),
+            ("/v1/embeddings", {"model": "demo", "input": "And"}, "object data model usage"),
         ]:
             status, reply = server.ask(route, body)
             assert (status, set(keys.split()) - set(reply)) == (200, set())
+            assert server.ask(route.removeprefix("/v1"), body)[0] == 200
+        assert b"<html" in server.send("/").getresponse().read()
 
 
 def test_every_script_and_file_keeps_its_path():
@@ -100,9 +110,10 @@ def test_every_script_and_file_keeps_its_path():
         assert (ROOT / file).is_file(), file
 
 
-def test_a_saved_chat_still_loads():
-    lacuna("chat", DEMO, stdin=f"/load {STORED / 'chat.json'}\n/save again\n")
-    assert json.loads(Path("again").read_text()) == json.loads((STORED / "chat.json").read_text())
+@pytest.mark.parametrize("name", ["chat.json", "chat-with-thinking.json"])
+def test_a_saved_chat_still_loads(name):
+    lacuna("chat", DEMO, stdin=f"/load {STORED / name}\n/save again\n")
+    assert json.loads(Path("again").read_text()) == json.loads((STORED / name).read_text())
 
 
 def test_the_cache_is_still_found():
@@ -113,3 +124,16 @@ def test_the_cache_is_still_found():
     (downloads / ".complete").touch()
     assert lacuna("run", "a/b", *GREEDY).stdout == " Moses,\n"
     assert Path(lacuna("pull", "a/c").stdout.strip()) == downloads.resolve()
+
+
+def test_the_cache_of_76c74a5_is_used_as_it_is():
+    shutil.copytree(STORED / "cache", "cache/lacuna")
+    listed = {(row["name"], row["type"]) for row in json.loads(lacuna("list", "--json").stdout)}
+    assert listed == {("a/b", "exact"), ("a/b", "int8"), ("a/b/m-Q4_0.gguf", "gguf")}
+    for name, prompt, answer in [
+        ("a/b", "ABC", "n[B["),
+        ("a/b:exact", "ABC", "n[B["),
+        ("a/b/m-Q4_0.gguf", "ab", "mGmm"),
+    ]:
+        result = lacuna("run", name, "-p", prompt, "-n", 4, "--temperature", 0)
+        assert (result.stdout, "Converting" in result.stderr) == (answer + "\n", False)

@@ -22,7 +22,7 @@ TEST(Releases, EveryFileStillGivesItsLogits) {
         << entry.path();
     ++count;
   }
-  EXPECT_GE(count, 14U);
+  EXPECT_GE(count, 19U);
 }
 
 TEST(Releases, AVersion2FileStillHasItsTextCodec) {
@@ -59,6 +59,18 @@ TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {
       computed.rewind(kept);
       EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << kept;
     }
+  }
+}
+
+TEST(Releases, SavedSessionsOfRecurrentModelsStillRestore) {
+  for (const std::string family : {"lfm2", "qwen3.5"}) {
+    const Model model(source_path("tests/fixtures/families/" + family));
+    Session restored(model);
+    Session computed(model);
+    restored.restore(read_bytes(fixture("v2-" + family + ".session")));
+    for (int i = 0; i < 20; ++i) computed.feed({i * i % 47});
+    for (Session* session : {&restored, &computed}) session->feed({7});
+    EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << family;
   }
 }
 
