@@ -37,12 +37,17 @@ configure_cross() {
   local target=()
   if [[ $1 == armhf ]]; then target=("-Dcpp_args=-marm -march=armv6 -mfpu=vfp"); fi
   configure "build-$1" --cross-file "tools/cross/$1-linux-gnu.ini" -Dwerror=true \
-    -Dauto_features=disabled -Dtests=enabled "${unity[@]}" "${target[@]}"
+    -Dtests=enabled "${unity[@]}" "${target[@]}"
 }
 
-build_cross() {
-  configure_cross "$1"
-  build "build-$1" all tests/unit-tests
+# The manual's commands as they stand, for a reader who agrees to whatever apt asks.
+cross_compile_by_hand() {
+  local commands
+  # shellcheck disable=SC2016
+  commands=$(sed -n '/^### Cross-compiling by hand/,/^```$/p' docs/systems.md | sed '1,/^```sh/d; $d')
+  [[ $commands == *"meson setup"* ]]
+  if [[ $EUID -eq 0 ]]; then commands='sudo() { "$@"; }'$'\n'$commands; fi
+  DEBIAN_FRONTEND=noninteractive bash -ec "$commands" < <(yes)
 }
 
 # emulate QEMU BUILD CORE:TIER...: each core must choose that tier, and compute right with it.

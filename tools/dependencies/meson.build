@@ -17,7 +17,10 @@ if builds_program
     'libedit': {'apt': 'libedit-dev', 'brew': 'libedit', 'feature': 'line_editing'},
   }
   if not is_windows
-    wanted += {'libcrypto': {'apt': 'libssl-dev', 'brew': 'openssl@3', 'feature': 'hub'}}
+    # Meson's other ways to find it take this machine's headers for those of a cross build's target.
+    wanted += {
+      'libcrypto': {'apt': 'libssl-dev', 'brew': 'openssl@3', 'feature': 'hub', 'method': 'pkg-config'},
+    }
   endif
 endif
 
@@ -41,6 +44,7 @@ foreach name, row : wanted
     found = dependency(
       name,
       version: row.get('version', []),
+      method: row.get('method', 'auto'),
       include_type: 'system',
       required: false,
       allow_fallback: true,
