@@ -72,7 +72,7 @@ Times replay(const Case& given, Instance& instance,
   for (const Token& token : tokens) {
     const double pass = milliseconds([&] { instance.feed({&token, 1}, 1, instance.logits()); });
     const double guided = milliseconds([&] {
-      const TokenSet* allowed = guide->allowed();
+      const TokenSet* allowed = guide->allowed(logits);
       if (!allowed->has(token)) fail(ErrorKind::malformed, given.name, ": the answer does not fit");
       sampler.pick(logits, allowed);
       guide->accept(token);

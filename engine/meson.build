@@ -38,6 +38,8 @@ cold_sources += files(
   'api/session_api.cpp',
   'generate/answer_form.cpp',
   'generate/answer_stream.cpp',
+  'generate/call_fitting.cpp',
+  'generate/call_grammar.cpp',
   'generate/drafter.cpp',
   'generate/generation.cpp',
   'generate/guess_ledger.cpp',
@@ -83,10 +85,13 @@ cold_sources += files(
   'text/jinja/printing.cpp',
   'text/jinja/sequence_filters.cpp',
   'text/jinja/value.cpp',
+  'text/named_templates.cpp',
+  'text/schema_prompt.cpp',
   'text/text_codec.cpp',
   'text/text_files.cpp',
   'text/tokenizer_config.cpp',
   'text/tool_prompt.cpp',
+  'text/whole_chat.cpp',
 )
 
 linked = [dependency('threads'), libraries['libpcre2-8'], libraries['libutf8proc']]

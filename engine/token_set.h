@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "engine/token.h"
@@ -24,9 +25,15 @@ class TokenSet {
     uint64_t& word = words_[index / kWordBits];
     word = is_member ? word | bit : word & ~bit;
   }
-  /// The other must have the same size.
+  // The other must have the same size.
   void add(const TokenSet& other) {
     for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];
+  }
+  void remove(const TokenSet& other) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] &= ~other.words_[i];
+  }
+  [[nodiscard]] bool is_empty() const {
+    return std::ranges::all_of(words_, [](uint64_t word) { return word == 0; });
   }
   [[nodiscard]] std::span<const uint64_t> words() const { return words_; }
 

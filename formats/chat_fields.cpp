@@ -3,16 +3,30 @@
 namespace lacuna {
 namespace {
 
-std::optional<JsonField> read_response_format(const JsonField& format) {
-  static const Json any_object = Json::Object{{"type", "object"}};
+JsonField any_object(const JsonField& place) {
+  static const Json schema = Json::Object{{"type", "object"}};
+  return JsonField(schema, place.path());
+}
+
+std::optional<AnswerConstraint> read_response_format(const JsonField& format) {
   if (!format.present() || format["type"].string() == "text") return std::nullopt;
   // llama.cpp's clients put the schema beside the type.
   const JsonField schema = format["json_schema"]["schema"].or_else(format["schema"]);
-  if (format["type"].string() == "json_schema") return schema;
+  const bool is_strict = format["json_schema"]["strict"].or_else(format["strict"]).boolean(true);
+  if (format["type"].string() == "json_schema") return {{false, schema, is_strict}};
   if (format["type"].string() != "json_object") {
     format["type"].reject("text, json_object or json_schema");
   }
-  return schema.present() ? schema : JsonField(any_object, format.path());
+  return {{false, schema.present() ? schema : any_object(format), is_strict}};
+}
+
+std::string read_part(const JsonField& part) {
+  const std::string& type = part["type"].string();
+  if (type == "refusal") return part["refusal"].string();
+  if (type != "text" && type != "input_text" && type != "output_text") {
+    part["type"].reject("\"text\"");
+  }
+  return part["text"].string();
 }
 
 }  // namespace
@@ -35,28 +49,30 @@ std::string read_role(const JsonField& message) {
 
 std::string read_content(const JsonField& message) {
   constexpr size_t kMaxParts = 4096;
+  for (const char* key : {"images", "audio", "audios", "videos"}) {
+    if (!asks_for_nothing(message[key])) message[key].reject("none, since Lacuna reads only text");
+  }
   const JsonField content = message["content"];
-  if (!content.is<Json::Array>()) {
-    return read_role(message) == "assistant" ? content.string("") : content.string();
-  }
   std::string text;
-  for (const JsonField& part : content.items(kMaxParts)) {
-    if (part["type"].string() != "text") part["type"].reject("\"text\"");
-    text += part["text"].string();
+  if (content.is<Json::Array>()) {
+    for (const JsonField& part : content.items(kMaxParts)) text += read_part(part);
+  } else {
+    text = read_role(message) == "assistant" ? content.string("") : content.string();
   }
-  return text;
+  return text + message["refusal"].string("");
 }
 
 std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request) {
-  std::optional<AnswerConstraint> found;
-  if (const auto schema = read_response_format(request["response_format"]))
-    found = {false, *schema};
-  for (const bool is_grammar : {false, true}) {
-    const JsonField field = request[is_grammar ? "grammar" : "json_schema"];
+  std::optional<AnswerConstraint> found = read_response_format(request["response_format"]);
+  for (const std::string_view key : {"json_schema", "grammar", "format"}) {
+    const JsonField field = request[key];
+    const bool is_grammar = key == "grammar";
     // An empty schema still asks for JSON.
     if (asks_for_nothing(field) && (is_grammar || !field.is<Json::Object>())) continue;
-    if (found) field.reject("only one of response_format, json_schema and grammar");
-    found = {is_grammar, field};
+    if (found) field.reject("only one of response_format, json_schema, grammar and format");
+    const bool is_word = key == "format" && field.is<std::string>();
+    if (is_word && field.string() != "json") field.reject("\"json\" or a schema");
+    found = {is_grammar, is_word ? any_object(field) : field};
   }
   return found;
 }

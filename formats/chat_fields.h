@@ -13,13 +13,14 @@ bool asks_for_nothing(const JsonField& field);
 /// "developer" becomes "system".
 std::string read_role(const JsonField& message);
 
-/// A text, or a list of text parts.
+/// A text, or a list of text parts. Refuses a message that has more, such as images.
 std::string read_content(const JsonField& message);
 
-/// What `response_format`, `json_schema` or `grammar` holds an answer to.
+/// What `response_format`, `json_schema`, `grammar` or Ollama's `format` holds an answer to.
 struct AnswerConstraint {
   bool is_grammar;  ///< Otherwise the field is a JSON schema.
   JsonField field;
+  bool is_strict = true;  ///< Otherwise, what cannot be enforced is passed over.
 };
 std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request);
 

@@ -18,6 +18,7 @@ cold_sources += files(
   'archive.cpp',
   'base/error.cpp',
   'base/file_kind.cpp',
+  'base/folder_lock.cpp',
   'base/json_field.cpp',
   'base/mapped_file.cpp',
   'base/output_file.cpp',

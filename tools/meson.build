@@ -26,6 +26,7 @@ tool_sources = files(
   'hub/record.cpp',
   'hub/repacked.cpp',
   'hub/settings.cpp',
+  'hub/tags.cpp',
   is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
 )
 if curl.found() and (is_windows or crypto.found())
@@ -43,6 +44,7 @@ if httplib.found()
     'server/fields.cpp',
     'server/intake.cpp',
     'server/listener.cpp',
+    'server/memory_budget.cpp',
     'server/page.cpp',
     'server/reply.cpp',
     'server/request.cpp',

@@ -52,9 +52,9 @@ def read_cases(folder: Path) -> Iterator[Case]:
             yield Case(path.stem, group["schema"], texts, [test["valid"] for test in tests])
 
 
-def ask_lacuna(probe: str, cases: list[Case]) -> list[Verdicts]:
+def ask_lacuna(probe: str, cases: list[Case], kind: str = "schema") -> list[Verdicts]:
     pairs = json.dumps([[case.schema, case.texts] for case in cases])
-    return json.loads(subprocess.check_output([probe, "match", "schema"], input=pairs.encode()))
+    return json.loads(subprocess.check_output([probe, "match", kind], input=pairs.encode()))
 
 
 def ask_xgrammar(case: Case) -> Verdicts:
@@ -101,7 +101,8 @@ def main(probe: str, folder: str) -> None:
     cases = list(read_cases(Path(folder)))
     engines: dict[str, list[Verdicts]] = {
         "The suite": [[True] * len(case.texts) for case in cases],
-        "Lacuna": ask_lacuna(probe, cases),
+        "Lacuna, with all that it can enforce": ask_lacuna(probe, cases, "lax"),
+        "Lacuna, as it writes an answer": ask_lacuna(probe, cases),
         "xgrammar": list(map(ask_xgrammar, cases)),
         "llguidance": list(map(ask_llguidance, cases)),
     }

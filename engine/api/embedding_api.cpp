@@ -23,11 +23,13 @@ class Embedder {
 
   [[nodiscard]] std::vector<Token> encode(const char* text, size_t size, size_t context) const {
     return recipe_.encode(model_.codec(), prompt_, {required(text, size, "text").data(), size},
-                          context);
+                          context, options_.truncate != 0);
   }
 
   [[nodiscard]] EmbeddingRequest request(Tokens tokens) const {
     EmbeddingRequest made{{tokens.begin(), tokens.end()}, recipe_.poolings(), dimensions_};
+    recipe_.fit(made.tokens, options_.truncate != 0);
+    if (options_.cache_salt != nullptr) made.cache_salt = options_.cache_salt;
     // Without a prompt, tokens need no tokenizer.
     if (!prompt_.empty()) made.unpooled_tokens = recipe_.unpooled_tokens(model_.codec(), prompt_);
     if (options_.should_cancel != nullptr) {
@@ -73,7 +75,7 @@ void embed_in_session(lacuna_session* session, const lacuna_embed_options* optio
     count == 1 ? add_task() : about(concat("text ", i), add_task);
   }
   session->has_logits = false;
-  Scheduler scheduler(instance);
+  Scheduler scheduler(instance, Reuse::anywhere);
   for (size_t i = 0; i < count && total.ending == Ending::stop; ++i) {
     scheduler.submit(std::move(tasks[i]));
     while (scheduler.unfinished() != 0) scheduler.step();

@@ -38,10 +38,17 @@ Json parse_argument(const char* text, size_t size, const char* name) {
 
 lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
                                       size_t size, lacuna_form** form) {
+  return lacuna_form_from_schema_with(model, json_schema, size, 0, form);
+}
+
+lacuna_status lacuna_form_from_schema_with(const lacuna_model* model, const char* json_schema,
+                                           size_t size, unsigned flags, lacuna_form** form) {
   return guarded_input(form, [&] {
+    if (flags > LACUNA_SCHEMA_LAX) fail(ErrorKind::invalid_argument, "unknown flags ", flags);
     const TextCodec& codec = codec_of(model);
     const Json schema = parse_argument(json_schema, size, "schema");
-    return wrap_form(*model, make_answer_form({false, JsonField(schema, "schema")}, codec));
+    return wrap_form(*model,
+                     make_answer_form({false, JsonField(schema, "schema"), flags == 0}, codec));
   });
 }
 
@@ -62,12 +69,16 @@ lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request
     const TextCodec& codec = codec_of(model);
     const Json json = parse_argument(request, size, "request");
     const ChatRequest chat = read_chat_request(JsonField(json));
-    const MarkedText prompt = codec.render(chat, context);
-    const std::vector<Token> encoded = codec.tokenizer().encode_bare(prompt, context);
-    std::unique_ptr<lacuna_form> made = wrap_form(*model, make_answer_form(chat, prompt, codec));
-    hand_over(encoded, tokens, &required(count, "count"));
+    const ChatPrompt prompt = codec.encode_request(chat, context);
+    std::unique_ptr<lacuna_form> made =
+        wrap_form(*model, make_answer_form(chat, prompt.text, codec));
+    hand_over(prompt.tokens, tokens, &required(count, "count"));
     return made;
   });
+}
+
+size_t lacuna_form_bytes(const lacuna_form* form) {
+  return form == nullptr ? 0 : form->settings.form->bytes();
 }
 
 void lacuna_form_close(lacuna_form* form) { delete form; }

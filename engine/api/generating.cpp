@@ -97,6 +97,12 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
       return options.on_piece(options.user_data, &view) == 0;
     };
   }
+  if (options.cache_salt != nullptr) request.cache_salt = options.cache_salt;
+  if (options.on_progress != nullptr) {
+    request.on_progress = [options](size_t done, size_t total) {
+      options.on_progress(options.user_data, done, total);
+    };
+  }
   if (options.should_cancel != nullptr) {
     request.keep_going = [options] { return options.should_cancel(options.user_data) == 0; };
   }

@@ -1,6 +1,7 @@
 // The functions of the C API that take a model.
 
 #include "engine/api/boundary.h"
+#include "engine/text/whole_chat.h"
 #include "formats/base/paths.h"
 
 using namespace lacuna;
@@ -77,7 +78,8 @@ lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info
                       .vocabulary = loaded.spec().vocabulary,
                       .layers = loaded.spec().layers.size(),
                       .trained_context = loaded.spec().trained_context,
-                      .bytes_per_token = loaded.bytes_per_token()});
+                      .bytes_per_token = loaded.bytes_per_token(),
+                      .has_pooling = loaded.has_pooling() ? 1U : 0U});
   });
 }
 
@@ -163,8 +165,8 @@ lacuna_status lacuna_chat_render_with(const lacuna_model* model, const lacuna_me
   return guarded([&] {
     const ChatTemplate& chat = codec_of(model).chat_template();
     const auto given = read_options<lacuna_chat_options>(options, LACUNA_CHAT_OPTIONS_INIT);
-    hand_over(chat.render(read_messages(messages, message_count), chat_options_of(given)).text(),
-              text, size);
+    const std::vector<ChatMessage> turns = read_messages(messages, message_count);
+    hand_over(render_whole_chat(chat, turns, chat_options_of(given)).text(), text, size);
   });
 }
 

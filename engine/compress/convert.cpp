@@ -122,7 +122,7 @@ ModelSpec written_spec(const Checkpoint& checkpoint) {
   return spec;
 }
 
-void protect_sources(const std::vector<fs::path>& sources, const fs::path& output) {
+void protect_sources(const std::vector<fs::path>& sources, const fs::path& output, bool is_forced) {
   if (is_folder(output)) {
     fail(ErrorKind::invalid_argument, output.string(), " is a folder; name the file to write");
   }
@@ -139,6 +139,11 @@ void protect_sources(const std::vector<fs::path>& sources, const fs::path& outpu
            ": the output is the same file as the input; choose another name");
     }
   }
+  const auto lies_beside = [&](const fs::path& source) {
+    return is_same_file((is_folder(source) ? source : source.parent_path()) / ".",
+                        output.parent_path() / ".");
+  };
+  if (is_forced && std::ranges::none_of(sources, lies_beside)) return;
   for (const char* extension : {".safetensors", ".gguf", ".json", ".jinja", ".tb"}) {
     if (output.extension() != extension) continue;
     fail(ErrorKind::invalid_argument, output.string(),

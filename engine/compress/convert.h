@@ -13,8 +13,9 @@ using TensorMaker = std::function<std::optional<PackedTensor>(const ModelTensor&
 ModelSpec written_spec(const Checkpoint& checkpoint);
 
 /// Throws if writing `output` would destroy a part of a model.
+/// If it `is_forced`, only a file beside them is suspected of being a part of them.
 void protect_sources(const std::vector<std::filesystem::path>& sources,
-                     const std::filesystem::path& output);
+                     const std::filesystem::path& output, bool is_forced = false);
 
 /// Throws for a damaged blob, which must not come out with a fresh checksum.
 void expect_undamaged(const Source& source);

@@ -22,9 +22,7 @@ std::optional<std::string> Job::read_given_text() const {
     fail(ErrorKind::invalid_argument,
          "the calibration text is empty; give some, or leave out `calibration`");
   }
-  if (given.find('\0') != std::string::npos) {
-    fail(ErrorKind::invalid_argument, "the calibration text has NUL bytes; save it as UTF-8 text");
-  }
+  expect_text(given, "the calibration text");
   warn_unless_utf8(given, "the calibration text", reporter.warn);
   std::ignore = source.codec();
   return given;

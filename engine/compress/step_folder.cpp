@@ -11,20 +11,14 @@ constexpr const char* kExtension = ".lacuna-step";
 
 }  // namespace
 
-StepFolder::~StepFolder() {
-  std::error_code not_empty;
-  if (!folder_.empty()) std::filesystem::remove(folder_, not_empty);
-}
-
 void StepFolder::open(const std::filesystem::path& output, const std::string& key,
                       const Reporter& reporter) {
   const std::filesystem::path folder = std::filesystem::path(output) += ".work";
-  std::error_code error;
-  std::filesystem::create_directory(folder, error);
-  if (error) fail(ErrorKind::io, "cannot create ", folder.string(), ": ", error.message());
+  lock_.emplace(folder, FolderLock::Parents::foreign, reporter.note);
   folder_ = folder;
   prefix_ = concat(checksum_of(as_bytes(key)), '-');
   warn_ = reporter.warn;
+  std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
     if (!entry.path().filename().string().starts_with(prefix_)) continue;
     return reporter.note("Continuing the interrupted conversion");

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "formats/base/error.h"
+#include "formats/base/folder_lock.h"
 #include "formats/base/reporter.h"
 #include "formats/base/text_file.h"
 
@@ -13,13 +14,8 @@ namespace lacuna {
 /// The folder beside an output in which finished steps wait. A step's file is whole if it exists.
 class StepFolder {
  public:
-  StepFolder() = default;
-  StepFolder(const StepFolder&) = delete;
-  StepFolder& operator=(const StepFolder&) = delete;
-  /// Leaves no empty folder.
-  ~StepFolder();
-
-  /// `key` is all that the steps depend on. Those of another key are not seen.
+  /// `key` is all that the steps depend on. Those of another key are not seen. It waits for another
+  /// process that has the folder open.
   void open(const std::filesystem::path& output, const std::string& key, const Reporter& reporter);
 
   /// Gives `read(path)` if an earlier run has left the step undamaged. Else gives `make()`, after
@@ -53,6 +49,7 @@ class StepFolder {
 
  private:
   std::filesystem::path folder_;
+  std::optional<FolderLock> lock_;
   std::string prefix_;
   Warn warn_;
 };

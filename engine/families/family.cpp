@@ -76,9 +76,7 @@ void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec
                           "num_local_experts", "num_experts", "dual_chunk_attention_config"}) {
     if (config.unread(key).present()) refuse(config.unread(key));
   }
-  for (const auto& [key, usual] : {std::pair("rope_interleaved", false),
-                                   {"is_causal", true},
-                                   {"use_bidirectional_attention", false}}) {
+  for (const auto& [key, usual] : {std::pair("rope_interleaved", false), {"is_causal", true}}) {
     if (config.unread(key).boolean(usual) != usual) refuse(config.unread(key));
   }
   for (const JsonField& type : per_layer(config.unread("layer_types"), spec)) {

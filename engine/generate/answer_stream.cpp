@@ -16,6 +16,7 @@ bool AnswerStream::push(std::span<const AnswerPart> parts, Token token,
     if (kind != PartKind::thinking && !flush(PartKind::thinking)) return false;
     TextStream& stream = stream_of(kind);
     const std::string& text = is_unseen ? stream.push_unseen(bytes) : stream.push(bytes);
+    if (kind == PartKind::text) given_text_ += text;
     if (text.empty() || !on_piece_) continue;
     if (!on_piece_({std::exchange(token, kNoToken), text, std::exchange(logits, {}), kind})) {
       return false;

@@ -32,6 +32,8 @@ class AnswerStream {
   void finish();
 
   [[nodiscard]] bool has_stopped() const { return text_.has_stopped(); }
+  /// All of the text that it has given out.
+  [[nodiscard]] const std::string& text() const { return given_text_; }
 
  private:
   TextStream& stream_of(PartKind kind);
@@ -39,6 +41,7 @@ class AnswerStream {
 
   OnPiece on_piece_;
   TextStream text_;
+  std::string given_text_;
   TextStream thinking_{{}, false};
   TextStream calls_{{}, false};
 };

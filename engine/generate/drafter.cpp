@@ -137,6 +137,12 @@ bool Drafter::pays_to_go_on() const {
   return ledger_.pays_to_guess(tokens, growing_.size());
 }
 
+void Drafter::keep_start(size_t index, size_t count) {
+  Line& line = lines_[index];
+  count -= std::min(count, line.excerpt.left_out());
+  line.sequence.rewind(std::min(count, line.sequence.tokens().size()));
+}
+
 /// Leaves a few tokens of the text pending, the last among them.
 void Drafter::start(Line& line, const DraftOrder& order) {
   Sequence& sequence = line.sequence;

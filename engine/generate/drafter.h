@@ -25,6 +25,7 @@ class Excerpt {
  public:
   /// Leaves the excerpt in `sequence`, with at least its last token pending.
   void follow(Tokens text, Sequence& sequence, size_t context, size_t vocabulary);
+  [[nodiscard]] size_t left_out() const { return left_out_; }
 
  private:
   size_t left_out_ = 0;
@@ -48,6 +49,8 @@ class Drafter {
   /// Guesses for the next pass, at most kMaxGuesses in all. There is an order, or none, for each
   /// sequence. Their earlier guesses are judged by how the texts have gone on.
   void guess(std::span<const std::optional<DraftOrder>> orders);
+  /// Forgets all but the first `count` tokens of a sequence's text.
+  void keep_start(size_t index, size_t count);
   /// Until the next call of `guess`.
   [[nodiscard]] Tokens guesses(size_t index) const {
     return Tokens(lines_[index].guesses).first(lines_[index].offered);

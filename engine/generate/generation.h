@@ -41,6 +41,9 @@ struct GenerationRequest {
   /// request waits, and during its prompt, too.
   std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
   std::function<bool()> keep_going = nullptr;
+  /// Is told how many of the prompt's tokens have been read, after each pass.
+  std::function<void(size_t done, size_t total)> on_progress = nullptr;
+  std::string cache_salt = {};  ///< As a Task has it.
   /// Called once, when the generation has left its sequence.
   std::function<void(const GenerationReport&)> on_end = nullptr;
 };
@@ -62,6 +65,10 @@ class Generation final : public Task {
   /// The last token is always run, for its logits.
   [[nodiscard]] Tokens cacheable_start() const override {
     return prompt().first(prompt().size() - 1);
+  }
+  [[nodiscard]] std::string_view cache_salt() const override { return request_.cache_salt; }
+  [[nodiscard]] size_t whole_messages(size_t count) const override {
+    return request_.codec == nullptr ? 0 : request_.codec->whole_messages(prompt().first(count));
   }
   [[nodiscard]] bool may_be_continued() const override { return true; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
@@ -93,6 +100,7 @@ class Generation final : public Task {
     std::vector<AnswerPart> parts = {};
     bool is_forced = false;
     bool is_thinking = false;
+    bool is_last = false;  ///< A stop token, or the end of the form.
   };
 
   [[nodiscard]] Work read_prompt(size_t max_count) const;
@@ -102,9 +110,13 @@ class Generation final : public Task {
   void guarded(const Action& action) noexcept;
   [[nodiscard]] bool is_stop_token(Token token) const;
   [[nodiscard]] bool has_forced_token() const { return guide_ && guide_->forced() != kNoToken; }
+  void find_turn_markers();
+  void begin_answer();
+  [[nodiscard]] bool has_follow_up() const;
+  void allow_turn_end();
   bool add_pick(std::span<const float> logits);
   void accept(const Pick& pick);
-  void stop_at(const Pick& pick);
+  void follow_up();
   void queue_forced_text();
   void end(Ending ending);
 
@@ -113,8 +125,9 @@ class Generation final : public Task {
   const Runner& runner_;
   size_t context_;
   size_t vocabulary_;
-  Sampler sampler_;
   AnswerStream stream_;
+  // These two can be large, so a request that waits has neither.
+  std::optional<Sampler> sampler_;
   std::optional<Guide> guide_;
   PromptLookup lookup_;
   Tokens drafted_;
@@ -122,6 +135,9 @@ class Generation final : public Task {
   std::vector<Token> history_;  ///< The prompt, and the answer so far.
   Sequence* sequence_ = nullptr;
   std::vector<Pick> picks_;
+  /// They end an answer that has begun. Before that, they are banned.
+  std::vector<Token> turn_openers_;
+  bool has_begun_ = false;
   bool has_forced_text_ = false;
   bool has_read_prompt_ = false;
   bool has_ended_ = false;

@@ -17,6 +17,7 @@ void check_range(const NumberRange& range, float value) {
 }
 
 constexpr float kMasked = -HUGE_VALF;
+constexpr float kBanned = -1e30F;
 
 constexpr auto kIsBetter = [](const auto& left, const auto& right) {
   return left.value != right.value ? left.value > right.value : left.token < right.token;
@@ -24,8 +25,7 @@ constexpr auto kIsBetter = [](const auto& left, const auto& right) {
 
 }  // namespace
 
-Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt)
-    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed) {
+void Sampler::check(const SamplerSettings& settings, size_t vocabulary) {
   check_range(kTemperatureRange, settings.temperature < 0 ? 0 : settings.temperature);
   check_range(kTopPRange, settings.top_p);
   check_range(kMinPRange, settings.min_p);
@@ -40,6 +40,11 @@ Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prom
     }
     check_range(kLogitBiasRange, bias);
   }
+}
+
+Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt)
+    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed) {
+  check(settings, vocabulary);
   if (settings.temperature <= 0) settings_.top_k = 1;
   if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;
   candidates_.reserve(settings_.top_k == 0 ? vocabulary : settings_.top_k);
@@ -64,7 +69,8 @@ void Sampler::count(Token token) {
 }
 
 Token Sampler::pick(std::span<const float> logits, const TokenSet* allowed) {
-  logits = bias_and_mask(penalize(logits.first(vocabulary_)), allowed);
+  logits = bias(penalize(logits.first(vocabulary_)));
+  if (allowed != nullptr) logits = mask(logits, *allowed);
   double total_weight = 0;
   if (settings_.top_k == 0) {
     total_weight = weigh_all(logits);
@@ -104,15 +110,21 @@ std::span<const float> Sampler::penalize(std::span<const float> logits) {
   return adjusted_;
 }
 
-std::span<const float> Sampler::bias_and_mask(std::span<const float> logits,
-                                              const TokenSet* allowed) {
-  if (allowed == nullptr && settings_.biases.empty()) return logits;
+std::span<const float> Sampler::bias(std::span<const float> logits) {
+  if (settings_.biases.empty() && banned_.empty()) return logits;
   if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : settings_.biases) adjusted_[token] += bias;
-  if (allowed == nullptr) return adjusted_;
+  for (const Token token : banned_) {
+    if (static_cast<size_t>(token) < vocabulary_) adjusted_[token] = kBanned;
+  }
+  return adjusted_;
+}
+
+std::span<const float> Sampler::mask(std::span<const float> logits, const TokenSet& allowed) {
+  if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
   for (size_t first = 0; first < vocabulary_; first += TokenSet::kWordBits) {
     const size_t size = std::min(TokenSet::kWordBits, vocabulary_ - first);
-    uint64_t banned = ~allowed->words()[first / TokenSet::kWordBits];
+    uint64_t banned = ~allowed.words()[first / TokenSet::kWordBits];
     if (banned == UINT64_MAX) {
       std::fill_n(&adjusted_[first], size, kMasked);
       continue;

@@ -27,11 +27,18 @@ class Sampler {
   /// Only ids below `vocabulary` are ever picked. Throws for a setting that is out of range.
   Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt);
 
+  /// Throws as the constructor would.
+  static void check(const SamplerSettings& settings, size_t vocabulary);
+
   /// The logits must be finite. Unless `allowed` is null, it must have a token, and the pick is
   /// from the model's distribution among those alone.
   Token pick(std::span<const float> logits, const TokenSet* allowed = nullptr);
+  /// With the biases and the bans. The result lasts until the next call.
+  std::span<const float> bias(std::span<const float> logits);
   /// Counts a token of the answer for the penalties. `pick` counts its own.
   void count(Token token);
+  /// From now on, these are picked only where nothing else is allowed.
+  void ban(std::vector<Token> tokens) { banned_ = std::move(tokens); }
 
   [[nodiscard]] size_t vocabulary() const { return vocabulary_; }
 
@@ -43,7 +50,7 @@ class Sampler {
 
   void note_appearance(Token token);
   std::span<const float> penalize(std::span<const float> logits);
-  std::span<const float> bias_and_mask(std::span<const float> logits, const TokenSet* allowed);
+  std::span<const float> mask(std::span<const float> logits, const TokenSet& allowed);
   void keep_best(std::span<const float> logits, size_t count);
   double weigh_all(std::span<const float> logits);
   Token draw(double total_weight);
@@ -54,6 +61,7 @@ class Sampler {
   std::mt19937_64 random_;
   std::vector<Candidate> candidates_;
   std::vector<float> adjusted_;
+  std::vector<Token> banned_;
   // These stay empty without a penalty.
   std::vector<int32_t> answer_counts_;
   std::vector<size_t> last_positions_;  ///< From 1; 0 for a token that has not appeared.

@@ -20,11 +20,19 @@ bool is_extension(Overlap overlap) {
 }
 
 /// The prompt asks the last one again, or changes only the end of the text, as an edited message
-/// does. Some templates also drop a few tokens from the end of an earlier turn's prompt.
+/// does.
 bool is_revision(Overlap overlap) {
-  constexpr size_t kDroppedTokens = 4;
-  const size_t slack = std::min(kDroppedTokens, overlap.last_prompt / 4);
-  return overlap.common + slack >= overlap.last_prompt || 4 * overlap.common >= 3 * overlap.held;
+  const bool is_rounded = overlap.common != 0 && overlap.common % kReuseBlock == 0;
+  const size_t likely = overlap.common + (is_rounded ? kReuseBlock / 2 : 0);
+  return overlap.common >= overlap.last_prompt || 4 * likely >= 3 * overlap.held;
+}
+
+/// Some templates open an answer in a way that they do not repeat in the next turn's prompt.
+size_t question_end(const Task& task) {
+  constexpr size_t kLongestOpening = 16;
+  const size_t size = task.prompt().size();
+  const size_t messages = task.whole_messages(size);
+  return messages != 0 && size - messages <= kLongestOpening ? messages : size;
 }
 
 bool is_empty(Overlap overlap) { return overlap.held == 0; }
@@ -32,7 +40,7 @@ bool is_any(Overlap /*overlap*/) { return true; }
 
 }  // namespace
 
-Scheduler::Scheduler(Instance& instance) : instance_(instance) {
+Scheduler::Scheduler(Instance& instance, Reuse reuse) : instance_(instance), reuse_(reuse) {
   for (size_t i = 0; i < instance.capacity().sequences; ++i) {
     places_.push_back({instance.sequence(i)});
   }
@@ -81,8 +89,8 @@ void Scheduler::retire_ended() {
       ended->release_sequence();
       // Any request takes such a place first, so many embeddings do not drive out the chats.
       const bool is_spare = !ended->may_be_continued();
-      place.prompt_size =
-          is_spare ? 0 : std::min(ended->prompt().size(), place.sequence.tokens().size());
+      place.last_question_end =
+          is_spare ? 0 : std::min(question_end(*ended), place.sequence.tokens().size());
       place.last_used = is_spare ? 0 : ++clock_;
     }
     ended->report_end();
@@ -102,41 +110,52 @@ void Scheduler::admit_waiting() {
       std::next(waiting_.begin(), static_cast<ptrdiff_t>(std::min(idle, waiting_.size())));
   const auto admit_by = [&](const auto& find) {
     for (auto next = waiting_.begin(); next != end; ++next) {
-      Place* place = *next ? find((*next)->prompt()) : nullptr;
+      Place* place = *next ? find(**next) : nullptr;
       if (place != nullptr) place->task = std::move(*next);
     }
   };
   // Conversations go back to their places before a newcomer can take one.
-  admit_by([this](Tokens prompt) { return find_extended(prompt); });
+  admit_by([this](const Task& task) { return find_extended(task); });
   for (const auto suits : {is_empty, is_revision, is_any}) {
-    admit_by([&](Tokens prompt) { return find_oldest(prompt, suits); });
+    admit_by([&](const Task& task) { return find_oldest(task, suits); });
   }
   waiting_.erase(waiting_.begin(), end);
 }
 
-Overlap Scheduler::Place::overlap(Tokens prompt) const {
-  return {sequence.common_start(prompt), prompt_size, sequence.tokens().size()};
+size_t Scheduler::common_start(const Place& place, const Task& task) const {
+  const size_t common = place.sequence.common_start(task.prompt());
+  if (reuse_ == Reuse::anywhere) return common;
+  if (place.cache_salt != task.cache_salt()) return 0;
+  const bool has_prompt = common >= place.prompt_size;
+  const bool is_running = place.task && place.task->has_started();
+  if (has_prompt && !is_running && common == place.sequence.tokens().size()) return common;
+  return std::max({common - common % kReuseBlock, task.whole_messages(common),
+                   has_prompt ? place.prompt_size : 0});
+}
+
+Overlap Scheduler::overlap(const Place& place, const Task& task) const {
+  return {common_start(place, task), place.last_question_end, place.sequence.tokens().size()};
 }
 
 /// Of the idle places that the prompt extends, the one that has most of it.
-Scheduler::Place* Scheduler::find_extended(Tokens prompt) {
+Scheduler::Place* Scheduler::find_extended(const Task& task) {
   Place* best = nullptr;
   size_t most = 0;
   for (Place& place : places_) {
     if (place.task) continue;
-    const Overlap overlap = place.overlap(prompt);
-    if (overlap.common <= most || !is_extension(overlap)) continue;
+    const Overlap found = overlap(place, task);
+    if (found.common <= most || !is_extension(found)) continue;
     best = &place;
-    most = overlap.common;
+    most = found.common;
   }
   return best;
 }
 
 /// Of the idle places that suit the prompt, the one that was used the longest ago.
-Scheduler::Place* Scheduler::find_oldest(Tokens prompt, bool (*suits)(Overlap)) {
+Scheduler::Place* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
   Place* oldest = nullptr;
   for (Place& place : places_) {
-    if (place.task || !suits(place.overlap(prompt))) continue;
+    if (place.task || !suits(overlap(place, task))) continue;
     if (oldest == nullptr || place.last_used < oldest->last_used) oldest = &place;
   }
   return oldest;
@@ -145,14 +164,18 @@ Scheduler::Place* Scheduler::find_oldest(Tokens prompt, bool (*suits)(Overlap)) 
 /// Starts from the longest cached start of the prompt, whichever place has it. If a much longer
 /// one is just being read, the task waits for that.
 void Scheduler::try_start(Place& place) {
-  const Tokens start = place.task->cacheable_start();
+  Task& task = *place.task;
+  const auto cacheable_in = [&](const Place& other) {
+    return std::min(common_start(other, task), task.cacheable_start().size());
+  };
   const Sequence* source = &place.sequence;
-  size_t cached = source->reusable(source->common_start(start));
+  const size_t own = cacheable_in(place);
+  size_t cached = source->reusable(own);
   size_t shared = 0;
   size_t coming = 0;
   Sequence* reader = nullptr;
   for (const Place& other : places_) {
-    const size_t common = other.sequence.common_start(start);
+    const size_t common = cacheable_in(other);
     shared = std::max(shared, common);
     if (other.sequence.reusable(common) > cached) {
       source = &other.sequence;
@@ -165,8 +188,17 @@ void Scheduler::try_start(Place& place) {
     }
   }
   if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
-  if (source != &place.sequence) place.sequence.copy_start(*source, cached);
-  place.task->start(place.sequence);
+  place.cache_salt = task.cache_salt();
+  place.prompt_size = task.prompt().size();
+  if (source == &place.sequence) {
+    place.sequence.rewind(own);
+  } else {
+    place.sequence.copy_start(*source, cached);
+  }
+  if (Drafter* drafter = instance_.drafter()) {
+    drafter->keep_start(static_cast<size_t>(&place - places_.data()), own);
+  }
+  task.start(place.sequence);
   // A recurrent state that has to reach the end of a shared start again keeps it for the next.
   if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
 }
@@ -247,7 +279,7 @@ void Scheduler::note_pass(GuessLedger& ledger, double seconds) const {
 GenerationReport generate(Instance& instance, GenerationRequest request) {
   GenerationReport result;
   request.on_end = [&result](const GenerationReport& report) { result = report; };
-  Scheduler scheduler(instance);
+  Scheduler scheduler(instance, Reuse::anywhere);
   scheduler.submit(std::move(request));
   while (scheduler.unfinished() != 0) scheduler.step();
   if (result.failure) std::rethrow_exception(result.failure);

@@ -16,6 +16,10 @@ class Task {
   [[nodiscard]] virtual Tokens prompt() const = 0;
   /// The start of the prompt that may come from a cache. The rest must be computed.
   [[nodiscard]] virtual Tokens cacheable_start() const = 0;
+  /// Tasks with different salts share nothing of their caches.
+  [[nodiscard]] virtual std::string_view cache_salt() const = 0;
+  /// How many of the prompt's first `count` tokens belong to messages that end within them.
+  [[nodiscard]] virtual size_t whole_messages(size_t /*count*/) const { return 0; }
   /// Whether a later request is likely to go on from this one's text.
   [[nodiscard]] virtual bool may_be_continued() const = 0;
   [[nodiscard]] virtual bool has_started() const = 0;

@@ -9,7 +9,8 @@ struct EmbeddingRequest {
   std::vector<Token> tokens;
   std::vector<Pooling> poolings;
   size_t dimensions;
-  size_t unpooled_tokens = 0;  ///< At the start.
+  size_t unpooled_tokens = 0;   ///< At the start.
+  std::string cache_salt = {};  ///< As a Task has it.
   /// Ends it by returning false, or by throwing.
   std::function<bool()> keep_going = nullptr;
   /// Called once, when it has left its sequence. The embedding is empty unless it is whole.
@@ -25,6 +26,7 @@ class TextEmbedding final : public Task {
 
   [[nodiscard]] Tokens prompt() const override { return request_.tokens; }
   [[nodiscard]] Tokens cacheable_start() const override { return prompt().first(first_pooled_); }
+  [[nodiscard]] std::string_view cache_salt() const override { return request_.cache_salt; }
   [[nodiscard]] bool may_be_continued() const override { return false; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
   [[nodiscard]] bool is_reading() const override { return has_started(); }

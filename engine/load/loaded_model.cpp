@@ -1,6 +1,10 @@
 #include "engine/load/loaded_model.h"
 
+#include <algorithm>
+#include <array>
+
 #include "engine/load/fingerprint.h"
+#include "engine/text/embedding_files.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {
@@ -38,9 +42,15 @@ LoadedModel::LoadedModel(std::string name, ModelSpec spec, std::vector<ModelTens
 }
 
 void LoadedModel::guard_files() {
+  std::vector<Bytes> tables;
+  for (const auto& [own, tensor, make] : checkpoint_.tensors) {
+    const bool is_table = own.role == Role::layer_embedding ||
+                          (own.role == Role::embedding && !spec().ties_embeddings);
+    if (is_table && !make) tables.emplace_back(tensor.values, stored_bytes(tensor));
+  }
   for (const MappedFile& file : checkpoint_.source.archive.files) {
     guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
-    file.expect_full_read();
+    file.expect_full_read(tables);
   }
 }
 
@@ -81,6 +91,13 @@ const EmbeddingRecipe& LoadedModel::embedding_recipe() const {
     warn("the model's files state no pooling, so an embedding is the mean over a text's tokens");
   }
   return *embedding_recipe_;
+}
+
+bool LoadedModel::has_pooling() const {
+  return std::ranges::any_of(std::array{"pooling", kModulesFile, "fault"}, [this](const char* key) {
+    const Json* file = embedding_files_.find(key);
+    return file != nullptr && !file->is_null();
+  });
 }
 
 const LoudChannels& LoadedModel::loud_channels() const {

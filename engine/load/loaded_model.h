@@ -27,6 +27,8 @@ class LoadedModel {
   [[nodiscard]] const TextCodec& codec() const;
   /// Likewise, only this throws for a model whose embeddings need what is not implemented.
   [[nodiscard]] const EmbeddingRecipe& embedding_recipe() const;
+  /// Whether it has any files on embeddings, sound or not.
+  [[nodiscard]] bool has_pooling() const;
 
   // These two read weights at their first call.
   [[nodiscard]] const LoudChannels& loud_channels() const;

@@ -29,7 +29,7 @@ std::string identity_of(const fs::path& gguf) {
 /// Changes whenever the file does. To read all of it would cost as much as a cold start.
 std::string stamp_of(const fs::path& gguf) {
   constexpr size_t kEndBytes = size_t{1} << 16;
-  constexpr int kRevision = 2;  // Grows when a copy gains something, such as the pooling.
+  constexpr int kRevision = 3;  // Grows when a copy gains something, such as the pooling.
   std::string facts = concat(LACUNA_VERSION, ' ', kRevision);
   for (const fs::path& part : gguf_part_paths(gguf)) {
     const std::optional<os::FileStatus> status = os::status_of(part);
@@ -42,9 +42,34 @@ std::string stamp_of(const fs::path& gguf) {
   return checksum_text(as_bytes(facts));
 }
 
-std::optional<Archive> open_if_current(const fs::path& copy, const std::string& stamp) try {
+/// A copy that is known to be whole is dated just before its GGUF file, so any write shows. FAT
+/// keeps only even seconds.
+fs::file_time_type date_of_whole_copy(const fs::path& gguf) {
+  using TwoSeconds = std::chrono::duration<int64_t, std::ratio<2>>;
+  std::error_code error;
+  const fs::file_time_type written = fs::last_write_time(gguf_part_paths(gguf).front(), error);
+  return error ? written : std::chrono::floor<TwoSeconds>(written) - TwoSeconds(1);
+}
+
+/// A cache that cannot be written to is checked at each start.
+void mark_as_whole(const fs::path& copy, const fs::path& gguf) {
+  std::error_code ignored;
+  fs::last_write_time(copy, date_of_whole_copy(gguf), ignored);
+}
+
+std::optional<Archive> open_if_current(const fs::path& copy, const fs::path& gguf,
+                                       const std::string& stamp) try {
   Archive archive = read_tbm_file(copy);
   if (JsonField(archive.index)[kRepackedKey]["stamp"].string() != stamp) return std::nullopt;
+  if (std::error_code error; fs::last_write_time(copy, error) == date_of_whole_copy(gguf)) {
+    return archive;
+  }
+  // On a mapping of its own, since a full read is no way to read a table by the row.
+  const Archive checked = read_tbm_file(copy);
+  for (const MappedFile& file : checked.files) file.expect_full_read();
+  for (const StoredTensor& tensor : checked.tensors) tensor.verify();
+  if (checked.tokenizer) checked.tokenizer->verify();
+  mark_as_whole(copy, gguf);
   return archive;
 } catch (const Error&) {
   return std::nullopt;
@@ -106,7 +131,8 @@ Archive open_repacked(const fs::path& gguf, const fs::path& cache_folder,
                       const Reporter& reporter) {
   const fs::path copy = repacked_path(gguf, cache_folder);
   const std::string stamp = stamp_of(gguf);
-  if (std::optional<Archive> current = open_if_current(copy, stamp)) return std::move(*current);
+  if (std::optional<Archive> current = open_if_current(copy, gguf, stamp))
+    return std::move(*current);
   Archive archive = read_gguf_archive(gguf);
   const auto is_made_matrix = [](const StoredTensor& one) {
     return one.make && one.tensor.rows > 1;
@@ -116,6 +142,7 @@ Archive open_repacked(const fs::path& gguf, const fs::path& cache_folder,
     reporter.note(concat("Repacking ", gguf.string(), " into the cache, once"));
     write_copy(archive, copy,
                Json::Object{{"path", repair_utf8(identity_of(gguf))}, {"stamp", stamp}}, reporter);
+    mark_as_whole(copy, gguf);
     return read_tbm_file(copy);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::io) throw;

@@ -6,6 +6,7 @@
 #include "engine/load/gguf_archive.h"
 #include "engine/load/repack_cache.h"
 #include "engine/load/text_model.h"
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
 #include "formats/safetensors/bitmask_tensors.h"
@@ -79,6 +80,29 @@ std::optional<Archive> read_tensorbit_folder(const fs::path& folder) {
   return whole;
 }
 
+/// Not a vision tower, an adapter or an importance matrix. What is damaged is reported when it is
+/// opened.
+bool holds_language_model(const fs::path& gguf) try {
+  const Json metadata = read_gguf_metadata(MappedFile(gguf).bytes());
+  return JsonField(metadata)["general.type"].string("model") == "model" &&
+         JsonField(metadata)["general.architecture"].string("") != "clip";
+} catch (const Error&) {
+  return true;
+}
+
+/// A split model counts once.
+std::vector<fs::path> gguf_models_in(const fs::path& folder) {
+  std::vector<fs::path> models;
+  for (const fs::path& path : list_folder(folder)) {
+    if (lower_case(path.extension().string()) != ".gguf" || !is_file(path)) continue;
+    const fs::path first = gguf_part_paths(path).front();
+    if (std::ranges::count(models, first) == 0 && holds_language_model(first)) {
+      models.push_back(first);
+    }
+  }
+  return models;
+}
+
 Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warnings) {
   if (!is_file(folder / "manifest.json") &&
       (is_file(folder / kSafetensorsFile) || is_file(folder / kSafetensorsIndexFile))) {
@@ -97,13 +121,13 @@ Archive read_model_folder(const fs::path& folder, std::vector<std::string>& warn
     if (std::optional<Archive> shard = read_tensorbit_folder(path)) merge(whole, std::move(*shard));
   }
   if (whole) return std::move(*whole);
-  for (const fs::path& path : list_folder(folder)) {
-    if (path.extension() != ".gguf") continue;
-    fail(ErrorKind::io, folder.string(), " is a folder; name a GGUF file in it, such as ",
-         path.string());
+  if (const std::vector<fs::path> models = gguf_models_in(folder); !models.empty()) {
+    fail(ErrorKind::io, folder.string(), " is a folder with ", models.size(),
+         " models; name a GGUF file in it, such as ", models.front().string());
   }
   fail(ErrorKind::io, folder.string(), ": no model in this folder; expected manifest.json, ",
-       kSafetensorsFile, ", ", kSafetensorsIndexFile, ", model.tbm or .tb files",
+       kSafetensorsFile, ", ", kSafetensorsIndexFile,
+       ", a language model in GGUF, model.tbm or .tb files",
        is_file(folder / "pytorch_model.bin") ? "; save pytorch_model.bin as safetensors" : "");
 }
 
@@ -119,7 +143,8 @@ Archive read_file(const fs::path& path, const SourceOptions& options) {
   return read_tbm_file(path);
 }
 
-Source open_weights(const fs::path& path, const SourceOptions& options) {
+Source open_weights(const fs::path& named, const SourceOptions& options) {
+  const fs::path path = model_file_in(named);
   std::vector<std::string> warnings;
   Source source = is_folder(path)
                       ? Source{path.string(), read_model_folder(path, warnings), path}
@@ -176,8 +201,19 @@ std::optional<fs::path> Source::find_beside(std::string_view file) const {
 
 bool has_only_adapter(const fs::path& folder) {
   const auto has = [&folder](const char* file) { return is_file(folder / file); };
-  return has(kAdapterConfigFile) && !has(kSafetensorsFile) && !has(kSafetensorsIndexFile) &&
-         !has("manifest.json") && !has("model.tbm");
+  return has(kAdapterConfigFile) && !has(kSafetensorsFile) && !has(kSafetensorsIndexFile);
+}
+
+fs::path model_file_in(const fs::path& path) {
+  if (!is_folder(path)) return path;
+  for (const char* other : {"manifest.json", kSafetensorsFile, kSafetensorsIndexFile,
+                            kAdapterConfigFile, "model.tbm"}) {
+    if (is_file(path / other)) return path;
+  }
+  const auto is_tb = [](const fs::path& file) { return file.extension() == ".tb"; };
+  if (std::ranges::any_of(list_folder(path), is_tb)) return path;
+  const std::vector<fs::path> models = gguf_models_in(path);
+  return models.size() == 1 ? models.front() : path;
 }
 
 Source open_source(const fs::path& path, const SourceOptions& options) {
@@ -187,7 +223,6 @@ Source open_source(const fs::path& path, const SourceOptions& options) {
   }
   Source source = open_weights(is_adapter ? find_base(path) : path, options);
   source.adapter = options.adapter;
-  // A model.tbm beside an adapter is most likely its conversion.
   const bool is_unmerged = is_adapter || source.archive.container == Container::safetensors;
   if (!source.adapter && is_unmerged && is_file(path / kAdapterConfigFile)) source.adapter = path;
   warn_of_adapters(source);

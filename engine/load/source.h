@@ -30,11 +30,15 @@ struct SourceOptions {
 };
 
 /// Opens a .tbm, .tb, .gguf or safetensors file, or a folder: one with manifest.json, a Hugging
-/// Face model, an adapter whose base is a path, model.tbm, .tb files named after their tensors, or
-/// shard folders of those kinds.
+/// Face model, an adapter whose base is a path, one GGUF model, model.tbm, .tb files named after
+/// their tensors, or shard folders of those kinds.
 Source open_source(const std::filesystem::path& path, const SourceOptions& options = {});
 
-/// Whether a folder has an adapter, and no weights that it could be merged into.
+/// For a folder whose only language model is in GGUF, that file. Any other path stays as it is.
+std::filesystem::path model_file_in(const std::filesystem::path& path);
+
+/// Whether a folder has an adapter, and no weights that it could be merged into. A .tbm file there
+/// is most likely a conversion of the adapter as it once was.
 bool has_only_adapter(const std::filesystem::path& folder);
 
 /// For a model.safetensors beside a whole set of shards, which `place` has.

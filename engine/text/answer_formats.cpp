@@ -7,19 +7,27 @@ namespace {
 
 constexpr ToolFormat hermes_format(std::string_view sign) {
   return {.sign = sign,
-          .openers = {"<tool_call>"},
-          .before_first = "\n{\"name\": \"",
-          .after_name = R"(", "arguments": )",
-          .after_call = "}\n</tool_call>",
-          .before_next = "\n<tool_call>\n{\"name\": \"",
-          .afterthought = "\n"};
+          .opener = "<tool_call>",
+          .before_first = "\n",
+          .arguments_key = "arguments",
+          .closing = "\n</tool_call>"};
+}
+
+constexpr ToolFormat lfm_format(std::string_view sign) {
+  return {.sign = sign,
+          .opener = "<|tool_call_start|>",
+          .before_first = "[",
+          .notation =
+              {.open = "(", .after_key = "=", .separator = ", ", .close = ")", .is_python = true},
+          .separator = ", ",
+          .closing = "]<|tool_call_end|>"};
 }
 
 /// The first whose sign a template holds is its format.
 constexpr ToolFormat kToolFormats[] = {
     // Qwen 3.5
     {.sign = "<parameter=",
-     .openers = {"<tool_call>"},
+     .opener = "<tool_call>",
      .before_first = "\n<function=",
      .after_name = ">",
      .notation = {.before_key = "\n<parameter=",
@@ -28,58 +36,43 @@ constexpr ToolFormat kToolFormats[] = {
                   .close = "\n</function>",
                   .is_python = true,
                   .has_bare_strings = true},
-     .after_call = "\n</tool_call>",
-     .before_next = "\n<tool_call>\n<function=",
-     .afterthought = "\n"},
+     .closing = "\n</tool_call>"},
     // Qwen 2.5 and 3
     hermes_format("<tool_call>"),
     // SmolLM3, whose template is also passed around without its part on tools
     hermes_format("Reasoning Mode: "),
     // Llama 3.1 to 3.3
     {.sign = R"("parameters": dictionary)",
-     .openers = {R"({"name")", R"(<|python_tag|>{"name")", R"({"type": "function", "name")"},
-     .before_first = R"(: ")",
-     .after_name = R"(", "parameters": )",
-     .after_call = "}",
-     .opens_only_at_start = true},
+     .opener = "<|python_tag|>",
+     .arguments_key = "parameters",
+     .is_bare = true},
     // Ministral 3
-    {.sign = "[ARGS]",
-     .openers = {"[TOOL_CALLS]"},
-     .after_name = "[ARGS]",
-     .before_next = "[TOOL_CALLS]"},
+    {.sign = "[ARGS]", .opener = "[TOOL_CALLS]", .after_name = "[ARGS]"},
     // Mistral 7B and Nemo
     {.sign = "[TOOL_CALLS]",
-     .openers = {"[TOOL_CALLS]"},
-     .before_first = R"([{"name": ")",
-     .after_name = R"(", "arguments": )",
-     .after_call = "}",
-     .before_next = R"(, {"name": ")",
+     .opener = "[TOOL_CALLS]",
+     .before_first = "[",
+     .arguments_key = "arguments",
+     .separator = ", ",
      .closing = "]",
      .has_short_ids = true},
     // Gemma 4
     {.sign = "<|tool_call>",
-     .openers = {"<|tool_call>"},
+     .opener = "<|tool_call>",
      .before_first = "call:",
      .notation =
          {.open = "{", .after_key = ":", .separator = ",", .close = "}", .raw_quote = R"(<|"|>)"},
-     .after_call = "<tool_call|>",
-     .before_next = "<|tool_call>call:",
+     .closing = "<tool_call|>",
      .afterthought = "<|tool_response>"},
-    // LFM 2 and 2.5
-    {.sign = "List of tools: ",
-     .openers = {"<|tool_call_start|>"},
-     .before_first = "[",
-     .notation =
-         {.open = "(", .after_key = "=", .separator = ", ", .close = ")", .is_python = true},
-     .before_next = ", ",
-     .closing = "]<|tool_call_end|>"},
+    // LFM 2, 2.5 and 3
+    lfm_format("List of tools: "),
+    lfm_format("<|tool_call_start|>"),
     // Any other. SmolLM2 has met this one in its training.
     {.sign = "",
-     .openers = {"<tool_call>"},
-     .before_first = R"([{"name": ")",
-     .after_name = R"(", "arguments": )",
-     .after_call = "}",
-     .before_next = R"(, {"name": ")",
+     .opener = "<tool_call>",
+     .before_first = "[",
+     .arguments_key = "arguments",
+     .separator = ", ",
      .closing = "]</tool_call>"},
 };
 

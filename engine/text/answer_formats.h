@@ -9,20 +9,24 @@
 namespace lacuna {
 
 constexpr uint32_t kShortIdLength = 9;
+constexpr uint32_t kMaxToolNameBytes = 128;
 
-/// Calls are written as: an opener, `before_first`, a name, `after_name`, the arguments,
-/// `after_call`; for each further one `before_next` and the same again; and then `closing`.
+/// Calls come in *blocks*: the opener, `before_first`, calls with `separator` between them, and
+/// `closing`. The white space here is the usual one, and a model may write any other.
 struct ToolFormat {
-  std::string_view sign;                    ///< What a chat template with this format holds.
-  std::array<std::string_view, 3> openers;  ///< The first is the usual one. Others may be empty.
+  std::string_view sign;  ///< What a chat template with this format holds.
+  std::string_view opener;
   std::string_view before_first = {};
+  /// If set, a call is a JSON object with "name" and this key. Otherwise it is the name,
+  /// `after_name`, and the arguments in the notation.
+  std::string_view arguments_key = {};
   std::string_view after_name = {};
   Notation notation = {};
-  std::string_view after_call = {};
-  std::string_view before_next = {};  ///< Empty if an answer has one call at most.
+  std::string_view separator = {};  ///< Empty if each call has a block of its own.
   std::string_view closing = {};
   std::string_view afterthought = {};  ///< The model may write this in place of a stop token.
-  bool opens_only_at_start = false;    ///< Elsewhere, the opener is ordinary text.
+  /// One call is the whole answer, and needs no opener. Elsewhere, its JSON is ordinary text.
+  bool is_bare = false;
   /// A call may end with an id of kShortIdLength, and the template refuses any other length.
   bool has_short_ids = false;
 };

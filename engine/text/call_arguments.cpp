@@ -1,7 +1,7 @@
 #include "engine/text/call_arguments.h"
 
 #include "formats/base/ascii.h"
-#include "formats/base/json.h"
+#include "formats/base/error.h"
 
 namespace lacuna {
 namespace {
@@ -12,13 +12,29 @@ constexpr std::pair<std::string_view, std::string_view> kPythonWords[] = {
 /// Each step says whether the text had all of its part.
 class ArgumentsTranslator {
  public:
-  ArgumentsTranslator(std::string_view text, const Notation& notation,
-                      const IsNonString& is_non_string, std::string& json)
-      : rest_(text), notation_(notation), is_non_string_(is_non_string), json_(json) {}
+  ArgumentsTranslator(std::string_view text, const Notation& notation)
+      : rest_(text), notation_(notation) {}
 
-  bool translate() { return bare_members() && rest_.empty(); }
+  std::optional<Json> arguments() { return parsed(bare_members()); }
+  std::optional<Json> literal() { return parsed(value()); }
 
  private:
+  [[nodiscard]] std::optional<Json> parsed(bool is_whole) const try {
+    return is_whole && rest_.empty() ? std::optional(Json::parse_verbatim(json_)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+
+  void skip_space() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(kAsciiSpaces), rest_.size()));
+  }
+
+  /// Any white space may stand for that of the notation.
+  bool take_mark(std::string_view mark) {
+    skip_space();
+    return take(trimmed(mark));
+  }
+
   bool take(std::string_view expected) {
     if (!rest_.starts_with(expected)) return false;
     rest_.remove_prefix(expected.size());
@@ -39,27 +55,37 @@ class ArgumentsTranslator {
   }
 
   bool bare_members() {
-    if (!take(notation_.open)) return false;
+    if (!take_mark(notation_.open)) return false;
     json_ += '{';
-    for (bool is_first = true; !take(notation_.close); is_first = false) {
-      if (!(is_first || take(notation_.separator)) || !take(notation_.before_key)) return false;
+    for (bool is_first = true; !take_mark(notation_.close); is_first = false) {
+      if (!(is_first || take_mark(notation_.separator)) || !take_mark(notation_.before_key)) {
+        return false;
+      }
       if (!is_first) json_ += ", ";
-      const auto key = take_through(notation_.after_key);
-      if (!key || !write_string(key)) return false;
+      if (!write_string(take_through(trimmed(notation_.after_key)))) return false;
       json_ += ": ";
-      if (!(notation_.has_bare_strings ? bare_value(*key) : value())) return false;
+      if (!(notation_.has_bare_strings ? bare_string() : value())) return false;
     }
     json_ += '}';
     return true;
   }
 
-  bool bare_value(std::string_view key) {
-    const auto text = take_through(notation_.after_value);
-    if (!text || !is_non_string_(key, *text)) return write_string(text);
-    return ArgumentsTranslator(*text, notation_, is_non_string_, json_).value();
+  /// One line end on either side belongs to the notation.
+  bool bare_string() {
+    take("\n");
+    std::optional<std::string_view> text = take_through(trimmed(notation_.after_value));
+    if (text && text->ends_with('\n')) text->remove_suffix(1);
+    return write_string(text);
   }
 
   bool value() {
+    skip_space();
+    const bool is_whole = ++depth_ <= Json::kMaxDepth && unchecked_value();
+    --depth_;
+    return is_whole;
+  }
+
+  bool unchecked_value() {
     if (!notation_.raw_quote.empty()) {
       if (take(notation_.raw_quote)) return write_string(take_through(notation_.raw_quote));
       if (rest_.starts_with(notation_.open)) return bare_members();
@@ -73,19 +99,21 @@ class ArgumentsTranslator {
       if (word == python) word = json;
     }
     json_ += word;
-    return !word.empty();
+    // The parser would also take NaN and Infinity.
+    return word == "true" || word == "false" || word == "null" || number_of(word);
   }
 
   bool container(char open, std::string_view close) {
     json_ += open;
     while (true) {
-      rest_.remove_prefix(std::min(rest_.find_first_not_of(kAsciiSpaces), rest_.size()));
-      if (take(close)) break;
+      if (take_mark(close)) break;
       if (take(",")) {
         json_ += ", ";
       } else if (take(":")) {
         json_ += ": ";
-      } else if (!value()) {
+      } else if (value()) {
+        json_ += ' ';  // Two numbers without a comma must not become one.
+      } else {
         return false;
       }
     }
@@ -112,17 +140,19 @@ class ArgumentsTranslator {
 
   std::string_view rest_;
   const Notation& notation_;
-  const IsNonString& is_non_string_;
-  std::string& json_;
+  std::string json_;
+  size_t depth_ = 0;
 };
 
 }  // namespace
 
-std::optional<std::string> arguments_as_json(std::string_view text, const Notation& notation,
-                                             const IsNonString& is_non_string) {
-  std::string json;
-  if (!ArgumentsTranslator(text, notation, is_non_string, json).translate()) return std::nullopt;
-  return json;
+std::optional<Json> read_call_arguments(std::string_view text, const Notation& notation) {
+  ArgumentsTranslator translator(text, notation);
+  return notation.is_json() ? translator.literal() : translator.arguments();
+}
+
+std::optional<Json> read_literal(std::string_view text) {
+  return read_call_arguments(trimmed(text), kJsonNotation);
 }
 
 }  // namespace lacuna

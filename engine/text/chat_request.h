@@ -16,10 +16,13 @@ enum class ToolChoice { none, automatic, required };
 /// What an answer must be like.
 struct AnswerRules {
   std::optional<AnswerConstraint> constraint = std::nullopt;
-  std::vector<Tool> tools = {};  ///< With a named `tool_choice`, only that one.
+  std::vector<Tool> tools = {};  ///< Those that `tool_choice` allows.
   ToolChoice tool_choice = ToolChoice::automatic;
   bool allows_several_calls = true;
   size_t thinking_budget = SIZE_MAX;  ///< In tokens.
+
+  /// Whether the answer may be any words.
+  [[nodiscard]] bool is_free() const { return !constraint && tool_choice != ToolChoice::required; }
 };
 
 /// The part of OpenAI's chat request that decides the prompt and the form of the answer. It points

@@ -73,7 +73,8 @@ Value users_value(const Json& json) {
     }
     return dict;
   }
-  return json.is_null() ? Value(Value::None{}) : Value(JsonField(json).number());
+  if (json.get<double>() != nullptr) return JsonField(json).number();
+  return json.is_null() ? Value(Value::None{}) : Value(Value::BigInteger{json.dump()});
 }
 
 MarkedText ChatMessage::text() const {

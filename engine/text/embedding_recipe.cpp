@@ -48,6 +48,11 @@ void check_attention(const JsonField& config) {
   if (own_code.present()) refuse_setting(own_code);
 }
 
+void cut(std::vector<Token>& tokens, size_t kept, bool cuts_start) {
+  if (cuts_start) tokens.erase(tokens.begin(), tokens.end() - static_cast<ptrdiff_t>(kept));
+  tokens.resize(kept);
+}
+
 }  // namespace
 
 EmbeddingRecipe::EmbeddingRecipe(const JsonField& files, size_t hidden_size, size_t trained_context)
@@ -63,7 +68,7 @@ EmbeddingRecipe::EmbeddingRecipe(const JsonField& files, size_t hidden_size, siz
   const JsonField tokenizer = files["tokenizer_config.json"];
   const JsonField limit =
       files[kTransformerFile]["max_seq_length"].or_else(tokenizer["model_max_length"]);
-  // A limit that only repeats the model's context is no wish to have texts cut.
+  // A limit that only repeats the model's context is none of its own.
   if (limit.present() && limit.number() < static_cast<double>(trained_context)) {
     max_tokens_ = limit.count(1, INT32_MAX);
   }
@@ -149,29 +154,51 @@ std::string EmbeddingRecipe::prompt(const char* name) const {
        names.empty() ? "none" : names);
 }
 
+std::vector<Token> EmbeddingRecipe::encode_as_chat(const TextCodec& codec,
+                                                   const std::string& prompt, std::string_view text,
+                                                   size_t context) const {
+  std::vector<ChatMessage> messages;
+  if (!prompt.empty()) messages.push_back({"system", prompt});
+  messages.push_back({"user", std::string(text)});
+  return codec.encode_chat(messages, {.ending = chat_ending_.value_or(ChatEnding::closed)},
+                           context);
+}
+
 std::vector<Token> EmbeddingRecipe::encode(const TextCodec& codec, const std::string& prompt,
-                                           std::string_view text, size_t context) const {
-  if (chat_ending_) {
-    std::vector<ChatMessage> messages;
-    if (!prompt.empty()) messages.push_back({"system", prompt});
-    messages.push_back({"user", std::string(text)});
-    std::vector<Token> tokens = codec.encode_chat(messages, {.ending = *chat_ending_}, context);
-    if (max_tokens_ == 0 || tokens.size() <= max_tokens_) return tokens;
-    fail(ErrorKind::context_full, "the text has ", tokens.size(),
-         " tokens in the chat template, but the model embeds at most ", max_tokens_);
-  }
+                                           std::string_view text, size_t context,
+                                           bool may_be_cut) const {
   const Tokenizer& tokenizer = codec.tokenizer();
-  const bool cut_fits = max_tokens_ != 0 && max_tokens_ <= context;
+  const size_t early_limit = may_be_cut ? 0 : context;
   std::vector<Token> tokens =
-      tokenizer.encode(concat(prompt, text), {.context = cut_fits ? 0 : context});
-  if (max_tokens_ != 0) tokenizer.truncate(tokens, max_tokens_, cuts_start_);
+      chat_ending_ ? encode_as_chat(codec, prompt, text, early_limit)
+                   : tokenizer.encode(concat(prompt, text), {.context = early_limit});
+  const size_t limit =
+      std::min(context != 0 ? context : SIZE_MAX, max_tokens_ != 0 ? max_tokens_ : SIZE_MAX);
+  if (may_be_cut && !chat_ending_) tokenizer.truncate(tokens, limit, cuts_start_);
+  if (may_be_cut && chat_ending_ && tokens.size() > limit) {
+    // The template's own tokens stay.
+    std::vector<Token> own = tokenizer.encode(text, {.is_bare = true, .is_from_user = true});
+    while (tokens.size() > limit && !own.empty()) {
+      cut(own, own.size() - std::min(own.size(), tokens.size() - limit), cuts_start_);
+      tokens = encode_as_chat(codec, prompt, tokenizer.decode(own), 0);
+    }
+  }
+  fit(tokens, false);
   return tokens;
+}
+
+void EmbeddingRecipe::fit(std::vector<Token>& tokens, bool may_be_cut) const {
+  if (max_tokens_ == 0 || tokens.size() <= max_tokens_) return;
+  if (may_be_cut) return cut(tokens, max_tokens_, cuts_start_);
+  fail(ErrorKind::context_full, "the text has ", tokens.size(),
+       " tokens, but the model embeds at most ", max_tokens_,
+       "; split it, or have it cut with `truncate`");
 }
 
 size_t EmbeddingRecipe::unpooled_tokens(const TextCodec& codec, const std::string& prompt) const {
   // sentence-transformers does not look for the prompt within a chat template.
   if (pools_prompt_ || prompt.empty() || chat_ending_) return 0;
-  const std::vector<Token> tokens = encode(codec, prompt, "", 0);
+  const std::vector<Token> tokens = encode(codec, prompt, "", 0, true);
   const bool has_end_token =
       !tokens.empty() && !codec.tokenizer().control_spelling(tokens.back()).empty();
   return tokens.size() - (has_end_token ? 1 : 0);

@@ -22,13 +22,19 @@ class EmbeddingRecipe {
 
   /// What goes before a text. A null name means the default prompt, and an empty one means none.
   [[nodiscard]] std::string prompt(const char* name) const;
-  /// `context` is as for the tokenizer.
+  /// `context` is as for the tokenizer. A text that is too long for it or for the model is refused,
+  /// unless it `may_be_cut`.
   [[nodiscard]] std::vector<Token> encode(const TextCodec& codec, const std::string& prompt,
-                                          std::string_view text, size_t context) const;
+                                          std::string_view text, size_t context,
+                                          bool may_be_cut) const;
+  /// The same for tokens that are given as they are, and for the model's limit alone.
+  void fit(std::vector<Token>& tokens, bool may_be_cut) const;
   /// How many of those tokens, from the start, stay out of the pooling.
   [[nodiscard]] size_t unpooled_tokens(const TextCodec& codec, const std::string& prompt) const;
 
  private:
+  [[nodiscard]] std::vector<Token> encode_as_chat(const TextCodec& codec, const std::string& prompt,
+                                                  std::string_view text, size_t context) const;
   void read_pooling(const JsonField& config);
   void read_transformer(const JsonField& config);
   void read_prompts(const JsonField& config);
@@ -41,7 +47,7 @@ class EmbeddingRecipe {
   std::map<std::string, std::string> prompts_;
   std::string default_prompt_name_;
   std::optional<ChatEnding> chat_ending_;  ///< Set if a text goes through the chat template.
-  size_t max_tokens_ = 0;                  ///< Unless it is 0, a longer text is cut.
+  size_t max_tokens_ = 0;                  ///< The model's own limit, or 0.
   bool cuts_start_ = false;
 };
 

@@ -12,8 +12,7 @@ constexpr std::pair<const char*, double> kLackingNumbers[] = {
     {"num_beams", 1},      {"typical_p", 1},      {"no_repeat_ngram_size", 0},
     {"min_new_tokens", 0}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0},
     {"penalty_alpha", 0},  {"mirostat", 0},       {"xtc_probability", 0}};
-constexpr const char* kLackingLists[] = {"bad_words_ids", "suppress_tokens", "sequence_bias",
-                                         "begin_suppress_tokens"};
+constexpr const char* kLackingLists[] = {"bad_words_ids", "sequence_bias", "begin_suppress_tokens"};
 
 }  // namespace
 
@@ -47,6 +46,12 @@ SamplingDefaults read_sampling_defaults(const JsonField& generation_config) {
   });
   take("stop_strings",
        [&](const JsonField& field) { defaults.stop_strings = read_stop_strings(field); });
+  take("suppress_tokens", [&](const JsonField& field) {
+    for (const JsonField& id : field.items()) {
+      if (id.number() < 0) continue;
+      defaults.suppressed_tokens.push_back(static_cast<Token>(id.count(0, INT32_MAX)));
+    }
+  });
 
   const auto refuse_if = [](bool is_used, const JsonField& field) {
     if (is_used) fail(ErrorKind::unsupported, field.path(), " is not implemented");

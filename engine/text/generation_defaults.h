@@ -13,7 +13,8 @@ struct SamplingDefaults {
   std::optional<float> repetition_penalty, presence_penalty, frequency_penalty;
   std::optional<int32_t> top_k, max_tokens;
   std::vector<std::string> stop_strings;
-  std::vector<std::string> warnings;  ///< Of the settings that are not followed.
+  std::vector<Token> suppressed_tokens;  ///< They are never picked.
+  std::vector<std::string> warnings;     ///< Of the settings that are not followed.
 };
 
 SamplingDefaults read_sampling_defaults(const JsonField& generation_config);

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "engine/text/gguf_tokenizer.h"
+#include "engine/text/named_templates.h"
+#include "formats/base/ascii.h"
+#include "formats/base/os.h"
 #include "formats/base/utf8.h"
 #include "formats/generation_settings.h"
 
@@ -61,6 +64,14 @@ const Json* one_for_each_token(const JsonField& list, size_t tokens) {
   return list.array().data();
 }
 
+/// Mistral's own files have whole numbers.
+float read_score(const Json& item, const JsonField& scores) {
+  if (const auto* rank = item.get<int64_t>()) return static_cast<float>(*rank);
+  const auto* score = item.get<double>();
+  if (score == nullptr || std::isnan(*score)) scores.reject("a list of numbers");
+  return static_cast<float>(std::clamp(*score, -1e38, 1e38));
+}
+
 std::vector<Piece> read_gguf_pieces(const JsonField& metadata) {
   const JsonField tokens = metadata["tokenizer.ggml.tokens"];
   const JsonField scores = metadata["tokenizer.ggml.scores"];
@@ -77,9 +88,7 @@ std::vector<Piece> read_gguf_pieces(const JsonField& metadata) {
     const auto* text = tokens.array()[id].get<std::string>();
     if (text == nullptr) tokens.reject("a list of strings");
     if (each_score != nullptr) {
-      const auto* score = each_score[id].get<double>();
-      if (score == nullptr || std::isnan(*score)) scores.reject("a list of numbers");
-      piece.score = static_cast<float>(std::clamp(*score, -1e38, 1e38));
+      piece.score = read_score(each_score[id], scores);
     }
     if (each_type != nullptr) {
       const auto* type = each_type[id].get<int64_t>();
@@ -136,12 +145,36 @@ NamedTokens find_markers(const JsonField& metadata, std::vector<Piece>& pieces,
   return named;
 }
 
+/// As `<start_of_turn>`, `</think>` or `[INST]`, and not as `<>` or `[0]`.
+bool looks_like_marker(std::string_view text) {
+  if (text.size() < 5 || text.find_first_of(kAsciiSpaces) != std::string_view::npos) return false;
+  const std::string_view inside = text.substr(1, text.size() - 2);
+  const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+  const auto is_letter = [&](char letter) { return is_capital(static_cast<char>(letter & ~0x20)); };
+  if (text.front() == '<' && text.back() == '>') return std::ranges::any_of(inside, is_letter);
+  return text.front() == '[' && text.back() == ']' && is_capital(inside.back());
+}
+
+/// Tools that save a fine-tune often lose the types of its markers, which merges cannot reach.
+void restore_template_markers(std::string_view templates, std::vector<Piece>& pieces) {
+  for (Piece& piece : pieces) {
+    if (piece.type != PieceType::normal || !looks_like_marker(piece.text)) continue;
+    // A template may build those with bars from a role's name.
+    if (piece.text.starts_with("<|") ||
+        os::find_bytes(templates, piece.text) != std::string::npos) {
+      piece.type = PieceType::user_defined;
+    }
+  }
+}
+
 Json read_sampling_keys(const JsonField& metadata) {
   Json config;
   for (const auto& [key, name] : kSamplingKeys) {
     const JsonField value = metadata[concat("general.sampling.", key)];
     if (value.present()) config.set(name, value.value());
   }
+  const JsonField suppressed = metadata["tokenizer.ggml.suppress_tokens"];
+  if (suppressed.present()) config.set("suppress_tokens", suppressed.value());
   return config;
 }
 
@@ -155,6 +188,7 @@ bool has_gguf_tokenizer(const JsonField& metadata) {
 void add_gguf_text(const JsonField& metadata, TextFiles& files) {
   if (files.chat_template.empty()) {
     files.chat_template = metadata["tokenizer.chat_template"].string("");
+    files.tool_template = metadata["tokenizer.chat_template.tool_use"].string("");
   }
   files.generation_config = read_sampling_keys(metadata);
   if (!has_gguf_tokenizer(metadata)) return;
@@ -163,6 +197,8 @@ void add_gguf_text(const JsonField& metadata, TextFiles& files) {
     const NamedTokens named = find_markers(metadata, pieces, files.stop_tokens);
     files.named_tokens.insert(named.begin(), named.end());
     if (!files.tokenizer.empty()) return;
+    restore_template_markers(
+        concat(template_source(files.chat_template).value_or(""), files.tool_template), pieces);
     files.tokenizer = assemble_gguf_tokenizer(metadata, pieces, named).dump();
     files.tokenizer_origin = "the tokenizer in the GGUF file";
   } catch (const Error& error) {

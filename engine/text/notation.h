@@ -14,7 +14,7 @@ struct Notation {
   std::string_view separator = {};
   std::string_view close = {};
   /// Stands at both ends of a string, which then has no escapes. Inner objects are then written
-  /// like the arguments, and all keys are sorted.
+  /// like the arguments.
   std::string_view raw_quote = {};
   bool is_python = false;         ///< True, False, None and 'text' are values too.
   bool has_bare_strings = false;  ///< An argument that is a string has no quotes.

@@ -69,7 +69,10 @@ Json read_config(const fs::path& path) {
 
 void add_config(TokenizerConfig config, bool is_the_tokenizers, TextFiles& files) {
   if (is_the_tokenizers) files.added_tokens = std::move(config.added_tokens);
-  if (files.chat_template.empty()) files.chat_template = std::move(config.chat_template);
+  if (files.chat_template.empty()) {
+    files.chat_template = std::move(config.chat_template);
+    files.tool_template = std::move(config.tool_template);
+  }
   files.named_tokens.merge(config.named_tokens);
 }
 
@@ -91,7 +94,10 @@ bool read_archive(const Archive& archive, TextFiles& files) {
   }
   if (archive.container != Container::tbm_2) return archive.tokenizer.has_value();
   const JsonField text = JsonField(archive.index)["text"];
-  if (files.chat_template.empty()) files.chat_template = text["chat_template"].string("");
+  if (files.chat_template.empty()) {
+    files.chat_template = text["chat_template"].string("");
+    files.tool_template = text["tool_template"].string("");
+  }
   files.named_tokens.merge(read_named_tokens(text));
   add_stop_tokens(text["stop_tokens"], files.stop_tokens);
   if (text["generation_config"].present()) {
@@ -218,6 +224,7 @@ Json write_text_settings(const TextFiles& files) {
   }
   if (!extra_tokens.empty()) json.set("extra_special_tokens", std::move(extra_tokens));
   if (!files.chat_template.empty()) json.set("chat_template", files.chat_template);
+  if (!files.tool_template.empty()) json.set("tool_template", files.tool_template);
   if (!files.generation_config.is_null()) json.set("generation_config", files.generation_config);
   if (!files.embedding.is_null()) json.set("embedding", files.embedding);
   if (files.tokenizer.empty() && !files.why_no_tokenizer.empty()) {

@@ -17,6 +17,7 @@ struct TextFiles {
   ConfiguredTokens added_tokens = {};
   std::string why_no_tokenizer = {};  ///< If there is one that Lacuna cannot read.
   std::string chat_template = {};
+  std::string tool_template = {};  ///< Takes its place for a request with tools.
   NamedTokens named_tokens = {};
   std::vector<Token> stop_tokens = {};  ///< Those that the files list by id.
   Json generation_config = {};

@@ -60,13 +60,17 @@ void for_each_special_token(const JsonField& config, const Visit& visit) {
   }
 }
 
-/// A template is a string, or the one named "default" in a list.
-std::string read_chat_template(const JsonField& field) {
-  if (!field.is<Json::Array>()) return field.string("");
-  for (const JsonField& entry : field.items()) {
-    if (entry["name"].string() == "default") return entry["template"].string("");
+/// One template is a string. Several are a list, with their names.
+void read_chat_templates(const JsonField& field, TokenizerConfig& config) {
+  if (!field.is<Json::Array>()) {
+    config.chat_template = field.string("");
+    return;
   }
-  return "";
+  for (const JsonField& entry : field.items()) {
+    const std::string& name = entry["name"].string();
+    if (name == "default") config.chat_template = entry["template"].string("");
+    if (name == "tool_use") config.tool_template = entry["template"].string("");
+  }
 }
 
 Json::Array in_order(std::multimap<uint64_t, Json>& entries) {
@@ -161,19 +165,25 @@ TokenizerConfig read_tokenizer_config(const fs::path& folder, const Json::Object
   bool has_decoder = false;
   with_json_file(folder / "tokenizer_config.json", [&](const JsonField& json) {
     take_keys(json, true, config.json);
-    config.chat_template = read_chat_template(json["chat_template"]);
+    read_chat_templates(json["chat_template"], config);
     has_decoder = json["added_tokens_decoder"].present();
     if (has_decoder) config.added_tokens.stated = read_decoder(json["added_tokens_decoder"]);
   });
   if (config.chat_template.empty()) {
     // The processor of a model that also reads images kept its template here.
     with_json_file(folder / "chat_template.json", [&](const JsonField& json) {
-      config.chat_template = read_chat_template(json["chat_template"]);
+      read_chat_templates(json["chat_template"], config);
     });
   }
   if (is_file(folder / "chat_template.jinja")) {
     std::string source = read_text_file(folder / "chat_template.jinja");
-    if (!source.empty()) config.chat_template = std::move(source);
+    if (!source.empty()) {
+      config.chat_template = std::move(source);
+      config.tool_template.clear();
+    }
+  }
+  if (is_file(folder / kToolTemplateFile)) {
+    config.tool_template = read_text_file(folder / kToolTemplateFile);
   }
   with_json_file(folder / "special_tokens_map.json",
                  [&](const JsonField& json) { take_keys(json, !has_decoder, config.json); });

@@ -8,6 +8,8 @@
 
 namespace lacuna {
 
+constexpr const char* kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+
 /// Added tokens that a tokenizer.json may lack, each as an entry of its `added_tokens`.
 struct ConfiguredTokens {
   Json::Array stated;      ///< These outrank the tokenizer's own entries.
@@ -21,6 +23,7 @@ struct ConfiguredTokens {
 struct TokenizerConfig {
   Json json;  ///< tokenizer_config.json, with the keys of special_tokens_map.json.
   std::string chat_template;
+  std::string tool_template;  ///< The one named tool_use, if there are several.
   NamedTokens named_tokens;
   ConfiguredTokens added_tokens;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/text/jinja/printing.h"
+#include "engine/text/whole_chat.h"
 
 namespace lacuna {
 namespace {
@@ -25,14 +26,23 @@ void write_arguments(const Json& arguments, const Notation& notation, MarkedText
   text.append(notation.close);
 }
 
+void write_call(const JsonField& function, const ToolFormat& format, MarkedText& text) {
+  const bool is_object = !format.arguments_key.empty();
+  text.append(is_object ? R"({"name": ")" : "");
+  text.append(function["name"].string(), true);
+  text.append(is_object ? concat(R"(", ")", format.arguments_key, R"(": )") : format.after_name);
+  write_arguments(function["arguments"].value(), format.notation, text);
+  text.append(is_object ? "}" : "");
+}
+
 void write_calls(const JsonField& calls, const ToolFormat& format, MarkedText& text) {
-  std::string before = concat(format.openers[0], format.before_first);
+  const std::string opening = concat(format.is_bare ? "" : format.opener, format.before_first);
+  const std::string between = !format.separator.empty() ? std::string(format.separator)
+                                                        : concat(format.closing, '\n', opening);
+  std::string before = opening;
   for (const JsonField& call : calls.items()) {
-    text.append(std::exchange(before, format.before_next));
-    text.append(call["function"]["name"].string(), true);
-    text.append(format.after_name);
-    write_arguments(call["function"]["arguments"].value(), format.notation, text);
-    text.append(format.after_call);
+    text.append(std::exchange(before, between));
+    write_call(call["function"], format, text);
   }
   text.append(format.closing);
 }
@@ -51,7 +61,8 @@ void allow_words(const Json::Array& tools, MarkedText& text) {
     text.append(JsonField(tool)["function"]["name"].string(), true);
   }
   text.append(
-      " only when the user asks for exactly what it does. Answer everything else in words.");
+      " whenever the message needs what it does, and never guess its result. Answer everything "
+      "else in words.");
 }
 
 MarkedText describe_tools(const ChatRequest& request, const ToolFormat& format) {
@@ -175,7 +186,7 @@ MarkedText render_request(const ChatRequest& request, const ChatTemplate& chat_t
     return message.fields.find("tool_calls") != nullptr;
   };
   if (request.shown_tools.empty() && std::ranges::none_of(request.messages, has_calls)) {
-    return chat_template.render(request.messages, request.render);
+    return render_whole_chat(chat_template, request.messages, request.render);
   }
   const ToolFormat& format = *support.format;
   std::vector<ChatMessage> messages = request.messages;
@@ -193,7 +204,7 @@ MarkedText render_request(const ChatRequest& request, const ChatTemplate& chat_t
       add_description(describe_tools(request, format), support.shows_system_turn, messages);
     }
   }
-  return chat_template.render(messages, options);
+  return render_whole_chat(chat_template, messages, options);
 }
 
 }  // namespace lacuna

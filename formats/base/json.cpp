@@ -45,24 +45,29 @@ bool parse_whole(std::string_view digits, Integer& value) {
   return result.ec == std::errc() && result.ptr == end;
 }
 
-Json parse_number(std::string_view digits) {
+Json parse_number(std::string_view digits, bool is_verbatim) {
   if (int64_t integer = 0; parse_whole(digits, integer)) return integer;
   if (uint64_t integer = 0; parse_whole(digits, integer)) return integer;
   if (digits == "NaN") return std::nan("");
   if (digits == "Infinity") return HUGE_VAL;
   if (digits == "-Infinity") return -HUGE_VAL;
-  if (const std::optional<double> number = number_of(digits)) return *number;
-  fail(ErrorKind::malformed, "cannot read the number ", quote(digits));
+  const std::optional<double> number = number_of(digits);
+  if (!number) fail(ErrorKind::malformed, "cannot read the number ", quote(digits));
+  if (!is_verbatim && digits.find_first_of(".eE") != std::string_view::npos) return *number;
+  return Json::Numeral{std::string(digits)};
 }
 
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON names a handler's methods
 class TreeBuilder : public rapid::BaseReaderHandler<rapid::UTF8<>, TreeBuilder> {
  public:
-  explicit TreeBuilder(size_t max_values) : max_values_(max_values) {}
+  TreeBuilder(size_t max_values, bool is_verbatim)
+      : max_values_(max_values), is_verbatim_(is_verbatim) {}
 
   bool Null() { return add({}); }
   bool Bool(bool value) { return add(value); }
-  bool RawNumber(const char* text, size_t size, bool) { return add(parse_number({text, size})); }
+  bool RawNumber(const char* text, size_t size, bool) {
+    return add(parse_number({text, size}, is_verbatim_));
+  }
   bool String(const char* text, size_t size, bool) {
     // An escaped lone surrogate is the one invalid sequence that the reader lets through.
     const std::string_view view(text, size);
@@ -112,6 +117,7 @@ class TreeBuilder : public rapid::BaseReaderHandler<rapid::UTF8<>, TreeBuilder> 
 
   std::vector<Json> pending_;  ///< The keys and values of the containers that are still open.
   size_t max_values_;
+  bool is_verbatim_;
   size_t depth_ = 0;
   size_t values_ = 0;
 };
@@ -138,6 +144,8 @@ void write_value(Writer& writer, const Json& value) {
     writer.Int64(*integer);
   } else if (const auto* large = value.get<uint64_t>()) {
     writer.Uint64(*large);
+  } else if (const auto* numeral = value.get<Json::Numeral>()) {
+    writer.RawValue(numeral->digits.data(), numeral->digits.size(), rapid::kNumberType);
   } else if (const auto* number = value.get<double>(); number && std::isfinite(*number)) {
     writer.Double(*number);
   } else if (const auto* text = value.get<std::string>()) {
@@ -164,22 +172,13 @@ void write_value(Writer& writer, const Json& value) {
   fail(ErrorKind::malformed, "invalid JSON at line ", line, " (byte ", offset, "): ", reason);
 }
 
-}  // namespace
-
-Json::Json(const Json& other) = default;
-Json::Json(Json&& other) noexcept = default;
-Json& Json::operator=(const Json& other) = default;
-Json& Json::operator=(Json&& other) noexcept = default;
-Json::~Json() = default;
-
-Json Json::parse(std::string_view text, size_t max_values) {
+Json parse_tree(std::string_view text, TreeBuilder builder) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (const size_t valid = valid_utf8_prefix(text); valid < text.size()) {
     fail_to_parse(text, valid, "The text is not UTF-8.");
   }
   rapid::MemoryStream stream(text.data(), text.size());
   rapid::GenericReader<rapid::UTF8<>, rapid::UTF8<>, ThrowingAllocator> reader;
-  TreeBuilder builder(max_values);
   constexpr unsigned kFlags =
       rapid::kParseIterativeFlag | rapid::kParseNumbersAsStringsFlag | rapid::kParseNanAndInfFlag;
   const rapid::ParseResult result = reader.Parse<kFlags>(stream, builder);
@@ -188,6 +187,22 @@ Json Json::parse(std::string_view text, size_t max_values) {
   if (stream.Tell() < text.size()) fail_to_parse(text, stream.Tell(), "A zero byte follows it.");
   return builder.take_root();
 }
+
+}  // namespace
+
+// If the copy constructor of GCC 12's variant throws, it destroys a value that it never made.
+Json::Json(const Json& other)
+    : value_(std::visit([](const auto& value) { return Variant(value); }, other.value_)) {}
+Json::Json(Json&& other) noexcept = default;
+Json& Json::operator=(const Json& other) { return *this = Json(other); }
+Json& Json::operator=(Json&& other) noexcept = default;
+Json::~Json() = default;
+
+Json Json::parse(std::string_view text, size_t max_values) {
+  return parse_tree(text, {max_values, false});
+}
+
+Json Json::parse_verbatim(std::string_view text) { return parse_tree(text, {kMaxValues, true}); }
 
 Json Json::parse_file(const std::filesystem::path& path) {
   const std::string text = read_text_file(path);
@@ -223,13 +238,13 @@ const Json* Json::find(std::string_view key) const {
 void Json::set(std::string_view key, Json value) {
   if (get<Object>() == nullptr) value_ = Object();
   auto& members = std::get<Object>(value_);
-  bool is_new = true;
+  Json* last = nullptr;
   for (auto& [name, member] : members) {
     if (name != key) continue;
-    member = value;
-    is_new = false;
+    if (last != nullptr) *last = value;
+    last = &member;
   }
-  if (is_new) members.emplace_back(key, std::move(value));
+  (last != nullptr ? *last : members.emplace_back(key, Json()).second) = std::move(value);
 }
 
 }  // namespace lacuna

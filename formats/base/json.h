@@ -15,6 +15,10 @@ class Json {
  public:
   using Array = std::vector<Json>;
   using Object = std::vector<std::pair<std::string, Json>>;
+  /// A number as it was written. A whole one beyond 64 bits, such as an id, is always kept so.
+  struct Numeral {
+    std::string digits;
+  };
 
   static constexpr size_t kMaxDepth = 64;
   static constexpr size_t kMaxValues = 4'000'000;
@@ -31,6 +35,7 @@ class Json {
   Json(double value) : value_(value) {}
   Json(const char* value) : value_(std::string(value)) {}
   Json(std::string value) : value_(std::move(value)) {}
+  Json(Numeral value) : value_(std::move(value)) {}
   Json(Array value) : value_(std::move(value)) {}
   Json(Object value) : value_(std::move(value)) {}
   // NOLINTEND(google-explicit-constructor)
@@ -49,6 +54,8 @@ class Json {
 
   /// Accepts a byte-order mark, and NaN and Infinity as Python writes them.
   static Json parse(std::string_view text, size_t max_values = kMaxValues);
+  /// Every fraction becomes a Numeral, so that 3.10 does not turn into 3.1.
+  static Json parse_verbatim(std::string_view text);
   static Json parse_file(const std::filesystem::path& path);
 
   /// Doubles read back exactly. JSON has no infinity or NaN, so those become null.
@@ -71,7 +78,10 @@ class Json {
   void set(std::string_view key, Json value);
 
  private:
-  std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, Array, Object> value_;
+  using Variant = std::variant<std::monostate, bool, int64_t, uint64_t, double, Numeral,
+                               std::string, Array, Object>;
+
+  Variant value_;
 };
 
 }  // namespace lacuna

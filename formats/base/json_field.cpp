@@ -57,6 +57,7 @@ uint64_t JsonField::integer(uint64_t lowest, uint64_t highest) const {
 double JsonField::number() const {
   if (is<int64_t>()) return static_cast<double>(*value_->get<int64_t>());
   if (is<uint64_t>()) return static_cast<double>(*value_->get<uint64_t>());
+  if (is<Json::Numeral>()) return number_of(value_->dump()).value_or(0);
   if (!std::isfinite(require<double>("a number"))) reject("a finite number");
   return *value_->get<double>();
 }

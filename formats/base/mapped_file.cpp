@@ -1,5 +1,6 @@
 #include "formats/base/mapped_file.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "formats/base/descriptor.h"
@@ -53,8 +54,21 @@ void MappedFile::release() const {
   if (is_mapped_ && pages_.size() != 0) os::release_pages(pages_.data(), pages_.size());
 }
 
-void MappedFile::expect_full_read() const {
-  if (is_mapped_ && pages_.size() != 0) os::expect_full_read(pages_.data(), pages_.size());
+void MappedFile::expect_full_read(std::vector<Bytes> tables) const {
+  constexpr size_t kLargestPage = size_t{64} << 10;
+  if (!is_mapped_) return;
+  const auto offset_of = [this](Bytes table) {
+    return reinterpret_cast<uintptr_t>(table.data()) - reinterpret_cast<uintptr_t>(pages_.data());
+  };
+  std::erase_if(tables, [&](Bytes table) { return offset_of(table) >= pages_.size(); });
+  std::ranges::sort(tables, {}, offset_of);
+  tables.push_back(bytes().last(0));
+  size_t start = 0;
+  for (const Bytes table : tables) {
+    const size_t end = offset_of(table);
+    if (start < end) os::expect_full_read(pages_.data() + start, end - start);
+    start = (end + table.size()) / kLargestPage * kLargestPage;
+  }
 }
 
 }  // namespace lacuna

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include "formats/base/pages.h"
 
@@ -16,7 +17,8 @@ class MappedFile {
 
   /// Says that all of the file is about to be read. Until then only the pages that are touched
   /// are fetched, so that reading the headers of a large model does not read its weights.
-  void expect_full_read() const;
+  /// That stays so within `tables`, of which only a row here and there is read.
+  void expect_full_read(std::vector<Bytes> tables = {}) const;
 
   /// Takes the pages out of this process until they are next read.
   void release() const;

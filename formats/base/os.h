@@ -59,6 +59,13 @@ bool is_link(const Path& path);
 /// Gives a file the permissions of the one that it will replace, where it can.
 void copy_permissions(const Path& from, const Descriptor& to);
 
+/// Only its owner may read it. On Windows, a file has the rights of its folder.
+void make_private(const Descriptor& file);
+
+/// Keeps others from locking the file until it is closed. False if another holds it, and `waits`
+/// is not set. On a file system without locks, this succeeds.
+bool lock_file(const Descriptor& file, bool waits);
+
 /// A new file that vanishes if the process dies, until `keep_file` gives it the same path for good.
 /// Not open where that cannot be had.
 Descriptor open_vanishing_file(const Path& path);
@@ -85,7 +92,7 @@ void release_pages(void* address, size_t size);
 /// A hint. Streaming through small pages costs a TLB miss every 4 KiB.
 void prefer_huge_pages(void* address, size_t size);
 
-/// For a program, not a library. Else glibc keeps large freed blocks for each thread that had them.
+/// For a program, not a library. Else glibc keeps freed blocks for each thread that had them.
 void return_large_blocks();
 
 // ---- Threads ----

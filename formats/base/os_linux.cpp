@@ -141,6 +141,8 @@ void prefer_huge_pages(void* address, size_t size) { ::madvise(address, size, MA
 void return_large_blocks() {
 #ifdef M_MMAP_THRESHOLD
   ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  // A thread's own arena never gives back what counts against `ulimit -d`.
+  ::mallopt(M_ARENA_MAX, 1);
 #endif
 }
 

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
+
+#include "formats/base/core_levels.h"
 
 namespace lacuna::os {
 namespace {
@@ -14,6 +17,13 @@ uint64_t system_number(const char* name) {
   uint64_t number = 0;  // Most are of 32 bits, and fill the low half.
   size_t size = sizeof number;
   return ::sysctlbyname(name, &number, &size, nullptr, 0) == 0 ? number : 0;
+}
+
+std::string system_text(const char* name) {
+  std::array<char, 128> text{};
+  size_t size = text.size() - 1;
+  ::sysctlbyname(name, text.data(), &size, nullptr, 0);
+  return text.data();
 }
 
 }  // namespace
@@ -33,17 +43,17 @@ ArmFeatures arm_features() {
 }
 
 size_t useful_threads(const Path& /*root*/) {
-  // Level 0 has the performance cores. Every step ends at a barrier, where the others would lag.
-  const uint64_t fast_cores = system_number("hw.perflevel0.physicalcpu");
+  std::vector<CoreLevel> levels;
+  while (levels.size() < system_number("hw.nperflevels")) {
+    const std::string prefix = "hw.perflevel" + std::to_string(levels.size());
+    levels.push_back({system_text((prefix + ".name").c_str()),
+                      system_number((prefix + ".physicalcpu").c_str())});
+  }
+  const uint64_t fast_cores = count_fast_cores(levels);
   return fast_cores != 0 ? fast_cores : std::max<uint64_t>(system_number("hw.physicalcpu"), 1);
 }
 
-std::string machine_name(const Path& /*root*/) {
-  std::array<char, 128> name{};
-  size_t size = name.size() - 1;
-  ::sysctlbyname("machdep.cpu.brand_string", name.data(), &size, nullptr, 0);
-  return name.data();
-}
+std::string machine_name(const Path& /*root*/) { return system_text("machdep.cpu.brand_string"); }
 
 std::optional<uint64_t> free_memory(const Path& /*root*/) {
   static const mach_port_t host = ::mach_host_self();

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -92,6 +93,12 @@ bool is_link(const Path& path) {
 void copy_permissions(const Path& from, const Descriptor& to) {
   struct stat status {};
   if (::stat(from.c_str(), &status) == 0) ::fchmod(to.number(), status.st_mode & 0777);
+}
+
+void make_private(const Descriptor& file) { ::fchmod(file.number(), 0600); }
+
+bool lock_file(const Descriptor& file, bool waits) {
+  return ::flock(file.number(), waits ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 bool replace_file(const Path& from, const Path& to) {

@@ -175,6 +175,15 @@ bool is_link(const Path& path) {
 /// A new file has the permissions of its folder.
 void copy_permissions(const Path& /*from*/, const Descriptor& /*to*/) {}
 
+void make_private(const Descriptor& /*file*/) {}
+
+bool lock_file(const Descriptor& file, bool waits) {
+  OVERLAPPED start{};
+  const DWORD flags = LOCKFILE_EXCLUSIVE_LOCK | (waits ? 0 : LOCKFILE_FAIL_IMMEDIATELY);
+  return ::LockFileEx(handle_of(file.number()), flags, 0, 1, 0, &start) != 0 ||
+         ::GetLastError() != ERROR_LOCK_VIOLATION;
+}
+
 Descriptor open_vanishing_file(const Path& path) {
   Descriptor file = open_handle(path, GENERIC_WRITE | DELETE, CREATE_NEW);
   if (file.is_open()) set_to_vanish(file, true);

@@ -15,7 +15,7 @@ constexpr size_t kBufferBytes = size_t{2} << 20;
 
 }  // namespace
 
-OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
+OutputFile::OutputFile(const std::filesystem::path& path, Readers readers) : path_(path) {
   buffer_.reserve(kBufferBytes);
   const std::optional<os::FileStatus> old = os::status_of(path);
   if (old && !old->is_regular) {
@@ -34,7 +34,11 @@ OutputFile::OutputFile(const std::filesystem::path& path) : path_(path) {
     file_ = os::open_file(temporary_, os::Access::create);
     check(file_.is_open());
   }
-  if (old) os::copy_permissions(path_, file_);  // A private file stays private.
+  if (readers == Readers::owner) {
+    os::make_private(file_);
+  } else if (old) {
+    os::copy_permissions(path_, file_);  // A private file stays private.
+  }
 }
 
 OutputFile::~OutputFile() {

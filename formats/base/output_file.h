@@ -14,7 +14,9 @@ class OutputFile {
  public:
   static constexpr const char* kTemporaryPrefix = ".lacuna-";
 
-  explicit OutputFile(const std::filesystem::path& path);
+  enum class Readers { as_before, owner };
+
+  explicit OutputFile(const std::filesystem::path& path, Readers readers = Readers::as_before);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

@@ -81,6 +81,23 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) 
   });
 }
 
+void expect_text(std::string_view text, std::string_view origin) {
+  constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
+      {"\x89PNG", "a PNG image"},    {"\xFF\xD8\xFF", "a JPEG image"},
+      {"GIF87a", "a GIF image"},     {"GIF89a", "a GIF image"},
+      {"%PDF-", "a PDF file"},       {"PK\x03\x04", "a ZIP archive or an office document"},
+      {"\x1F\x8B", "a gzip archive"}};
+  for (const auto& [signature, kind] : kSignatures) {
+    if (!text.starts_with(signature)) continue;
+    fail(ErrorKind::invalid_argument, origin, " is not text, but ", kind,
+         "; Lacuna reads only text");
+  }
+  if (const size_t offset = text.find('\0'); offset != std::string_view::npos) {
+    fail(ErrorKind::invalid_argument, origin, " is not text: it has NUL bytes, the first at ",
+         offset, "; if it is UTF-16, save it as UTF-8");
+  }
+}
+
 void warn_unless_utf8(std::string_view text, std::string_view origin, const Warn& warn) {
   const size_t offset = std::min(valid_utf8_prefix(text), text.find('\0'));
   if (offset == text.size()) return;

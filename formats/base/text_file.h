@@ -24,6 +24,9 @@ std::string read_text(int descriptor, size_t max_bytes = kMaxTextFileBytes);
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes = kMaxTextFileBytes);
 
+/// Throws for a picture, a PDF or the like, of which a model would make up the contents.
+void expect_text(std::string_view text, std::string_view origin);
+
 /// Warns of a user's text that has bytes which no UTF-8 text has. `origin` names it.
 void warn_unless_utf8(std::string_view text, std::string_view origin, const Warn& warn);
 

@@ -7,8 +7,6 @@
 namespace lacuna {
 namespace {
 
-constexpr std::string_view kMagic = "TB01";
-
 template <class Header, class Visit>
 void for_each_field(Header& header, Visit visit) {
   visit(4, header.version);
@@ -31,7 +29,7 @@ int lowest_version(Encoding encoding) {
   return encoding.layout == Layout::flat && !info(encoding.dtype).is_integer ? 1 : 2;
 }
 
-bool starts_with_blob_magic(Bytes bytes) { return as_text(bytes).starts_with(kMagic); }
+bool starts_with_blob_magic(Bytes bytes) { return as_text(bytes).starts_with(kBlobMagic); }
 
 BlobHeader BlobHeader::read(Bytes blob) {
   if (blob.size() < kBytes) {
@@ -40,7 +38,7 @@ BlobHeader BlobHeader::read(Bytes blob) {
   }
   if (!starts_with_blob_magic(blob)) {
     fail(ErrorKind::malformed, "wrong magic number: expected \"TB01\", found ",
-         quote(as_text(blob.first(kMagic.size()))));
+         quote(as_text(blob.first(kBlobMagic.size()))));
   }
   BlobHeader header;
   for_each_field(header, [&]<class T>(size_t offset, T& field) { field = load<T>(&blob[offset]); });
@@ -55,7 +53,7 @@ BlobHeader BlobHeader::read(Bytes blob) {
 
 std::array<uint8_t, BlobHeader::kBytes> BlobHeader::bytes() const {
   std::array<uint8_t, kBytes> result{};
-  kMagic.copy(reinterpret_cast<char*>(result.data()), kMagic.size());
+  kBlobMagic.copy(reinterpret_cast<char*>(result.data()), kBlobMagic.size());
   for_each_field(*this, [&](size_t offset, auto field) { store(&result[offset], field); });
   return result;
 }

@@ -8,6 +8,8 @@
 
 namespace lacuna {
 
+constexpr std::string_view kBlobMagic = "TB01";
+
 constexpr int kNewestFormatVersion = 3;
 
 /// The first format version that can hold a tensor of this encoding.

@@ -87,6 +87,7 @@ class Hub(ThreadingHTTPServer):
         self.faults = {}  # For a file, those of its next downloads.
         self.on_each = lambda reply: None
         self.knows_commits = True
+        self.lists_files = self.refuses_tokens = False
         self.describes_on = {"GET", "HEAD"}
         self.publish(folder)
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
@@ -104,6 +105,11 @@ class Hub(ThreadingHTTPServer):
         return [one.file for one in self.requests if one.method == "GET" and one.file in files]
 
     def answer(self, method, path, headers):
+        if self.refuses_tokens and "Authorization" in headers:
+            return Reply(401, {"X-Error-Message": "Token expired"})
+        if self.lists_files and path.startswith("/api/models/"):
+            files = [{"rfilename": name} for name in self.commits[self.main]]
+            return Reply(200, {}, json.dumps({"siblings": files}).encode())
         revision, name = path.split("/resolve")[-1][1:].split("/", 1)
         self.requests.append(Request(method, name, headers))
         commit = self.main if revision == "main" else revision if self.knows_commits else None

@@ -43,13 +43,14 @@ def write_json(path, value):
     path.write_text(json.dumps(value, indent=1))
 
 
-def write_weights(folder, chain, second_choices):
-    size, width = len(SPELLINGS), 128
+def write_weights(folder, chain, second_choices, ids=IDS, gap=2):
+    size, width = len(ids), 128
     head = np.zeros((size, width))
     head[IDS["<|endoftext|>"]] = 2
-    for pairs, strength in ((zip(chain, chain[1:], strict=False), 6), (second_choices.items(), 4)):
+    first_choices = zip(chain, chain[1:], strict=False)
+    for pairs, strength in ((first_choices, 6), (second_choices.items(), 6 - gap)):
         for before, after in pairs:
-            head[IDS[after], IDS[before]] = strength
+            head[ids[after], ids[before]] = strength
     tensors = {
         "model.embed_tokens": np.eye(size, width),
         "model.norm": np.ones(width),
@@ -65,15 +66,22 @@ def write_weights(folder, chain, second_choices):
     )
 
 
-def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, **generation_config):
-    """After a token that `chain` does not continue, it writes <|endoftext|>."""
+def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, gap=2, **generation_config):
+    """After a token that `chain` does not continue, it writes <|endoftext|>.
+
+    A longer text in `chain` becomes a token of its own, which no prompt has. A `gap` of 1 puts
+    the second choices 11 nats behind.
+    """
     folder = Path("parrot")
-    folder.mkdir()
-    write_weights(folder, chain, second_choices or {})
-    sizes = {"hidden_size": 128, "intermediate_size": 128, "vocab_size": len(SPELLINGS)}
+    folder.mkdir(exist_ok=True)
+    second_choices = second_choices or {}
+    spellings = dict.fromkeys([*SPELLINGS, *chain, *second_choices.values()])
+    ids = {spelling: token for token, spelling in enumerate(spellings)}
+    write_weights(folder, chain, second_choices, ids, gap)
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "vocab_size": len(ids)}
     counts = {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 512}
     write_json(folder / "config.json", {"model_type": "llama"} | sizes | counts)
-    vocabulary = {spelling: IDS[spelling] for spelling in SPELLINGS if spelling not in MARKERS}
+    vocabulary = ids if ids != IDS else {k: v for k, v in ids.items() if k not in MARKERS}
     tokenizer = {
         "added_tokens": [added_token(marker, "think" not in marker) for marker in MARKERS],
         "model": {"type": "BPE", "vocab": vocabulary, "merges": []},

@@ -42,8 +42,15 @@ def test_chat_outlives_mistakes():
 
 def test_save_typed_for_load_loses_nothing():
     lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n")
-    assert "did you mean /load" in lacuna("chat", DEMO, stdin="/save a\n").stderr
+    assert "use /load" in lacuna("chat", DEMO, stdin="/save a\n").stderr
     assert len(saved("a")) == 2
+
+
+def test_a_conversation_after_a_reset_is_another_one():
+    lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n/reset\n/save a\n")
+    assert len(saved("a")) == 2
+    lacuna("chat", DEMO, stdin="/save a --force\n")
+    assert saved("a") == []
 
 
 def test_ctrl_c_does_not_end_the_chat():

@@ -2,13 +2,27 @@ import json
 import math
 import re
 import resource
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import DEMO, FAMILIES, IS_SANITIZED, PROGRAM, lacuna, logits, read_safetensors, refusal
+from harness import (
+    DEMO,
+    FAMILIES,
+    IS_SANITIZED,
+    PROGRAM,
+    character_tokenizer,
+    edit_json,
+    lacuna,
+    logits,
+    read_safetensors,
+    refusal,
+    write_safetensors,
+)
 from parrot import make_parrot
+from serving import Server, needs_server
 
 GREEDY = ("-n", 8, "--temperature", 0)
 PROMPT = "And the LORD said unto"
@@ -220,3 +234,21 @@ def test_a_typo_gets_a_suggestion():
     assert 'did you mean "--temperature"' in refusal("run", DEMO, "Who?", "--temp", 0, status=2)
     assert "in quotes" in refusal("run", DEMO, "Who", "is", "he", status=2)
     assert f'did you mean "{DEMO}"' in refusal("run", DEMO.with_name("dmeo.tbm"), "Who?")
+
+
+@needs_server
+@pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="needs Linux")
+def test_a_table_that_is_read_by_the_row_gets_no_read_ahead():
+    model = Path(shutil.copytree(FAMILIES / "gemma4", "gemma4"))
+    tensors = read_safetensors(model / "model.safetensors")
+    name = next(name for name in tensors if "embed_tokens_per_layer" in name)
+    dtype, (rows, width), data = tensors[name]
+    tensors[name] = dtype, (rows * 1000, width), data * 1000
+    write_safetensors(model / "model.safetensors", tensors)
+    edit_json(model / "config.json", vocab_size_per_layer_input=rows * 1000)
+    (model / "tokenizer.json").write_text(character_tokenizer(48))
+    with Server(model) as server:
+        maps = Path(f"/proc/{server.process.pid}/smaps").read_text()
+    parts = re.findall(r"model\.safetensors\nSize: +(\d+) kB(?s:.*?)VmFlags:(.*)", maps)
+    random_bytes = sum(int(size) << 10 for size, flags in parts if " rr" in flags)
+    assert len(data) * 1000 - (80 << 10) < random_bytes <= len(data) * 1000

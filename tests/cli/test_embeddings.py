@@ -37,7 +37,8 @@ def add_modules(folder, pooling, *more):
 
 
 def embed(server, given, **options):
-    status, reply = server.ask(EMBED, {"input": given} | options)
+    name = server.ask("/v1/models")[1]["data"][0]["id"]
+    status, reply = server.ask(EMBED, {"model": name, "input": given} | options)
     assert status == 200, reply
     return np.array([item["embedding"] for item in reply["data"]], np.float32)
 
@@ -61,7 +62,7 @@ def test_every_form_of_input(parrot):
         assert embed(server, "0112222", dimensions=2) == letters("011", dimensions=2)
         texts = ["z" * 300 + "y", *"abcdefg"]
         assert embed(server, texts) == letters(*texts)
-        reply = server.ask("/embeddings", {"input": ["ab", "cde"]})[1]
+        reply = server.ask("/embeddings", {"model": "parrot", "input": ["ab", "cde"]})[1]
     assert (reply["object"], reply["model"]) == ("list", "parrot")
     assert [(x["object"], x["index"]) for x in reply["data"]] == [("embedding", i) for i in (0, 1)]
     assert reply["usage"] == {"prompt_tokens": 5, "total_tokens": 5}
@@ -71,7 +72,7 @@ def test_every_form_of_input(parrot):
 def test_base64_has_the_same_floats(server, dimensions):
     request = {"input": "And he said", "dimensions": dimensions, "encoding_format": "base64"}
     floats = embed(server, "And he said", dimensions=dimensions)
-    encoded = server.ask(EMBED, request)[1]["data"][0]["embedding"]
+    encoded = server.ask(EMBED, request | {"model": "demo"})[1]["data"][0]["embedding"]
     assert encoded == base64.b64encode(floats.tobytes()).decode()
 
 
@@ -89,6 +90,8 @@ def test_base64_has_the_same_floats(server, dimensions):
         ("dimensions", 0, "from 1"),
         ("dimensions", 10**5, "at most the model's"),
         ("encoding_format", "hex", "base64"),
+        ("normalize", False, "unit length"),
+        ("input_type", "query", "prompt_name"),
         ("prompt_name", "query", "no prompt named"),
     ],
     ids=lambda value: str(value)[:20],
@@ -116,7 +119,7 @@ def test_the_files_are_followed_in_a_folder_and_its_conversion(parrot):
     write_json(parrot / "config_sentence_transformers.json", prompts)
     for model in saved_and_converted(parrot):
         with Server(model) as server:
-            assert embed(server, ["a", "abcdef"]) == letters("Da", "Dabc")
+            assert embed(server, ["a", "abcdef"], truncate=True) == letters("Da", "Dabc")
             assert embed(server, "a", prompt_name="query") == letters("Qa")
             assert embed(server, "a", prompt_name="") == letters("a")
             assert embed(server, [IDS["a"]]) == letters("a")
@@ -219,3 +222,25 @@ def test_a_chat_runs_beside_a_long_text_or_once_its_client_has_left(places):
         for _ in range(3):
             assert server.ask(CHAT, QUESTION | {"max_tokens": 2})[0] == 200
         leaving.close()
+
+
+def test_a_chat_model_embeds_only_under_its_own_name(parrot):
+    with Server(parrot) as server:
+        for named in ({"model": "all-MiniLM-L6-v2"}, {}):
+            status, reply = server.ask(EMBED, {"input": "a"} | named)
+            assert (status, reply["error"]["code"]) == (404, "model_not_found")
+    add_modules(parrot, LAST)
+    with Server(parrot) as server:
+        assert embed(server, "ab", model="all-MiniLM-L6-v2") == letters("b")
+
+
+@pytest.mark.parametrize(("limit", "context"), [(3, 100), (100, 3)])
+def test_a_long_input_is_cut_only_on_request(parrot, limit, context):
+    add_modules(parrot, {"pooling_mode": "mean"})
+    write_json(parrot / "sentence_bert_config.json", {"max_seq_length": limit})
+    with Server(parrot, "--context", context) as server:
+        assert embed(server, "abc") == letters("abc")
+        for given in ("abcd", [IDS[letter] for letter in "abcd"]):
+            status, reply = server.ask(EMBED, {"input": given})
+            assert (status, reply["error"]["code"]) == (400, "context_length_exceeded")
+            assert embed(server, given, truncate=True) == letters("abc")

@@ -235,3 +235,34 @@ def test_split_files(model):
     assert answer(names[1]) == answer(model)
     Path(names[1]).unlink()
     assert f"{names[1]} is missing" in refusal("run", names[0], "-p", "a")
+
+
+def test_a_copy_that_was_written_to_is_checked(model):
+    expected = logits(model)
+    (copy,) = copies()
+    with copy.open("r+b") as file:
+        entry = Tbm(copy).entry("model.layers.0.mlp.up_proj.weight")
+        file.seek(entry["offset"] + len(Tbm(copy).blob(entry)) - 200)
+        file.write(b"\x11" * 100)
+    assert np.array_equal(logits(model), expected)
+    copy.touch()
+    assert "Repacking" not in lacuna("run", model, "-p", "ab", "-n", 1).stderr
+
+
+def test_rm_takes_a_name_as_list_prints_it():
+    answer(saved("modèle 模型.gguf", gguf_model()))
+    name = lacuna("list").stdout.splitlines()[1].split("repacked ")[0].strip()
+    assert name.endswith("modèle 模型.gguf")
+    lacuna("rm", name)
+    assert copies() == []
+
+
+def test_a_folder_stands_for_its_one_language_model(model):
+    expected = answer(model)
+    Path("folder").mkdir()
+    saved("folder/a-vision.gguf", gguf_model({"general.architecture": "clip"}, {}))
+    assert "a-vision" not in refusal("run", "folder", "-p", "ab")
+    saved("folder/b.gguf", gguf_model())
+    assert answer("folder") == expected
+    saved("folder/c.gguf", gguf_model())
+    assert "such as folder/b.gguf" in refusal("run", "folder", "-p", "ab")

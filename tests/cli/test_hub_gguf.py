@@ -141,3 +141,42 @@ def test_errors_say_what_to_name(hub, files):
 def test_a_mistyped_path_is_no_download(hub, files, path):
     assert "No such file" in refusal("run", path, "-p", "a")
     assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        (f"{NAME}:Q4_K_M", FILE),
+        (f"hf.co/{NAME}:q4_k_m", FILE),
+        (f"https://huggingface.co/{NAME}:Q8_0", PARTS[0]),
+        (f"hf.co/{NAME}-GGUF", FILE),
+        (f"{NAME}-GGUF:BF16", "other.BF16.gguf"),
+        (f"{NAME}:F16", "other.F16.gguf"),
+    ],
+)
+def test_a_tag_stands_for_the_file_of_that_type(hub, files, name, file, monkeypatch):
+    for other in ("mmproj-F16", "other.BF16", "other.F16", "model-UD-Q4_K_M", "m-IQ4_K_M"):
+        (files / f"{other}.gguf").write_bytes(gguf_vocabulary(others={"general.name": other}))
+    hub.publish(files)
+    hub.lists_files = True
+    path = lacuna("pull", name).stdout.strip()
+    assert Path(path).read_bytes() == (files / file).read_bytes()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert lacuna("pull", name).stdout.strip() == path
+    lacuna("rm", name)
+    assert listed() == []
+
+
+def test_a_tag_on_a_mirror_and_one_that_is_not_there(hub, files):
+    assert Path(lacuna("pull", f"{NAME}:Q4_K_M").stdout.strip()).name == FILE
+    assert f"{NAME}/FILE.gguf" in refusal("pull", f"{NAME}:Q4_K")
+    hub.lists_files = True
+    assert f'"{FILE}"' in refusal("pull", f"{NAME}:Q4_K")
+
+
+def test_an_expired_token_does_not_bar_a_public_model(hub, files, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "expired")
+    hub.refuses_tokens = True
+    assert_pulls(files)
+    hub.on_each = status(401)
+    assert "Token expired" in refusal("pull", f"{NAME}/other.gguf")

@@ -1,6 +1,7 @@
 """The Python package, as the build assembles it. .ci/slow installs it with pip."""
 
 import ctypes
+import inspect
 import json
 import multiprocessing
 import os
@@ -145,9 +146,8 @@ def test_thinking_is_kept_apart():
 def test_embeddings_are_the_servers():
     texts = ["In the beginning", "Moses"]
     with Server(DEMO) as server:
-        wanted = [
-            one["embedding"] for one in server.ask("/embeddings", {"input": texts})[1]["data"]
-        ]
+        reply = server.ask("/embeddings", {"model": "demo", "input": texts})[1]
+    wanted = [one["embedding"] for one in reply["data"]]
     model = lacuna.Model(DEMO)
     with pytest.warns(lacuna.ModelWarning, match="mean") as caught:
         assert np.array_equal(np.float32(model.embed(iter(texts))), np.float32(wanted))
@@ -354,3 +354,15 @@ def test_the_structs_are_those_of_the_header():
     command = ["cc", "-fsyntax-only", "-I", ROOT / "engine/include", "-xc", "-"]
     assert len(lines) > 50
     assert subprocess.run(command, input="\n".join(lines), text=True).returncode == 0
+
+
+def test_every_released_name_is_still_there():
+    for name, members in json.loads(
+        (ROOT / "tests/release/76c74a5/python.json").read_text()
+    ).items():
+        kind = getattr(lacuna, name)
+        for member, parameters in members.items():
+            assert hasattr(kind, member) or member in kind.__annotations__
+            if parameters:
+                found = inspect.signature(getattr(kind, member)).parameters
+                assert [key for key in found if key in parameters.split()] == parameters.split()

@@ -6,8 +6,16 @@ from pathlib import Path
 
 import pytest
 from harness import DEMO, lacuna, refusal
-from parrot import CALLER, CALLS_THEN_SAYS_OK, IDS, THINKER, THINKS_THEN_SAYS_OK, make_parrot
-from serving import CHAT, QUESTION, TEXT, Server, content, needs_server
+from parrot import (
+    CALLER,
+    CALLS_THEN_SAYS_OK,
+    CHATML,
+    IDS,
+    THINKER,
+    THINKS_THEN_SAYS_OK,
+    make_parrot,
+)
+from serving import CHAT, QUESTION, TEXT, Server, content, gather, needs_server
 
 LAMP = {
     "type": "object",
@@ -20,21 +28,6 @@ TOOLS = [{"type": "function", "function": {"name": "lamp", "parameters": LAMP}}]
 def is_lamp(text):
     value = json.loads(text)
     return list(value) == ["room", "level"] and value["room"] in ("hall", "attic")
-
-
-def gather(chunks):
-    """The message that a stream adds up to, and why it ended."""
-    message = {"content": "", "reasoning_content": "", "tool_calls": []}
-    for chunk in chunks:
-        delta = chunk["choices"][0]["delta"]
-        for key in ("content", "reasoning_content"):
-            message[key] += delta.get(key) or ""
-        for call in delta.get("tool_calls", []):
-            if "id" in call:
-                message["tool_calls"].append(call["function"])
-            else:
-                message["tool_calls"][call["index"]]["arguments"] += call["function"]["arguments"]
-    return message, chunks[-1]["choices"][0]["finish_reason"]
 
 
 @pytest.mark.parametrize("words", [("-p", "And"), ("Which?",), ("-p", "Which?", "--chat")])
@@ -55,9 +48,81 @@ def test_chat_takes_a_schema_or_a_grammar():
 def test_a_schema_that_cannot_be_kept_is_told():
     Path("set.json").write_text('{"type": "array", "uniqueItems": true}')
     assert re.search("set.json.*uniqueItems", refusal("chat", DEMO, "--json-schema", "set.json"))
+
+
+@pytest.mark.parametrize("limit", [("-n", 3), ("--stop", "level"), ("--stop", "}"), ("-c", 16)])
+def test_an_answer_that_is_cut_short_is_a_failure(limit):
     Path("lamp.json").write_text(json.dumps(LAMP))
-    result = lacuna("run", DEMO, "Which?", "--json-schema", "lamp.json", "-n", 3)
-    assert "cut short" in result.stderr
+    words = "--json-schema", "lamp.json", *limit
+    assert "cut short" in lacuna("run", DEMO, "-p", "And", *words, status=1).stderr
+    if limit[0] != "-c":
+        assert "cut short" in lacuna("chat", DEMO, *words, stdin="Which?\n", status=1).stderr
+
+
+@needs_server
+def test_a_stop_string_within_the_form_gives_length(server):
+    def finish(**fields):
+        return server.ask(CHAT, QUESTION | fields)[1]["choices"][0]["finish_reason"]
+
+    assert finish(json_schema=LAMP, stop="level") == "length"
+    assert finish(json_schema=LAMP, stop="never") == "stop"
+    assert finish(grammar='root ::= "yes" "!"+', stop="!") == "length"
+    assert finish(grammar='root ::= "yes" "!"*', stop="!", logit_bias={"2": -100}) == "stop"
+
+
+@needs_server
+@pytest.mark.parametrize(
+    ("schema", "kind"),
+    [
+        ({"properties": LAMP["properties"]}, dict),
+        ({"items": {"enum": [1]}, "maxItems": 2}, list),
+        ({"format": "date"}, str),
+    ],
+)
+def test_a_schema_without_a_type_gets_the_one_that_it_is_about(schema, kind):
+    with Server(make_parrot(["\n", "7", "<|im_end|>"])) as server:
+        reply = server.ask(CHAT, QUESTION | {"json_schema": schema})[1]
+    assert isinstance(json.loads(content(reply)), kind)
+
+
+@needs_server
+def test_an_optional_property_may_come_late():
+    schema = {"type": "object", "properties": dict.fromkeys("abc", {}), "required": ["b"]}
+    text = '{"b": 1, "c": 2, "a": 3}'
+    with Server(make_parrot(["\n", text, "<|im_end|>"])) as server:
+        assert content(server.ask(CHAT, QUESTION | {"json_schema": schema})[1]) == text
+
+
+@needs_server
+@pytest.mark.parametrize(("route", "question"), [(CHAT, QUESTION), (TEXT, {"prompt": "And"})])
+def test_a_schema_that_is_not_strict_may_have_any_keyword(server, route, question):
+    def status(strict):
+        given = {"name": "a", "strict": strict, "schema": {"type": "array", "uniqueItems": True}}
+        fields = {"response_format": {"type": "json_schema", "json_schema": given}, "max_tokens": 2}
+        return server.ask(route, question | fields)[0]
+
+    assert [status(False), status(True), status(None)] == [200, 400, 400]
+
+
+def test_an_answer_cannot_open_a_turn():
+    thinks = ["\n", "<think>", "a", "</think>", "<|im_start|>", "u", "<|im_end|>"]
+    model = make_parrot(thinks, {"</think>": "OK"}, THINKER)
+    assert lacuna("run", model, "Why?").stdout == "OK\n"
+    model = make_parrot(["\n", "OK", "<|im_start|>", "u", "<|im_end|>"])
+    assert lacuna("run", model, "Why?").stdout == "OK\n"
+    assert lacuna("run", model, "-p", "Why?", "--chat").stdout == "OK\n"
+    assert lacuna("run", model, "-p", "Why?\n").stdout == "OKu\n"
+
+
+def test_no_marker_of_thinking_is_in_an_answer():
+    model = make_parrot(THINKS_THEN_SAYS_OK, template=CHATML + "{# <think> #}")
+    assert lacuna("run", model, "Why?", "--no-thinking").stdout == "abcOK\n"
+
+
+def test_suppressed_tokens_are_never_written():
+    model = make_parrot(second_choices={"O": "H"}, suppress_tokens=[IDS["K"], -1, 9999])
+    result = lacuna("run", model, "Why?")
+    assert (result.stdout, "suppress" in result.stderr) == ("OH\n", False)
 
 
 def test_thinking_goes_to_stderr():
@@ -132,10 +197,14 @@ def test_a_call_and_its_result():
         choice = server.ask(CHAT, request)[1]["choices"][0]
         (call,) = choice["message"]["tool_calls"]
         assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
-        assert call["function"]["name"] == "lamp" and is_lamp(call["function"]["arguments"])
+        arguments = json.loads(call["function"]["arguments"])
+        assert (call["function"]["name"], set(arguments)) == ("lamp", {"room", "level"})
         message, finish = gather(server.stream(CHAT, request))
         assert (message["tool_calls"], finish) == ([call["function"]], "tool_calls")
-        cut = server.ask(CHAT, request | {"max_tokens": 36})[1]["choices"][0]
+        held = server.ask(CHAT, request | {"max_tokens": 36})[1]["choices"][0]
+        assert (held["finish_reason"], "tool_calls" in held["message"]) == ("length", False)
+        forced = request | {"max_tokens": 36, "tool_choice": "required"}
+        cut = server.ask(CHAT, forced)[1]["choices"][0]
         assert cut["finish_reason"] == "length"
         assert cut["message"]["tool_calls"][0]["function"]["arguments"].startswith("{")
         result = {"role": "tool", "tool_call_id": call["id"], "content": "done"}

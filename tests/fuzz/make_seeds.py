@@ -24,8 +24,6 @@ OTHER_GGUF_KEYS = {
     "attention.head_count_kv": [2],
     "attention.key_length_swa": 16,
     "attention.sliding_window": 0,
-    "attention.sliding_window_pattern": [False],
-    "attention.temperature_scale": 0.1,
     "rope.dimension_count": 16,
     "rope.scaling.type": "yarn",
     "rope.scaling.factor": 2.0,
@@ -92,6 +90,10 @@ def gguf_models():
     for architecture in ("gemma3", "gemma4", "lfm2", "mistral3", "phi3", "qwen35"):
         keys = {key.replace("llama", architecture): value for key, value in KEYS.items()}
         keys |= {f"{architecture}.{key}": value for key, value in OTHER_GGUF_KEYS.items()}
+        if architecture.startswith("gemma"):
+            keys[f"{architecture}.attention.sliding_window_pattern"] = [False]
+        if architecture == "mistral3":
+            keys["mistral3.attention.temperature_scale"] = 0.1
         yield gguf_model(keys | {"general.architecture": architecture}, tensors)
 
 

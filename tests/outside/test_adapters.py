@@ -110,6 +110,16 @@ def test_converting_an_adapter_harms_no_base_and_merges_it_once():
     assert "same file" in refusal("logits", "adapter", "--tokens", 1, "-o", "base.tbm")
     lacuna("convert", "adapter", "-o", "adapter/model.tbm")
     assert np.array_equal(logits("adapter"), want)
+    assert np.array_equal(logits("adapter/model.tbm"), want)
+
+
+def test_an_adapter_that_is_trained_again_outranks_its_conversion():
+    save_adapter(tiny_model(tiny_config("llama2"), spread=0.15))
+    lacuna("convert", "adapter", "-o", "old.tbm")
+    want = logits_by(save_adapter(tiny_model(tiny_config("llama2"), spread=0.15), lora_alpha=99))
+    Path("old.tbm").rename("adapter/model.tbm")
+    assert distance(logits("adapter", tokens=TOKENS), want) < 0.003
+    assert distance(logits("adapter/model.tbm", tokens=TOKENS), want) > 0.03
 
 
 def test_an_adapter_on_a_gguf_file_and_on_a_quantized_model():

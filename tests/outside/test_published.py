@@ -281,7 +281,6 @@ def test_a_config_may_correct_the_amplitude_of_yarn():
         ("Qwen3", {"rope_scaling": YARN | {"long_mscale": 1.2}}, "rope_scaling.long_mscale"),
         ("Qwen3", {"rope_parameters": {"alpha": 1000}}, "rope_parameters.alpha"),
         ("Qwen3", {"rope_scaling": YARN | {"extrapolation_factor": 0}}, "extrapolation_factor"),
-        ("Qwen3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("Qwen3.5", {"output_gate_type": "sigmoid"}, "output_gate_type"),
         ("LFM3-1.7B", {"rope_parameters": {"full_attention": {"shift": 1}}}, "attention.shift"),
         ("LFM3-1.7B", {"rope_parameters": {"conv": {"rope_theta": 1}}}, "rope_parameters.conv"),

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from schemas import BOUNDED, OPEN
 from weak_model import check
 
+PROBE = PROGRAM.replace("tools/lacuna", "tests/text-probe")
 FORMATS = {
     *("date", "time", "date-time", "duration", "email", "idn-email", "hostname", "ipv4", "ipv6"),
     *("uuid", "regex", "json-pointer", "relative-json-pointer"),
@@ -41,7 +42,7 @@ def matches(schema, values):
 
 def test_the_suite():
     cases = list(suite.read_cases(shared("json-schema-suite")))
-    verdicts = suite.ask_lacuna(PROGRAM.replace("tools/lacuna", "tests/text-probe"), cases)
+    verdicts = suite.ask_lacuna(PROBE, cases, "lax")
     assert suite.count_accepted(cases, verdicts, False).total() == 0
     for case, verdict in zip(cases, verdicts, strict=True):
         if isinstance(verdict, str) and "no value can fit" in verdict:
@@ -52,6 +53,14 @@ def test_the_suite():
     accepted = suite.count_accepted(cases, verdicts, True)
     # Of 340: two need the metaschema from the web, and one is the integer 1.0.
     assert sum(accepted[file] for file in suite.USUAL) == 337
+
+
+def test_an_answer_misses_valid_values_only_where_a_schema_has_no_type():
+    cases = list(suite.read_cases(shared("json-schema-suite")))
+    verdicts = suite.ask_lacuna(PROBE, cases)
+    assert suite.count_accepted(cases, verdicts, False).total() == 0
+    for case, got, lax in zip(cases, verdicts, suite.ask_lacuna(PROBE, cases, "lax"), strict=True):
+        assert got == lax or case.file not in suite.USUAL or "type" not in case.schema
 
 
 @pytest.mark.parametrize("name", BOUNDED | OPEN)
@@ -88,7 +97,11 @@ def test_number_ranges():
         low, high = sorted(source.sample(values, 2))
         keys = source.choice(["minimum", "exclusiveMinimum"]), source.choice(["maximum", "title"])
         schema = dict(zip(keys, (low, high), strict=True))
-        assert matches(schema, values) == list(map(Draft202012Validator(schema).is_valid, values))
+        wanted = list(map(Draft202012Validator(schema).is_valid, values))
+        is_empty = low == high and keys == ("exclusiveMinimum", "maximum")
+        assert matches(schema, values) == (
+            "schema: no value can fit this schema" if is_empty else wanted
+        )
 
 
 def test_every_date_that_pydantic_reads():

@@ -61,8 +61,8 @@ def client_of(model):
         yield openai.OpenAI(base_url=f"http://127.0.0.1:{server.port}/v1", api_key="any")
 
 
-def embed(client, texts, **options):
-    reply = client.embeddings.create(model="any", input=texts, **options)
+def embed(client, texts, model="any", **options):
+    reply = client.embeddings.create(model=model, input=texts, **options)
     return np.array([item.embedding for item in reply.data])
 
 
@@ -74,9 +74,9 @@ def assert_close(got, want):
     assert cosine > 0.9999
 
 
-def assert_agrees(reference, model="model"):
+def assert_agrees(reference, model="model", **fields):
     with client_of(model) as client:
-        assert_close(embed(client, TEXTS), reference.encode(TEXTS))
+        assert_close(embed(client, TEXTS, model, extra_body=fields), reference.encode(TEXTS))
 
 
 @pytest.mark.parametrize("mode", [*Pooling.POOLING_MODES, Pooling.POOLING_MODES[::-1]], ids=str)
@@ -102,14 +102,14 @@ def test_the_files_of_earlier_versions():
         "sentence_bert_config.json": {"max_seq_length": 20, "do_lower_case": False},
     }.items():
         Path("model", name).write_text(json.dumps(value))
-    assert_agrees(SentenceTransformer("model", device="cpu"))
+    assert_agrees(SentenceTransformer("model", device="cpu"), truncate=True)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_a_long_text_is_cut_as_the_files_say(side):
     saved("mean", decoder=Transformer(save_decoder("qwen3"), max_seq_length=12), truncate_dim=9)
     edit_json(Path("model/tokenizer_config.json"), truncation_side=side)
-    assert_agrees(SentenceTransformer("model", device="cpu"))
+    assert_agrees(SentenceTransformer("model", device="cpu"), truncate=True)
 
 
 @pytest.mark.parametrize("include_prompt", [True, False])

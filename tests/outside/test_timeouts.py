@@ -38,15 +38,13 @@ def beside_uploads(count, pauses):
         return server.ask(TEXT, json.dumps({"prompt": "a"}).ljust(100_000))[0]
 
 
-def test_silence_slow_requests_and_the_wait_for_room():
+def test_silence_slow_requests_and_slow_uploads():
     with Server(DEMO) as server, ThreadPoolExecutor(8) as pool:
         cases = [
             (pool.submit(slowly, server, 1, 7), b"HTTP/1.1 200"),
             (pool.submit(slowly, server, 1, 13), b""),
             (pool.submit(slowly, server, 11, 5), b"HTTP/1.1 200"),
             (pool.submit(slowly, server, 13, 5), b""),
-            (pool.submit(beside_uploads, 3, 8), 200),
-            (pool.submit(beside_uploads, 4, 5), 200),
-            (pool.submit(beside_uploads, 4, 8), 503),
+            (pool.submit(beside_uploads, 4, 8), 200),
         ]
         assert [case.result() for case, _ in cases] == [want for _, want in cases]

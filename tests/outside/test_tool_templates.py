@@ -90,7 +90,7 @@ def test_what_a_template_leaves_out_is_written_in(name):
 
 
 def test_words_are_offered_only_where_the_model_may_choose():
-    assert "Call weather, clock only when" in rendered("smollm2", QUESTION)
+    assert "Call weather, clock whenever" in rendered("smollm2", QUESTION)
     assert "in words" not in rendered("smollm2", QUESTION, tool_choice="required")
 
 

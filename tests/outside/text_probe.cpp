@@ -4,12 +4,14 @@
 //   text-probe request TEMPLATE        for an OpenAI chat request, the prompt
 //   text-probe read FOLDER             for such a request and an answer, its names and arguments
 //   text-probe match schema|grammar    for pairs of one and texts, whether each fits, or an error
+//   text-probe match lax               the same for a schema, with all that a validator accepts
 //   text-probe sample COUNT            for each schema, so many random texts that fit it
 #include <unistd.h>
 
 #include <random>
 
 #include "engine/generate/grammar/gbnf.h"
+#include "engine/generate/grammar/json_grammar.h"
 #include "engine/generate/guide.h"
 #include "formats/base/text_file.h"
 #include "formats/base/utf8.h"
@@ -46,12 +48,15 @@ void read_calls(const char* folder, const JsonField& given) {
   const TextCodec codec(read_text_files({.tokenizer = folder}));
   const Tokenizer& tokenizer = codec.tokenizer();
   const ChatRequest chat = read_chat_request(given.items().at(0));
-  Guide guide({std::make_shared<AnswerForm>(make_answer_form(chat, codec.render(chat, 0), codec)),
+  Guide guide({std::make_shared<AnswerForm>(
+                   make_answer_form(chat, codec.encode_request(chat, 0).text, codec)),
                std::make_shared<TokenIndex>(tokenizer, tokenizer.size())},
               tokenizer, {}, false);
   std::vector<std::array<std::string, 2>> calls;
   for (const Token token : tokenizer.encode(given.items().at(1).string(), {.is_bare = true})) {
-    if (!guide.allowed()->has(token)) {
+    std::vector<float> logits(tokenizer.size());
+    logits[token] = 1;
+    if (!guide.allowed(logits)->has(token)) {
       fail(ErrorKind::malformed, "not allowed: ", quote(text_part(token, tokenizer).bytes));
     }
     for (const AnswerPart& part : guide.accept(token)) {
@@ -66,8 +71,9 @@ void read_calls(const char* folder, const JsonField& given) {
 
 Json match_texts(std::string_view kind, const JsonField& rules, const JsonField& texts) try {
   Grammar grammar;
+  const Leeway leeway = kind == "lax" ? Leeway::all : Leeway::answer;
   const Expr start = kind == "grammar" ? compile_gbnf(rules.string(), grammar)
-                                       : compile_json(read_schema(rules, true), grammar);
+                                       : compile_json(read_schema(rules, true), grammar, leeway);
   Json::Array results;
   for (const JsonField& text : texts.items()) {
     grammar.allow(Grammar::kMaxSteps);

@@ -47,8 +47,14 @@ std::string AnswerFlags::chat_request(const std::vector<Message>& messages) cons
   return request.dump();
 }
 
-std::function<void(const lacuna_piece&)> make_printer() {
-  return [is_thinking = false](const lacuna_piece& piece) mutable {
+Answer print_answer(GenerateOptions options,
+                    const std::function<Answer(const GenerateOptions&)>& generate) {
+  std::optional<ProgressBar> reading(std::in_place, "Reading the prompt");
+  options.show_progress = [&](size_t done, size_t total) {
+    if (reading) reading->reach(static_cast<double>(done), static_cast<double>(total));
+  };
+  options.receive = [&, is_thinking = false](const lacuna_piece& piece) mutable {
+    reading.reset();
     const std::string_view text(piece.text, piece.text_size);
     if (text.empty()) return;
     const bool was_thinking = std::exchange(is_thinking, piece.kind == LACUNA_PIECE_THINKING);
@@ -56,6 +62,17 @@ std::function<void(const lacuna_piece&)> make_printer() {
     if (was_thinking) print_aside("\n\n");
     print(text);
   };
+  Answer answer = generate(options);
+  reading.reset();
+  print("\n");
+  return answer;
+}
+
+void expect_whole(const Answer& answer, const AnswerFlags& flags) {
+  if (!flags.text_form() || answer.finish == LACUNA_FINISH_STOP) return;
+  fail(ErrorKind::invalid_argument,
+       "the answer was cut short, so it does not fit the schema or grammar; see ",
+       answer.finish == LACUNA_FINISH_CONTEXT_FULL ? "--context" : "-n and --stop");
 }
 
 }  // namespace lacuna

@@ -21,7 +21,12 @@ class AnswerFlags {
   Form text_form_;
 };
 
-/// Prints an answer as it comes: its text on stdout, and its thinking on stderr.
-std::function<void(const lacuna_piece&)> make_printer();
+/// Shows how far `generate` has read its prompt, and prints the answer as it comes: its text on
+/// stdout, and its thinking on stderr.
+Answer print_answer(GenerateOptions options,
+                    const std::function<Answer(const GenerateOptions&)>& generate);
+
+/// Throws if a schema or a grammar was asked for, and the answer ended before it was whole.
+void expect_whole(const Answer& answer, const AnswerFlags& flags);
 
 }  // namespace lacuna

@@ -8,6 +8,7 @@
 #include "tools/hub/cache.h"
 #include "tools/hub/conversions.h"
 #include "tools/hub/repacked.h"
+#include "tools/hub/tags.h"
 
 namespace lacuna {
 namespace {
@@ -21,7 +22,10 @@ void remove_model(const std::string& name, const HubSettings& settings) {
     fail(ErrorKind::invalid_argument, quote(name), " is not a name that `lacuna list` shows",
          suggest_model(name, settings));
   }
-  uint64_t bytes = remove_from_cache(parse_hub_name(name), settings);
+  std::optional<HubName> hub_name = parse_hub_name(name);
+  if (!hub_name->tag.empty()) hub_name = find_cached_tag(*hub_name, settings);
+  if (!hub_name) fail(ErrorKind::io, name, " is not in Lacuna's cache, which `lacuna list` shows");
+  uint64_t bytes = remove_from_cache(*hub_name, settings);
   bytes += remove_repacked_orphans(settings);
   note(concat("Removed ", name, ", which frees ", size_text(static_cast<double>(bytes)), '.'));
 }
@@ -32,7 +36,11 @@ void pull_model(const std::string& name) {
   HubName hub_name = parse_hub_name(name);
   if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = kExactType;
   const HubNeeds needs{.tokenizer = true, .full_check = true, .every_file = true};
-  print(find_hub_model(hub_name, HubSettings::from_environment(), needs).string() + '\n');
+  const std::filesystem::path path = [&] {
+    const ProgressBar waiting("Fetching and checking");
+    return find_hub_model(hub_name, HubSettings::from_environment(), needs);
+  }();
+  print(path.string() + '\n');
 }
 
 void locate(const ModelArguments& model, bool as_json) {

@@ -47,7 +47,7 @@ class Chat {
  public:
   explicit Chat(const RunArguments& arguments)
       : model_(open_model(arguments.model, Use::chat)),
-        session_(model_, SessionSettings(arguments.model)),
+        session_(open_session(model_, arguments.model)),
         options_(generate_options(model_, arguments.sampling)),
         flags_(model_, arguments.form),
         has_draft_(arguments.model.draft) {
@@ -57,6 +57,9 @@ class Chat {
     options_.is_answer = 1;
     options_.is_cancelled = sys::has_seen_ctrl_c;
   }
+
+  /// A script must not take an answer for whole that was not.
+  void expect_whole_answers() const { expect_whole(last_cut_, flags_); }
 
   /// False if the user wants to leave.
   bool respond(const std::string& line) {
@@ -76,7 +79,7 @@ class Chat {
     const bool leaves = command == "/exit" || command == "/quit" || command == "/bye";
     const bool helps = command == "/help" || command == "/?" || command == "/";
     if (command == "/save" || command == "/load") {
-      use_file(command, file_name(std::string(argument)));
+      use_file(command, argument);
     } else if (!leaves && !helps && command != "/reset") {
       note(concat("Unknown command ", quote(command),
                   did_you_mean(command, {"/exit", "/help", "/load", "/quit", "/reset", "/save"}),
@@ -92,10 +95,26 @@ class Chat {
     return !leaves || !argument.empty();
   }
 
-  void use_file(const std::string& command, const std::string& file) {
+  /// The flag may stand before the file's name or after it.
+  static bool take_force(std::string_view& words) {
+    constexpr std::string_view kForce = "--force";
+    if (words.substr(0, words.find_first_of(kAsciiSpaces)) == kForce) {
+      words.remove_prefix(kForce.size());
+    } else if (words.substr(words.find_last_of(kAsciiSpaces) + 1) == kForce) {
+      words.remove_suffix(kForce.size());
+    } else {
+      return false;
+    }
+    words = trimmed(words);
+    return true;
+  }
+
+  void use_file(const std::string& command, std::string_view argument) {
+    const bool is_forced = command == "/save" && take_force(argument);
+    const std::string file = file_name(std::string(argument));
     if (file.empty()) return note(concat("Name a file: ", command, " FILE"));
     if (command == "/save") {
-      conversation_.save(file);
+      conversation_.save(file, is_forced);
       return note(concat("Saved ", conversation_.size(), " messages to ", file, '.'));
     }
     const Conversation earlier = std::exchange(conversation_, Conversation::load(file));
@@ -113,15 +132,18 @@ class Chat {
         conversation_.view(model_, question, context - for_answer, context / 2);
     const PreparedChat prepared = model_.prepare_chat(flags_.chat_request(view.messages), context);
     options_.answer_form = prepared.form;
-    options_.receive = make_printer();
     if (const size_t turns = view.newly_hidden_turns; turns != 0) {
       note(concat("[the context is full: dropped the oldest ",
                   turns == 1 ? "turn" : concat(turns, " turns"), " from it; /save keeps all]"));
     }
     sys::catch_ctrl_c(sys::Interruption::is_only_noted);  // It must not break a write.
-    const Answer answer = session_.generate(prepared.prompt, options_);
-    print("\n");
+    const Answer answer = print_answer(options_, [&](const GenerateOptions& shown) {
+      return session_.generate(prepared.prompt, shown);
+    });
     if (answer.finish == LACUNA_FINISH_CANCELLED && answer.text.empty()) return;
+    if (answer.finish != LACUNA_FINISH_CANCELLED && answer.finish != LACUNA_FINISH_STOP) {
+      last_cut_ = answer;
+    }
     if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) note("[the answer filled the context]");
     if (answer.finish == LACUNA_FINISH_LENGTH) note("[the answer reached its limit; see -n]");
     note(speed_line(answer, session_, has_draft_));
@@ -134,6 +156,7 @@ class Chat {
   AnswerFlags flags_;
   bool has_draft_;
   Conversation conversation_;
+  Answer last_cut_;
 };
 
 }  // namespace
@@ -144,12 +167,13 @@ void chat(const RunArguments& arguments) {
   note(kHelp);
   while (const std::optional<std::string> line = read_lines(read_line)) {
     try {
-      if (!chat.respond(*line)) return;
+      if (!chat.respond(*line)) break;
     } catch (const std::runtime_error& error) {
       if (std::ferror(stdout) != 0) throw;
       complain(error);
     }
   }
+  chat.expect_whole_answers();
 }
 
 }  // namespace lacuna

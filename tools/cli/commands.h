@@ -85,6 +85,7 @@ struct LogitsArguments {
   std::vector<lacuna_token> tokens;
   std::string output;
   bool is_stepwise = false;
+  bool is_forced = false;
 };
 void write_logits(const LogitsArguments& arguments);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "formats/base/checksum.h"
 #include "formats/base/error.h"
+#include "formats/base/mapped_file.h"
 #include "formats/base/output_file.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
@@ -10,6 +12,13 @@
 
 namespace lacuna {
 namespace {
+
+/// Of its name and its bytes, since a copy is another file. 0 for a pipe or a device.
+uint64_t checksum_of_file(const std::string& path) {
+  if (!is_file(to_path(path))) return 0;
+  const MappedFile file(to_path(path));
+  return checksum_of(file.bytes()) ^ checksum_of(as_bytes(canonical(to_path(path)).string()));
+}
 
 bool is_within(const Model& model, const std::vector<Message>& messages, size_t tokens) {
   ChatOptions options;
@@ -52,6 +61,7 @@ void Conversation::reset() {
   messages_.resize(first_turn());
   saved_forms_.resize(messages_.size());
   first_shown_ = 0;
+  own_files_.clear();
 }
 
 Conversation::View Conversation::view(const Model& model, const std::string& question, size_t limit,
@@ -81,33 +91,32 @@ Conversation::View Conversation::view(const Model& model, const std::string& que
 }
 
 void Conversation::add_turn(const View& view, const Answer& answer) {
-  has_begun_ = true;
   first_shown_ = view.first_shown;
   add(view.messages.back());
   add({"assistant", answer.text});
   if (!answer.thinking.empty()) saved_forms_.back().set("reasoning_content", answer.thinking);
 }
 
-void Conversation::save(const std::string& path) const {
+void Conversation::save(const std::string& path, bool is_forced) {
   std::error_code missing;
-  if (is_file(to_path(path)) && std::filesystem::file_size(to_path(path), missing) != 0) {
-    const Conversation earlier =
-        about("not overwriting a file that is no conversation", [&] { return load(path); });
-    if (!has_begun_ && earlier.first_turn() != earlier.size()) {
-      fail(ErrorKind::invalid_argument, "not overwriting ", path,
-           " with a conversation that has not begun; did you mean /load?");
-    }
+  if (!is_forced && is_file(to_path(path)) &&
+      std::filesystem::file_size(to_path(path), missing) != 0 &&
+      !own_files_.contains(checksum_of_file(path))) {
+    fail(ErrorKind::invalid_argument, "not overwriting ", path,
+         ", which holds something other than this conversation; to go on with it, use /load, and "
+         "to replace it, /save --force");
   }
   Json document = document_;
   document.set("messages", saved_forms_);
-  OutputFile file(to_path(path));
+  OutputFile file(to_path(path), OutputFile::Readers::owner);
   file.write(as_bytes(document.dump_indented() + '\n'));
   file.commit();
+  own_files_.insert(checksum_of_file(path));
 }
 
 Conversation Conversation::load(const std::string& path) {
   Conversation conversation;
-  conversation.has_begun_ = true;
+  conversation.own_files_.insert(checksum_of_file(path));
   conversation.document_ = Json::parse_file(to_path(path));
   about(path, [&] {
     const JsonField root(conversation.document_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,9 +15,9 @@ namespace lacuna {
 class Conversation {
  public:
   static Conversation load(const std::string& path);
-  /// As OpenAI's list of messages. Replaces no file but an earlier conversation, and that only
-  /// once this one has begun.
-  void save(const std::string& path) const;
+  /// As OpenAI's list of messages, for its owner alone. Unless it `is_forced`, it replaces only a
+  /// file that this conversation was loaded from or saved to.
+  void save(const std::string& path, bool is_forced);
 
   [[nodiscard]] size_t size() const { return messages_.size(); }
   [[nodiscard]] bool has_system_prompt() const { return first_turn() != 0; }
@@ -43,7 +44,8 @@ class Conversation {
   Json::Array saved_forms_;  ///< Of each message, with the keys that Lacuna does not use.
   Json document_;            ///< What else a loaded file had.
   size_t first_shown_ = 0;
-  bool has_begun_ = false;
+  /// The checksums of what it has read and written. Another chat may have saved there since.
+  std::set<uint64_t> own_files_;
 };
 
 }  // namespace lacuna

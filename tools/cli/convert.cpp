@@ -8,6 +8,7 @@
 #include "formats/base/error.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
+#include "formats/tbm/blob_header.h"
 #include "formats/weights/encoding.h"
 #include "tools/cli/engine_options.h"
 #include "tools/cli/forecast.h"
@@ -136,7 +137,9 @@ void convert(const ConvertArguments& arguments) {
   }
   if (recipe.calibration.text) inputs.push_back(*recipe.calibration.text);
   const std::filesystem::path output = to_path(arguments.output);
-  protect_sources(inputs, output);
+  protect_sources(inputs, output, arguments.is_forced);
+  if (!arguments.is_forced && !arguments.is_dry_run)
+    protect_other_file(output, kBlobMagic, ".tbm file");
   if (output.extension() == ".gguf") {
     warn(
         concat(arguments.output, " will be a .tbm file, whatever its name; Lacuna writes no GGUF"));

@@ -11,6 +11,7 @@ struct ConvertArguments {
   std::string output;
   Recipe recipe;
   bool is_dry_run = false;
+  bool is_forced = false;
 };
 
 /// Reads "930MB", "1.5GiB" or a number of bytes.

@@ -1,5 +1,6 @@
 #include "tools/cli/inputs.h"
 
+#include "engine/load/source.h"
 #include "formats/base/error.h"
 #include "formats/base/overwrite_guard.h"
 #include "formats/base/paths.h"
@@ -15,10 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kPreparing = "Preparing the model";
+
 /// A mistyped path must not become a download.
 bool means_hub(const std::string& name) {
   const fs::path path = to_path(name);
   if (!is_hub_name(name) || is_folder(*path.begin())) return false;
+  if (name.find(':') != std::string::npos) return !is_file(path);
   // On the hub, a file has an owner and a repository before it.
   if (path.parent_path().has_parent_path()) return true;
   return path.extension() != ".tbm" && path.extension() != ".tb" &&
@@ -47,7 +51,7 @@ void explain_unreadable_pages(const std::string& model) {
   static std::string models;
   models += concat(models.empty() ? "" : " or ", model);
   sys::exit_on_unreadable_page(
-      concat("lacuna: ", changed_in_use(models), "; or else its disk has failed\n"));
+      as_shown(concat("lacuna: ", changed_in_use(models), "; or else its disk has failed\n")));
 }
 
 fs::path find_path(const std::string& name, std::string_view usual_type, const HubNeeds& needs) {
@@ -60,6 +64,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),
          suggest_for_path(without_last_slash(path)));
   }
+  path = model_file_in(path);
   explain_unreadable_pages(path.string());
   return path;
 }
@@ -110,11 +115,13 @@ std::string short_name(const ModelArguments& arguments) {
 }
 
 ModelPlaces locate_model(const ModelArguments& arguments, Use use) {
+  const ProgressBar waiting(kPreparing);
   const auto [path, adapter] = find_model(arguments, use);
   return {path.string(), text_of(adapter), text_of(repack_once(path))};
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {
+  const ProgressBar waiting(kPreparing);
   const auto [path, adapter_path, cache_folder] = locate_model(arguments, use);
   ModelOptions options;
   options.adapter_path = or_null(adapter_path);
@@ -123,6 +130,11 @@ Model open_model(const ModelArguments& arguments, Use use) {
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
   return Model(path, options);
+}
+
+Session open_session(const Model& model, const ModelArguments& arguments) {
+  const ProgressBar waiting(kPreparing);
+  return Session(model, SessionSettings(arguments));
 }
 
 SessionSettings::SessionSettings(const ModelArguments& arguments) {
@@ -154,11 +166,20 @@ GenerateOptions generate_options(const Model& model, const SamplingArguments& fl
   return options;
 }
 
-std::string read_users_file(const std::string& path, size_t max_bytes) {
+void protect_other_file(const fs::path& output, std::string_view signature, std::string_view kind) {
+  if (!is_file(output)) return;
+  const MappedFile file(output);
+  if (file.bytes().empty() || as_text(file.bytes()).starts_with(signature)) return;
+  fail(ErrorKind::invalid_argument, output.string(), " exists, and is no ", kind,
+       "; choose another name, or replace it with --force");
+}
+
+std::string read_users_file(const std::string& path, size_t max_bytes, Content content) {
   const bool is_stdin = path == "-";
   const std::string origin = is_stdin ? "standard input" : path;
   std::string text = is_stdin ? about(origin, [&] { return read_stdin(max_bytes); })
                               : read_text_file(to_path(path), max_bytes);
+  if (content == Content::text) expect_text(text, origin);
   warn_unless_utf8(text, origin, warn);
   return text;
 }

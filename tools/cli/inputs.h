@@ -41,10 +41,20 @@ struct SessionSettings : SessionOptions {
 
   std::optional<Model> open_draft;
 };
+Session open_session(const Model& model, const ModelArguments& arguments);
 /// The flags outrank the model's defaults.
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags);
 
-/// "-" is stdin. Line ends stay as they are. Warns of a text that is not UTF-8.
-std::string read_users_file(const std::string& path, size_t max_bytes = kMaxTextFileBytes);
+/// Refuses to replace a file that holds something, unless it begins with `signature`, as an earlier
+/// result does.
+void protect_other_file(const std::filesystem::path& output, std::string_view signature,
+                        std::string_view kind);
+
+enum class Content { text, any };
+
+/// "-" is stdin. Line ends stay as they are. Refuses what is no text, and warns of one that is not
+/// UTF-8.
+std::string read_users_file(const std::string& path, size_t max_bytes = kMaxTextFileBytes,
+                            Content content = Content::text);
 
 }  // namespace lacuna

@@ -20,8 +20,8 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 constexpr const char* kModelHelp =
-    "A .tbm or GGUF file, a model's folder, or a hub name: owner/name[:TYPE] or "
-    "owner/name/FILE.gguf";
+    "A .tbm or GGUF file, a model's folder, or a hub name: owner/name[:TYPE], "
+    "owner/name:Q4_K_M or owner/name/FILE.gguf";
 
 /// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
 template <class T>
@@ -345,6 +345,7 @@ class CommandLine {
                   [&recipe](const std::string& given) {
                     as_usage("--size", [&] { recipe.size = parse_size(given); });
                   });
+    command.flag("--force", convert_.is_forced, "Replace an output that is no .tbm file");
     command.flag("--dry-run", convert_.is_dry_run, "Print the plan, and write nothing");
     CalibrationOptions& calibration = recipe.calibration;
     const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
@@ -442,6 +443,7 @@ class CommandLine {
                })
         ->required();
     dump.text("-o,--output", "FILE", logits_.output, "float32 [tokens, vocabulary]")->required();
+    dump.flag("--force", logits_.is_forced, "Replace an output that is no .npy file");
     dump.flag("--step", logits_.is_stepwise, "Feed one token at a time");
   }
 

@@ -38,7 +38,9 @@ void tokenize(const ModelArguments& model, const TextArguments& text) {
   const TextCodec codec(files);
   std::string list = "[";
   if (text.prompt) warn_unless_utf8(*text.prompt, "the text", warn);
-  const std::string input = text.prompt ? *text.prompt : read_users_file(text.file.value_or("-"));
+  const std::string input =
+      text.prompt ? *text.prompt
+                  : read_users_file(text.file.value_or("-"), kMaxTextFileBytes, Content::any);
   for (const Token token : codec.tokenizer().encode(input, {})) {
     list += concat(list.size() == 1 ? "" : ", ", token);
   }
@@ -47,7 +49,8 @@ void tokenize(const ModelArguments& model, const TextArguments& text) {
 
 void write_logits(const LogitsArguments& arguments) {
   const ModelFiles files = find_model(arguments.model, Use::weights);
-  protect_sources({files.path}, to_path(arguments.output));
+  protect_sources({files.path}, to_path(arguments.output), arguments.is_forced);
+  if (!arguments.is_forced) protect_other_file(to_path(arguments.output), "\x93NUMPY", ".npy file");
   const LoadedModel model(open_to_run(files), load_options(arguments.model),
                           to_optional_path(arguments.model.tokenizer));
   Instance instance(model, instance_options(arguments.model));

@@ -58,8 +58,18 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
   if (arguments.system) messages.push_back({"system", *arguments.system});
   messages.push_back({"user", read_prompt(arguments, session)});
   // Scripts rely on --chat alone to print all that the model writes, with its thinking.
-  if (!arguments.question && !flags.is_any_given()) return session.chat(messages, options);
-  return session.respond(flags.chat_request(messages), options);
+  const bool is_verbatim = !arguments.question && !flags.is_any_given();
+  return print_answer(options, [&](const GenerateOptions& shown) {
+    return is_verbatim ? session.chat(messages, shown)
+                       : session.respond(flags.chat_request(messages), shown);
+  });
+}
+
+Answer continue_text(Session& session, const RunArguments& arguments,
+                     const GenerateOptions& options) {
+  const std::string prompt = read_prompt(arguments, session);
+  return print_answer(
+      options, [&](const GenerateOptions& shown) { return session.generate_text(prompt, shown); });
 }
 
 void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
@@ -85,17 +95,12 @@ void run_with(const Model& model, const RunArguments& arguments) {
   GenerateOptions options = generate_options(model, arguments.sampling);
   const AnswerFlags flags(model, arguments.form);
   options.answer_form = flags.text_form();
-  options.receive = make_printer();
-  Session session(model, SessionSettings(arguments.model));
-  const Answer answer = is_turn(arguments)
-                            ? ask(model, session, arguments, flags, options)
-                            : session.generate_text(read_prompt(arguments, session), options);
-  print("\n");
+  Session session = open_session(model, arguments.model);
+  const Answer answer = is_turn(arguments) ? ask(model, session, arguments, flags, options)
+                                           : continue_text(session, arguments, options);
+  expect_whole(answer, flags);
   if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) {
     warn(concat("the context of ", session.info().context, " tokens is full; see --context"));
-  }
-  if (flags.text_form() && answer.finish != LACUNA_FINISH_STOP) {
-    warn("the answer was cut short, so it does not fit the schema or grammar");
   }
   if (arguments.gives_advice) advise(model, arguments, answer);
   note(speed_line(answer, session, arguments.model.draft.has_value()));

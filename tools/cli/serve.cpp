@@ -1,5 +1,3 @@
-#include <pthread.h>
-
 #include <mutex>
 
 #include "formats/base/ascii.h"
@@ -10,6 +8,7 @@
 #include "formats/base/utf8.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"
+#include "tools/server/small_thread.h"
 #include "tools/system/system.h"
 
 namespace lacuna {
@@ -17,19 +16,25 @@ namespace lacuna {
 #ifdef LACUNA_HAS_SERVER
 namespace {
 
-/// Each connection has a thread, whose stack counts against `ulimit -d` and `-v`. So the room for
-/// those is taken while the caches are fitted into the rest.
+constexpr uint64_t kMebibyte = 1 << 20;
+/// The threads that run the model and read bodies have usual stacks, which count against a ulimit.
+constexpr uint64_t kOwnStacks = 24 * kMebibyte;
+
+uint64_t available_bytes() { return os::available_memory().value_or(UINT64_MAX); }
+
+/// Some room for the requests is taken while the caches are fitted into the rest.
 Batcher open_batcher(const Model& model, const ServeArguments& arguments) {
-  pthread_attr_t defaults;
-  size_t stack_bytes = 0;
-  pthread_attr_init(&defaults);
-  pthread_attr_getstacksize(&defaults, &stack_bytes);
-  pthread_attr_destroy(&defaults);
-  constexpr size_t kOwnThreads = 4;
-  const uint64_t threads = arguments.parallel == 0 ? 0 : arguments.parallel + kOwnThreads;
   const SessionSettings settings(arguments.model);
-  const Pages stacks = Pages::allocate(threads * stack_bytes, "the threads that --parallel needs");
+  const uint64_t room = std::min(kOwnStacks + 24 * kMebibyte, available_bytes() / 2) +
+                        arguments.parallel * SmallThread::kStackBytes;
+  const Pages taken = Pages::allocate(room, "the server's requests");
   return Batcher(model, settings, arguments.parallel);
+}
+
+/// The other half is for what no estimate covers, such as a schema while it is compiled.
+size_t fit_budget(size_t usual) {
+  const uint64_t half = (std::max(available_bytes(), kOwnStacks) - kOwnStacks) / 2;
+  return static_cast<size_t>(std::clamp<uint64_t>(half, 4 * kMebibyte, usual));
 }
 
 void warn_of_access(const ServeArguments& arguments, const ServerOptions& options) {
@@ -59,6 +64,7 @@ void serve(const ServeArguments& arguments) {
 
   Batcher batcher = open_batcher(model, arguments);
   ServerOptions options = arguments.server;
+  options.memory_budget = fit_budget(options.memory_budget);
   const std::filesystem::path path = to_path(arguments.model.name);
   options.model_name = repair_utf8(short_name(arguments.model));
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);

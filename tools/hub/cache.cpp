@@ -1,8 +1,6 @@
 #include "tools/hub/cache.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <thread>
 
 #include "formats/base/error.h"
 #include "formats/base/os.h"
@@ -10,14 +8,12 @@
 #include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/record.h"
-#include "tools/system/system.h"
 
 namespace lacuna {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kLockFile = ".lock";
 constexpr char kSlashInFolderName = '+';
 
 fs::path conversions_folder(const std::string& repository, const HubSettings& settings) {
@@ -35,20 +31,6 @@ std::vector<std::string> repositories_in(const fs::path& folder) {
   return names;
 }
 
-std::vector<HubName> gguf_downloads(const HubSettings& settings) {
-  std::vector<HubName> names;
-  for (const fs::path& owner : contents(settings.cache / "gguf")) {
-    for (const fs::path& folder : contents(owner)) {
-      std::string text = (owner.filename() / folder.filename()).generic_string();
-      std::ranges::replace(text, kSlashInFolderName, '/');
-      if (!is_hub_name(text) || text.find(':') != std::string::npos) continue;
-      HubName name = parse_hub_name(text);
-      if (!name.file.empty() && !contents(folder).empty()) names.push_back(std::move(name));
-    }
-  }
-  return names;
-}
-
 /// Returns how many things there were.
 size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64_t& bytes) {
   const auto refuse_link = [](const fs::path& path) {
@@ -60,7 +42,7 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
   if (paths.empty() && os::is_link(folder)) return fs::remove(folder) ? 1 : 0;
   refuse_link(folder);
   if (!is_folder(folder)) return 0;
-  const FolderLock lock(folder);
+  const FolderLock lock = lock_in_cache(folder);
   size_t count = 0;
   if (paths.empty()) paths = contents(folder);  // The record comes first, by its name.
   for (const fs::path& path : paths) {
@@ -79,7 +61,7 @@ std::vector<fs::path> contents(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (entry->path().filename() != kLockFile) paths.push_back(entry->path());
+    if (entry->path().filename() != FolderLock::kFile) paths.push_back(entry->path());
   }
   std::ranges::sort(paths);
   return paths;
@@ -113,42 +95,24 @@ fs::path stamp_file(const fs::path& conversion) {
   return conversion.parent_path() / concat('.', conversion.stem().string(), ".checked");
 }
 
-FolderLock::FolderLock(fs::path folder) : folder_(std::move(folder)) {
-  const fs::path path = folder_ / kLockFile;
-  // The last holder may have removed the file and its folder, and then the lock binds nobody.
-  for (int vanished = 0;;) {
-    file_ = Descriptor();
-    std::error_code error;
-    fs::create_directories(folder_, error);
-    file_ = os::open_file(path, os::Access::lock);
-    if (!file_.is_open()) {
-      const int code = error ? error.value() : errno;
-      // Windows denies access to a removed file until all who waited for it have closed it.
-      if ((code == ENOENT || code == EACCES) && ++vanished < 8) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(20));
-        continue;
-      }
-      fail(ErrorKind::io, "cannot write to the cache at ", folder_.string(), ": ",
-           system_message(code), "; XDG_CACHE_HOME can name another place");
-    }
-    if (!sys::lock_file(file_, false)) {
-      note(concat("Waiting for another process that works on ", folder_.string()));
-      sys::lock_file(file_, true);
-    }
-    const std::optional<os::FileStatus> status = os::status_of(file_);
-    if (!status || status->links != 0) return;
-  }
+FolderLock lock_in_cache(fs::path folder) try {
+  return {std::move(folder), FolderLock::Parents::own, note};
+} catch (const Error& error) {
+  fail(error.kind(), error.what(), "; XDG_CACHE_HOME can name another place for the cache");
 }
 
-FolderLock::~FolderLock() {
-  if (!contents(folder_).empty()) return;
-  os::remove_file(folder_ / kLockFile);
-  file_ = Descriptor();  // Until then, Windows keeps the name.
-  // Only an empty folder can be removed, but any link could.
-  std::error_code not_empty;
-  for (const fs::path& folder : {folder_, folder_.parent_path()}) {
-    if (os::is_link(folder) || !fs::remove(folder, not_empty)) return;
+std::vector<HubName> gguf_downloads(const HubSettings& settings) {
+  std::vector<HubName> names;
+  for (const fs::path& owner : contents(settings.cache / "gguf")) {
+    for (const fs::path& folder : contents(owner)) {
+      std::string text = (owner.filename() / folder.filename()).generic_string();
+      std::ranges::replace(text, kSlashInFolderName, '/');
+      if (!is_hub_name(text) || text.find(':') != std::string::npos) continue;
+      HubName name = parse_hub_name(text);
+      if (!name.file.empty() && !contents(folder).empty()) names.push_back(std::move(name));
+    }
   }
+  return names;
 }
 
 std::vector<CacheEntry> list_cache(const HubSettings& settings) {

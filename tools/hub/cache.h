@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "formats/base/descriptor.h"
+#include "formats/base/folder_lock.h"
 #include "tools/hub/name.h"
 #include "tools/hub/settings.h"
 
@@ -23,19 +23,8 @@ std::filesystem::path conversion_file(const HubName& name, const HubSettings& se
 /// Its time is when the conversion was last known to be whole.
 std::filesystem::path stamp_file(const std::filesystem::path& conversion);
 
-/// Makes the folder, and keeps other processes from changing it. If it stays empty, it goes again.
-/// Who needs both takes that of the conversions first.
-class FolderLock {
- public:
-  explicit FolderLock(std::filesystem::path folder);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
-
- private:
-  std::filesystem::path folder_;
-  Descriptor file_;
-};
+/// Who needs two takes that of the conversions first.
+FolderLock lock_in_cache(std::filesystem::path folder);
 
 struct CacheEntry {
   std::string repository;  ///< For a GGUF file, with its name.
@@ -43,6 +32,9 @@ struct CacheEntry {
   uint64_t bytes = 0;
   std::filesystem::path path;
 };
+
+/// Those that are finished, and those that are not.
+std::vector<HubName> gguf_downloads(const HubSettings& settings);
 
 std::vector<CacheEntry> list_cache(const HubSettings& settings);
 

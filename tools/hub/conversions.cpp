@@ -11,6 +11,7 @@
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/record.h"
+#include "tools/hub/tags.h"
 
 namespace lacuna {
 namespace {
@@ -67,7 +68,7 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
   try {
     const std::optional<fs::path> download = find_checked_download(name.repository, settings);
     if (!download) return;
-    const FolderLock lock(file.parent_path());
+    const FolderLock lock = lock_in_cache(file.parent_path());
     if (examine_conversion(name, settings, needs) == Conversion::sound) return;
     make_conversion(name, *download, file, needs);
   } catch (const Error& error) {
@@ -92,6 +93,7 @@ ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs) {
 }
 
 fs::path find_hub_model(const HubName& name, const HubSettings& settings, const HubNeeds& needs) {
+  if (!name.tag.empty()) return pull_gguf(resolve_tag(name, settings), settings, needs.full_check);
   if (!name.file.empty()) return pull_gguf(name, settings, needs.full_check);
   fetch_overlooked_files(name.repository, settings, needs);
   if (name.type == kExactType) return pull(name.repository, settings, needs);
@@ -105,7 +107,7 @@ fs::path find_hub_model(const HubName& name, const HubSettings& settings, const 
   if (found == Conversion::sound || found == Conversion::outdated) return file;
   if (found == Conversion::damaged) warn(concat(file.string(), " is damaged, and is made again"));
 
-  const FolderLock lock(file.parent_path());
+  const FolderLock lock = lock_in_cache(file.parent_path());
   // Another process may have made it meanwhile.
   if (examine_conversion(name, settings, needs) == Conversion::sound) return file;
   const fs::path download =

@@ -253,19 +253,54 @@ HubReply keep_trying(const HubRequest& request, const fs::path* target) {
   }
 }
 
+/// If both fail, the refusal of the token is the one to report.
+HubReply with_or_without_token(const HubRequest& request,
+                               const std::function<HubReply(const HubRequest&)>& send) {
+  HubReply reply = send(request);
+  if (reply.status != 401 || request.token.empty()) return reply;
+  HubReply anonymous = send({request.url, ""});
+  return anonymous.status == 401 || anonymous.status == 403 ? reply : anonymous;
+}
+
+size_t append_text(char* data, size_t /*one*/, size_t size, void* context) noexcept try {
+  constexpr size_t kMaxTextBytes = size_t{16} << 20;
+  std::string& text = static_cast<std::string*>(context)->append(data, size);
+  return text.size() <= kMaxTextBytes ? size : 0;
+} catch (const std::bad_alloc&) {
+  return 0;
+}
+
 }  // namespace
 
 long ask_once(const HubRequest& request) {
-  Exchange exchange(request);
-  exchange.set(CURLOPT_TIMEOUT, 5L);
-  const long status = exchange.run();
-  return may_pass(status) ? 0 : status;
+  const auto send = [](const HubRequest& what) {
+    Exchange exchange(what);
+    exchange.set(CURLOPT_TIMEOUT, 5L);
+    const long status = exchange.run();
+    return HubReply{may_pass(status) ? 0 : status};
+  };
+  return with_or_without_token(request, send).status;
 }
 
-HubReply ask_about(const HubRequest& request) { return keep_trying(request, nullptr); }
+std::string ask_for_text(const HubRequest& request) {
+  std::string text;
+  const auto send = [&text](const HubRequest& what) {
+    text.clear();
+    Exchange exchange(what);
+    exchange.set(CURLOPT_HTTPGET, 1L);
+    exchange.set(CURLOPT_WRITEDATA, &text);
+    exchange.set(CURLOPT_WRITEFUNCTION, &append_text);
+    return HubReply{exchange.run()};
+  };
+  return with_or_without_token(request, send).status == 200 ? text : "";
+}
+
+HubReply ask_about(const HubRequest& request) {
+  return with_or_without_token(request, [](auto& what) { return keep_trying(what, nullptr); });
+}
 
 HubReply download(const HubRequest& request, const fs::path& target) {
-  return keep_trying(request, &target);
+  return with_or_without_token(request, [&](auto& what) { return keep_trying(what, &target); });
 }
 
 }  // namespace lacuna

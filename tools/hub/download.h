@@ -8,7 +8,9 @@ namespace lacuna {
 
 struct HubRequest {
   std::string url;
-  std::string token;  ///< Sent to the first host only, never after a redirect.
+  /// Sent to the first host only, never after a redirect. It may have expired, so after a 401 the
+  /// request is tried once without it.
+  std::string token;
 };
 
 /// A text is empty if the hub did not say.
@@ -21,6 +23,9 @@ struct HubReply {
 
 /// The status of one brief try at the headers, or 0 if the server is absent, busy or failing.
 long ask_once(const HubRequest& request);
+
+/// The body of one try, if that succeeds. Else it is empty.
+std::string ask_for_text(const HubRequest& request);
 
 /// The headers alone. Throws when the server cannot be reached, or keeps failing.
 HubReply ask_about(const HubRequest& request);

@@ -97,6 +97,7 @@ void fetch_model(const std::string& repository, const HubSettings& settings, boo
     if (!has_config && !has_adapter) fail_to_find_part(hub, "config.json", hub.advice_on_name());
     fetch_tokenizer(hub, needs_tokenizer && !has_adapter);
     for (const char* file : kOptionalFiles) hub.fetch(file);
+    if (hub.has("chat_template.jinja")) hub.fetch(kToolTemplateFile);
     fetch_embedding_files(hub);
     if (has_adapter && !hub.fetch(kAdapterWeightsFile)) {
       hub.fail_to_find(kAdapterWeightsFile, "Lacuna needs the adapter as safetensors");

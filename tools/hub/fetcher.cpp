@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/text/tokenizer_config.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"
@@ -24,7 +25,8 @@ constexpr int kMaxAttempts = 3;
 struct RepositoryMoved {};
 
 /// Such as 1_Pooling/config.json. No other file of a model is in a folder.
-bool is_config_of_module(std::string_view file) {
+bool is_known_in_folder(std::string_view file) {
+  if (file == kToolTemplateFile) return true;
   return is_plain_name(take_until(file, '/')) && file == "config.json";
 }
 
@@ -76,7 +78,7 @@ void Fetcher::run(const HubName& name, const HubSettings& settings,
 }
 
 bool Fetcher::fetch(const std::string& file) {
-  if (!is_plain_name(file) && !is_config_of_module(file)) {
+  if (!is_plain_name(file) && !is_known_in_folder(file)) {
     fail(ErrorKind::malformed, repository_, " lists the file ", quote(file));
   }
   if (files_.contains(file)) return true;

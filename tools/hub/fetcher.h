@@ -20,6 +20,8 @@ class Fetcher {
 
   /// False if the model has no such file.
   bool fetch(const std::string& file);
+  /// Whether it has been fetched.
+  [[nodiscard]] bool has(const std::string& file) const { return files_.contains(file); }
   bool exists(const std::string& file);
   void drop(const std::string& file);
   /// Of a file that has been fetched.

@@ -47,15 +47,6 @@ bool is_damaged_link(const fs::path& path) {
   return true;
 }
 
-/// The folder of the newest commit that Hugging Face's cache knows of.
-std::optional<fs::path> find_snapshot(std::string name, const fs::path& cache) {
-  const fs::path model = cache / ("models--" + name.replace(name.find('/'), 1, "--"));
-  if (!is_file(model / "refs/main")) return std::nullopt;
-  const std::string revision(trimmed(read_text_file(model / "refs/main")));
-  if (!is_plain_name(revision)) return std::nullopt;
-  return model / "snapshots" / revision;
-}
-
 std::optional<fs::path> find_gguf_in_shared_cache(const HubName& name, const fs::path& cache,
                                                   bool full_check) {
   const std::optional<fs::path> snapshot = find_snapshot(name.repository, cache);
@@ -132,6 +123,14 @@ std::vector<const char*> files_to_ask_about(const fs::path& folder, const HubNee
 
 }  // namespace
 
+std::optional<fs::path> find_snapshot(std::string name, const fs::path& cache) {
+  const fs::path model = cache / ("models--" + name.replace(name.find('/'), 1, "--"));
+  if (!is_file(model / "refs/main")) return std::nullopt;
+  const std::string revision(trimmed(read_text_file(model / "refs/main")));
+  if (!is_plain_name(revision)) return std::nullopt;
+  return model / "snapshots" / revision;
+}
+
 fs::path pull(const std::string& repository, const HubSettings& settings, const HubNeeds& needs) {
   fs::path folder = download_folder(repository, settings);
   const Standing standing = examine(folder, needs);
@@ -146,7 +145,7 @@ fs::path pull(const std::string& repository, const HubSettings& settings, const 
         ask_once({hub_url(repository, "main", "config.json", settings), settings.token}) == 0) {
       fail(ErrorKind::io, settings.endpoint, " does not answer, or is busy");
     }
-    const FolderLock lock(folder);
+    const FolderLock lock = lock_in_cache(folder);
     // Another process may have done it meanwhile.
     if (!examine(folder, needs).is_final) fetch_model(repository, settings, needs.tokenizer);
   } catch (const Error& error) {
@@ -172,7 +171,7 @@ fs::path pull_gguf(const HubName& name, const HubSettings& settings, bool full_c
   if (auto shared = find_gguf_in_shared_cache(name, settings.shared_cache, full_check))
     return *shared;
   announce_download(text_of(name), standing, settings);
-  const FolderLock lock(folder);
+  const FolderLock lock = lock_in_cache(folder);
   // Another process may have done it meanwhile.
   if (!examine_files(folder, full_check).is_final) fetch_gguf(name, settings);
   return file;
@@ -188,7 +187,7 @@ void fetch_overlooked_files(const std::string& repository, const HubSettings& se
     const long status = ask_once({hub_url(repository, "main", file, settings), settings.token});
     if (status == 0) return;
     if (status != 200) continue;
-    const FolderLock lock(folder);
+    const FolderLock lock = lock_in_cache(folder);
     return fetch_model(repository, settings, needs.tokenizer);
   }
 }

@@ -16,6 +16,10 @@ struct HubNeeds {
   size_t threads = 0;       ///< For a conversion.
 };
 
+/// The folder of the newest commit that Hugging Face's cache knows of.
+std::optional<std::filesystem::path> find_snapshot(std::string name,
+                                                   const std::filesystem::path& cache);
+
 /// The folder with the model's files. They are downloaded unless a cache has them undamaged.
 std::filesystem::path pull(const std::string& repository, const HubSettings& settings,
                            const HubNeeds& needs);

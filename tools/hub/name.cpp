@@ -9,14 +9,50 @@
 #include "tools/cli/suggestion.h"
 
 namespace lacuna {
+namespace {
+
+/// What Ollama takes if a name has no tag.
+constexpr std::string_view kUsualTag = "Q4_K_M";
+
+std::string_view without_host(std::string_view text) {
+  for (const std::string_view host :
+       {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
+    if (text.starts_with(host)) return text.substr(host.size());
+  }
+  return text;
+}
+
+/// llama.cpp's names of types, perhaps after a maker's mark, or the whole name of a file.
+bool is_gguf_tag(std::string_view lower) {
+  if (!is_plain_name(lower)) return false;
+  if (lower.ends_with(kGgufExtension)) return true;
+  lower.remove_prefix(lower.rfind('-') + 1);
+  const size_t digit = lower.find_first_of("0123456789");
+  const std::string_view letters = lower.substr(0, digit);
+  return digit != std::string_view::npos && (letters == "q" || letters == "iq" || letters == "tq" ||
+                                             letters == "f" || letters == "mxfp");
+}
+
+/// Empty if the name means no GGUF file.
+std::string_view tag_of(std::string_view repository, bool has_host, std::string_view given) {
+  const std::string type = lower_case(given);
+  if (is_gguf_tag(type)) return given;
+  if (lower_case(repository).find(kGgufType) == std::string::npos) return "";
+  if (type == "bf16" || type == "fp16") return given;
+  return type == "latest" || (has_host && type.empty()) ? kUsualTag : "";
+}
+
+}  // namespace
 
 std::string text_of(const HubName& name) {
   return concat(name.repository, name.file.empty() ? "" : "/", name.file,
-                name.type.empty() ? "" : ":", name.type);
+                name.type.empty() && name.tag.empty() ? "" : ":",
+                name.tag.empty() ? name.type : name.tag);
 }
 
 std::string advice_on_gguf(std::string_view repository) {
-  return concat("If it has GGUF files, name one, as in ", repository, "/FILE.gguf");
+  return concat("If it has GGUF files, name one, as in ", repository, "/FILE.gguf or ", repository,
+                ':', kUsualTag);
 }
 
 bool is_plain_name(std::string_view name) {
@@ -28,6 +64,7 @@ bool is_plain_name(std::string_view name) {
 
 bool is_hub_name(std::string_view text) {
   constexpr size_t kLongestFolderName = 255;
+  text = without_host(text);
   const std::string_view path = take_until(text, ':');
   size_t parts = 0;
   for (std::string_view rest = path; !rest.empty(); ++parts) {
@@ -43,6 +80,8 @@ HubName parse_hub_name(std::string_view text) {
          " is not a hub name; expected one like HuggingFaceTB/SmolLM2-135M-Instruct, or "
          "owner/name/FILE.gguf");
   }
+  const bool has_host = without_host(text) != text;
+  text = without_host(text);
   const bool has_type = text.find(':') != std::string_view::npos;
   const std::string_view path = take_until(text, ':');
   const size_t end = path.find('/', path.find('/') + 1);
@@ -57,6 +96,9 @@ HubName parse_hub_name(std::string_view text) {
     }
     name.type.clear();
     return name;
+  }
+  if (const std::string_view tag = tag_of(path, has_host, text); !tag.empty()) {
+    return {.repository = name.repository, .tag = std::string(tag)};
   }
   if (!has_type) return name;
   std::vector<std::string> types = writable_dtypes();

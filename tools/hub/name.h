@@ -1,4 +1,5 @@
-// owner/name, owner/name:TYPE and owner/name/FILE.gguf.
+// owner/name, owner/name:TYPE, owner/name:Q4_K_M and owner/name/FILE.gguf, each perhaps after
+// hf.co/.
 #pragma once
 
 #include <string>
@@ -15,6 +16,7 @@ struct HubName {
   std::string repository;  ///< owner/name
   std::string type = {};   ///< Empty if none was given, and for a GGUF file.
   std::string file = {};   ///< A GGUF file's path in the repository. Of split files, the first.
+  std::string tag = {};    ///< Such as Q4_K_M. It stands for a GGUF file that is yet to be found.
 };
 
 std::string text_of(const HubName& name);

@@ -7,6 +7,8 @@ namespace lacuna {
 
 long ask_once(const HubRequest& /*request*/) { return 0; }
 
+std::string ask_for_text(const HubRequest& /*request*/) { return ""; }
+
 HubReply ask_about(const HubRequest& request) {
   fail(ErrorKind::unsupported, "this lacuna was built without the hub, and cannot download ",
        request.url, "; copy a .tbm file here instead");

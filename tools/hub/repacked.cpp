@@ -4,6 +4,7 @@
 
 #include "engine/compress/convert.h"
 #include "engine/load/repack_cache.h"
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
@@ -94,10 +95,11 @@ std::vector<CacheEntry> list_repacked(const HubSettings& settings,
 }
 
 uint64_t remove_repacked(const fs::path& gguf, const HubSettings& settings) {
-  const fs::path own = repacked_path(gguf, repacked_folder(settings.cache));
+  const fs::path own = repacked_path(model_file_in(gguf), repacked_folder(settings.cache));
   for (const CacheEntry& entry : list_repacked(settings)) {
-    if ((entry.path == own || to_path(entry.repository) == gguf) && fs::remove(entry.path))
-      return entry.bytes;
+    const bool is_named =
+        to_path(entry.repository) == gguf || trimmed(cell(entry.repository, 0)) == gguf.string();
+    if ((entry.path == own || is_named) && fs::remove(entry.path)) return entry.bytes;
   }
   return 0;
 }

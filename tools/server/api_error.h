@@ -8,6 +8,8 @@
 
 namespace lacuna {
 
+constexpr const char* kOutOfMemory = "the server is out of memory; try again";
+
 /// A failed request, in OpenAI's shape.
 class ApiError : public std::runtime_error {
  public:

@@ -62,6 +62,7 @@ ssize_t Connection::read(char* data, size_t size) {
 }
 
 ssize_t Connection::write(const char* data, size_t size) {
+  has_written_ = true;
   for (size_t done = std::exchange(sent_ahead_, 0); done < size;) {
     if (!wait_writable()) return -1;
     const ptrdiff_t count = socket_.send({data + done, size - done});
@@ -84,6 +85,18 @@ bool Connection::has_client_left(const std::function<void()>& nudge) {
     sent_ahead_ = 1;
   }
   return false;
+}
+
+std::string Connection::peer_address() const {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  std::array<char, NI_MAXHOST> text{};
+  if (::getpeername(socket(), generic, &size) != 0 ||
+      ::getnameinfo(generic, size, text.data(), NI_MAXHOST, nullptr, 0, NI_NUMERICHOST) != 0) {
+    throw ApiError(503, "the client closed its connection");
+  }
+  return text.data();
 }
 
 void Connection::linger() {

@@ -29,6 +29,10 @@ class Connection : public httplib::Stream {
   /// `nudge` is then called, once, to make one. If it is null, the reply's first byte goes ahead.
   bool has_client_left(const std::function<void()>& nudge);
 
+  /// Without the port.
+  [[nodiscard]] std::string peer_address() const;
+  [[nodiscard]] bool has_written() const { return has_written_; }
+
   /// Closing with unread bytes would reset the connection before the client has read an error.
   void linger();
 
@@ -65,6 +69,7 @@ class Connection : public httplib::Stream {
   std::string_view unread_;  ///< Of the buffer.
   std::string replay_;       ///< Read before the buffer.
   bool has_nudged_ = false;
+  bool has_written_ = false;
   size_t sent_ahead_ = 0;
 };
 

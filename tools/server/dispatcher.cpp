@@ -7,13 +7,21 @@
 namespace lacuna {
 
 struct Dispatcher::Job {
-  explicit Job(Request checked) : request(std::move(checked)) {}
+  Job(Request checked, MemoryBudget& budget)
+      : request(std::move(checked)),
+        request_lease(budget),
+        reply_lease(std::make_shared<MemoryBudget::Lease>(budget)) {}
+
+  [[nodiscard]] bool is_streamed() const {
+    const auto* completion = std::get_if<CompletionRequest>(&request);
+    return completion != nullptr && completion->is_streamed;
+  }
 
   void post(Delta delta) {
     const std::lock_guard lock(mutex);
+    reply_lease->cover(unsent_bytes += delta.bytes());
     // Waking a thread for each token would take a core from the model.
-    const auto* completion = std::get_if<CompletionRequest>(&request);
-    is_urgent |= delta.end || (completion != nullptr && completion->is_streamed);
+    is_urgent |= delta.end || is_streamed();
     mailbox.push_back(std::move(delta));
     if (is_urgent) has_mail.notify_one();
   }
@@ -26,17 +34,21 @@ struct Dispatcher::Job {
   }
 
   const Request request;
+  MemoryBudget::Lease request_lease;
+  std::shared_ptr<MemoryBudget::Lease> reply_lease;
   size_t submitted = 0;  ///< Of its choices or inputs. Only the dispatcher's thread uses this.
   std::atomic<bool> is_cancelled = false;
   std::mutex mutex;
   std::condition_variable has_mail;
   std::vector<Delta> mailbox;
+  size_t unsent_bytes = 0;
   bool is_urgent = false;
   std::exception_ptr failure;
 };
 
 Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
-    : dispatcher_(dispatcher), job_(std::make_shared<Job>(std::move(request))) {
+    : dispatcher_(dispatcher), job_(std::make_shared<Job>(std::move(request), dispatcher.budget_)) {
+  dispatcher.reserve_memory(*job_);
   const std::lock_guard lock(dispatcher.mutex_);
   if (dispatcher.tickets_ == dispatcher.max_tickets_) {
     throw ApiError(429, "the queue is full; try again", nullptr, "rate_limit_exceeded");
@@ -60,18 +72,26 @@ const EmbeddingsRequest& Dispatcher::Ticket::embeddings_request() const {
   return std::get<EmbeddingsRequest>(job_->request);
 }
 
+std::shared_ptr<const MemoryBudget::Lease> Dispatcher::Ticket::reply_lease() const {
+  return job_->reply_lease;
+}
+
 std::vector<Delta> Dispatcher::Ticket::collect(std::chrono::milliseconds patience) const {
   std::unique_lock lock(job_->mutex);
   job_->has_mail.wait_for(lock, patience, [&] { return job_->is_urgent || job_->failure; });
   job_->is_urgent = false;
+  if (job_->is_streamed()) job_->unsent_bytes = 0;
   if (job_->mailbox.empty() && job_->failure) std::rethrow_exception(job_->failure);
   return std::exchange(job_->mailbox, {});
 }
 
-Dispatcher::Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting)
+Dispatcher::Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting,
+                       MemoryBudget& budget)
     : model_(model),
       batcher_(batcher),
+      budget_(budget),
       places_(batcher.info().places),
+      context_(batcher.info().context),
       max_tickets_(places_ + max_waiting),
       thread_([this] { run(); }) {}
 
@@ -82,6 +102,24 @@ Dispatcher::~Dispatcher() {
   }
   has_arrivals_.notify_one();
   thread_.join();
+}
+
+/// A reply whose size is foreseen is refused now, and not after most of its work.
+void Dispatcher::reserve_memory(Job& job) const {
+  if (const auto* embeddings = std::get_if<EmbeddingsRequest>(&job.request)) {
+    job.request_lease.cover(embeddings->token_count() * sizeof(lacuna_token) +
+                            embeddings->inputs.size() * embeddings->dimensions * sizeof(float));
+    return job.reply_lease->cover(embeddings->reply_bytes());
+  }
+  const auto& request = std::get<CompletionRequest>(job.request);
+  const GenerateOptions& options = request.options;
+  const size_t copies = 1 + std::min(request.choices, (places_ + 1) / 2);
+  job.request_lease.cover(copies * (lacuna_form_bytes(options.answer_form.get()) +
+                                    request.prompt.size() * sizeof(lacuna_token) +
+                                    2 * options.biases.size() * sizeof(lacuna_logit_bias)));
+  if (!request.top_logprobs || request.is_streamed || request.choices == 1) return;
+  const size_t tokens = std::min(static_cast<size_t>(options.max_tokens), context_);
+  job.reply_lease->cover(request.choices * tokens * logprob_bytes(*request.top_logprobs));
 }
 
 void Dispatcher::run() {
@@ -122,6 +160,7 @@ void Dispatcher::submit_choice(const std::shared_ptr<Job>& job, const Completion
   if (job->submitted == request.choices) return;
   const size_t choice = job->submitted++;
   GenerateOptions options = request.options;
+  options.cache_salt = request.cache_salt.c_str();
   if (options.seed != LACUNA_RANDOM_SEED)
     options.seed = (options.seed + choice) % LACUNA_RANDOM_SEED;
   options.receive = [this, job, &request, choice](const lacuna_piece& piece) {

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "tools/server/embeddings.h"
+#include "tools/server/memory_budget.h"
 #include "tools/server/reply.h"
 
 namespace lacuna {
@@ -20,7 +21,7 @@ class Dispatcher {
   using Request = std::variant<CompletionRequest, EmbeddingsRequest>;
 
   /// The references must outlive this.
-  Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting);
+  Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting, MemoryBudget& budget);
   /// Every ticket must be gone.
   ~Dispatcher();
 
@@ -29,7 +30,7 @@ class Dispatcher {
   /// A request from its arrival on. Dropping the ticket cancels it.
   class Ticket {
    public:
-    /// Throws ApiError if too many requests wait.
+    /// Throws ApiError if too many requests wait, or if the budget has no room for this one.
     Ticket(Dispatcher& dispatcher, Request request);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
@@ -38,6 +39,8 @@ class Dispatcher {
     // Each is for a ticket of its kind.
     [[nodiscard]] const CompletionRequest& request() const;
     [[nodiscard]] const EmbeddingsRequest& embeddings_request() const;
+    /// It covers the reply's text too, for as long as it is kept.
+    [[nodiscard]] std::shared_ptr<const MemoryBudget::Lease> reply_lease() const;
 
     /// What has come since the last call; nothing if `patience` runs out. Throws a failure.
     [[nodiscard]] std::vector<Delta> collect(std::chrono::milliseconds patience) const;
@@ -48,6 +51,7 @@ class Dispatcher {
   };
 
  private:
+  void reserve_memory(Job& job) const;
   void run();
   void submit_next(const std::shared_ptr<Job>& job);
   void submit_choice(const std::shared_ptr<Job>& job, const CompletionRequest& request);
@@ -55,7 +59,9 @@ class Dispatcher {
 
   const Model& model_;
   Batcher& batcher_;
+  MemoryBudget& budget_;
   size_t places_;
+  size_t context_;
   size_t max_tickets_;
   std::exception_ptr breakdown_;  ///< Why a step failed, until all its requests have been told.
 

@@ -11,6 +11,18 @@ constexpr size_t kMaxInputs = 2048;
 constexpr size_t kMaxInputTokens = 300'000;
 constexpr size_t kMaxReplyNumbers = size_t{1} << 22;
 
+/// An app that is set up for another model would store a chat model's vectors, and find nothing.
+void expect_wanted_model(const JsonField& name, const ServedModel& served) {
+  const bool is_named = name.is<std::string>() && name.string() == served.name;
+  if (served.model.info().has_pooling != 0 || is_named) return;
+  throw ApiError(404,
+                 concat("this server has no embedding model",
+                        name.is<std::string>() ? " named " + quote(name.string()) : "",
+                        "; to get vectors from its language model all the same, set `model` to ",
+                        quote(served.name)),
+                 "model", "model_not_found");
+}
+
 void expect_embedding_model(const Model& model) try {
   std::ignore = model.embedding_dimensions();
 } catch (const Exception& error) {
@@ -22,6 +34,17 @@ void read_embedding_options(const JsonField& json, const Model& model, Embedding
   with(json, "encoding_format", [&](const JsonField& field) {
     request.is_base64 = field.string() == "base64";
     if (!request.is_base64 && field.string() != "float") field.reject(R"("float" or "base64")");
+  });
+  with(json, "truncate",
+       [&](const JsonField& field) { request.may_be_cut = field.boolean(false); });
+  with(json, "truncate_prompt_tokens",
+       [](const JsonField& field) { field.reject("`truncate: true` in its place"); });
+  with(json, "output_dimension",
+       [](const JsonField& field) { field.reject("`dimensions` in its place"); });
+  with(json, "input_type",
+       [](const JsonField& field) { field.reject("`prompt_name` in its place"); });
+  with(json, "normalize", [](const JsonField& field) {
+    if (!field.boolean(true)) field.reject("true, since every embedding has unit length");
   });
   // The library judges each of these as soon as it is read, so that the right one is blamed.
   with(json, "dimensions", [&](const JsonField& field) {
@@ -41,17 +64,25 @@ std::vector<lacuna_token> read_text_input(const JsonField& input, const ServedMo
   if (input.string().empty()) input.reject("a text that is not empty");
   return served.model.tokenize_for_embedding(input.string(), options, served.context);
 } catch (const Exception& error) {
-  throw Exception(error.status(), concat(input.path(), ": ", error.what()).c_str());
+  const std::string_view message = error.what();
+  const bool lacks_advice =
+      error.status() == LACUNA_CONTEXT_FULL && message.find("truncate") == std::string_view::npos;
+  throw Exception(error.status(), concat(input.path(), ": ", message,
+                                         lacks_advice ? ", or have it cut with `truncate`" : "")
+                                      .c_str());
 }
 
-std::vector<lacuna_token> read_token_input(const JsonField& input, const ServedModel& served) {
-  if (input.array().size() > served.context) {
+std::vector<lacuna_token> read_token_input(const JsonField& input, const ServedModel& served,
+                                           bool may_be_cut) {
+  if (input.array().size() > served.context && !may_be_cut) {
     throw ApiError(400,
                    concat(input.path(), " has ", input.array().size(),
                           " tokens, but the context holds ", served.context),
                    "input", kContextExceeded);
   }
-  return read_tokens(input, served.model);
+  std::vector<lacuna_token> tokens = read_tokens(input, served.model);
+  tokens.resize(std::min(tokens.size(), served.context));
+  return tokens;
 }
 
 void read_inputs(const JsonField& given, const ServedModel& served, EmbeddingsRequest& request) {
@@ -71,7 +102,7 @@ void read_inputs(const JsonField& given, const ServedModel& served, EmbeddingsRe
   }
   size_t tokens = 0;
   for (const JsonField& input : inputs) {
-    request.inputs.push_back(are_tokens ? read_token_input(input, served)
+    request.inputs.push_back(are_tokens ? read_token_input(input, served, request.may_be_cut)
                                         : read_text_input(input, served, request.options()));
     if (request.inputs.back().empty()) input.reject("at least one token");
     tokens += request.inputs.back().size();
@@ -110,7 +141,14 @@ EmbedOptions EmbeddingsRequest::options() const {
   EmbedOptions result;
   result.dimensions = dimensions;
   result.prompt_name = prompt_name ? prompt_name->c_str() : nullptr;
+  result.truncate = may_be_cut ? 1 : 0;
+  result.cache_salt = cache_salt.c_str();
   return result;
+}
+
+size_t EmbeddingsRequest::reply_bytes() const {
+  constexpr size_t kBytesAroundEach = 64;
+  return inputs.size() * (dimensions * (is_base64 ? 6 : 13) + kBytesAroundEach);
 }
 
 size_t EmbeddingsRequest::token_count() const {
@@ -119,14 +157,19 @@ size_t EmbeddingsRequest::token_count() const {
   return count;
 }
 
-EmbeddingsRequest read_embeddings_request(std::string_view body, const ServedModel& served) {
+EmbeddingsRequest read_embeddings_request(std::string_view body, std::string_view client,
+                                          const ServedModel& served) {
   const Json document = parse_body(body, served.context);
   const JsonField json(document);
+  // A wrong name explains any other fault, but a missing one does not.
+  if (json["model"].present()) expect_wanted_model(json["model"], served);
   expect_embedding_model(served.model);
   EmbeddingsRequest request;
+  request.cache_salt = read_cache_salt(json, client);
   read_embedding_options(json, served.model, request);
   with(json, "input", [&](const JsonField& field) { read_inputs(field, served, request); });
   if (request.inputs.empty()) throw ApiError(400, "`input` is missing or empty", "input");
+  expect_wanted_model(json["model"], served);
   return request;
 }
 
@@ -138,6 +181,7 @@ void EmbeddingsReply::add(const Delta& delta) {
 /// Written by hand, since a Json value takes ten times the room of a float.
 std::string EmbeddingsReply::text(const std::string& model_name) const {
   std::string reply = R"({"object":"list","data":[)";
+  reply.reserve(request_.reply_bytes());
   for (size_t index = 0; index < embeddings_.size(); ++index) {
     reply += concat(index == 0 ? "" : ",", R"({"object":"embedding","index":)", index,
                     R"(,"embedding":)");

@@ -11,14 +11,19 @@ struct EmbeddingsRequest {
   size_t dimensions = 0;
   std::optional<std::string> prompt_name;
   bool is_base64 = false;
+  bool may_be_cut = false;
+  std::string cache_salt;
 
   /// They point into this.
   [[nodiscard]] EmbedOptions options() const;
   [[nodiscard]] size_t token_count() const;
+  /// About the length of the reply's text.
+  [[nodiscard]] size_t reply_bytes() const;
 };
 
-/// Throws ApiError.
-EmbeddingsRequest read_embeddings_request(std::string_view body, const ServedModel& served);
+/// `client` is as for `read_request`. Throws ApiError.
+EmbeddingsRequest read_embeddings_request(std::string_view body, std::string_view client,
+                                          const ServedModel& served);
 
 /// Collects the embeddings of a request, and gives them as OpenAI's list.
 class EmbeddingsReply {

@@ -1,5 +1,7 @@
 #include "tools/server/fields.h"
 
+#include <atomic>
+
 namespace lacuna {
 
 /// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
@@ -26,6 +28,21 @@ void blame(const std::function<const char*(std::string_view message)>& find) {
     throw ApiError(400, with_flag_names(error.what()), find(error.what()),
                    error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
   }
+}
+
+std::string read_cache_salt(const JsonField& json, std::string_view client) {
+  constexpr size_t kMaxSaltBytes = 1024;
+  static std::atomic<size_t> unshared_requests;
+  Json::Array parts{std::string(client)};
+  with(json, "cache_salt", [&](const JsonField& field) {
+    if (field.string().size() > kMaxSaltBytes)
+      field.reject(concat("at most ", kMaxSaltBytes, " bytes"));
+    parts.emplace_back(field.string());
+  });
+  with(json, "cache_prompt", [&](const JsonField& field) {
+    if (!field.boolean(true)) parts.emplace_back(++unshared_requests);
+  });
+  return Json(std::move(parts)).dump();
 }
 
 std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model) {

@@ -28,6 +28,9 @@ void with(const JsonField& json, const char* key, const Use& use) {
   }
 }
 
+/// For the library, of `client` and of the request's `cache_salt` and `cache_prompt`.
+std::string read_cache_salt(const JsonField& json, std::string_view client);
+
 std::vector<lacuna_token> read_tokens(const JsonField& list, const Model& model);
 
 }  // namespace lacuna

@@ -2,10 +2,9 @@
 
 #include <httplib.h>
 
-#include <condition_variable>
 #include <mutex>
 
-#include "tools/server/embeddings.h"
+#include "tools/server/memory_budget.h"
 
 namespace lacuna {
 
@@ -13,26 +12,15 @@ namespace lacuna {
 /// body never waits for a large one.
 class Intake {
  public:
-  /// `served` must outlive this.
-  explicit Intake(const ServedModel& served) : served_(served) {}
+  /// `budget` must outlive this.
+  explicit Intake(MemoryBudget& budget) : budget_(budget) {}
 
-  /// Throws ApiError.
-  CompletionRequest take(Endpoint endpoint, const httplib::Request& request,
-                         const httplib::ContentReader& reader);
-  EmbeddingsRequest take_embeddings(const httplib::Request& request,
-                                    const httplib::ContentReader& reader);
+  /// Calls `read` on another thread, when the body has come and has its turn. Throws ApiError.
+  void take(const httplib::Request& request, const httplib::ContentReader& reader,
+            const std::function<void(std::string_view)>& read);
 
  private:
-  class Room;
-
-  /// Calls `read` when the body has come, and has its turn.
-  void receive_body(const httplib::Request& request, const httplib::ContentReader& reader,
-                    const std::function<void(std::string_view)>& read);
-
-  const ServedModel& served_;
-  std::mutex room_mutex_;
-  std::condition_variable has_room_;
-  size_t held_bytes_ = 0;
+  MemoryBudget& budget_;
   // Parsing and tokenizing take many times a body's size, so bodies take turns at that.
   std::mutex small_turn_;
   std::mutex large_turn_;

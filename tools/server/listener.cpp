@@ -1,5 +1,7 @@
 #include "tools/server/listener.h"
 
+#include <thread>
+
 #include "formats/base/error.h"
 #include "tools/server/api_error.h"
 
@@ -11,20 +13,33 @@ using namespace std::chrono_literals;
 thread_local Connection* current_connection = nullptr;
 
 /// For what never reaches cpp-httplib.
-void send_refusal(const sys::Socket& socket, const ApiError& error) {
+std::string refusal_of(const ApiError& error) {
   const std::string body = error.body();
-  const std::string reply = concat(
+  return concat(
       "HTTP/1.1 ", error.status(), error.status() == 503 ? " Service Unavailable" : " Bad Request",
       "\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: ", body.size(),
       "\r\n\r\n", body);
-  std::ignore = socket.send(reply);
 }
+
+/// Runs a task on the accepting thread, which then allocates nothing that could end it.
+struct AtOnce : httplib::TaskQueue {
+  // It depends on the version of cpp-httplib.
+  using Result = decltype(std::declval<TaskQueue&>().enqueue({}));
+
+  Result enqueue(std::function<void()> task) override {
+    task();
+    return static_cast<Result>(true);
+  }
+  void shutdown() override {}
+};
 
 }  // namespace
 
 Listener::Listener(size_t max_requests)
-    : max_connections_(std::max<size_t>(max_requests + 16, 128)) {
-  new_task_queue = [] { return new httplib::ThreadPool(1); };
+    : max_connections_(std::max<size_t>(max_requests + 16, 128)),
+      too_many_(refusal_of({503, "too many connections; try again"})),
+      no_memory_(refusal_of({503, kOutOfMemory})) {
+  new_task_queue = [] { return new AtOnce; };
   set_tcp_nodelay(true);
   // The default, SO_REUSEPORT, would let a second server share the port without a word.
   set_socket_options(sys::claim_port_alone);
@@ -40,22 +55,21 @@ int Listener::start(const std::string& host, int port) {
   }
   // cpp-httplib's backlog of 5 would delay a burst of clients by seconds.
   ::listen(svr_sock_, SOMAXCONN);
-  acceptor_ = std::async(std::launch::async, [this] { listen_after_bind(); });
+  acceptor_.emplace([this] { listen_after_bind(); });
   // Until then, `stop` would do nothing.
-  while (!is_running() && acceptor_.wait_for(1ms) == std::future_status::timeout) {
-  }
+  while (!is_running() && !acceptor_->has_ended()) std::this_thread::sleep_for(1ms);
   return bound;
 }
 
 void Listener::shut_down() {
-  if (is_shutting_down_.exchange(true) || !acceptor_.valid()) return;
+  if (is_shutting_down_.exchange(true) || !acceptor_) return;
   {
     // Before `stop`, after which cpp-httplib would end a stream with its headers and no word.
     const std::lock_guard lock(connections_mutex_);
     connections_.clear();
   }
   stop();
-  acceptor_.wait();
+  acceptor_.reset();
 }
 
 Connection& Listener::connection() { return *current_connection; }
@@ -66,15 +80,15 @@ bool Listener::process_and_close_socket(socket_t socket) {
     const sys::Socket owner(socket);
     return false;
   }
-  connections_.remove_if([](auto& done) { return done.wait_for(0s) == std::future_status::ready; });
+  connections_.remove_if([](const SmallThread& thread) { return thread.has_ended(); });
   try {
     if (connections_.size() < max_connections_) {
-      connections_.push_back(std::async(std::launch::async, [this, socket] { converse(socket); }));
+      connections_.emplace_back([this, socket] { converse(socket); });
       return true;
     }
-  } catch (const std::system_error&) {  // No more threads.
+  } catch (const std::exception&) {  // No more threads, or no memory for one.
   }
-  send_refusal(sys::Socket(socket), {503, "too many connections; try again"});
+  std::ignore = sys::Socket(socket).send(too_many_);
   return false;
 }
 
@@ -98,10 +112,14 @@ void Listener::converse(socket_t handle) noexcept {
     }
   };
   try {
-    headers = stream.read_headers();
-    if (headers) process(*this);
-  } catch (const ApiError& error) {
-    send_refusal(socket, error);
+    try {
+      headers = stream.read_headers();
+      if (headers) process(*this);
+    } catch (const ApiError& error) {
+      std::ignore = socket.send(refusal_of(error));
+    }
+  } catch (const std::bad_alloc&) {
+    if (!stream.has_written()) std::ignore = socket.send(no_memory_);
   } catch (const std::exception&) {  // The parser throws for some garbage.
   }
   stream.linger();

@@ -4,12 +4,12 @@
 #include <httplib.h>
 
 #include <atomic>
-#include <future>
 #include <list>
 #include <mutex>
-#include <thread>
+#include <optional>
 
 #include "tools/server/connection.h"
+#include "tools/server/small_thread.h"
 
 namespace lacuna {
 
@@ -33,10 +33,13 @@ class Listener : public httplib::Server {
   void converse(socket_t handle) noexcept;
 
   size_t max_connections_;
+  // Whole replies, since there may be no memory to make one.
+  std::string too_many_;
+  std::string no_memory_;
   std::atomic<bool> is_shutting_down_ = false;
-  std::future<void> acceptor_;
+  std::optional<SmallThread> acceptor_;
   std::mutex connections_mutex_;
-  std::list<std::future<void>> connections_;
+  std::list<SmallThread> connections_;
 };
 
 }  // namespace lacuna

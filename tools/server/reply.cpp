@@ -15,6 +15,15 @@
 namespace lacuna {
 namespace {
 
+constexpr size_t kLogprobTextBytes = 96;
+
+/// An object's text, up to the value of one more member.
+std::string continued(const Json& object, std::string_view key) {
+  std::string text = object.dump();
+  text.pop_back();
+  return concat(text, ",\"", key, "\":");
+}
+
 /// Nine letters and digits, which is what Mistral's templates take back.
 std::string new_call_id() {
   constexpr std::string_view kLetters =
@@ -26,6 +35,14 @@ std::string new_call_id() {
 }
 
 }  // namespace
+
+size_t logprob_bytes(size_t top_logprobs) {
+  return (top_logprobs + 1) * (kLogprobTextBytes + 2 * sizeof(Logprob));
+}
+
+size_t Delta::bytes() const {
+  return sizeof(Delta) + 4 * text.size() + (logprobs ? logprob_bytes(logprobs->top.size()) : 0);
+}
 
 Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
                      const lacuna_piece& piece) {
@@ -77,31 +94,36 @@ bool Reply::is_complete() const {
   return std::ranges::all_of(choices_, [](const Choice& choice) { return choice.end.has_value(); });
 }
 
-std::optional<Json> Reply::take_chunk(size_t index) {
+std::optional<std::string> Reply::take_chunk(size_t index) {
   const Choice& choice = choices_[index];
   const Answer& unsent = choice.unsent;
   const bool has_text = !unsent.text.empty() || !unsent.thinking.empty();
   if (!has_text && unsent.tool_calls.empty() && choice.steps.empty() && !choice.end) {
     return std::nullopt;
   }
-  return envelope({take_choice(index)});
+  std::string text = envelope();
+  take_choice(index, text);
+  return text + "]}";
 }
 
-Json Reply::usage_chunk() const {
-  Json json = envelope({});
-  json.set("usage", usage());
-  return json;
+std::string Reply::usage_chunk() const {
+  return concat(envelope(), R"(],"usage":)", usage().dump(), '}');
 }
 
-Json Reply::take_whole() {
-  Json::Array choices;
-  for (size_t index = 0; index < choices_.size(); ++index) choices.push_back(take_choice(index));
-  Json json = envelope(std::move(choices));
-  json.set("usage", usage());
-  return json;
+std::string Reply::take_whole() {
+  std::string text = envelope();
+  size_t steps = 0;
+  for (const Choice& choice : choices_) steps += choice.steps.size();
+  text.reserve(steps * (request_.top_logprobs.value_or(0) + 1) * kLogprobTextBytes);
+  for (size_t index = 0; index < choices_.size(); ++index) {
+    if (index != 0) text += ',';
+    take_choice(index, text);
+  }
+  text += concat(R"(],"usage":)", usage().dump(), '}');
+  return text;
 }
 
-Json Reply::take_choice(size_t index) {
+void Reply::take_choice(size_t index, std::string& text) {
   Choice& choice = choices_[index];
   const bool is_chat = request_.endpoint == Endpoint::chat;
   Json json = Json::Object{{"index", index}};
@@ -110,17 +132,20 @@ Json Reply::take_choice(size_t index) {
   } else {
     json.set("text", choice.unsent.text);
   }
-  json.set("logprobs", !request_.top_logprobs ? Json()
-                       : is_chat              ? chat_logprobs(choice.steps)
-                                              : completion_logprobs(choice.steps));
   json.set("finish_reason", !choice.end                                ? Json()
                             : choice.end->finish != LACUNA_FINISH_STOP ? "length"
                             : choice.call_count != 0                   ? "tool_calls"
                                                                        : "stop");
+  text += continued(json, "logprobs");
+  if (!request_.top_logprobs) {
+    text += "null";
+  } else {
+    is_chat ? add_chat_logprobs(choice.steps, text) : add_completion_logprobs(choice.steps, text);
+  }
+  text += '}';
   choice.is_first = false;
   choice.unsent = {};
   choice.steps.clear();
-  return json;
 }
 
 Json Reply::message_of(const Choice& choice) const {
@@ -167,55 +192,58 @@ Json Reply::usage() const {
       {"completion_tokens_details", Json::Object{{"reasoning_tokens", thought}}}};
 }
 
-Json Reply::envelope(Json::Array choices) const {
+std::string Reply::envelope() const {
   const char* object = request_.endpoint != Endpoint::chat ? "text_completion"
                        : request_.is_streamed              ? "chat.completion.chunk"
                                                            : "chat.completion";
-  return Json::Object{{"id", id_},
-                      {"object", object},
-                      {"created", created_},
-                      {"model", model_name_},
-                      {"choices", std::move(choices)}};
+  const Json head =
+      Json::Object{{"id", id_}, {"object", object}, {"created", created_}, {"model", model_name_}};
+  return continued(head, "choices") + '[';
 }
 
-Json Reply::chat_logprobs(const std::vector<Step>& steps) const {
+void Reply::add_chat_logprobs(const std::vector<Step>& steps, std::string& text) const {
   const auto describe = [this](Logprob logprob) {
     const std::string_view bytes = model_.token_bytes(logprob.token);
     return Json(Json::Object{{"token", repair_utf8(bytes)},
                              {"logprob", logprob.value},
                              {"bytes", Json::array_of(as_bytes(bytes))}});
   };
-  Json::Array content;
+  text += R"({"content":[)";
   for (const Step& step : steps) {
     Json::Array top;
     std::ranges::transform(step.top, std::back_inserter(top), describe);
-    content.push_back(describe(step.picked));
-    content.back().set("top_logprobs", std::move(top));
+    Json entry = describe(step.picked);
+    entry.set("top_logprobs", std::move(top));
+    text += concat(&step == steps.data() ? "" : ",", entry.dump());
   }
-  return Json::Object{{"content", std::move(content)}};
+  text += "]}";
 }
 
-Json Reply::completion_logprobs(const std::vector<Step>& steps) const {
+void Reply::add_completion_logprobs(const std::vector<Step>& steps, std::string& text) const {
   Json::Array tokens;
   Json::Array values;
-  Json::Array tops;
   Json::Array offsets;
   for (const Step& step : steps) {
     tokens.emplace_back(repair_utf8(model_.token_bytes(step.picked.token)));
     values.emplace_back(step.picked.value);
     offsets.emplace_back(step.text_offset);
-    Json& top = tops.emplace_back(Json::Object{});
+  }
+  text += continued(Json::Object{{"tokens", std::move(tokens)},
+                                 {"token_logprobs", std::move(values)},
+                                 {"text_offset", std::move(offsets)}},
+                    "top_logprobs") +
+          '[';
+  for (const Step& step : steps) {
+    Json top = Json::Object{};
     const auto list = [&](const Logprob& logprob) {
-      const std::string text = repair_utf8(model_.token_bytes(logprob.token));
-      if (top.find(text) == nullptr) top.set(text, logprob.value);
+      const std::string token = repair_utf8(model_.token_bytes(logprob.token));
+      if (top.find(token) == nullptr) top.set(token, logprob.value);
     };
     std::ranges::for_each(step.top, list);
     list(step.picked);
+    text += concat(&step == steps.data() ? "" : ",", top.dump());
   }
-  return Json::Object{{"tokens", std::move(tokens)},
-                      {"token_logprobs", std::move(values)},
-                      {"top_logprobs", std::move(tops)},
-                      {"text_offset", std::move(offsets)}};
+  text += "]}";
 }
 
 }  // namespace lacuna

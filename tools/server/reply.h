@@ -25,7 +25,13 @@ struct Delta {
   std::optional<TokenLogprobs> logprobs = std::nullopt;
   std::optional<lacuna_result> end = std::nullopt;
   Embedding embedding = {};
+
+  /// About the memory that it takes until it is sent, and as text.
+  [[nodiscard]] size_t bytes() const;
 };
+
+/// What a token with so many alternatives adds to that.
+size_t logprob_bytes(size_t top_logprobs);
 
 /// Takes what the request wants of a piece, whose logits do not last.
 Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
@@ -40,9 +46,9 @@ class Reply {
   [[nodiscard]] bool is_complete() const;
 
   /// What was added to a choice since its last chunk; nothing if there is no news.
-  std::optional<Json> take_chunk(size_t index);
-  [[nodiscard]] Json usage_chunk() const;
-  Json take_whole();
+  std::optional<std::string> take_chunk(size_t index);
+  [[nodiscard]] std::string usage_chunk() const;
+  std::string take_whole();
 
  private:
   struct Step : TokenLogprobs {
@@ -57,12 +63,15 @@ class Reply {
     std::optional<lacuna_result> end;
   };
 
-  Json take_choice(size_t index);
+  // These add to a text, since a Json value would take ten times the room of a log-probability.
+  void take_choice(size_t index, std::string& text);
+  void add_chat_logprobs(const std::vector<Step>& steps, std::string& text) const;
+  void add_completion_logprobs(const std::vector<Step>& steps, std::string& text) const;
+
   [[nodiscard]] Json message_of(const Choice& choice) const;
-  [[nodiscard]] Json envelope(Json::Array choices) const;
+  /// Up to the list of choices, which it opens.
+  [[nodiscard]] std::string envelope() const;
   [[nodiscard]] Json usage() const;
-  [[nodiscard]] Json chat_logprobs(const std::vector<Step>& steps) const;
-  [[nodiscard]] Json completion_logprobs(const std::vector<Step>& steps) const;
 
   const CompletionRequest& request_;
   const Model& model_;

@@ -20,6 +20,11 @@ constexpr const char* kLibraryFields[] = {"tools",
                                           "response_format",
                                           "json_schema",
                                           "grammar",
+                                          "format",
+                                          "think",
+                                          "thinking",
+                                          "enable_thinking",
+                                          "reasoning",
                                           "reasoning_effort",
                                           "reasoning_budget",
                                           "thinking_budget_tokens",
@@ -47,10 +52,11 @@ void read_text_constraint(const JsonField& json, const Model& model, GenerateOpt
   try {
     constraint = read_answer_constraint(json);
     if (!constraint) return;
-    const auto& [is_grammar, field] = *constraint;
+    const auto& [is_grammar, field, is_strict] = *constraint;
     if (!field.present()) field.reject("a schema");
     options.answer_form = is_grammar ? model.form_from_grammar(field.string())
-                                     : model.form_from_schema(field.value().dump());
+                                     : model.form_from_schema(field.value().dump(),
+                                                              is_strict ? 0 : LACUNA_SCHEMA_LAX);
   } catch (...) {
     blame([&](std::string_view message) {
       return field_named_by(constraint ? constraint->field.path() : message, nullptr);
@@ -142,16 +148,18 @@ void read_sampling(const JsonField& json, GenerateOptions& options) {
     if (field.number() > 0) options.repetition_window = field.count(1, INT32_MAX);
   });
   with(json, "top_k", [&](const JsonField& field) { options.top_k = read_top_k(field); });
-  with(json, "seed", [&](const JsonField& field) {
+  const auto read_seed = [&](const JsonField& field) {
     // Clients of other servers send -1 for a random one.
     if (field.number() == -1) return;
     options.seed = field.number() < 0 ? static_cast<uint64_t>(std::min(-field.number(), 9e18))
                                       : field.integer(0, UINT64_MAX) % LACUNA_RANDOM_SEED;
-  });
+  };
+  for (const char* key : {"random_seed", "seed"}) with(json, key, read_seed);
 }
 
 void read_endings(const JsonField& json, const Model& model, GenerateOptions& options) {
-  for (const char* key : {"n_predict", "max_tokens", "max_completion_tokens"}) {
+  for (const char* key : {"num_predict", "n_predict", "max_new_tokens", "max_output_tokens",
+                          "max_tokens", "max_completion_tokens"}) {
     with(json, key, [&](const JsonField& field) {
       options.max_tokens =
           field.number() == -1 ? -1 : static_cast<int32_t>(field.count(0, INT32_MAX));
@@ -159,6 +167,10 @@ void read_endings(const JsonField& json, const Model& model, GenerateOptions& op
   }
   with(json, "stop",
        [&](const JsonField& field) { options.stop_strings = read_stop_strings(field); });
+  with(json, "stop_sequences", [&](const JsonField& field) {
+    if (!json["stop"].present()) options.stop_strings.clear();
+    std::ranges::move(read_stop_strings(field), std::back_inserter(options.stop_strings));
+  });
   with(json, "stop_token_ids", [&](const JsonField& field) {
     std::ignore = field.items(kMaxStopTokens);
     options.stop_token_ids = read_tokens(field, model);
@@ -194,7 +206,7 @@ void read_reporting(const JsonField& json, CompletionRequest& request) {
   });
 }
 
-/// A whole reply is built in memory, where each log-probability takes most of a kilobyte.
+/// A whole reply is built in memory.
 void limit_logprobs(const CompletionRequest& request, size_t context) {
   constexpr uint64_t kMaxLogprobs = 500'000;
   if (!request.top_logprobs || request.is_streamed || request.choices == 1) return;
@@ -209,14 +221,17 @@ void limit_logprobs(const CompletionRequest& request, size_t context) {
 
 }  // namespace
 
-ServedModel::ServedModel(const Model& served, size_t tokens)
-    : model(served), context(tokens), chat_defaults(served.generate_options()) {
+ServedModel::ServedModel(const Model& served, std::string model_name, size_t tokens)
+    : model(served),
+      name(std::move(model_name)),
+      context(tokens),
+      chat_defaults(served.generate_options()) {
   GenerateOptions brief;
   brief.max_tokens = 16;  // As in OpenAI's API.
   completion_defaults = served.generate_options(brief);
 }
 
-CompletionRequest read_request(Endpoint endpoint, std::string_view body,
+CompletionRequest read_request(Endpoint endpoint, std::string_view body, std::string_view client,
                                const ServedModel& served) {
   const Json document = parse_body(body, served.context);
   const JsonField json(document);
@@ -224,6 +239,7 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body,
   CompletionRequest request{endpoint};
   request.options = is_chat ? served.chat_defaults : served.completion_defaults;
   refuse_unsupported_fields(json);
+  request.cache_salt = read_cache_salt(json, client);
   read_sampling(json, request.options);
   read_endings(json, served.model, request.options);
   read_choices(json, request);

@@ -19,19 +19,22 @@ struct CompletionRequest {
   bool is_streamed = false;
   bool streams_usage = false;
   std::optional<size_t> top_logprobs = std::nullopt;  ///< Set if log-probabilities are wanted.
+  std::string cache_salt = {};
 };
 
 /// What requests are read against.
 struct ServedModel {
-  ServedModel(const Model& served, size_t tokens);
+  ServedModel(const Model& served, std::string model_name, size_t tokens);
 
   const Model& model;
+  std::string name;
   size_t context;
   GenerateOptions chat_defaults;
   GenerateOptions completion_defaults;
 };
 
-/// Throws ApiError.
-CompletionRequest read_request(Endpoint endpoint, std::string_view body, const ServedModel& served);
+/// `client` tells apart those who may share no cache. Throws ApiError.
+CompletionRequest read_request(Endpoint endpoint, std::string_view body, std::string_view client,
+                               const ServedModel& served);
 
 }  // namespace lacuna

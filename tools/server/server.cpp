@@ -7,6 +7,7 @@
 #include "tools/server/access.h"
 #include "tools/server/api_error.h"
 #include "tools/server/dispatcher.h"
+#include "tools/server/fields.h"
 #include "tools/server/intake.h"
 #include "tools/server/listener.h"
 #include "tools/server/page.h"
@@ -25,6 +26,40 @@ void send_error(Response& response, const ApiError& error) {
   response.set_content(error.body(), kJsonType);
 }
 
+ApiError as_api_error(const Exception& error) {
+  const std::string message = with_flag_names(error.what());
+  switch (error.status()) {
+    case LACUNA_OUT_OF_MEMORY:
+      return {503, kOutOfMemory};
+    case LACUNA_CONTEXT_FULL:
+      return {400, message, nullptr, kContextExceeded};
+    case LACUNA_INVALID_ARGUMENT:
+    case LACUNA_UNSUPPORTED:
+      return {400, message};
+    default:
+      return {500, message};
+  }
+}
+
+/// The lease lasts until a slow client has read all of it.
+void send_json(Response& response, std::string text,
+               std::shared_ptr<const MemoryBudget::Lease> lease) {
+  const auto kept = std::make_shared<const std::string>(std::move(text));
+  response.set_content_provider(
+      kept->size(), kJsonType,
+      [kept, lease = std::move(lease)](size_t offset, size_t size, httplib::DataSink& sink) {
+        return sink.write(kept->data() + offset, size);
+      });
+}
+
+/// Behind a proxy, only its headers tell clients apart. Whoever forges them is still held to the
+/// caches of their own address.
+std::string client_of(const Request& request) {
+  return concat(Listener::connection().peer_address(), ' ',
+                request.get_header_value("X-Forwarded-For"), ' ',
+                request.get_header_value("X-Real-IP"));
+}
+
 /// Clients differ in whether their base URL has the /v1, and some end a path with a slash.
 std::string_view route_of(std::string_view path) {
   if (path.starts_with("/v1/")) path.remove_prefix(3);
@@ -41,8 +76,9 @@ class Server::Routes {
   Routes(const Model& model, Batcher& batcher, const ServerOptions& options)
       : model_(model),
         options_(options),
-        served_(model, batcher.info().context),
-        dispatcher_(model, batcher, options.max_queue),
+        served_(model, options.model_name, batcher.info().context),
+        budget_(options.memory_budget),
+        dispatcher_(model, batcher, options.max_queue, budget_),
         listener_(dispatcher_.max_tickets()) {
     add_routes();
     add_error_handling();
@@ -68,15 +104,34 @@ class Server::Routes {
     const auto post = [this](const char* route, Endpoint endpoint) {
       listener_.Post(pattern_of(route), [this, endpoint](const Request& request, Response& response,
                                                          const httplib::ContentReader& reader) {
-        complete(intake_.take(endpoint, request, reader), request.version != "HTTP/1.0", response);
+        const auto ticket = admit(request, reader, [&](auto body, auto client) {
+          return read_request(endpoint, body, client, served_);
+        });
+        complete(ticket, request.version != "HTTP/1.0", response);
       });
     };
     post("/chat/completions", Endpoint::chat);
     post("/completions", Endpoint::completions);
     listener_.Post(pattern_of("/embeddings"), [this](const Request& request, Response& response,
                                                      const httplib::ContentReader& reader) {
-      embed(intake_.take_embeddings(request, reader), response);
+      const auto ticket = admit(request, reader, [&](auto body, auto client) {
+        return read_embeddings_request(body, client, served_);
+      });
+      embed(*ticket, response);
     });
+  }
+
+  using Ticket = std::shared_ptr<const Dispatcher::Ticket>;
+  using Read = std::function<Dispatcher::Request(std::string_view body, std::string_view client)>;
+
+  /// Within the body's turn, so that no request holds a grammar that the budget does not know of.
+  Ticket admit(const Request& request, const httplib::ContentReader& reader, const Read& read) {
+    const std::string client = client_of(request);
+    Ticket ticket;
+    intake_.take(request, reader, [&](std::string_view body) {
+      ticket = std::make_shared<Dispatcher::Ticket>(dispatcher_, read(body, client));
+    });
+    return ticket;
   }
 
   void add_error_handling() {
@@ -116,7 +171,11 @@ class Server::Routes {
       return error;
     } catch (const Exception& error) {
       if (error.status() == LACUNA_IO_ERROR) options_.on_lost_model(error);
-      return {error.status() == LACUNA_INVALID_ARGUMENT ? 400 : 500, with_flag_names(error.what())};
+      return as_api_error(error);
+    } catch (const std::bad_alloc&) {
+      return {503, kOutOfMemory};
+    } catch (const std::system_error&) {  // No thread could be started.
+      return {503, kOutOfMemory};
     } catch (const std::exception& error) {
       return {500, error.what()};
     }
@@ -128,12 +187,11 @@ class Server::Routes {
                         is_responses ? "; set your client to use chat completions" : "")};
   }
 
-  void complete(CompletionRequest request, bool takes_chunks, Response& response) {
-    const auto ticket = std::make_shared<Dispatcher::Ticket>(dispatcher_, std::move(request));
+  void complete(const Ticket& ticket, bool takes_chunks, Response& response) {
     if (!ticket->request().is_streamed) {
       Reply reply(ticket->request(), model_, options_.model_name);
       follow(*ticket, reply, nullptr, [](size_t /*choice*/) {});
-      return response.set_content(reply.take_whole().dump(), kJsonType);
+      return send_json(response, reply.take_whole(), ticket->reply_lease());
     }
     response.set_header("Cache-Control", "no-cache");
     response.set_header("X-Accel-Buffering", "no");
@@ -146,11 +204,10 @@ class Server::Routes {
     response.set_content_provider("text/event-stream", provide);
   }
 
-  void embed(EmbeddingsRequest request, Response& response) {
-    const Dispatcher::Ticket ticket(dispatcher_, std::move(request));
+  void embed(const Dispatcher::Ticket& ticket, Response& response) {
     EmbeddingsReply reply(ticket.embeddings_request());
     follow(ticket, reply, nullptr, [](size_t /*input*/) {});
-    response.set_content(reply.text(options_.model_name), kJsonType);
+    send_json(response, reply.text(options_.model_name), ticket.reply_lease());
   }
 
   void stream(const Dispatcher::Ticket& ticket, httplib::DataSink& sink) {
@@ -162,10 +219,10 @@ class Server::Routes {
       Reply reply(ticket.request(), model_, options_.model_name);
       const auto send_comment = [&sink] { sink.write(":\n\n", 3); };
       follow(ticket, reply, send_comment, [&](size_t choice) {
-        const std::optional<Json> chunk = reply.take_chunk(choice);
-        if (chunk && !send(chunk->dump())) throw ApiError(408, "the client does not read");
+        const std::optional<std::string> chunk = reply.take_chunk(choice);
+        if (chunk && !send(*chunk)) throw ApiError(408, "the client does not read");
       });
-      if (ticket.request().streams_usage) send(reply.usage_chunk().dump());
+      if (ticket.request().streams_usage) send(reply.usage_chunk());
       send("[DONE]");
     } catch (const std::exception&) {
       send(report(std::current_exception()).body());
@@ -191,7 +248,8 @@ class Server::Routes {
   const Model& model_;
   ServerOptions options_;
   ServedModel served_;
-  Intake intake_{served_};
+  MemoryBudget budget_;
+  Intake intake_{budget_};
   Dispatcher dispatcher_;
   int port_ = 0;
   Listener listener_;  ///< Last, so that its threads end before what they use.

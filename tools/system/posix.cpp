@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <pwd.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -109,10 +108,6 @@ std::string home_folder() {
 }
 
 std::string user_cache_folder() { return "~/.cache"; }
-
-bool lock_file(const Descriptor& file, bool waits) {
-  return ::flock(file.number(), waits ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-}
 
 void claim_port_alone(uintptr_t listening_socket) {
   const int yes = 1;

@@ -53,10 +53,6 @@ std::string home_folder();
 /// Where this system's programs keep their caches. It may begin with ~.
 std::string user_cache_folder();
 
-/// Keeps others from locking the file until it is closed. False if another holds it, and `waits`
-/// is not set. On a file system without locks, this succeeds.
-bool lock_file(const Descriptor& file, bool waits);
-
 // ---- Sockets ----
 
 /// Lets a server start again at once, but not two share a port.

@@ -185,13 +185,6 @@ std::string user_cache_folder() {
   return folder.empty() ? "~/AppData/Local" : folder;
 }
 
-bool lock_file(const Descriptor& file, bool waits) {
-  OVERLAPPED start{};
-  const DWORD flags = LOCKFILE_EXCLUSIVE_LOCK | (waits ? 0 : LOCKFILE_FAIL_IMMEDIATELY);
-  return ::LockFileEx(handle_of(file.number()), flags, 0, 1, 0, &start) != 0 ||
-         ::GetLastError() != ERROR_LOCK_VIOLATION;
-}
-
 /// Here, SO_REUSEADDR would let another program take the port over.
 void claim_port_alone(uintptr_t listening_socket) {
   const BOOL yes = TRUE;

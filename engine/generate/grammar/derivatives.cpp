@@ -54,6 +54,8 @@ Edges Grammar::derive(Expr expr) {
       return {{top.low, top.high, Expr::empty}};
     case Kind::rule:
       return edges(top.left);
+    case Kind::members:
+      return edges(next_members(expr));
     case Kind::complement:
       return invert(edges(top.left));
     case Kind::both:
@@ -77,6 +79,41 @@ Edges Grammar::derive(Expr expr) {
   }
   add_edges(expr, Expr::empty, found);
   return unite(std::move(found));
+}
+
+/// Each member that may come next, followed by what is left after it.
+Expr Grammar::next_members(Expr expr) {
+  const Node top = node(expr);
+  const Members& list = member_lists_[top.low];
+  spend(list.named.size() / 8);
+  std::vector<bool> has_come(list.named.size());
+  for (Node step = top; step.left != Expr::nothing; step = node(step.left)) {
+    if (step.high != kNoMember) has_come[step.high] = true;
+  }
+  size_t owed = 0;
+  for (size_t i = 0; i < list.named.size(); ++i) {
+    if (list.named[i].is_required && !has_come[i]) ++owed;
+  }
+  const auto after = [&](uint32_t member, size_t still_owed) {
+    return intern({.kind = Kind::members,
+                   .is_nullable = still_owed == 0,
+                   .left = expr,
+                   .low = top.low,
+                   .high = member},
+                  true);
+  };
+  const bool is_first = top.left == Expr::nothing;
+  std::vector<Expr> options;
+  for (uint32_t i = 0; i < list.named.size(); ++i) {
+    const auto [text, is_required] = list.named[i];
+    if (has_come[i]) continue;
+    options.push_back(sequence(text, after(i, owed - (is_required ? 1 : 0))));
+    if (is_required && list.keeps_order) break;
+  }
+  if (list.other != Expr::nothing && (owed == 0 || !list.keeps_order)) {
+    options.push_back(sequence(list.other, is_first ? after(kNoMember, owed) : expr));
+  }
+  return sequence(is_first ? Expr::empty : list.separator, choice(options));
 }
 
 void Grammar::add_edges(Expr head, Expr tail, Edges& found) {

@@ -3,6 +3,7 @@
 #include "engine/generate/grammar/grammar.h"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -41,16 +42,24 @@ Expr& Grammar::slot_of(const Node& wanted) {
   }
 }
 
-Expr Grammar::intern(Node wanted, bool is_surely_satisfiable) {
-  if (2 * nodes_.size() > slots_.size()) {
-    for (const Expr expr : std::exchange(slots_, std::vector<Expr>(4 * slots_.size()))) {
-      if (expr != Expr::nothing) slot_of(node(expr)) = expr;
-    }
+void Grammar::rebuild_slots(size_t count) {
+  slots_ = std::vector<Expr>(count);
+  for (auto index = static_cast<size_t>(Expr::anything) + 1; index < nodes_.size(); ++index) {
+    if (nodes_[index].kind != Kind::rule) slot_of(nodes_[index]) = static_cast<Expr>(index);
   }
+}
+
+Expr Grammar::intern(Node wanted, bool is_surely_satisfiable) {
+  if (2 * nodes_.size() > slots_.size()) rebuild_slots(std::bit_ceil(3 * nodes_.size()));
   spend_a_little();
   Expr& slot = slot_of(wanted);
   if (slot != Expr::nothing) return slot;
   spend(1);
+  if (weight() > max_weight_) {
+    fail(ErrorKind::unsupported,
+         "it is too complex: one token takes its automaton over the limit of ", max_weight_,
+         " expressions");
+  }
   if (is_surely_satisfiable || wanted.is_nullable) wanted.satisfiable = Satisfiable::yes;
   nodes_.push_back(wanted);
   return slot = static_cast<Expr>(nodes_.size() - 1);
@@ -141,6 +150,56 @@ Expr Grammar::repeat(Expr body, uint32_t fewest, uint32_t most) {
   return intern(
       {.kind = Kind::repeat, .is_nullable = fewest == 0, .left = body, .low = fewest, .high = most},
       is_surely_satisfiable(body));
+}
+
+Expr Grammar::members(Members members) {
+  for (Member& member : members.named) {
+    member.text = pruned(member.text);
+    if (member.is_required && member.text == Expr::nothing) return Expr::nothing;
+  }
+  std::erase_if(members.named, [](const Member& member) { return member.text == Expr::nothing; });
+  members.other = pruned(members.other);
+  if (members.named.empty() && members.other == Expr::nothing) return Expr::nothing;
+  const auto list = static_cast<uint32_t>(member_lists_.size());
+  member_lists_.push_back(std::move(members));
+  return intern({.kind = Kind::members, .low = list, .high = kNoMember}, true);
+}
+
+size_t Grammar::bytes() const {
+  size_t bytes = nodes_.capacity() * sizeof(Node) + slots_.size() * sizeof(Expr) +
+                 edges_.capacity() * sizeof(Edge);
+  for (const Members& list : member_lists_)
+    bytes += sizeof list + list.named.size() * sizeof(Member);
+  return bytes;
+}
+
+/// Marks and compacts. An expression's parts come before it, and keep their order.
+Expr Grammar::collect_garbage(size_t kept, Expr root) {
+  std::vector<Expr> moved(nodes_.size() - kept, Expr::nothing);
+  const auto place_of = [&](Expr& expr) -> Expr& {
+    return static_cast<size_t>(expr) < kept ? expr : moved[static_cast<size_t>(expr) - kept];
+  };
+  const auto mark = [&](Expr expr) { place_of(expr) = expr; };
+  mark(root);
+  for (size_t index = nodes_.size(); index-- > kept;) {
+    if (moved[index - kept] == Expr::nothing) continue;
+    mark(nodes_[index].left);
+    mark(nodes_[index].right);
+  }
+  size_t size = kept;
+  for (size_t index = kept; index < nodes_.size(); ++index) {
+    if (moved[index - kept] == Expr::nothing) continue;
+    Node& live = nodes_[size] = nodes_[index];
+    live.left = place_of(live.left);
+    live.right = place_of(live.right);
+    moved[index - kept] = static_cast<Expr>(size++);
+  }
+  nodes_.resize(size);
+  nodes_.shrink_to_fit();
+  for (Node& live : nodes_) live.first_edge = kNotDerived;
+  edges_ = std::vector<Edge>();
+  rebuild_slots(std::bit_ceil(2 * size + 1024));
+  return place_of(root);
 }
 
 Expr Grammar::rule(bool is_nullable) {

@@ -33,6 +33,19 @@ class Grammar {
     Expr rest;
   };
 
+  struct Member {
+    Expr text;
+    bool is_required;
+  };
+  /// The members of an object: each named one at most once, and any number of others.
+  struct Members {
+    std::vector<Member> named;
+    Expr other;
+    Expr separator;
+    /// If set, no member comes before a required one that is named earlier.
+    bool keeps_order;
+  };
+
   /// What a new grammar may spend: about one step for each expression and edge that it makes.
   static constexpr uint64_t kMaxSteps = 2'000'000;
 
@@ -49,6 +62,8 @@ class Grammar {
   Expr except(Expr kept, Expr excluded);
   Expr starting_with(Expr start) { return sequence(start, Expr::anything); }
   Expr containing(Expr part) { return sequence(Expr::anything, starting_with(part)); }
+  /// At least one of them. Written out, their orders would take an expression for each subset.
+  Expr members(Members members);
 
   /// A name for what `define` gives it later. It must not come to start with itself.
   Expr rule(bool is_nullable);
@@ -69,16 +84,36 @@ class Grammar {
 
   /// Every expression's number is below this.
   [[nodiscard]] size_t size() const { return nodes_.size(); }
+  /// What it holds, counted in expressions.
+  [[nodiscard]] size_t weight() const { return nodes_.size() + edges_.size() / 3; }
+  [[nodiscard]] size_t bytes() const;
+  /// Forgets all edges, and the expressions from the number `kept` on that `root` does not need.
+  /// Returns its new number.
+  Expr collect_garbage(size_t kept, Expr root);
+  /// Making an expression then throws while the weight is over this.
+  void limit_weight(size_t most) { max_weight_ = most; }
   /// Throws once the allowance is used up, which bounds both time and memory.
   void spend(uint64_t steps);
   void allow(uint64_t steps) { steps_left_ += steps; }
 
  private:
-  enum class Kind : uint8_t { constant, range, sequence, choice, repeat, both, complement, rule };
+  enum class Kind : uint8_t {
+    constant,
+    range,
+    sequence,
+    choice,
+    repeat,
+    both,
+    complement,
+    rule,
+    members
+  };
   enum class Satisfiable : uint8_t { unknown, yes, no };
   static constexpr uint32_t kNotDerived = UINT32_MAX;
+  static constexpr uint32_t kNoMember = UINT32_MAX;
 
   /// A choice or an intersection of many is a sorted chain that goes on to the right.
+  /// Of members, `low` is the list, `high` the last one that came, and `left` the node before that.
   struct Node {
     Kind kind;
     bool is_nullable = false;
@@ -101,6 +136,7 @@ class Grammar {
     if (++lookups_ % 4 == 0) spend(1);
   }
   Expr& slot_of(const Node& wanted);
+  void rebuild_slots(size_t count);
   Expr intern(Node wanted, bool is_surely_satisfiable);
   Expr chain(Kind kind, const std::vector<Expr>& parts);
   Expr complement(Expr expr);
@@ -108,6 +144,7 @@ class Grammar {
 
   // In derivatives.cpp.
   std::vector<Edge> derive(Expr expr);
+  Expr next_members(Expr expr);
   void add_edges(Expr head, Expr tail, std::vector<Edge>& found);
   std::vector<Edge> unite(std::vector<Edge> overlapping);
   std::vector<Edge> intersect(const std::vector<Edge>& left, const std::vector<Edge>& right);
@@ -117,7 +154,9 @@ class Grammar {
   std::vector<Node> nodes_;
   std::vector<Expr> slots_;  ///< A hash table of the nodes.
   std::vector<Edge> edges_;
+  std::vector<Members> member_lists_;
   uint64_t steps_left_ = kMaxSteps;
+  size_t max_weight_ = SIZE_MAX;
   uint32_t lookups_ = 0;
   size_t depth_ = 0;
 };

@@ -12,6 +12,8 @@ namespace lacuna {
 namespace {
 
 constexpr uint32_t kMaxIndent = 32;
+/// An argument is often an id that the model copies, which must not lose its end.
+constexpr Digits kArgumentDigits{40, 40};
 /// Deeper than this, each level counts as a recursion. Many types that contain one another would
 /// otherwise nest once for each type.
 constexpr size_t kMaxPlainDepth = 32;
@@ -25,30 +27,29 @@ struct Nesting {
 class ValueCompiler {
  public:
   ValueCompiler(const SchemaDocument& document, const Notation& notation, Expr raw_quote,
-                Grammar& grammar)
+                Grammar& grammar, Leeway leeway)
       : root_(document.schemas.front()),
+        is_strict_(document.is_strict),
+        leeway_(leeway),
         notation_(notation),
         raw_quote_(raw_quote),
         grammar_(grammar),
         double_quoted_(grammar, '"', document.is_strict),
         single_quoted_(grammar, '\'', document.is_strict),
         raw_(grammar, Speller::kNoEscapes, document.is_strict),
-        space_(grammar.optional(grammar.literal(" "))) {
-    const Expr blank = grammar.choice({grammar.literal(" "), grammar.literal("\t")});
-    const Expr new_line =
-        grammar.sequence(grammar.literal("\n"), grammar.repeat(blank, 0, kMaxIndent));
-    gap_ = grammar.choice({space_, new_line});
-  }
+        space_(grammar.optional(grammar.literal(" "))),
+        gap_(compile_gap(grammar)) {}
 
   Expr root_value() { return checked(value({&root_}, {})); }
 
-  ArgumentsGrammar root_arguments() {
+  Expr root_arguments() {
     std::vector<Expr> options;
     for (const SchemaShape& shape : checked_shapes({&root_})) {
       if ((shape.types & kObjectType) != 0) options.push_back(object(shape, {}, true));
     }
-    arguments_.text = checked(grammar_.choice(options));
-    return std::move(arguments_);
+    const Expr objects = grammar_.choice(options);
+    if (is_strict_ || objects != Expr::nothing) return checked(objects);
+    return object({}, 0, true);  // One slip in a tool must not cost the whole request.
   }
 
  private:
@@ -60,7 +61,12 @@ class ValueCompiler {
 
   std::vector<SchemaShape> checked_shapes(const Schemas& schemas) {
     std::vector<SchemaShape> shapes = shapes_of(schemas, grammar_);
-    for (const SchemaShape& shape : shapes) check_one_of(shape, raw_);
+    for (SchemaShape& shape : shapes) {
+      unsigned implied = 0;
+      for (const Schema* part : shape.parts) implied |= part->implied_types;
+      if (leeway_ != Leeway::all && shape.types == kAnyType && implied != 0) shape.types = implied;
+      check_one_of(shape, raw_);
+    }
     return shapes;
   }
 
@@ -105,7 +111,8 @@ class ValueCompiler {
     std::vector<Expr> options;
     const Json words[] = {Json(), true, false};
     const auto listed = listed_values(shape, grammar_);
-    if (!listed) options.push_back(compile_numbers(shape, grammar_));
+    const Digits digits = leeway_ == Leeway::answer ? Digits() : kArgumentDigits;
+    if (!listed) options.push_back(compile_numbers(shape, grammar_, digits));
     for (const Json* scalar : listed.value_or(std::vector{&words[0], &words[1], &words[2]})) {
       const unsigned type = type_of(*scalar) & shape.types;
       if ((type & (kNullType | kBooleanType)) != 0) options.push_back(word(scalar->dump()));
@@ -174,29 +181,47 @@ class ValueCompiler {
 
   /// Nothing for a key that could not be read back without quotes. That is an error if it matters.
   Expr named_bare_key(std::string_view name, bool is_required) {
-    if (!name.starts_with(notation_.close) && name.find(notation_.after_key) == std::string::npos) {
+    if (name == trimmed(name) && !name.starts_with(trimmed(notation_.close)) &&
+        name.find(trimmed(notation_.after_key)) == std::string::npos) {
       return grammar_.literal(name);
     }
-    if (!is_required && !raw_.is_strict()) return Expr::nothing;
+    if (!is_required && !is_strict_) return Expr::nothing;
     fail(ErrorKind::unsupported, root_.path, ": this model's format of calls cannot have the name ",
          quote(name));
   }
 
-  /// `non_strings` gets what is no string, if the notation cannot tell that from the text alone.
-  Expr bare_member(Expr keys, const Schemas& schemas, uint32_t recursions, Expr& non_strings) {
-    Expr values = Expr::nothing;
-    if (notation_.has_bare_strings) {
-      values = value(schemas, {recursions}, ~unsigned{kStringType});
-      non_strings = grammar_.choice({non_strings, values});
-      for (const SchemaShape& shape : shapes_of(schemas, grammar_)) {
-        values = grammar_.choice({values, lacking(raw_.texts(shape), notation_.after_value)});
-      }
-    } else {
-      values = value(schemas, {recursions});
+  /// A mark of the notation, after any white space that stands for its own.
+  Expr mark(std::string_view text) {
+    return grammar_.sequence(gap_, grammar_.literal(trimmed(text)));
+  }
+
+  /// The line end on either side may be left out, unless the string has one there.
+  Expr bare_strings(const Schemas& schemas, uint32_t recursions) {
+    const Expr line_end = grammar_.literal("\n");
+    const auto with_line_end = [&](Expr texts, Expr added, Expr own) {
+      return grammar_.choice({added, grammar_.pruned(grammar_.except(texts, own))});
+    };
+    std::vector<Expr> options;
+    for (const SchemaShape& shape : checked_shapes(schemas)) {
+      Expr texts = lacking(raw_.texts(shape), trimmed(notation_.after_value));
+      texts = with_line_end(texts, grammar_.sequence(texts, line_end),
+                            grammar_.sequence(Expr::anything, line_end));
+      options.push_back(with_line_end(texts, grammar_.sequence(line_end, texts),
+                                      grammar_.starting_with(line_end)));
     }
-    return grammar_.sequence({grammar_.literal(notation_.before_key), keys,
-                              grammar_.literal(notation_.after_key), values,
-                              grammar_.literal(notation_.after_value)});
+    const Expr others = value(schemas, {recursions}, ~unsigned{kStringType});
+    options.push_back(
+        grammar_.sequence({grammar_.optional(line_end), others, grammar_.optional(line_end)}));
+    return grammar_.choice(options);
+  }
+
+  Expr bare_member(Expr keys, const Schemas& schemas, uint32_t recursions) {
+    const Expr values = notation_.has_bare_strings
+                            ? bare_strings(schemas, recursions)
+                            : grammar_.sequence(space_, value(schemas, {recursions}));
+    return grammar_.sequence({mark(notation_.before_key), keys,
+                              grammar_.literal(trimmed(notation_.after_key)), values,
+                              grammar_.literal(trimmed(notation_.after_value))});
   }
 
   Expr quoted_member(Expr keys, const Schemas& schemas, uint32_t recursions) {
@@ -208,56 +233,52 @@ class ValueCompiler {
     return grammar_.sequence({key, grammar_.literal(":"), space_, value(schemas, {recursions})});
   }
 
+  /// A schema that lists its properties allows others only by its silence. Its author has no use
+  /// for them, and a weak model would never stop making them up. But an empty list is how people
+  /// say "any object", unless it is that of a tool without arguments.
+  [[nodiscard]] bool wants_only_listed(const SchemaShape& shape, bool is_arguments) const {
+    return leeway_ != Leeway::all && std::ranges::any_of(shape.parts, [&](const Schema* part) {
+             return !part->properties.empty() || !part->pattern_properties.empty() ||
+                    (is_arguments && part->lists_properties);
+           });
+  }
+
   Expr object(const SchemaShape& shape, uint32_t recursions, bool is_arguments = false) {
     const bool is_bare = !notation_.is_json() && (is_arguments || !notation_.raw_quote.empty());
     StringCompiler& keys = is_bare ? raw_ : double_quoted_;
     MemberRules rules(shape, keys);
-    const auto member = [&](Expr key, const Schemas& schemas, Expr& non_strings) {
-      return is_bare ? bare_member(key, schemas, recursions, non_strings)
+    const auto member = [&](Expr key, Schemas schemas) {
+      if (leeway_ == Leeway::values) schemas.clear();
+      return is_bare ? bare_member(key, schemas, recursions)
                      : quoted_member(key, schemas, recursions);
     };
-    const Expr separator = is_bare ? grammar_.literal(notation_.separator) : comma();
-
     std::vector<Expr> unnamed;
-    for (const auto& [texts, schemas] : rules.unnamed()) {
+    for (const auto& [texts, schemas] : rules.unnamed(wants_only_listed(shape, is_arguments))) {
       const Expr key = grammar_.pruned(is_bare ? grammar_.both(texts, bare_keys()) : texts);
-      unnamed.push_back(member(key, schemas, arguments_.unnamed_non_strings));
+      unnamed.push_back(member(key, schemas));
     }
-    const Expr other = grammar_.choice(unnamed);
-    // From the last member backward: what may follow it, and with what the object may begin.
-    Expr rest = grammar_.repeat(grammar_.sequence(separator, other));
-    std::vector<Expr> beginnings{grammar_.sequence(other, rest)};
-    bool may_be_empty = true;
-    std::vector<MemberRules::Named> named = rules.named();
-    if (!notation_.raw_quote.empty()) std::ranges::sort(named, sorts_before);
-    for (size_t index = named.size(); index-- > 0;) {
-      const auto [name, is_required] = named[index];
+    std::vector<Grammar::Member> named;
+    for (const auto& [name, is_required] : rules.named()) {
       const Expr key = !rules.allows_key(name) ? Expr::nothing
                        : is_bare               ? named_bare_key(name, is_required)
                                  : grammar_.literal(keys.speller().usual_spelling(name));
-      Expr unused = Expr::nothing;
-      const Expr own = member(key, rules.of_member(name),
-                              is_arguments ? arguments_.non_strings[std::string(name)] : unused);
-      if (is_required) beginnings.clear();
-      may_be_empty &= !is_required;
-      beginnings.push_back(grammar_.sequence(own, rest));
-      const Expr later = grammar_.sequence(separator, own);
-      rest = grammar_.sequence(is_required ? later : grammar_.optional(later), rest);
+      named.push_back({member(key, rules.of_member(name)), is_required});
     }
-    const Expr contents = grammar_.choice(beginnings);
+    const bool may_be_empty = std::ranges::none_of(named, &Grammar::Member::is_required);
+    const Expr contents = grammar_.members(
+        {.named = std::move(named),
+         .other = grammar_.choice(unnamed),
+         .separator = is_bare ? grammar_.literal(trimmed(notation_.separator)) : comma(),
+         .keeps_order = leeway_ == Leeway::answer});
     if (!is_bare) return enclosed("{", contents, may_be_empty, "}");
     return grammar_.sequence({grammar_.literal(notation_.open),
                               may_be_empty ? grammar_.optional(contents) : contents,
-                              grammar_.literal(notation_.close)});
-  }
-
-  /// As Jinja's `dictsort`, from which the model has learned its order.
-  static bool sorts_before(const MemberRules::Named& left, const MemberRules::Named& right) {
-    return std::pair(lower_case(left.name), left.name) <
-           std::pair(lower_case(right.name), right.name);
+                              mark(notation_.close)});
   }
 
   const Schema& root_;
+  bool is_strict_;
+  Leeway leeway_;
   const Notation& notation_;
   Expr raw_quote_;
   Grammar& grammar_;
@@ -270,18 +291,24 @@ class ValueCompiler {
   std::map<Schemas, Expr> scalars_;
   std::map<std::pair<Schemas, uint32_t>, Expr> containers_;
   bool has_cut_recursion_ = false;
-  ArgumentsGrammar arguments_{Expr::nothing};
 };
 
 }  // namespace
 
-Expr compile_json(const SchemaDocument& schema, Grammar& grammar) {
-  return ValueCompiler(schema, kJsonNotation, Expr::nothing, grammar).root_value();
+Expr compile_json(const SchemaDocument& schema, Grammar& grammar, Leeway leeway) {
+  return ValueCompiler(schema, kJsonNotation, Expr::nothing, grammar, leeway).root_value();
 }
 
-ArgumentsGrammar compile_arguments(const SchemaDocument& schema, const Notation& notation,
-                                   Expr raw_quote, Grammar& grammar) {
-  return ValueCompiler(schema, notation, raw_quote, grammar).root_arguments();
+Expr compile_arguments(const SchemaDocument& schema, const Notation& notation, Expr raw_quote,
+                       Grammar& grammar, Leeway leeway) {
+  return ValueCompiler(schema, notation, raw_quote, grammar, leeway).root_arguments();
+}
+
+Expr compile_gap(Grammar& grammar) {
+  const Expr blank = grammar.choice({grammar.literal(" "), grammar.literal("\t")});
+  const Expr new_line =
+      grammar.sequence(grammar.literal("\n"), grammar.repeat(blank, 0, kMaxIndent));
+  return grammar.choice({Expr::empty, grammar.literal(" "), new_line});
 }
 
 }  // namespace lacuna

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "engine/generate/grammar/schema.h"
 #include "engine/text/notation.h"
 
@@ -10,19 +8,25 @@ namespace lacuna {
 /// How often a recursive schema may contain itself, or a value of no stated shape another such.
 constexpr uint32_t kMaxRecursion = 7;
 
-/// The JSON texts that fit a schema. Properties come in the schema's order. White space, digits
-/// and recursion are bounded. Throws if no value fits.
-Expr compile_json(const SchemaDocument& schema, Grammar& grammar);
-
-struct ArgumentsGrammar {
-  Expr text;
-  /// Where strings have no quotes: for each argument, the texts that stand for other values.
-  std::map<std::string, Expr, std::less<>> non_strings = {};
-  Expr unnamed_non_strings = Expr::nothing;
+/// How many of the texts that fit a schema are allowed. White space, digits and recursion are
+/// always bounded.
+enum class Leeway {
+  /// What the schema's author meant: no unlisted property beside listed ones, and without a `type`,
+  /// only the types that the keywords are about. Required properties come in the schema's order.
+  answer,
+  arguments,  ///< The same in any order, and with longer numbers.
+  all,        ///< And whatever else a validator accepts.
+  values      ///< The keys of `arguments`, each with any value at all.
 };
 
+/// The JSON texts that fit a schema. Throws if no value fits.
+Expr compile_json(const SchemaDocument& schema, Grammar& grammar, Leeway leeway = Leeway::answer);
+
 /// The same for the arguments of a tool call. `raw_quote` is the notation's, as the model has it.
-ArgumentsGrammar compile_arguments(const SchemaDocument& schema, const Notation& notation,
-                                   Expr raw_quote, Grammar& grammar);
+Expr compile_arguments(const SchemaDocument& schema, const Notation& notation, Expr raw_quote,
+                       Grammar& grammar, Leeway leeway);
+
+/// The white space between two parts of a value or of a call, which may be none.
+Expr compile_gap(Grammar& grammar);
 
 }  // namespace lacuna

@@ -15,18 +15,50 @@ constexpr size_t kMaxKeptRows = 2048;
 /// A row takes as much memory as this many of the grammar's steps.
 constexpr uint64_t kStepsPerRow = 16;
 constexpr size_t kMaxForcedBytes = 512;
+// The states that a text has left behind are collected, so only those of one token add up. In
+// expressions, which take about 50 bytes each:
+constexpr size_t kUsualGrowth = 60'000;
+constexpr size_t kMaxGrowth = 250'000;
+constexpr size_t kGrowthFactor = 4;
 
 }  // namespace
 
-Matcher::Matcher(Grammar& grammar, Expr start, const Tokenizer& tokenizer, const TokenIndex& index)
-    : grammar_(grammar),
+Matcher::Matcher(Grammar grammar, Expr start, const Tokenizer& tokenizer, const TokenIndex& index)
+    : grammar_(std::move(grammar)),
       tokenizer_(tokenizer),
       index_(index),
       state_(start),
       allowed_(index.size),
       rows_(1) {
   const CharSet plain = ~(CharSet(0, 0x1F) | CharSet::of(TokenIndex::kNotPlain));
-  plain_character_ = Speller(grammar, Speller::kNoEscapes).any_of(plain);
+  grammar_.allow(Grammar::kMaxSteps);
+  plain_character_ = Speller(grammar_, Speller::kNoEscapes).any_of(plain);
+  collected_weight_ = lasting_size_ = grammar_.size();
+  grammar_.limit_weight(kGrowthFactor * lasting_size_ + kMaxGrowth);
+}
+
+void Matcher::forget_rows() {
+  grammar_.allow(rows_.size() * kStepsPerRow);
+  rows_.resize(1);
+  row_numbers_.clear();
+}
+
+void Matcher::collect_garbage() {
+  state_ = grammar_.collect_garbage(lasting_size_, state_);
+  collected_weight_ = grammar_.weight();
+  state_of_allowed_ = Expr::nothing;
+  after_plain_.clear();
+  forget_rows();
+}
+
+bool Matcher::matches(Expr expr, std::string_view text) const {
+  constexpr size_t kStretch = 16;
+  // As the state, it outlasts each collection.
+  Matcher other(grammar_, expr, tokenizer_, index_);
+  for (size_t at = 0; at < text.size() && !other.has_failed(); at += kStretch) {
+    other.advance(text.substr(at, kStretch));
+  }
+  return other.may_end();
 }
 
 std::vector<Grammar::Edge> Matcher::live_edges(Expr state) {
@@ -54,8 +86,9 @@ template <class Visit>
 void Matcher::walk(Expr start, std::span<const TokenIndex::Node> nodes, uint8_t skipped_length,
                    Visit visit) {
   if (nodes.empty()) return;
-  std::array<uint32_t, UINT8_MAX + 1> rows{};  // Of the states before each depth.
-  rows[nodes[0].depth] = row_of(start);
+  std::array<Expr, UINT8_MAX + 1> states{};  // Before each depth.
+  std::array<uint32_t, UINT8_MAX + 1> rows{};
+  rows[nodes[0].depth] = row_of(states[nodes[0].depth] = start);
   for (size_t at = 0; at < nodes.size();) {
     const TokenIndex::Node& node = nodes[at];
     const Expr next = rows_[rows[node.depth]][node.byte];
@@ -68,18 +101,20 @@ void Matcher::walk(Expr start, std::span<const TokenIndex::Node> nodes, uint8_t 
     if (node.size == 1) continue;
     const auto number = static_cast<size_t>(next);
     const bool is_known = number < row_numbers_.size() && row_numbers_[number] != 0;
+    if (!is_known && rows_.size() >= 2 * kMaxKeptRows) {
+      forget_rows();
+      for (size_t depth = nodes[0].depth; depth <= node.depth; ++depth) {
+        rows[depth] = row_of(states[depth]);
+      }
+    }
+    states[node.depth + 1] = next;
     rows[node.depth + 1] = is_known ? row_numbers_[number] : row_of(next);
   }
 }
 
 const TokenSet& Matcher::allowed() {
   if (state_of_allowed_ == state_) return allowed_;
-  if (rows_.size() > kMaxKeptRows) {
-    grammar_.allow(rows_.size() * kStepsPerRow);
-    rows_.erase(rows_.begin() + 1, rows_.end());
-    row_numbers_.clear();
-    after_plain_.clear();
-  }
+  if (rows_.size() > kMaxKeptRows) forget_rows();
   const uint8_t room = plain_room();
   allowed_ = index_.plain[room];
   walk(state_, index_.trie_beyond(room), room, [this](Token token) {
@@ -191,11 +226,16 @@ std::vector<Token> Matcher::split(std::string_view text) const {
 }
 
 void Matcher::accept(Token token) {
-  grammar_.allow(kStepsPerToken);
   const bool is_control = !tokenizer_.control_spelling(token).empty();
   last_bytes_ = is_control ? "" : tokenizer_.bytes_of(token);
-  state_ = is_control ? grammar_.after(state_, kFirstControl + static_cast<Symbol>(token))
-                      : grammar_.after(state_, last_bytes_);
+  advance(last_bytes_);
+  if (is_control) state_ = grammar_.after(state_, kFirstControl + static_cast<Symbol>(token));
+}
+
+void Matcher::advance(std::string_view bytes) {
+  grammar_.allow(kStepsPerToken);
+  state_ = grammar_.after(state_, bytes);
+  if (grammar_.weight() > 2 * collected_weight_ + kUsualGrowth) collect_garbage();
 }
 
 }  // namespace lacuna

@@ -97,26 +97,16 @@ Schemas MemberRules::of_member(std::string_view name) {
   return schemas;
 }
 
-/// A schema that has a type, and lists its properties or their patterns, allows others only by its
-/// silence. Its author has no use for them, and a weak model would never stop making them up.
-bool MemberRules::wants_only_listed() const {
-  const auto has_list = [](const Schema* part) {
-    return part->lists_properties || !part->pattern_properties.empty();
-  };
-  return shape_.types != kAnyType && std::ranges::any_of(shape_.parts, has_list) &&
-         std::ranges::none_of(shape_.parts, [](const Schema* part) {
-           return part->additional_properties != nullptr;
-         });
-}
-
-std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
+std::vector<MemberRules::Unnamed> MemberRules::unnamed(bool wants_only_listed) {
+  wants_only_listed &= std::ranges::none_of(
+      shape_.parts, [](const Schema* part) { return part->additional_properties != nullptr; });
   const auto has_patterns = [](const Schema* part) { return !part->pattern_properties.empty(); };
   const auto forbids_others = [&](const Schema* part) {
     const Schema* others = part->additional_properties;
     return !has_patterns(part) && others != nullptr && others->types == 0;
   };
   if (std::ranges::any_of(shape_.parts, forbids_others) ||
-      (wants_only_listed() && std::ranges::none_of(shape_.parts, has_patterns))) {
+      (wants_only_listed && std::ranges::none_of(shape_.parts, has_patterns))) {
     return {};
   }
   std::vector<Expr> taken;
@@ -145,7 +135,7 @@ std::vector<MemberRules::Unnamed> MemberRules::unnamed() {
       }
     }
   }
-  if (wants_only_listed()) {
+  if (wants_only_listed) {
     std::erase_if(groups, [](const Unnamed& group) { return group.schemas.empty(); });
   }
   return groups;

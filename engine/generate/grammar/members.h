@@ -24,12 +24,12 @@ class MemberRules {
   [[nodiscard]] const std::vector<Named>& named() const { return named_; }
   bool allows_key(std::string_view name);
   Schemas of_member(std::string_view name);
-  std::vector<Unnamed> unnamed();
+  /// `wants_only_listed` leaves out those that the schema allows only by its silence.
+  std::vector<Unnamed> unnamed(bool wants_only_listed);
 
  private:
   Expr allowed_keys();
   Expr keys_matching(std::string_view pattern, const Schema& owner, Sense sense);
-  [[nodiscard]] bool wants_only_listed() const;
 
   const SchemaShape& shape_;
   StringCompiler& keys_;

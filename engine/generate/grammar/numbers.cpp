@@ -10,10 +10,6 @@
 namespace lacuna {
 namespace {
 
-// Enough for a 64-bit integer and for a double. A bound with more digits raises them.
-constexpr uint32_t kWholeDigits = 19;
-constexpr uint32_t kFractionDigits = 17;
-
 long double precise_value(const Json& number) {
   if (const auto* integer = number.get<int64_t>()) return static_cast<long double>(*integer);
   if (const auto* large = number.get<uint64_t>()) return static_cast<long double>(*large);
@@ -100,11 +96,10 @@ Limit limit_of(const NumberBound& bound, bool is_for_fractions) {
 
 /// The numerals of one sign, without it.
 Expr compile_magnitudes(const SchemaShape& shape, bool is_negative, bool has_fractions,
-                        Grammar& grammar) {
+                        Digits digits_allowed, Grammar& grammar) {
   MagnitudeCompiler compiler(grammar);
   Expr allowed = is_negative ? compiler.above("0", false) : Expr::anything;
-  uint32_t whole_digits = kWholeDigits;
-  uint32_t fraction_digits = kFractionDigits;
+  auto [whole_digits, fraction_digits] = digits_allowed;
   bool has_floor = false;
   bool has_ceiling = false;
   for (const Schema* part : shape.parts) {
@@ -146,13 +141,13 @@ Expr compile_magnitudes(const SchemaShape& shape, bool is_negative, bool has_fra
 
 }  // namespace
 
-Expr compile_numbers(const SchemaShape& shape, Grammar& grammar) {
+Expr compile_numbers(const SchemaShape& shape, Grammar& grammar, Digits digits) {
   std::vector<Expr> options;
   for (const JsonType type : {kIntegerType, kFractionType}) {
     if ((shape.types & type) == 0) continue;
     for (const bool is_negative : {false, true}) {
       const Expr magnitudes =
-          compile_magnitudes(shape, is_negative, type == kFractionType, grammar);
+          compile_magnitudes(shape, is_negative, type == kFractionType, digits, grammar);
       options.push_back(grammar.sequence(grammar.literal(is_negative ? "-" : ""), magnitudes));
     }
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/generate/grammar/schema_references.h"
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 
 namespace lacuna {
@@ -17,6 +18,12 @@ constexpr std::pair<std::string_view, unsigned> kTypeNames[] = {
     {"integer", kIntegerType}, {"number", kIntegerType | kFractionType},
     {"string", kStringType},   {"array", kArrayType},
     {"object", kObjectType}};
+
+/// What people write for those, outside a strict schema.
+constexpr std::pair<std::string_view, std::string_view> kTypeAliases[] = {
+    {"none", "null"},    {"bool", "boolean"},  {"int", "integer"}, {"long", "integer"},
+    {"float", "number"}, {"double", "number"}, {"str", "string"},  {"list", "array"},
+    {"tuple", "array"},  {"dict", "object"}};
 
 /// Each with the value, if any, with which it asks for nothing.
 using KeywordRow = std::pair<std::string_view, std::string_view>;
@@ -53,11 +60,15 @@ void refuse_foreign_root(const JsonField& json, const Schema& root) {
   }
 }
 
-unsigned read_types(const JsonField& field) {
+unsigned read_types(const JsonField& field, bool is_strict) {
   unsigned types = 0;
   for (const JsonField& name : field.one_or_more(std::size(kTypeNames))) {
+    std::string word = is_strict ? name.string() : lower_case(name.string());
+    for (const auto& [alias, usual] : kTypeAliases) {
+      if (!is_strict && word == alias) word = usual;
+    }
     const auto* row =
-        std::ranges::find(kTypeNames, name.string(), &std::pair<std::string_view, unsigned>::first);
+        std::ranges::find(kTypeNames, word, &std::pair<std::string_view, unsigned>::first);
     if (row == std::end(kTypeNames)) {
       name.reject("null, boolean, integer, number, string, array or object");
     }
@@ -96,9 +107,7 @@ class SchemaReader {
     return known;
   }
 
-  const Schema* subschema(const JsonField& field) {
-    return field.present() ? schema_at(field.value(), field.path()) : nullptr;
-  }
+  const Schema* subschema(const JsonField& field) { return schema_at(field.value(), field.path()); }
 
   std::vector<const Schema*> subschemas(const JsonField& list) {
     std::vector<const Schema*> schemas;
@@ -111,7 +120,6 @@ class SchemaReader {
   Schema::Members named_subschemas(const JsonField& field) {
     constexpr size_t kShownNameBytes = 60;
     Schema::Members members;
-    if (!field.present()) return members;
     for (const auto& [name, json] : field.object()) {
       const std::string path = concat(field.path(), '.', name.substr(0, kShownNameBytes));
       members.emplace_back(name, schema_at(json, path));
@@ -124,12 +132,39 @@ class SchemaReader {
     if (document_.is_strict) refuse_keyword(schema, keyword, when);
   }
 
+  /// Outside a strict schema, a malformed keyword counts as absent.
+  void tolerate(const std::function<void()>& read_keyword) const {
+    try {
+      read_keyword();
+    } catch (const Error& error) {
+      if (document_.is_strict || error.kind() != ErrorKind::malformed) throw;
+    }
+  }
+
   void read(const JsonField& json, Schema& schema) {
     if (json.is<bool>()) {
       if (!json.boolean(true)) restrict(schema, 0);
-      return;
+    } else if (json.is<std::string>() && !document_.is_strict) {
+      tolerate([&] { restrict(schema, read_types(json, false)); });
+    } else if (!json.is<Json::Object>()) {
+      tolerate([&] { json.reject("a schema, which is an object"); });
+    } else if (json["nullable"].is<bool>() && json["nullable"].boolean(false)) {
+      // OpenAPI 3.0's keyword, which transformers writes for an Optional.
+      Schema& rest = add(schema.path);
+      Schema& null = add(schema.path);
+      restrict(null, kNullType);
+      schema.choices.push_back({{&null, &rest}, false});
+      read_keywords(json, rest);
+    } else {
+      read_keywords(json, schema);
     }
-    if (!json.is<Json::Object>()) json.reject("a schema, which is an object");
+  }
+
+  /// Calls its second argument on a keyword of the schema's own, if that is present.
+  using Keywords =
+      std::function<void(std::string_view, const std::function<void(const JsonField&)>&)>;
+
+  void read_keywords(const JsonField& json, Schema& schema) {
     for (const auto& [keyword, harmless] : kUnenforcedKeywords) {
       const JsonField field = json[keyword];
       if (field.present() && field.value().dump() != harmless) cannot_enforce(schema, keyword);
@@ -137,20 +172,25 @@ class SchemaReader {
     if (json["if"].present() && json["then"].or_else(json["else"]).present()) {
       cannot_enforce(schema, "if");
     }
-    // Each of these notes it if it finds a keyword of its own.
-    const auto own = [&](std::string_view keyword) {
-      schema.has_own_rules |= json[keyword].present();
-      return json[keyword];
+    const auto about_types = [&](unsigned types) -> Keywords {
+      return [&, types](std::string_view keyword, const auto& use) {
+        if (!json[keyword].present()) return;
+        tolerate([&] {
+          use(json[keyword]);
+          schema.has_own_rules = true;
+          schema.implied_types |= types;
+        });
+      };
     };
-    if (own("type").present()) schema.types = read_types(json["type"]);
+    about_types(0)("type", [&](const JsonField& field) {
+      schema.types = read_types(field, document_.is_strict);
+    });
     read_combinations(json, schema);
-    read_number_rules(own, schema);
-    read_string_rules(own, schema);
-    read_array_rules(own, schema);
-    read_object_rules(own, schema);
+    read_number_rules(json, about_types(kIntegerType | kFractionType), schema);
+    read_string_rules(about_types(kStringType), schema);
+    read_array_rules(json, about_types(kArrayType), schema);
+    read_object_rules(about_types(kObjectType), schema);
   }
-
-  using Keywords = std::function<JsonField(std::string_view)>;
 
   static void restrict(Schema& schema, unsigned types) {
     schema.has_own_rules = true;
@@ -158,25 +198,46 @@ class SchemaReader {
   }
 
   void read_combinations(const JsonField& json, Schema& schema) {
-    if (const JsonField reference = json["$ref"]; reference.present()) {
+    const auto with = [&](std::string_view keyword, const auto& use) {
+      if (json[keyword].present()) tolerate([&] { use(json[keyword]); });
+    };
+    with("$ref", [&](const JsonField& reference) {
       const Json* target = references_.find(json.value(), reference.string());
       if (target == nullptr) reference.reject("a part of this same schema");
       const std::string path = concat(root_path_, '[', quote(reference.string()), ']');
       schema.all_of.push_back(schema_at(*target, path));
-    }
-    for (const Schema* part : subschemas(json["allOf"])) schema.all_of.push_back(part);
-    if (json["anyOf"].present()) schema.choices.push_back({subschemas(json["anyOf"]), false});
-    if (json["oneOf"].present()) schema.choices.push_back({subschemas(json["oneOf"]), true});
-    if (json["enum"].present()) allow_only(json["enum"].array(), schema);
+    });
+    with("allOf", [&](const JsonField& list) {
+      for (const Schema* part : subschemas(list)) schema.all_of.push_back(part);
+    });
+    with("anyOf", [&](const JsonField& list) {
+      schema.choices.push_back({subschemas(list), false});
+    });
+    with("oneOf", [&](const JsonField& list) {
+      schema.choices.push_back({subschemas(list), true});
+    });
+    with("enum", [&](const JsonField& list) { read_enum(list.array(), schema); });
     if (json["const"].stated()) allow_only({&json["const"].value(), 1}, schema);
-    if (json["not"].present()) {
-      const std::string excluded = json["not"].value().dump();
+    with("not", [&](const JsonField& field) {
+      const std::string excluded = field.value().dump();
       if (excluded == "{}" || excluded == "true") {
         restrict(schema, 0);
       } else if (excluded != "false") {
         cannot_enforce(schema, "not");
       }
+    });
+  }
+
+  /// Outside a strict schema, values of another type outrank it, unless they were meant for items.
+  void read_enum(const Json::Array& values, Schema& schema) {
+    const auto has_the_type = [&](const Json& value) {
+      return (type_of(value) & schema.types) != 0;
+    };
+    if (!document_.is_strict && std::ranges::none_of(values, has_the_type)) {
+      if (values.empty() || (schema.types & (kArrayType | kObjectType)) != 0) return;
+      schema.types = kAnyType;
     }
+    allow_only(values, schema);
   }
 
   /// An array or an object becomes a schema that only it fits.
@@ -224,20 +285,21 @@ class SchemaReader {
     return &schema;
   }
 
-  void read_number_rules(const Keywords& own, Schema& schema) const {
+  void read_number_rules(const JsonField& json, const Keywords& own, Schema& schema) const {
     for (const bool is_upper : {false, true}) {
-      const JsonField inclusive = own(is_upper ? "maximum" : "minimum");
-      const JsonField exclusive = own(is_upper ? "exclusiveMaximum" : "exclusiveMinimum");
+      const char* exclusive = is_upper ? "exclusiveMaximum" : "exclusiveMinimum";
       const auto add_bound = [&](const JsonField& field, bool is_exclusive) {
-        if (!field.present()) return;
         std::ignore = field.number();
         schema.bounds.push_back({&field.value(), is_upper, is_exclusive});
       };
       // In draft 4 and OpenAPI 3.0, the exclusive one is a flag on the other.
-      add_bound(inclusive, exclusive.is<bool>() && exclusive.boolean(false));
-      if (!exclusive.is<bool>()) add_bound(exclusive, true);
+      const bool is_flag = json[exclusive].is<bool>();
+      own(is_upper ? "maximum" : "minimum", [&](const JsonField& field) {
+        add_bound(field, is_flag && json[exclusive].boolean(false));
+      });
+      if (!is_flag) own(exclusive, [&](const JsonField& field) { add_bound(field, true); });
     }
-    if (const JsonField field = own("multipleOf"); field.present()) {
+    own("multipleOf", [&](const JsonField& field) {
       const double divisor = field.number();
       if (divisor >= 1 && divisor <= kMaxDivisor && divisor == std::floor(divisor)) {
         schema.multiple_of = static_cast<uint32_t>(divisor);
@@ -245,44 +307,56 @@ class SchemaReader {
         cannot_enforce(schema, "multipleOf",
                        concat(" unless it is a whole number from 1 to ", kMaxDivisor));
       }
-    }
+    });
   }
 
-  static Schema::Counts read_counts(const JsonField& fewest, const JsonField& most) {
-    const auto count = [](const JsonField& field, uint32_t fallback) {
-      if (!field.present()) return fallback;
-      return static_cast<uint32_t>(std::min<uint64_t>(field.integer(0, UINT64_MAX), INT32_MAX));
-    };
-    return {count(fewest, 0), count(most, kUnbounded)};
+  static void read_count(const Keywords& own, std::string_view keyword, uint32_t& count) {
+    own(keyword, [&](const JsonField& field) {
+      count = static_cast<uint32_t>(std::min<uint64_t>(field.integer(0, UINT64_MAX), INT32_MAX));
+    });
   }
 
   static void read_string_rules(const Keywords& own, Schema& schema) {
-    schema.length = read_counts(own("minLength"), own("maxLength"));
-    if (const JsonField field = own("pattern"); field.present()) schema.pattern = &field.string();
-    if (const JsonField field = own("format"); field.present()) schema.format = &field.string();
+    read_count(own, "minLength", schema.length.fewest);
+    read_count(own, "maxLength", schema.length.most);
+    own("pattern", [&](const JsonField& field) { schema.pattern = &field.string(); });
+    own("format", [&](const JsonField& field) { schema.format = &field.string(); });
   }
 
-  void read_array_rules(const Keywords& own, Schema& schema) {
-    schema.item_count = read_counts(own("minItems"), own("maxItems"));
+  void read_array_rules(const JsonField& json, const Keywords& own, Schema& schema) {
+    read_count(own, "minItems", schema.item_count.fewest);
+    read_count(own, "maxItems", schema.item_count.most);
     // Before draft 2020-12, a tuple had these other names.
-    const bool is_old_tuple = own("items").is<Json::Array>();
-    schema.prefix_items = subschemas(own(is_old_tuple ? "items" : "prefixItems"));
-    schema.items = subschema(own(is_old_tuple ? "additionalItems" : "items"));
+    const bool is_old_tuple = json["items"].is<Json::Array>();
+    own(is_old_tuple ? "items" : "prefixItems",
+        [&](const JsonField& field) { schema.prefix_items = subschemas(field); });
+    own(is_old_tuple ? "additionalItems" : "items",
+        [&](const JsonField& field) { schema.items = subschema(field); });
   }
 
   void read_object_rules(const Keywords& own, Schema& schema) {
-    schema.lists_properties = own("properties").present();
-    schema.properties = named_subschemas(own("properties"));
-    schema.pattern_properties = named_subschemas(own("patternProperties"));
-    schema.additional_properties = subschema(own("additionalProperties"));
-    schema.property_names = subschema(own("propertyNames"));
-    for (const JsonField& name : own("required").items(SchemaDocument::kMaxSchemas)) {
-      schema.required.emplace_back(name.string());
-    }
+    own("properties", [&](const JsonField& field) {
+      schema.lists_properties = true;
+      schema.properties = named_subschemas(field);
+      for (const auto& [name, property] : field.object()) {
+        const Json* flag = property.find("required");  // As in draft 3.
+        if (flag != nullptr && flag->dump() == "true") schema.required.emplace_back(name);
+      }
+    });
+    own("patternProperties",
+        [&](const JsonField& field) { schema.pattern_properties = named_subschemas(field); });
+    own("additionalProperties",
+        [&](const JsonField& field) { schema.additional_properties = subschema(field); });
+    own("propertyNames", [&](const JsonField& field) { schema.property_names = subschema(field); });
+    own("required", [&](const JsonField& field) {
+      for (const JsonField& name : field.items(SchemaDocument::kMaxSchemas)) {
+        schema.required.emplace_back(name.string());
+      }
+    });
     // pydantic needs the tag of a union, though it does not list one with a default as required.
-    if (const JsonField tag = own("discriminator"); tag.is<Json::Object>()) {
-      schema.required.emplace_back(tag["propertyName"].string());
-    }
+    own("discriminator", [&](const JsonField& tag) {
+      if (tag.is<Json::Object>()) schema.required.emplace_back(tag["propertyName"].string());
+    });
   }
 
   std::string root_path_;
@@ -294,10 +368,12 @@ class SchemaReader {
 
 }  // namespace
 
-unsigned type_of(const Json& scalar) {
-  if (scalar.is_null()) return kNullType;
-  if (scalar.get<bool>() != nullptr) return kBooleanType;
-  return scalar.get<std::string>() != nullptr ? kStringType : kIntegerType | kFractionType;
+unsigned type_of(const Json& value) {
+  if (value.is_null()) return kNullType;
+  if (value.get<bool>() != nullptr) return kBooleanType;
+  if (value.get<Json::Array>() != nullptr) return kArrayType;
+  if (value.get<Json::Object>() != nullptr) return kObjectType;
+  return value.get<std::string>() != nullptr ? kStringType : kIntegerType | kFractionType;
 }
 
 SchemaDocument read_schema(const JsonField& root, bool is_strict) {
@@ -307,7 +383,7 @@ SchemaDocument read_schema(const JsonField& root, bool is_strict) {
          SchemaDocument::kMaxBytes, " bytes");
   }
   SchemaDocument document = SchemaReader(root, is_strict).take();
-  refuse_foreign_root(root, document.schemas.front());
+  if (is_strict) refuse_foreign_root(root, document.schemas.front());
   return document;
 }
 

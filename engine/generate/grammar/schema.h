@@ -20,7 +20,7 @@ enum JsonType : unsigned {
 };
 
 /// Both bits for a number.
-unsigned type_of(const Json& scalar);
+unsigned type_of(const Json& value);
 
 struct NumberBound {
   const Json* value;
@@ -46,6 +46,7 @@ struct Schema {
 
   bool has_own_rules = false;  ///< Any of those below.
   unsigned types = kAnyType;
+  unsigned implied_types = 0;  ///< Those that its other keywords are about.
   std::optional<std::vector<const Json*>> values = std::nullopt;  ///< No arrays or objects.
   std::vector<NumberBound> bounds = {};
   uint32_t multiple_of = 0;
@@ -69,7 +70,7 @@ struct SchemaDocument {
   static constexpr size_t kMaxSchemas = 10'000;
 
   std::deque<Schema> schemas;  ///< The root is the first.
-  bool is_strict;              ///< Otherwise, what cannot be enforced is passed over.
+  bool is_strict;  ///< Otherwise, what is malformed or cannot be enforced is passed over.
 };
 
 /// The JSON must outlive the result. Errors name the keyword by its path.

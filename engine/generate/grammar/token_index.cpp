@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/base/ascii.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna {
@@ -76,7 +77,7 @@ TokenIndex::Trie make_trie(std::span<const SortedToken> sorted, uint8_t omitted_
 
 }  // namespace
 
-TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count) {
+TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count), blanks(count) {
   std::vector<SortedToken> sorted;
   sorted.reserve(count);
   plain.fill(TokenSet(count));
@@ -87,6 +88,7 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer, size_t count) : size(count) {
     } else if (!bytes.empty() && bytes.size() <= UINT8_MAX) {
       const uint8_t length = sorted.emplace_back(to_sort(bytes, token)).plain_length;
       if (length <= kMaxPlainLength) plain[length].set(token);
+      if (trimmed(bytes).empty()) blanks.set(token);
     }
   }
   for (size_t length = 1; length <= kMaxPlainLength; ++length) plain[length].add(plain[length - 1]);

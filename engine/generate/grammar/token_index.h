@@ -40,6 +40,7 @@ struct TokenIndex {
   std::array<Trie, kOmittedLengths.size()> tries;
   std::vector<std::pair<Token, Token>> twins;       ///< The second has the bytes of the first.
   std::vector<Token> controls;                      ///< Which a grammar knows by their ids.
+  TokenSet blanks;                                  ///< Those of white space alone.
   std::array<TokenSet, kMaxPlainLength + 1> plain;  ///< Those of at most so many characters.
 };
 

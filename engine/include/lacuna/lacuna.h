@@ -83,9 +83,10 @@ typedef struct lacuna_model_info {
   size_t layers;
   size_t trained_context;
   uint64_t bytes_per_token; /* The weights that are read for each token. */
+  size_t has_pooling;       /* Nonzero if its files say how to make embeddings. */
 } lacuna_model_info;
 #define LACUNA_MODEL_INFO_INIT \
-  { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0 }
+  { sizeof(lacuna_model_info), NULL, 0, 0, 0, 0, 0 }
 
 /* Maps a .tbm or GGUF file, a folder with manifest.json, a Hugging Face folder, or the folder of an
  * adapter whose base is a path. Weights are used in place, so the files must not be written to
@@ -183,6 +184,13 @@ LACUNA_API lacuna_status lacuna_chat_tokenize_with(const lacuna_model* model,
 LACUNA_API lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
                                                  size_t size, lacuna_form** form);
 
+enum { LACUNA_SCHEMA_LAX = 1 /* What is malformed or cannot be enforced is passed over. */ };
+
+/* The same, with flags. */
+LACUNA_API lacuna_status lacuna_form_from_schema_with(const lacuna_model* model,
+                                                      const char* json_schema, size_t size,
+                                                      unsigned flags, lacuna_form** form);
+
 /* For a grammar in llama.cpp's GBNF. */
 LACUNA_API lacuna_status lacuna_form_from_grammar(const lacuna_model* model, const char* gbnf,
                                                   size_t size, lacuna_form** form);
@@ -190,12 +198,16 @@ LACUNA_API lacuna_status lacuna_form_from_grammar(const lacuna_model* model, con
 /* Makes the prompt and the form for the JSON of an OpenAI chat request. It reads `messages` with
  * their tool calls and results, `tools`, `tool_choice`, `parallel_tool_calls`, `response_format`,
  * `json_schema`, `grammar`, `reasoning_effort`, `thinking_budget_tokens`, `chat_template_kwargs`,
- * `add_generation_prompt` and `continue_final_message`, and nothing on sampling. Pass both results
- * to lacuna_generate, with is_answer. `context` is as for lacuna_tokenize_within. Free the tokens.
+ * `add_generation_prompt`, `continue_final_message` and their names in other APIs, and nothing on
+ * sampling. Pass both results to lacuna_generate, with is_answer. `context` is as for
+ * lacuna_tokenize_within. Free the tokens.
  */
 LACUNA_API lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request,
                                              size_t size, size_t context, lacuna_token** tokens,
                                              size_t* count, lacuna_form** form);
+
+/* About the memory that it holds. Each generation takes as much again while it runs. */
+LACUNA_API size_t lacuna_form_bytes(const lacuna_form* form);
 
 /* Generations that have begun with it keep working. Null is ignored. */
 LACUNA_API void lacuna_form_close(lacuna_form* form);
@@ -315,11 +327,15 @@ typedef struct lacuna_generate_options {
   size_t wants_all_logits;
   const lacuna_logit_bias* logit_bias;
   size_t logit_bias_count;
+  /* In a batcher, only requests with the same salt reuse each other's caches. Null is "". */
+  const char* cache_salt;
+  /* Is told how many of the prompt's tokens have been read, while that takes several passes. */
+  void (*on_progress)(void* user_data, size_t done, size_t total);
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0                            \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL                \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,
@@ -329,8 +345,8 @@ LACUNA_API lacuna_status lacuna_model_get_generate_options(const lacuna_model* m
                                                            lacuna_generate_options* options);
 
 typedef enum lacuna_finish {
-  LACUNA_FINISH_STOP = 0, /* A stop token, a stop string, or the end of the form. */
-  LACUNA_FINISH_LENGTH = 1,
+  LACUNA_FINISH_STOP = 0,   /* A stop token, a stop string, or the end of the form. */
+  LACUNA_FINISH_LENGTH = 1, /* max_tokens, or a stop string that has cut a form's text short. */
   LACUNA_FINISH_CONTEXT_FULL = 2,
   LACUNA_FINISH_CANCELLED = 3
 } lacuna_finish;
@@ -426,16 +442,20 @@ typedef struct lacuna_embed_options {
   const char* prompt_name;
   int (*should_cancel)(void* user_data); /* As in lacuna_generate_options. */
   void* user_data;
+  /* Nonzero: a text is cut to the model's max_seq_length, or to the context if that is shorter.
+   * Otherwise a longer one gets LACUNA_CONTEXT_FULL. */
+  size_t truncate;
+  const char* cache_salt; /* As in lacuna_generate_options. */
 } lacuna_embed_options;
 #define LACUNA_EMBED_OPTIONS_INIT \
-  { sizeof(lacuna_embed_options), 0, NULL, NULL, NULL }
+  { sizeof(lacuna_embed_options), 0, NULL, NULL, NULL, 0, NULL }
 
 /* How many floats an embedding has with these options. */
 LACUNA_API lacuna_status lacuna_embed_dimensions(const lacuna_model* model,
                                                  const lacuna_embed_options* options,
                                                  size_t* dimensions);
 
-/* The tokens that are embedded for a text: with the prompt, and cut to the model's max_seq_length.
+/* The tokens that are embedded for a text, with the prompt before it.
  * `context` is as for lacuna_tokenize_within, and 0 is no limit. Free the tokens. */
 LACUNA_API lacuna_status lacuna_embed_tokenize(const lacuna_model* model, const char* text,
                                                size_t size, const lacuna_embed_options* options,

@@ -64,6 +64,7 @@ struct GenerateOptions : lacuna_generate_options {
   std::vector<lacuna_token> stop_token_ids;
   Form answer_form;
   std::vector<lacuna_logit_bias> biases;
+  std::function<void(size_t done, size_t total)> show_progress;
 };
 
 struct ToolCall {
@@ -153,6 +154,9 @@ struct Relay {
       return static_cast<Relay*>(self)->step(piece);
     };
     plain.should_cancel = [](void* self) { return static_cast<Relay*>(self)->step(nullptr); };
+    plain.on_progress = [](void* self, size_t done, size_t total) {
+      static_cast<Relay*>(self)->tell_progress(done, total);
+    };
     plain.user_data = this;
     return call(&plain);
   }
@@ -165,7 +169,16 @@ struct Relay {
     return std::move(answer);
   }
 
+  void tell_progress(size_t done, size_t total) noexcept {
+    try {
+      if (options.show_progress) options.show_progress(done, total);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+
   int step(const lacuna_piece* piece) noexcept {
+    if (failure) return 1;
     try {
       if (piece == nullptr) return options.is_cancelled && options.is_cancelled() ? 1 : 0;
       answer.add(piece->kind, {piece->text, piece->text_size});
@@ -294,9 +307,10 @@ class Model {
     });
   }
 
-  [[nodiscard]] Form form_from_schema(std::string_view json_schema) const {
+  [[nodiscard]] Form form_from_schema(std::string_view json_schema, unsigned flags = 0) const {
     return detail::make_form([&](lacuna_form** form) {
-      return lacuna_form_from_schema(handle(), json_schema.data(), json_schema.size(), form);
+      return lacuna_form_from_schema_with(handle(), json_schema.data(), json_schema.size(), flags,
+                                          form);
     });
   }
 

@@ -143,7 +143,7 @@ bool apply_test(std::string_view name, const Value& subject, const Arguments& ar
   if (name == "boolean") return subject.is<bool>();
   if (name == "true") return subject.is<bool>() && subject.is_true();
   if (name == "false") return subject.is<bool>() && !subject.is_true();
-  if (name == "integer") return subject.is<int64_t>();
+  if (name == "integer") return subject.is<int64_t>() || subject.is<Value::BigInteger>();
   if (name == "float") return subject.is<double>();
   if (name == "number") return subject.is_number();
   if (name == "string") return subject.is<MarkedText>();

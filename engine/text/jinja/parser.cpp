@@ -338,8 +338,9 @@ class Parser {
 
   Node number() {
     const Json number = Json::parse(next().text);
-    return literal(number.get<int64_t>() != nullptr ? Value(*number.get<int64_t>())
-                                                    : Value(*number.get<double>()));
+    if (const auto* integer = number.get<int64_t>()) return literal(*integer);
+    if (const auto* fraction = number.get<double>()) return literal(*fraction);
+    return literal(Value::BigInteger{number.dump()});
   }
 
   Node named_value() {

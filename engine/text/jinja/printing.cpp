@@ -72,6 +72,7 @@ struct Printer {
     if (value.is<bool>() && value.is_true()) return is_json ? "true" : "True";
     if (value.is<bool>()) return is_json ? "false" : "False";
     if (value.is_integer()) return std::to_string(value.integer());
+    if (const auto* big = value.get<Value::BigInteger>()) return big->digits;
     if (!value.is_number()) reject("cannot print ", value.type_name());
     const std::string digits = number_text(value.number());
     return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;

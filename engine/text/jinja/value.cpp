@@ -39,6 +39,10 @@ Value::~Value() = default;
 
 Value::Value(Function value) : data_(std::make_shared<const Function>(std::move(value))) {}
 
+Value::Value(BigInteger value) : weight_(8 + value.digits.size()) {
+  data_ = std::make_shared<const BigInteger>(std::move(value));
+}
+
 Value::Value(MarkedText text) : weight_(8 + text.size()) {
   check_size(text.size());
   data_ = std::make_shared<const MarkedText>(std::move(text));
@@ -82,8 +86,8 @@ bool Value::is_true() const {
 
 const char* Value::type_name() const {
   constexpr std::array kNames{
-      "an undefined value", "none",       "a boolean", "an integer", "a float",
-      "a namespace",        "a function", "a string",  "a list",     "a mapping"};
+      "an undefined value", "none",     "a boolean", "an integer", "a float",       "a namespace",
+      "a function",         "a string", "a list",    "a mapping",  "a huge integer"};
   return kNames[data_.index()];
 }
 
@@ -94,6 +98,7 @@ int64_t Value::integer() const {
 }
 
 double Value::number() const {
+  if (const auto* big = get<BigInteger>()) return number_of(big->digits).value_or(0);
   const auto* value = get<double>();
   return value != nullptr ? *value : static_cast<double>(integer());
 }

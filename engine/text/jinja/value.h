@@ -30,6 +30,10 @@ class Value {
   struct Function {
     std::string name;
   };
+  /// One beyond int64_t prints as it was written, and computes as a float.
+  struct BigInteger {
+    std::string digits;
+  };
   using List = std::vector<Value>;
   using Dict = std::vector<std::pair<Value, Value>>;
   /// Variables, or named arguments.
@@ -43,6 +47,7 @@ class Value {
   Value(double value) : data_(value) {}
   Value(Namespace value) : data_(value) {}
   Value(Function value);
+  Value(BigInteger value);
   Value(MarkedText text);
   Value(List items);
   Value(Dict members);
@@ -75,7 +80,7 @@ class Value {
 
   [[nodiscard]] bool is_true() const;
   [[nodiscard]] bool is_integer() const { return is<int64_t>() || is<bool>(); }
-  [[nodiscard]] bool is_number() const { return is_integer() || is<double>(); }
+  [[nodiscard]] bool is_number() const { return is_integer() || is<double>() || is<BigInteger>(); }
   [[nodiscard]] const char* type_name() const;
   /// About the bytes that printing it takes.
   [[nodiscard]] size_t weight() const { return weight_; }
@@ -92,7 +97,7 @@ class Value {
 
   std::variant<Undefined, None, bool, int64_t, double, Namespace, std::shared_ptr<const Function>,
                std::shared_ptr<const MarkedText>, std::shared_ptr<const List>,
-               std::shared_ptr<const Dict>>
+               std::shared_ptr<const Dict>, std::shared_ptr<const BigInteger>>
       data_;
   size_t weight_ = 8;
   size_t depth_ = 0;

@@ -93,7 +93,7 @@ TEST(Schema, CountsCharactersHoweverTheyAreSpelled) {
   expect_schema(R"({"type": "string", "minLength": 2, "maxLength": 2})",
                 {R"("é😀")", R"("\n\ud83d\uDE00")", R"("\u00e9\/")"},
                 {R"("é")", R"("abc")", R"("a\ud83d")", R"("a\ude00")", "\"a\n\"", "\"a\xFF\""});
-  expect_schema(R"({"properties": {"é": false}})", {R"({"e": 1})"},
+  expect_schema(R"({"properties": {"é": false}, "additionalProperties": true})", {R"({"e": 1})"},
                 {R"({"é": 1})", R"({"\u00E9": 1})"});
 }
 
@@ -106,8 +106,8 @@ TEST(Schema, KnowsTheCalendar) {
 
 TEST(Schema, AnObjectThatListsItsPropertiesGetsNoOthersUnasked) {
   const std::string start = R"({"type": "object", "properties": {"a": {}, "b": {}})";
-  expect_schema(start + "}", {"{}", R"({"b": 1})", R"({"a":1,"b":2})"},
-                {R"({"c": 1})", R"({"b": 1, "a": 2})", R"({"a": 1, "a": 2})"});
+  expect_schema(start + "}", {"{}", R"({"b": 1})", R"({"a":1,"b":2})", R"({"b": 1, "a": 2})"},
+                {R"({"c": 1})", R"({"a": 1, "a": 2})"});
   expect_schema(start + R"(, "additionalProperties": true})", {R"({"a": 1, "c": 1})"}, {});
 }
 
@@ -165,8 +165,8 @@ TEST(Schema, AUnionsTagIsRequired) {
 }
 
 TEST(Schema, AKeyMustSuitEveryValidator) {
-  expect_schema(R"({"patternProperties": {"\\s": false}})", {R"({"é": 1})"},
-                {R"({" ": 1})", R"({"\u00a0": 1})"});
+  expect_schema(R"({"patternProperties": {"\\s": false}, "additionalProperties": true})",
+                {R"({"é": 1})"}, {R"({" ": 1})", R"({"\u00a0": 1})"});
   expect_schema(R"({"type": "object", "patternProperties": {"^a+$": {}}})", {R"({"aa": 1})"},
                 {R"({"b": 1})"});
   EXPECT_THAT(schema_error(R"({"pattern": "[[:alpha:]]"})"), HasSubstr("[: in a class"));
@@ -206,6 +206,35 @@ void expect_exact_masks(const Tokenizer& tokenizer, size_t stride) {
   }
   EXPECT_TRUE(matcher.must_end());
   EXPECT_GE(forced_count, 4);
+}
+
+TEST(Matching, ALongTextTakesBoundedMemory) {
+  const LoadedModel model(open_source(demo_path()), {}, {});
+  const Tokenizer& tokenizer = model.codec().tokenizer();
+  const TokenIndex index(tokenizer, tokenizer.size());
+  constexpr size_t kLength = 12'000;  // Its states would be far over a matcher's limit.
+  Grammar grammar;
+  const Expr start =
+      schema_expr(concat(R"({"type": "array", "items": {"maxLength": )", kLength, "}}"), grammar);
+  Matcher matcher(grammar, start, tokenizer, index);
+  const auto token_of = [&](const char* byte) { return tokenizer.find(byte); };
+  for (const char* byte : {"[", "\""}) matcher.accept(token_of(byte));
+  for (size_t length = 0; length < kLength; ++length) {
+    ASSERT_TRUE(matcher.allowed().has(token_of("a"))) << length;
+    matcher.accept(token_of("a"));
+  }
+  EXPECT_FALSE(matcher.allowed().has(token_of("a")));
+  for (const char* byte : {"\"", "]"}) matcher.accept(token_of(byte));
+  EXPECT_TRUE(matcher.must_end());
+}
+
+TEST(Schema, ArgumentsComeInAnyOrderAndOnce) {
+  const Json json =
+      Json::parse(R"({"properties": {"a": {}, "b": {}, "c": {}}, "required": ["a", "c"]})");
+  Grammar grammar;
+  const Expr start = compile_json(read_schema(JsonField(json), true), grammar, Leeway::arguments);
+  expect_language(grammar, start, {R"({"c":1,"a":1})", R"({"b":1,"c":1,"a":1})"},
+                  {"{}", R"({"c":1,"b":1})", R"({"a":1,"c":1,"a":1})", R"({"a":1,"c":1,"d":1})"});
 }
 
 TEST(Matching, MasksAreExact) {

@@ -30,7 +30,8 @@ Guide::Settings settings_for(const std::string& fields, const TextCodec& codec) 
   const Json json =
       Json::parse(concat(R"({"messages": [{"role": "user", "content": "?"}], )", fields, '}'));
   const ChatRequest request = read_chat_request(JsonField(json));
-  return {std::make_shared<AnswerForm>(make_answer_form(request, codec.render(request, 0), codec)),
+  return {std::make_shared<AnswerForm>(
+              make_answer_form(request, codec.encode_request(request, 0).text, codec)),
           std::make_shared<TokenIndex>(codec.tokenizer(), codec.tokenizer().size())};
 }
 
@@ -57,7 +58,9 @@ std::string guided(const TextCodec& codec, const std::string& fields, const std:
   Guide guide(settings_for(fields, codec), codec.tokenizer(), {stop}, false);
   Transcript transcript;
   const auto allows = [&](Token token) {
-    const TokenSet* allowed = guide.allowed();
+    std::vector<float> logits(codec.tokenizer().size());
+    logits[token] = 1;
+    const TokenSet* allowed = guide.allowed(logits);
     return (allowed == nullptr || allowed->has(token)) &&
            (guide.forced() == kNoToken || guide.forced() == token);
   };
@@ -67,8 +70,9 @@ std::string guided(const TextCodec& codec, const std::string& fields, const std:
     written += text_part(token, codec.tokenizer()).bytes;
     transcript.add(guide.accept(token));
   }
-  transcript.add(guide.finish());
-  return allows(stop) ? transcript.text() : "unfinished";
+  if (!allows(stop)) return "unfinished";
+  transcript.add(guide.finish(true));
+  return transcript.text();
 }
 
 constexpr const char* kTwoTools = R"("tools": [
@@ -134,20 +138,33 @@ TEST(ToolCalls, EachFormatGivesTheSameCalls) {
   }
 }
 
+struct FittingJudge : CallJudge {
+  explicit FittingJudge(const AnswerForm& judged) : form(judged) {}
+
+  std::optional<Call> fit(std::string_view name, const Json& arguments) override {
+    return fit_call(form.tools, name, arguments, form.layout.calls->notation.has_bare_strings);
+  }
+  bool is_calls(std::string_view /*text*/) override { return false; }
+
+  const AnswerForm& form;
+};
+
 TEST(ToolCalls, AreReadTheSameHoweverTheAnswerIsCut) {
   std::mt19937 random = seeded(1);
   for (const auto& [sign, markers, calls] : format_cases()) {
     const auto form = settings_for(kTwoTools, codec_with(concat(sign, "<think>"), markers)).form;
     const std::string answer = "\n<think>\na <\n\nb\n</think>\n\nWell <.\n" + calls;
     for (size_t longest = 1; longest < answer.size(); ++longest) {
-      AnswerReader reader(form->layout,
-                          [](auto& /*tool*/, auto key, auto /*text*/) { return key != "label"; });
+      AnswerLayout layout = form->layout;
+      layout.holds_calls = longest % 2 == 0;
+      FittingJudge judge(*form);
+      AnswerReader reader(layout, judge);
       Transcript transcript;
       for (size_t at = 0, size = 0; at < answer.size(); at += size) {
         size = 1 + random() % longest;
         transcript.add(reader.push(answer.substr(at, size)));
       }
-      transcript.add(reader.finish());
+      transcript.add(reader.finish(true));
       ASSERT_EQ(transcript.text(), concat("(a <\n\nb)Well <.", kFirstCall, " set.all:{}")) << sign;
     }
   }

@@ -254,15 +254,15 @@ TEST_F(Scheduling, ConversationsStayCachedUntilTheyAreTheOldest) {
   const std::vector<Token> b = conversation(2, 200);
   const std::vector<Token> c = conversation(3, 40);
   EXPECT_THAT(reuse({a}), ElementsAre(0));
-  EXPECT_THAT(reuse({b}), ElementsAre(20));
-  EXPECT_THAT(reuse({c}), ElementsAre(20));
+  EXPECT_THAT(reuse({b}), ElementsAre(0));
+  EXPECT_THAT(reuse({c}), ElementsAre(0));
   EXPECT_THAT(reuse({a}), ElementsAre(199));
   EXPECT_THAT(reuse({b}), ElementsAre(199));
-  EXPECT_THAT(reuse({conversation(4, 40)}), ElementsAre(20));
+  EXPECT_THAT(reuse({conversation(4, 40)}), ElementsAre(0));
   EXPECT_THAT(reuse({a, b}), ElementsAre(199, 199));
-  EXPECT_THAT(reuse({c}), ElementsAre(20));
+  EXPECT_THAT(reuse({c}), ElementsAre(0));
   // The newcomer arrives first, and yet does not take the place of the oldest, which is wanted.
-  EXPECT_THAT(reuse({conversation(5, 40), a}), ElementsAre(20, 199));
+  EXPECT_THAT(reuse({conversation(5, 40), a}), ElementsAre(0, 199));
 }
 
 TEST_F(Scheduling, AConversationThatIsEditedAgainAndAgainEvictsNoOther) {
@@ -273,7 +273,7 @@ TEST_F(Scheduling, AConversationThatIsEditedAgainAndAgainEvictsNoOther) {
     edited.resize(edited.size() - changed);
     const size_t kept = edited.size();
     edited = extended(edited, 40);
-    EXPECT_GE(reuse({edited})[0], kept);
+    EXPECT_EQ(reuse({edited})[0], kept - kept % kReuseBlock);
   }
   EXPECT_THAT(reuse({other}), ElementsAre(200));
 }
@@ -306,7 +306,7 @@ TEST_F(Scheduling, APromptThatArrivesSeveralTimesIsReadOnce) {
 TEST_F(Scheduling, ARecurrentStateIsReusedWhereTextsUsuallyPart) {
   const LoadedModel model = random_model(Dtype::int8, {}, kDeltaNetModel);
   Instance instance(model, {.threads = 2, .sequences = 3});
-  Scheduler scheduler(instance);
+  Scheduler scheduler(instance, Reuse::anywhere);
   const std::vector<Token> prompt = extended({}, 500);
   const auto parting_at = [&](size_t shared, size_t own) {
     std::vector<Token> tokens(prompt.begin(), prompt.begin() + static_cast<ptrdiff_t>(shared));
@@ -328,7 +328,7 @@ TEST_F(Scheduling, RecurrentPromptsThatArriveTogetherReadTheirCommonStartOnce) {
   const std::vector<Token> example = extended(system, 50);
   EXPECT_THAT(
       reuse_in(scheduler, {extended(example, 200), extended(system, 200), extended(example, 200)}),
-      ElementsAre(0, testing::Ge(292), testing::Ge(292)));
+      ElementsAre(0, testing::Ge(248), testing::Ge(248)));
 }
 
 TEST_F(Scheduling, OneFailureLeavesTheOthersAlone) {

@@ -1,6 +1,7 @@
 #include <fstream>
 #include <thread>
 
+#include "formats/base/core_levels.h"
 #include "formats/base/mapped_file.h"
 #include "formats/base/os.h"
 #include "formats/base/output_file.h"
@@ -10,6 +11,13 @@
 
 namespace lacuna {
 namespace {
+
+TEST(CoreLevels, AllButTheEfficiencyCoresCount) {
+  using Levels = std::vector<os::CoreLevel>;
+  EXPECT_EQ(os::count_fast_cores(Levels{{"Super", 5}, {"Performance", 10}}), 15);
+  EXPECT_EQ(os::count_fast_cores(Levels{{"Performance", 4}, {"Efficiency", 6}}), 4);
+  EXPECT_EQ(os::count_fast_cores(Levels{{"", 4}, {"", 4}}), 4);
+}
 
 TEST(OutputFile, ChangesNothingBeforeItsCommit) {
   const TemporaryFolder folder;

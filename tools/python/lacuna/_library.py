@@ -180,12 +180,18 @@ class GenerateOptions(Struct):
         (c_size_t, "wants_all_logits"),
         (c_void_p, "logit_bias"),
         (c_size_t, "logit_bias_count"),
+        (c_char_p, "cache_salt"),
+        (c_void_p, "on_progress"),
     )
 
 
 class EmbedOptions(Struct):
     _fields_ = fields(
-        (c_size_t, "dimensions"), (c_char_p, "prompt_name"), (c_void_p, "should_cancel user_data")
+        (c_size_t, "dimensions"),
+        (c_char_p, "prompt_name"),
+        (c_void_p, "should_cancel user_data"),
+        (c_size_t, "truncate"),
+        (c_char_p, "cache_salt"),
     )
 
 

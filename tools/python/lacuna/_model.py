@@ -173,12 +173,22 @@ class Model:
 
     @overload
     def embed(  # type: ignore[overload-overlap]
-        self, texts: str, *, dimensions: int | None = None, prompt_name: str | None = None
+        self,
+        texts: str,
+        *,
+        dimensions: int | None = None,
+        prompt_name: str | None = None,
+        truncate: bool = False,
     ) -> list[float]: ...
 
     @overload
     def embed(
-        self, texts: Iterable[str], *, dimensions: int | None = None, prompt_name: str | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        dimensions: int | None = None,
+        prompt_name: str | None = None,
+        truncate: bool = False,
     ) -> list[list[float]]: ...
 
     def embed(
@@ -187,9 +197,15 @@ class Model:
         *,
         dimensions: int | None = None,
         prompt_name: str | None = None,
+        truncate: bool = False,
     ) -> list[float] | list[list[float]]:
-        """A vector of unit length for a text, or a list of them for several."""
-        options = EmbedOptions(dimensions=dimensions or 0, prompt_name=c_text(prompt_name))
+        """A vector of unit length for a text, or a list of them for several.
+
+        A text that is longer than the model reads is an error, unless `truncate` lets it be cut.
+        """
+        options = EmbedOptions(
+            dimensions=dimensions or 0, prompt_name=c_text(prompt_name), truncate=truncate
+        )
         if isinstance(texts, str):
             return self._embed([texts], options)[0]
         return self._embed(texts, options)

@@ -20,6 +20,7 @@ class Sampling(TypedDict, total=False):
     stop: str | Sequence[str] | None
     ignore_eos: bool | None
     speculate: bool | None
+    cache_salt: str | None
 
 
 def generate_options(model: Handle, sampling: Sampling) -> GenerateOptions:
@@ -33,5 +34,7 @@ def generate_options(model: Handle, sampling: Sampling) -> GenerateOptions:
     if "stop" in given:
         stops = [given["stop"]] if isinstance(given["stop"], str) else given["stop"]
         given.update(stop=(c_char_p * len(stops))(*map(c_text, stops)), stop_count=len(stops))
+    if "cache_salt" in given:
+        given["cache_salt"] = c_text(given["cache_salt"])
     options.update(**given)
     return options
