@@ -1,5 +1,6 @@
 """Starts `lacuna serve`, and asks it."""
 
+import argparse
 import json
 import re
 import subprocess
@@ -10,6 +11,14 @@ from typing import Any
 
 Json = dict[str, Any]
 Ask = Callable[[Json], Json]
+
+
+def parse_arguments(usage: str | None, *others: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(usage=usage)
+    for name in ("program", "model", *others):
+        parser.add_argument(name)
+    parser.add_argument("--shaping", action="store_true")
+    return parser.parse_args()
 
 
 @contextmanager

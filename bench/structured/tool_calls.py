@@ -3,13 +3,12 @@
 The prompt was shaped on every fourth case, which --shaping runs. The others are reported.
 """
 
-import argparse
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from client import Ask, Json, serving
+from client import Ask, Json, parse_arguments, serving
 
 SHAPING_STEP = 4
 # No tool of any case fits these. The first five are for shaping.
@@ -95,11 +94,7 @@ def try_case(ask: Ask, case: Json, chatter: str, is_verbose: bool) -> dict[str, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    for name in ("program", "model", "cases"):
-        parser.add_argument(name)
-    parser.add_argument("--shaping", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, "cases")
     lines = Path(arguments.cases).read_text().splitlines()
     is_shaping = arguments.shaping
     cases = [json.loads(x) for i, x in enumerate(lines) if (i % SHAPING_STEP == 0) == is_shaping]

@@ -176,6 +176,20 @@ def test_tool_calls():
     assert "required: the right call: 0 of 1" in bench(*words, "cases")
 
 
+def test_forbidden_values():
+    silent = make_parrot(["O", "K", "<|im_end|>"], template=CALLER)
+    report = bench("structured/forbidden_values.py", PROGRAM, silent)
+    assert "a call with another: 0 of 20" in report
+    assert "the right call: 0 of 20" in report
+
+
+def test_extraction():
+    silent = make_parrot(["O", "K", "<|im_end|>"], template=CALLER)
+    report = bench("structured/extraction.py", PROGRAM, silent, "--shaping")
+    assert "free JSON: 0 of 5" in report
+    assert "by the schema: 0 of 5" in report
+
+
 def test_python_overhead(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAM).with_name("python")))
     table = bench("python_overhead.py", PROGRAM, DEMO, "--tokens", 8, "--rounds", 1)
