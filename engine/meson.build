@@ -1,98 +1,15 @@
+subdir('runtime')
+subdir('cache')
+subdir('layers')
+subdir('model')
 subdir('families')
-subdir('generate/grammar')
-library_sources += files(
-  'generate/prompt_lookup.cpp',
-  'generate/sampler.cpp',
-  'load/fingerprint.cpp',
-  'load/low_rank.cpp',
-  'load/ready_tensor.cpp',
-  'model/attention.cpp',
-  'model/attention_mixer.cpp',
-  'model/embedding.cpp',
-  'model/layer.cpp',
-  'model/loud_channels.cpp',
-  'model/recurrent_mixer.cpp',
-  'model/rotary.cpp',
-  'model/runner.cpp',
-  'runtime/multiplier.cpp',
-  'runtime/thread_pool.cpp',
-  'text/added_tokens.cpp',
-  'text/assembly.cpp',
-  'text/bpe.cpp',
-  'text/gguf_tokenizer.cpp',
-  'text/normalizer.cpp',
-  'text/pre_tokenizer.cpp',
-  'text/regex.cpp',
-  'text/token_decoder.cpp',
-  'text/tokenizer.cpp',
-  'text/tokenizer_model.cpp',
-  'text/vocab_merges.cpp',
-)
-cold_sources += files(
-  'api/batcher_api.cpp',
-  'api/boundary.cpp',
-  'api/embedding_api.cpp',
-  'api/form_api.cpp',
-  'api/generating.cpp',
-  'api/model_api.cpp',
-  'api/session_api.cpp',
-  'generate/answer_form.cpp',
-  'generate/answer_stream.cpp',
-  'generate/call_fitting.cpp',
-  'generate/call_grammar.cpp',
-  'generate/drafter.cpp',
-  'generate/generation.cpp',
-  'generate/guess_ledger.cpp',
-  'generate/guide.cpp',
-  'generate/instance.cpp',
-  'generate/pooler.cpp',
-  'generate/saved_session.cpp',
-  'generate/scheduler.cpp',
-  'generate/text_embedding.cpp',
-  'generate/text_stream.cpp',
-  'generate/workspace.cpp',
-  'load/adapter.cpp',
-  'load/adapter_config.cpp',
-  'load/checkpoint.cpp',
-  'load/gguf_archive.cpp',
-  'load/gguf_config.cpp',
-  'load/inventory.cpp',
-  'load/loaded_model.cpp',
-  'load/repack_cache.cpp',
-  'load/repairs.cpp',
-  'load/source.cpp',
-  'load/text_model.cpp',
-  'model/kv_cache.cpp',
-  'model/recurrent_state.cpp',
-  'model/sequence.cpp',
-  'model/weights.cpp',
-  'runtime/trial.cpp',
-  'text/answer_formats.cpp',
-  'text/answer_reader.cpp',
-  'text/call_arguments.cpp',
-  'text/chat_request.cpp',
-  'text/chat_template.cpp',
-  'text/embedding_files.cpp',
-  'text/embedding_recipe.cpp',
-  'text/generation_defaults.cpp',
-  'text/gguf_text.cpp',
-  'text/jinja/builtins.cpp',
-  'text/jinja/interpreter.cpp',
-  'text/jinja/lexer.cpp',
-  'text/jinja/methods.cpp',
-  'text/jinja/operators.cpp',
-  'text/jinja/parser.cpp',
-  'text/jinja/printing.cpp',
-  'text/jinja/sequence_filters.cpp',
-  'text/jinja/value.cpp',
-  'text/named_templates.cpp',
-  'text/schema_prompt.cpp',
-  'text/text_codec.cpp',
-  'text/text_files.cpp',
-  'text/tokenizer_config.cpp',
-  'text/tool_prompt.cpp',
-  'text/whole_chat.cpp',
-)
+subdir('tokenizer')
+subdir('chat')
+subdir('load')
+subdir('grammar')
+subdir('tasks')
+subdir('schedule')
+subdir('api')
 
 linked = [dependency('threads'), libraries['libpcre2-8'], libraries['libutf8proc']]
 header_only = []
@@ -102,25 +19,17 @@ endforeach
 
 # On Windows, a header must be told that its library is no DLL.
 static_linking = is_windows and get_option('prefer_static') ? ['-DPCRE2_STATIC', '-DUTF8PROC_STATIC'] : []
-library_settings = {
-  # Counting branches in the vector kernels and the tools would only slow them.
-  'cpp_args': [get_option('fuzzers') ? '-fsanitize=fuzzer-no-link' : [], static_linking],
-  'include_directories': root,
-  'dependencies': [linked, header_only],
-  'gnu_symbol_visibility': 'inlineshidden',
-}
-library_parts += static_library(
-  'lacuna-cold',
-  cold_sources,
-  kwargs: library_settings,
-  override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
-)
 
 is_installed = not meson.is_subproject() and not get_option('python')
 library = static_library(
   'lacuna',
   library_sources,
-  kwargs: library_settings,
+  # Counting branches in the vector kernels and the tools would only slow them.
+  cpp_args: [get_option('fuzzers') ? '-fsanitize=fuzzer-no-link' : [], static_linking],
+  include_directories: root,
+  dependencies: [linked, header_only],
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: optimization,
   link_whole: library_parts,
   install: is_installed,
 )

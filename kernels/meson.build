@@ -47,20 +47,20 @@ tiers = [
 library_sources += files('cpu_features.cpp', 'portable.cpp', 'tiers.cpp')
 
 integer_sources = files(
-  'simd/peak.cpp',
-  'simd/quantize.cpp',
-  'simd/rotate_input.cpp',
-  'simd/rotated_product.cpp',
-  'simd/table.cpp',
-  'simd/tile_product.cpp',
+  'matmul/peak.cpp',
+  'matmul/quantize.cpp',
+  'matmul/rotate_input.cpp',
+  'matmul/rotated_product.cpp',
+  'simd_table.cpp',
+  'matmul/tile_product.cpp',
 )
 float_sources = files(
-  'simd/attention.cpp',
-  'simd/elementwise.cpp',
-  'simd/outer_products.cpp',
-  'simd/recurrence.cpp',
-  'simd/row_product.cpp',
-  'simd/store_kv.cpp',
+  'attention/attention.cpp',
+  'elementwise/elementwise.cpp',
+  'matmul/outer_products.cpp',
+  'attention/recurrence.cpp',
+  'matmul/row_product.cpp',
+  'attention/store_kv.cpp',
 )
 
 highway_headers = libraries['libhwy'].partial_dependency(compile_args: true, includes: true)

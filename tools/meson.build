@@ -15,7 +15,6 @@ if is_windows
 endif
 
 tool_sources = files(
-  'cli/suggestion.cpp',
   'cli/terminal.cpp',
   'hub/cache.cpp',
   'hub/conversions.cpp',
@@ -27,6 +26,7 @@ tool_sources = files(
   'hub/repacked.cpp',
   'hub/settings.cpp',
   'hub/tags.cpp',
+  'suggestion.cpp',
   is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
 )
 if curl.found() and (is_windows or crypto.found())
@@ -58,7 +58,7 @@ tools = declare_dependency(
     tool_sources,
     cpp_args: is_windows and get_option('prefer_static') ? '-DCURL_STATICLIB' : [],
     dependencies: [compress, curl, crypto, httplib, system_libraries],
-    override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
+    override_options: optimization,
   ),
   dependencies: compress,
 )
@@ -93,7 +93,7 @@ program = executable(
     libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
   ],
   dependencies: [tools, libraries['CLI11'], libedit],
-  override_options: get_option('optimization') == '3' ? ['optimization=s'] : [],
+  override_options: optimization,
   install: true,
   install_dir: get_option('python') ? python_folder : get_option('bindir'),
 )

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/generate/guide.h"
+#include "engine/grammar/guide.h"
 #include "engine/load/loaded_model.h"
 #include "lacuna/lacuna.h"
 

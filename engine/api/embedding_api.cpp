@@ -1,7 +1,7 @@
 // The functions of the C API that embed texts.
 
 #include "engine/api/handles.h"
-#include "engine/generate/text_embedding.h"
+#include "engine/tasks/embed/text_embedding.h"
 
 using namespace lacuna;
 using namespace lacuna::api;

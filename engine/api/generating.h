@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/api/boundary.h"
-#include "engine/generate/generation.h"
+#include "engine/tasks/generate/generation.h"
 
 namespace lacuna::api {
 

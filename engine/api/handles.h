@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/api/generating.h"
-#include "engine/generate/scheduler.h"
+#include "engine/schedule/scheduler.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct lacuna_session {

@@ -1,7 +1,7 @@
 // The functions of the C API that take a model.
 
 #include "engine/api/boundary.h"
-#include "engine/text/whole_chat.h"
+#include "engine/chat/whole_chat.h"
 #include "formats/base/paths.h"
 
 using namespace lacuna;

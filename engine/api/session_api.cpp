@@ -1,7 +1,7 @@
 // The functions of the C API that take a session.
 
 #include "engine/api/handles.h"
-#include "engine/generate/saved_session.h"
+#include "engine/cache/saved_session.h"
 
 using namespace lacuna;
 using namespace lacuna::api;

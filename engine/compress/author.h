@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/evaluate/evaluation.h"
-#include "engine/generate/scheduler.h"
+#include "engine/compress/evaluation.h"
+#include "engine/schedule/scheduler.h"
 
 namespace lacuna {
 

@@ -1,8 +1,8 @@
 // A conversion as a whole. Most run the model, to learn what its weights need.
 #pragma once
 
+#include "engine/compress/evaluation.h"
 #include "engine/compress/plan.h"
-#include "engine/evaluate/evaluation.h"
 
 namespace lacuna {
 

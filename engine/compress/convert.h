@@ -2,7 +2,7 @@
 
 #include "engine/compress/encodings.h"
 #include "engine/load/checkpoint.h"
-#include "engine/text/text_files.h"
+#include "engine/load/read_text_files.h"
 
 namespace lacuna {
 

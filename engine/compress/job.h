@@ -2,7 +2,7 @@
 
 #include "engine/compress/convert.h"
 #include "engine/compress/step_folder.h"
-#include "engine/generate/instance.h"
+#include "engine/schedule/instance.h"
 
 namespace lacuna {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/evaluate/evaluation.h"
+#include "engine/compress/evaluation.h"
 
 namespace lacuna {
 

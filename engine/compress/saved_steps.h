@@ -1,8 +1,8 @@
 // The files in which a compression keeps its finished steps. A reader throws for a damaged one.
 #pragma once
 
+#include "engine/compress/evaluation.h"
 #include "engine/compress/plan.h"
-#include "engine/evaluate/evaluation.h"
 
 namespace lacuna {
 

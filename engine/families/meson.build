@@ -15,7 +15,7 @@ families = [
   'smollm3',
 ]
 
-cold_sources += files(
+library_sources += files(
   'config_reader.cpp',
   'family.cpp',
   'gemma4_keys.cpp',
@@ -25,7 +25,7 @@ cold_sources += files(
   'rope_keys.cpp',
 )
 foreach name : families
-  cold_sources += files(name + '.cpp')
+  library_sources += files(name + '.cpp')
 endforeach
 configure_file(
   output: 'family_list.h',

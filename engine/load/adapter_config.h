@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "engine/text/regex.h"
+#include "engine/tokenizer/regex.h"
 
 namespace lacuna {
 

@@ -1,8 +1,8 @@
 #include "engine/load/checkpoint.h"
 
 #include "engine/load/adapter.h"
+#include "engine/load/embedding_files.h"
 #include "engine/load/repairs.h"
-#include "engine/text/embedding_files.h"
 #include "formats/base/error.h"
 #include "formats/weights/codec.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/load/embedding_files.h"
 #include "engine/load/fingerprint.h"
-#include "engine/text/embedding_files.h"
 #include "formats/weights/encoding.h"
 
 namespace lacuna {

@@ -4,9 +4,10 @@
 #include <mutex>
 
 #include "engine/load/checkpoint.h"
+#include "engine/load/embedding_recipe.h"
+#include "engine/load/read_text_files.h"
 #include "engine/load/ready_tensor.h"
 #include "engine/model/loud_channels.h"
-#include "engine/text/embedding_recipe.h"
 #include "formats/base/overwrite_guard.h"
 
 namespace lacuna {

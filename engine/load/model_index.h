@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/families/family.h"
-#include "engine/text/text_files.h"
+#include "engine/load/read_text_files.h"
 
 namespace lacuna {
 

@@ -1,7 +1,7 @@
 // Finds out what a path holds, and reads its tensors.
 #pragma once
 
-#include "engine/text/text_files.h"
+#include "engine/load/read_text_files.h"
 #include "formats/base/reporter.h"
 
 namespace lacuna {

@@ -1,7 +1,7 @@
 // The first step of a model: from tokens to vectors.
 #pragma once
 
-#include "engine/model/batch.h"
+#include "engine/layers/batch.h"
 
 namespace lacuna {
 

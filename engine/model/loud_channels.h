@@ -2,7 +2,7 @@
 // the others, as Qwen2's biases make them, and would otherwise leave those only a few levels.
 #pragma once
 
-#include "engine/model/kv_cache.h"
+#include "engine/cache/kv_cache.h"
 #include "engine/model/weights.h"
 
 namespace lacuna {

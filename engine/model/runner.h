@@ -1,8 +1,8 @@
 #pragma once
 
+#include "engine/cache/sequence.h"
+#include "engine/layers/layer.h"
 #include "engine/model/embedding.h"
-#include "engine/model/layer.h"
-#include "engine/model/sequence.h"
 #include "engine/runtime/trial.h"
 
 namespace lacuna {

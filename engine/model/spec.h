@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/model/tensor_names.h"
+#include "engine/layers/tensor_names.h"
 #include "formats/base/json.h"
 #include "kernels/kernels.h"
 

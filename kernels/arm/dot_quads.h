@@ -30,4 +30,4 @@ class DenseBlock : public SignedBlock<Format> {
 
 }  // namespace lacuna::LACUNA_TIER
 
-#include "kernels/simd/sparse_quads.h"
+#include "kernels/matmul/sparse_quads.h"

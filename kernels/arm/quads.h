@@ -1,7 +1,7 @@
 // ARMv8.2's instruction, which adds four products of signed bytes to each lane.
 #pragma once
 
-#include "kernels/simd/input_block.h"
+#include "kernels/matmul/input_block.h"
 
 namespace lacuna::LACUNA_TIER {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/arm/dot_widening.h"
-#include "kernels/simd/rotated_input.h"
+#include "kernels/matmul/rotated_input.h"
 
 namespace lacuna::LACUNA_TIER {
 

@@ -1,7 +1,7 @@
 // ARM multiplies signed bytes by signed ones, so its dot products share one form of the weights.
 #pragma once
 
-#include "kernels/simd/group_scales.h"
+#include "kernels/unpack/group_scales.h"
 
 namespace lacuna::LACUNA_TIER {
 

@@ -2,7 +2,7 @@
 // instruction that adds four products of bytes to each lane.
 #pragma once
 
-#include "kernels/simd/group_scales.h"
+#include "kernels/unpack/group_scales.h"
 #include "kernels/x86/quads.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -58,4 +58,4 @@ class DenseBlock {
 
 }  // namespace lacuna::LACUNA_TIER
 
-#include "kernels/simd/sparse_quads.h"
+#include "kernels/matmul/sparse_quads.h"

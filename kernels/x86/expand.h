@@ -1,7 +1,7 @@
 // AVX-512's instruction that spreads numbers over the lanes of a mask. Highway 1.0.3 lacks it.
 #pragma once
 
-#include "kernels/simd/tier.h"
+#include "kernels/simd.h"
 
 namespace lacuna::LACUNA_TIER {
 

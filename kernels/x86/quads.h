@@ -1,7 +1,7 @@
 // VNNI's instruction, which adds four products of an unsigned and a signed byte to each lane.
 #pragma once
 
-#include "kernels/simd/input_block.h"
+#include "kernels/matmul/input_block.h"
 
 namespace lacuna::LACUNA_TIER {
 

@@ -2,7 +2,7 @@
 // bits. Those are widened by a multiplication, so the multiples cost nothing.
 #pragma once
 
-#include "kernels/simd/rotated_input.h"
+#include "kernels/matmul/rotated_input.h"
 #include "kernels/x86/dot_pairs.h"
 
 namespace lacuna::LACUNA_TIER {

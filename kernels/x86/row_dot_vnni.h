@@ -1,7 +1,7 @@
 // Sums along rows of rotated weights, with VNNI.
 #pragma once
 
-#include "kernels/simd/rotated_input.h"
+#include "kernels/matmul/rotated_input.h"
 #include "kernels/x86/quads.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -22,4 +22,4 @@ HWY_INLINE void add_step_quads(OctetVector weights, RowInput input, WordVector& 
 
 }  // namespace lacuna::LACUNA_TIER
 
-#include "kernels/simd/row_dot_quads.h"
+#include "kernels/matmul/row_dot_quads.h"

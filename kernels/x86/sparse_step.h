@@ -2,7 +2,7 @@
 // sign to the shuffle that gathers its activation.
 #pragma once
 
-#include "kernels/simd/unpack.h"
+#include "kernels/unpack/unpack.h"
 
 namespace lacuna::LACUNA_TIER {
 

@@ -1,4 +1,4 @@
-#include "engine/generate/grammar/gbnf.h"
+#include "engine/grammar/gbnf.h"
 
 #include "tests/fuzz/grammars.h"
 

@@ -1,5 +1,5 @@
-#include "engine/text/gguf_text.h"
-#include "engine/text/text_codec.h"
+#include "engine/chat/text_codec.h"
+#include "engine/load/gguf_text.h"
 #include "formats/gguf/reader.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/round_trip.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/generate/grammar/grammar.h"
+#include "engine/grammar/grammar.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace lacuna {

@@ -1,4 +1,4 @@
-#include "engine/generate/instance.h"
+#include "engine/schedule/instance.h"
 #include "tests/fuzz/fuzz.h"
 
 void lacuna::fuzz(Bytes input) {

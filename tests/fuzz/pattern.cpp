@@ -1,4 +1,4 @@
-#include "engine/generate/grammar/pattern.h"
+#include "engine/grammar/pattern.h"
 
 #include <cstdlib>
 

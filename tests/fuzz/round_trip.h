@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/text/tokenizer.h"
+#include "engine/tokenizer/tokenizer.h"
 #include "formats/base/utf8.h"
 
 namespace lacuna {

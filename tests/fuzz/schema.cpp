@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "engine/generate/grammar/json_grammar.h"
+#include "engine/grammar/json_grammar.h"
 #include "tests/fuzz/grammars.h"
 
 void lacuna::fuzz(Bytes input) {

@@ -1,4 +1,4 @@
-#include "engine/text/tokenizer_model.h"
+#include "engine/tokenizer/tokenizer_model.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/round_trip.h"
 

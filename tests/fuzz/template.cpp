@@ -1,4 +1,4 @@
-#include "engine/text/jinja/interpreter.h"
+#include "engine/chat/jinja/interpreter.h"
 #include "tests/fuzz/fuzz.h"
 
 void lacuna::fuzz(Bytes input) {

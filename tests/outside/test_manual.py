@@ -26,7 +26,7 @@ WITH_A_TINY_MODEL = {"boards", "commands", "compression", "gguf", "hub", "models
 # A page must print these. Whatever a small model may get wrong is left out.
 PRINTS = {
     "README": "Paris",
-    "embedding": "Paris",
+    "apps": "Paris",
     "gguf": "repacked",
     "json": r'(?s)"quantity".*name=.* age=',
     "library": r"(?s)(spam|ham)\".*switch_on\{",
@@ -98,7 +98,7 @@ def script_for(blocks):
         body = start + "".join("{" + fragment + "}" for fragment in fragments)
         headers = "#include <iostream>\n#include <lacuna/lacuna.hpp>\n"
         Path("app.cpp").write_text(headers + "int main() {" + body + "}")
-        code["sh"] += re.findall(r"```sh\n(.*?)```", PAGES["embedding"].read_text(), re.DOTALL)[:2]
+        code["sh"] += re.findall(r"```sh\n(.*?)```", PAGES["apps"].read_text(), re.DOTALL)[:2]
     if code["python"]:
         Path("script.py").write_text("\n".join(code["python"]))
         code["sh"].append(f"echo 'Turn on the kitchen light.' | {sys.executable} script.py")

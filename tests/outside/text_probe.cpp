@@ -10,9 +10,10 @@
 
 #include <random>
 
-#include "engine/generate/grammar/gbnf.h"
-#include "engine/generate/grammar/json_grammar.h"
-#include "engine/generate/guide.h"
+#include "engine/grammar/gbnf.h"
+#include "engine/grammar/guide.h"
+#include "engine/grammar/json_grammar.h"
+#include "engine/load/read_text_files.h"
 #include "formats/base/text_file.h"
 #include "formats/base/utf8.h"
 #include "tools/cli/terminal.h"

@@ -1,7 +1,7 @@
 // What a release wrote must open in every later one. Never regenerate these fixtures; add to them.
 #include <lacuna/lacuna.hpp>
 
-#include "engine/generate/saved_session.h"
+#include "engine/cache/saved_session.h"
 #include "tests/support/support.h"
 
 namespace lacuna {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/generate/instance.h"
+#include "engine/schedule/instance.h"
 
 namespace lacuna {
 

@@ -7,7 +7,7 @@
 #include "tools/cli/inputs.h"
 #include "tools/cli/line_reader.h"
 #include "tools/cli/speed_line.h"
-#include "tools/cli/suggestion.h"
+#include "tools/suggestion.h"
 #include "tools/system/system.h"
 
 namespace lacuna {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "engine/chat/request_fields.h"
 #include "formats/base/checksum.h"
 #include "formats/base/error.h"
 #include "formats/base/mapped_file.h"
 #include "formats/base/output_file.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
-#include "formats/chat_fields.h"
 
 namespace lacuna {
 namespace {

@@ -1,7 +1,7 @@
 // From the command line's words to the engine's own options, for the commands that look inside it.
 #pragma once
 
-#include "engine/generate/instance.h"
+#include "engine/schedule/instance.h"
 #include "formats/base/paths.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/terminal.h"

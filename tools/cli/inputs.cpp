@@ -5,10 +5,10 @@
 #include "formats/base/overwrite_guard.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/repacked.h"
+#include "tools/suggestion.h"
 #include "tools/system/system.h"
 
 namespace lacuna {

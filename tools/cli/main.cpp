@@ -3,15 +3,15 @@
 
 #include <charconv>
 
-#include "engine/generate/instance.h"
+#include "engine/schedule/instance.h"
 #include "formats/base/error.h"
 #include "formats/base/paths.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/pattern.h"
 #include "kernels/tiers.h"
 #include "tools/cli/convert.h"
-#include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
+#include "tools/suggestion.h"
 #include "tools/system/system.h"
 
 namespace lacuna {

@@ -1,6 +1,6 @@
 // The commands that show what the engine computes: tokenize, logits and eval.
 #include "engine/compress/convert.h"
-#include "engine/evaluate/evaluation.h"
+#include "engine/compress/evaluation.h"
 #include "formats/base/error.h"
 #include "formats/base/output_file.h"
 #include "formats/base/paths.h"

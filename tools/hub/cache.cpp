@@ -5,9 +5,9 @@
 #include "formats/base/error.h"
 #include "formats/base/os.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/suggestion.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/record.h"
+#include "tools/suggestion.h"
 
 namespace lacuna {
 namespace {

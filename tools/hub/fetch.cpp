@@ -4,9 +4,9 @@
 
 #include "engine/families/family.h"
 #include "engine/load/adapter_config.h"
+#include "engine/load/embedding_files.h"
+#include "engine/load/read_text_files.h"
 #include "engine/load/source.h"
-#include "engine/text/embedding_files.h"
-#include "engine/text/text_files.h"
 #include "formats/base/error.h"
 #include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/text/tokenizer_config.h"
+#include "engine/tokenizer/tokenizer_config.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/file_kind.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "engine/load/adapter_config.h"
-#include "engine/text/embedding_files.h"
-#include "engine/text/text_files.h"
-#include "engine/text/vocab_merges.h"
+#include "engine/load/embedding_files.h"
+#include "engine/load/read_text_files.h"
+#include "engine/tokenizer/vocab_merges.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"

@@ -6,7 +6,7 @@
 #include "formats/base/error.h"
 #include "formats/gguf/reader.h"
 #include "formats/weights/encoding.h"
-#include "tools/cli/suggestion.h"
+#include "tools/suggestion.h"
 
 namespace lacuna {
 namespace {

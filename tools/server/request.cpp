@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "formats/chat_fields.h"
-#include "formats/generation_settings.h"
+#include "engine/chat/generation_settings.h"
+#include "engine/chat/request_fields.h"
 #include "tools/server/fields.h"
 #include "tools/server/unsupported.h"
 

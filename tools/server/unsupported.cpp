@@ -1,7 +1,7 @@
 #include "tools/server/unsupported.h"
 
+#include "engine/chat/request_fields.h"
 #include "formats/base/error.h"
-#include "formats/chat_fields.h"
 #include "tools/server/api_error.h"
 
 namespace lacuna {

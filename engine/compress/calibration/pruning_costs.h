@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/compress/evaluation.h"
 #include "engine/compress/plan.h"
-#include "engine/evaluate/evaluation.h"
 
 namespace lacuna {
 

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "engine/compress/evaluation.h"
 #include "engine/compress/matrix.h"
-#include "engine/evaluate/evaluation.h"
+#include "engine/layers/layer.h"
 #include "engine/model/embedding.h"
-#include "engine/model/layer.h"
 
 namespace lacuna {
 

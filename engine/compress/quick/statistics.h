@@ -1,9 +1,9 @@
 // One pass of a model over some text, and what it shows of the input of each large tensor.
 #pragma once
 
+#include "engine/compress/evaluation.h"
 #include "engine/compress/job.h"
 #include "engine/compress/quick/moments.h"
-#include "engine/evaluate/evaluation.h"
 
 namespace lacuna {
 

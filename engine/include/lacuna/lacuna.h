@@ -1,4 +1,4 @@
-/* Lacuna: LLaMA-family language models on the CPU. docs/embedding.md is the guide.
+/* Lacuna: LLaMA-family language models on the CPU. docs/apps.md is the guide.
  *
  * A model is immutable, and any number of threads may use it at once. A session or a batcher
  * belongs to one caller at a time. The library never prints, exits or throws: a function that can

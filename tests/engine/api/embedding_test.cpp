@@ -1,7 +1,7 @@
 #include <lacuna/lacuna.hpp>
 
-#include "engine/generate/scheduler.h"
-#include "engine/generate/text_embedding.h"
+#include "engine/schedule/scheduler.h"
+#include "engine/tasks/embed/text_embedding.h"
 #include "tests/support/support.h"
 
 namespace lacuna {

@@ -1,7 +1,7 @@
 // Whole models against the logits of transformers.
 #include "engine/compress/convert.h"
 #include "engine/compress/random_model.h"
-#include "engine/generate/scheduler.h"
+#include "engine/schedule/scheduler.h"
 #include "formats/weights/encoding.h"
 #include "tests/kernels/tier_test.h"
 

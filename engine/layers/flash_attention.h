@@ -1,0 +1,70 @@
+#pragma once
+
+#include "engine/layers/batch.h"
+#include "engine/runtime/backend.h"
+
+namespace lacuna {
+
+/// Causal grouped-query attention, each row over its own sequence's cache.
+///
+/// Each segment of a cache gives a partial result, and those are merged from the first to the
+/// last. So the bits do not depend on how the work was divided, or on the other rows.
+class Attention {
+ public:
+  struct Request {
+    const AttentionSpec& spec;
+    size_t cache_layer;
+    std::span<const Row> rows;
+    const float* queries;  ///< [rows][heads][head_dim]
+    float* output;         ///< The same shape.
+  };
+
+  Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena);
+
+  void run(const Request& request);
+
+ private:
+  /// A few consecutive tokens of one sequence, and the segments that they see.
+  struct Run {
+    size_t first_row;
+    size_t end_row;
+    size_t first_segment;
+    size_t end_segment;
+    size_t first_part;  ///< The segments of all the runs before it.
+  };
+  /// The query heads that share a KV head, for one run.
+  struct Group {
+    const Run& run;
+    size_t kv_head;
+  };
+  /// Of a segment in a sequence's cache.
+  struct Place {
+    size_t kv_head;
+    size_t segment;
+  };
+
+  /// Whether so many runs would leave threads idle.
+  [[nodiscard]] bool are_few(const Request& request, size_t runs) const;
+  std::span<const Run> find_runs(const Request& request);
+  void split_by_groups(const Request& request, std::span<const Run> runs);
+  void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
+  /// `next` is fetched meanwhile, if it exists.
+  std::span<Query> attend(const Request& request, Group group, size_t segment, Place next,
+                          size_t slot);
+  /// Writes a group's output, from the partial results that `part(segment)` gives.
+  template <class Part>
+  void sum_up(const Request& request, Group group, size_t thread, const Part& part);
+
+  Backend& backend_;
+  Run* runs_;
+  // A slot has room for one group's results on one segment, if its run is short.
+  size_t slots_;
+  size_t slot_queries_;
+  size_t weighted_width_;
+  Query* queries_;
+  size_t* slot_sizes_;
+  float* weighted_;
+  Query* totals_;  ///< A long run's slots for each thread.
+};
+
+}  // namespace lacuna

@@ -1,0 +1,25 @@
+#include "engine/model/workspace.h"
+
+namespace lacuna {
+
+Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
+                     const LoudChannels* loud_channels, Capacity capacity, Backend& backend,
+                     Arena& arena)
+    : runner(spec, weights,
+             {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
+              .context = capacity.context},
+             backend, arena),
+      logits(arena.take<float>(uint64_t{capacity.sequences + kMaxGuesses} * spec.vocabulary)) {
+  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows, loud_channels};
+  sequences.reserve(capacity.sequences);
+  while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
+}
+
+uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend) {
+  Arena arena(Arena::Mode::measure);
+  const Weights none;
+  const Workspace measured(spec, none, nullptr, capacity, backend, arena);
+  return arena.bytes();
+}
+
+}  // namespace lacuna

@@ -1,0 +1,5 @@
+library_sources += files(
+  'multiplier.cpp',
+  'thread_pool.cpp',
+  'trial.cpp',
+)

@@ -1,0 +1,4 @@
+library_sources += files(
+  'instance.cpp',
+  'scheduler.cpp',
+)

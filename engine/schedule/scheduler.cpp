@@ -1,0 +1,289 @@
+#include "engine/schedule/scheduler.h"
+
+#include <algorithm>
+
+namespace lacuna {
+namespace {
+
+// How many tokens of prompts one pass takes. Answers that are under way pause for that long, and
+// so does a request that arrives meanwhile. But fewer than 32 waste much of a pass.
+constexpr size_t kPromptTokensBesideAnswers = 32;
+constexpr size_t kPromptTokensAmongPlaces = 128;
+
+/// A start that saves fewer tokens than this is not worth waiting for.
+constexpr size_t kAwaitedTokens = 32;
+
+/// The prompt goes on from the place's last one, and keeps most of what the place holds. To share a
+/// system prompt or an opening is not to continue a conversation.
+bool is_extension(Overlap overlap) {
+  return overlap.common >= overlap.last_prompt && 2 * overlap.common >= overlap.held;
+}
+
+/// The prompt asks the last one again, or changes only the end of the text, as an edited message
+/// does.
+bool is_revision(Overlap overlap) {
+  const bool is_rounded = overlap.common != 0 && overlap.common % kReuseBlock == 0;
+  const size_t likely = overlap.common + (is_rounded ? kReuseBlock / 2 : 0);
+  return overlap.common >= overlap.last_prompt || 4 * likely >= 3 * overlap.held;
+}
+
+/// Some templates open an answer in a way that they do not repeat in the next turn's prompt.
+size_t question_end(const Task& task) {
+  constexpr size_t kLongestOpening = 16;
+  const size_t size = task.prompt().size();
+  const size_t messages = task.whole_messages(size);
+  return messages != 0 && size - messages <= kLongestOpening ? messages : size;
+}
+
+bool is_empty(Overlap overlap) { return overlap.held == 0; }
+bool is_any(Overlap /*overlap*/) { return true; }
+
+}  // namespace
+
+Scheduler::Scheduler(Instance& instance, Reuse reuse) : instance_(instance), reuse_(reuse) {
+  for (size_t i = 0; i < instance.capacity().sequences; ++i) {
+    places_.push_back({instance.sequence(i)});
+  }
+}
+
+void Scheduler::submit(GenerationRequest request) {
+  waiting_.push_back(std::make_unique<Generation>(std::move(request), instance_));
+}
+
+size_t Scheduler::unfinished() const {
+  const auto is_busy = [](const Place& place) { return place.task != nullptr; };
+  return waiting_.size() + static_cast<size_t>(std::ranges::count_if(places_, is_busy));
+}
+
+void Scheduler::step() {
+  for_each_unfinished(&Task::poll);
+  retire_ended();
+  admit_waiting();
+  for (Place& place : places_) {
+    if (place.task && !place.task->has_started()) try_start(place);
+  }
+  if (Drafter* drafter = instance_.drafter()) draft(*drafter);
+  plan_pass();
+  if (!works_.empty()) run_pass();
+  retire_ended();
+}
+
+void Scheduler::cancel_all() {
+  for_each_unfinished(&Task::cancel);
+  retire_ended();
+}
+
+void Scheduler::for_each_unfinished(void (Task::*action)()) {
+  for (const auto& task : waiting_) std::invoke(action, task);
+  for (const Place& place : places_) {
+    if (place.task) std::invoke(action, place.task);
+  }
+}
+
+/// A task is gone before it reports, since its callback may submit or throw.
+void Scheduler::retire_ended() {
+  for (Place& place : places_) {
+    if (!place.task || !place.task->has_ended()) continue;
+    const std::unique_ptr<Task> ended = std::move(place.task);
+    if (ended->has_started()) {
+      ended->release_sequence();
+      // Any request takes such a place first, so many embeddings do not drive out the chats.
+      const bool is_spare = !ended->may_be_continued();
+      place.last_question_end =
+          is_spare ? 0 : std::min(question_end(*ended), place.sequence.tokens().size());
+      place.last_used = is_spare ? 0 : ++clock_;
+    }
+    ended->report_end();
+  }
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto current = next++;
+    if (!(*current)->has_ended()) continue;
+    const std::unique_ptr<Task> ended = std::move(*current);
+    waiting_.erase(current);
+    ended->report_end();
+  }
+}
+
+void Scheduler::admit_waiting() {
+  const size_t idle = places_.size() - (unfinished() - waiting_.size());
+  const auto end =
+      std::next(waiting_.begin(), static_cast<ptrdiff_t>(std::min(idle, waiting_.size())));
+  const auto admit_by = [&](const auto& find) {
+    for (auto next = waiting_.begin(); next != end; ++next) {
+      Place* place = *next ? find(**next) : nullptr;
+      if (place != nullptr) place->task = std::move(*next);
+    }
+  };
+  // Conversations go back to their places before a newcomer can take one.
+  admit_by([this](const Task& task) { return find_extended(task); });
+  for (const auto suits : {is_empty, is_revision, is_any}) {
+    admit_by([&](const Task& task) { return find_oldest(task, suits); });
+  }
+  waiting_.erase(waiting_.begin(), end);
+}
+
+size_t Scheduler::common_start(const Place& place, const Task& task) const {
+  const size_t common = place.sequence.common_start(task.prompt());
+  if (reuse_ == Reuse::anywhere) return common;
+  if (place.cache_salt != task.cache_salt()) return 0;
+  const bool has_prompt = common >= place.prompt_size;
+  const bool is_running = place.task && place.task->has_started();
+  if (has_prompt && !is_running && common == place.sequence.tokens().size()) return common;
+  return std::max({common - common % kReuseBlock, task.whole_messages(common),
+                   has_prompt ? place.prompt_size : 0});
+}
+
+Overlap Scheduler::overlap(const Place& place, const Task& task) const {
+  return {common_start(place, task), place.last_question_end, place.sequence.tokens().size()};
+}
+
+/// Of the idle places that the prompt extends, the one that has most of it.
+Scheduler::Place* Scheduler::find_extended(const Task& task) {
+  Place* best = nullptr;
+  size_t most = 0;
+  for (Place& place : places_) {
+    if (place.task) continue;
+    const Overlap found = overlap(place, task);
+    if (found.common <= most || !is_extension(found)) continue;
+    best = &place;
+    most = found.common;
+  }
+  return best;
+}
+
+/// Of the idle places that suit the prompt, the one that was used the longest ago.
+Scheduler::Place* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
+  Place* oldest = nullptr;
+  for (Place& place : places_) {
+    if (place.task || !suits(overlap(place, task))) continue;
+    if (oldest == nullptr || place.last_used < oldest->last_used) oldest = &place;
+  }
+  return oldest;
+}
+
+/// Starts from the longest cached start of the prompt, whichever place has it. If a much longer
+/// one is just being read, the task waits for that.
+void Scheduler::try_start(Place& place) {
+  Task& task = *place.task;
+  const auto cacheable_in = [&](const Place& other) {
+    return std::min(common_start(other, task), task.cacheable_start().size());
+  };
+  const Sequence* source = &place.sequence;
+  const size_t own = cacheable_in(place);
+  size_t cached = source->reusable(own);
+  size_t shared = 0;
+  size_t coming = 0;
+  Sequence* reader = nullptr;
+  for (const Place& other : places_) {
+    const size_t common = cacheable_in(other);
+    shared = std::max(shared, common);
+    if (other.sequence.reusable(common) > cached) {
+      source = &other.sequence;
+      cached = source->reusable(common);
+    }
+    const bool is_read = other.task && other.task->is_reading();
+    if (is_read && common > std::max(other.sequence.cached(), coming)) {
+      reader = &other.sequence;
+      coming = common;
+    }
+  }
+  if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
+  place.cache_salt = task.cache_salt();
+  place.prompt_size = task.prompt().size();
+  if (source == &place.sequence) {
+    place.sequence.rewind(own);
+  } else {
+    place.sequence.copy_start(*source, cached);
+  }
+  if (Drafter* drafter = instance_.drafter()) {
+    drafter->keep_start(static_cast<size_t>(&place - places_.data()), own);
+  }
+  task.start(place.sequence);
+  // A recurrent state that has to reach the end of a shared start again keeps it for the next.
+  if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
+}
+
+void Scheduler::draft(Drafter& drafter) {
+  std::vector<std::optional<DraftOrder>> orders;
+  orders.reserve(places_.size());
+  for (const Place& place : places_) {
+    orders.push_back(place.task ? place.task->draft_order() : std::nullopt);
+  }
+  drafter.guess(orders);
+  for (size_t i = 0; i < places_.size(); ++i) {
+    if (orders[i]) places_[i].task->offer(drafter.guesses(i));
+  }
+}
+
+void Scheduler::plan_pass() {
+  workers_.clear();
+  works_.clear();
+  std::vector<const Place*> readers;
+  size_t rows = 0;
+  size_t guesses = 0;
+  const auto add = [&](const Place& place, Work work) {
+    workers_.push_back(place.task.get());
+    works_.push_back(work);
+    rows += work.count;
+  };
+  for (const Place& place : places_) {
+    if (!place.task || !place.task->has_started()) continue;
+    if (place.task->is_reading()) {
+      readers.push_back(&place);
+    } else {
+      add(place, place.task->next_work(kMaxGuesses - guesses));
+      guesses += works_.back().guesses;
+    }
+  }
+
+  const size_t pace = !works_.empty()       ? kPromptTokensBesideAnswers
+                      : places_.size() != 1 ? kPromptTokensAmongPlaces
+                                            : Runner::kMaxRows;
+  const size_t end = std::min(rows + std::max(pace, readers.size()), instance_.runner().max_rows());
+  // Prompts share alike, and what a short one leaves goes to the longer ones.
+  std::ranges::sort(readers, {}, [](const Place* place) { return place->sequence.pending(); });
+  for (size_t i = 0; i < readers.size(); ++i) {
+    add(*readers[i], readers[i]->task->next_work((end - rows) / (readers.size() - i)));
+  }
+}
+
+void Scheduler::run_pass() {
+  // A prompt can take long, so it is asked between layers.
+  const auto is_still_wanted = [this] {
+    for (Task* worker : workers_) {
+      if (worker->is_reading()) worker->poll();
+    }
+    return !std::ranges::all_of(workers_, &Task::has_ended);
+  };
+  Runner& runner = instance_.runner();
+  Stopwatch watch;
+  if (!runner.run(works_, instance_.logits(), is_still_wanted)) return;
+  if (Drafter* drafter = instance_.drafter()) note_pass(drafter->ledger(), watch.lap());
+  instance_.pool().for_each(works_.size(), [&](size_t index) {
+    const Output output = works_[index].output;
+    size_t row = 0;
+    for (size_t i = 0; i < index; ++i) row += works_[i].output == output ? works_[i].wanted : 0;
+    const float* rows = output == Output::logits ? instance_.logits() : runner.hidden_states();
+    workers_[index]->take(works_[index], rows + row * runner.width_of(output));
+  });
+  for (Task* worker : workers_) worker->deliver();
+}
+
+void Scheduler::note_pass(GuessLedger& ledger, double seconds) const {
+  if (std::ranges::any_of(workers_, &Task::is_reading)) return ledger.note_mixed_pass();
+  size_t rows = 0;
+  for (const Work& work : works_) rows += work.count;
+  ledger.note_pass(works_.size(), rows, seconds);
+}
+
+GenerationReport generate(Instance& instance, GenerationRequest request) {
+  GenerationReport result;
+  request.on_end = [&result](const GenerationReport& report) { result = report; };
+  Scheduler scheduler(instance, Reuse::anywhere);
+  scheduler.submit(std::move(request));
+  while (scheduler.unfinished() != 0) scheduler.step();
+  if (result.failure) std::rethrow_exception(result.failure);
+  return result;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "engine/tasks/speculate/drafter.h"
+
+namespace lacuna {
+
+/// A request, as the scheduler sees it. It advances a pass at a time: it is asked for its work,
+/// takes what the pass computed, and delivers that.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  [[nodiscard]] virtual Tokens prompt() const = 0;
+  /// The start of the prompt that may come from a cache. The rest must be computed.
+  [[nodiscard]] virtual Tokens cacheable_start() const = 0;
+  /// Tasks with different salts share nothing of their caches.
+  [[nodiscard]] virtual std::string_view cache_salt() const = 0;
+  /// How many of the prompt's first `count` tokens belong to messages that end within them.
+  [[nodiscard]] virtual size_t whole_messages(size_t /*count*/) const { return 0; }
+  /// Whether a later request is likely to go on from this one's text.
+  [[nodiscard]] virtual bool may_be_continued() const = 0;
+  [[nodiscard]] virtual bool has_started() const = 0;
+  [[nodiscard]] virtual bool is_reading() const = 0;
+  [[nodiscard]] virtual bool has_ended() const = 0;
+
+  /// Takes over a sequence, and keeps what it has of the cacheable start.
+  virtual void start(Sequence& sequence) = 0;
+  /// Nothing unless its next work could use a draft model's guesses.
+  [[nodiscard]] virtual std::optional<DraftOrder> draft_order() const { return std::nullopt; }
+  /// Those guesses, which stay valid for its next work.
+  virtual void offer(Tokens /*guesses*/) {}
+  /// The next piece of the prompt while it is reading, of at most `limit` tokens. After that, the
+  /// newest token and at most `limit` guesses at the next.
+  virtual Work next_work(size_t limit) = 0;
+  /// Follows a pass that had `work`, with its wanted rows. Tasks may do this on different threads
+  /// at once.
+  virtual void take(const Work& work, const float* rows) noexcept = 0;
+  /// Gives what was taken to the callbacks. The rows must still be there.
+  virtual void deliver() noexcept = 0;
+
+  /// Ends it if its caller no longer wants it.
+  virtual void poll() noexcept = 0;
+  virtual void cancel() = 0;
+  /// After its end. Leaves the sequence with the tokens whose cache is right.
+  virtual void release_sequence() = 0;
+  virtual void report_end() const = 0;
+};
+
+}  // namespace lacuna

@@ -1,0 +1,121 @@
+#include "kernels/elementwise/exp.h"
+#include "kernels/prefetch.h"
+
+namespace lacuna::LACUNA_TIER {
+namespace {
+
+/// scale / (1 + e^-x)
+HWY_INLINE FloatVector scaled_sigmoid(FloatVector x, FloatVector scale) {
+  return hn::Div(scale, hn::Add(hn::Set(Floats(), 1.0F), clamped_exp(hn::Neg(x))));
+}
+
+HWY_INLINE FloatVector activated(Activation activation, FloatVector x) {
+  const Floats d;
+  if (activation == Activation::identity) return x;
+  // 1 + tanh(y) is twice the sigmoid of 2 y, so GELU is SiLU with a cubic inside.
+  const FloatVector inner = activation != Activation::gelu_tanh
+                                ? x
+                                : hn::Mul(x, hn::MulAdd(hn::Mul(x, x), hn::Set(d, 0.0713548163F),
+                                                        hn::Set(d, 1.59576912F)));
+  return scaled_sigmoid(inner, activation == Activation::sigmoid ? hn::Set(d, 1.0F) : x);
+}
+
+HWY_INLINE FloatVector times(FloatVector x, const float* factors, size_t offset, size_t lanes) {
+  return factors == nullptr ? x : hn::Mul(x, load_first(Floats(), factors + offset, lanes));
+}
+
+}  // namespace
+
+HWY_FLATTEN void rms_norm(const float* x, const float* weights, float epsilon, size_t size,
+                          float* out) {
+  const Floats d;
+  FloatVector squares = hn::Zero(d);
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector value = load_first(d, x + i, lanes);
+    squares = hn::MulAdd(value, value, squares);
+  });
+  const float mean = hn::GetLane(hn::SumOfLanes(d, squares)) / static_cast<float>(size);
+  const FloatVector scale = hn::Set(d, 1 / __builtin_sqrtf(mean + epsilon));
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector unit = hn::Mul(load_first(d, x + i, lanes), scale);
+    store_first(times(unit, weights, i, lanes), d, out + i, lanes);
+  });
+}
+
+HWY_FLATTEN void rotate(float* x, const float* cosines, const float* sines, size_t half) {
+  const Floats d;
+  for_each_vector(half, [&](size_t i, size_t lanes) {
+    const FloatVector low = load_first(d, x + i, lanes);
+    const FloatVector high = load_first(d, x + half + i, lanes);
+    const FloatVector cosine = load_first(d, cosines + i, lanes);
+    const FloatVector sine = load_first(d, sines + i, lanes);
+    store_first(hn::NegMulAdd(high, sine, hn::Mul(low, cosine)), d, x + i, lanes);
+    store_first(hn::MulAdd(low, sine, hn::Mul(high, cosine)), d, x + half + i, lanes);
+  });
+}
+
+HWY_FLATTEN void activate(Activation activation, float* gate, const float* up, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector active = activated(activation, load_first(d, gate + i, lanes));
+    store_first(times(active, up, i, lanes), d, gate + i, lanes);
+  });
+}
+
+HWY_FLATTEN void soft_cap(float* x, float cap, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector value = load_first(d, x + i, lanes);
+    const FloatVector raised =
+        scaled_sigmoid(hn::Mul(value, hn::Set(d, 2 / cap)), hn::Set(d, 2 * cap));
+    const FloatVector poison = hn::Sub(value, value);
+    store_first(hn::Add(hn::Sub(raised, hn::Set(d, cap)), poison), d, x + i, lanes);
+  });
+}
+
+HWY_FLATTEN void add(float* sum, const float* addend, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector total =
+        hn::Add(load_first(d, sum + i, lanes), load_first(d, addend + i, lanes));
+    store_first(total, d, sum + i, lanes);
+  });
+}
+
+HWY_FLATTEN bool are_finite(const float* numbers, size_t size) {
+  const Floats d;
+  FloatVector poison = hn::Zero(d);
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    const FloatVector x = load_first(d, numbers + i, lanes);
+    poison = hn::Or(poison, hn::Sub(x, x));
+  });
+  return hn::AllTrue(d, hn::Eq(poison, hn::Zero(d)));
+}
+
+HWY_FLATTEN uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams,
+                                 Fetching fetching) {
+  const hn::ScalableTag<uint32_t> d;
+  constexpr size_t kVectorBytes = kLanes * sizeof(uint32_t);
+  const size_t length = size / streams;
+  const Prefetcher prefetcher(fetching);
+  auto result = hn::Zero(d);
+  for (size_t offset = 0; offset < length; offset += kCacheLine) {
+    for (const uint8_t* line = bytes + offset; line < bytes + size; line += length) {
+      if (streams == 1) {
+        prefetcher.pass<kCacheLine>(line);
+      } else {
+        prefetch(line, 4096 / streams);
+      }
+      unroll<kCacheLine / kVectorBytes>([&]<size_t kVector>() {
+        result = hn::Xor(result, load_bytes(d, line + kVector * kVectorBytes));
+      });
+    }
+  }
+  uint32_t lanes[kLanes];
+  hn::StoreU(result, d, lanes);
+  uint32_t word = 0;
+  for (const uint32_t lane : lanes) word ^= lane;
+  return word;
+}
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,104 @@
+#include "kernels/matmul/levels.h"
+#include "kernels/matmul/quantized_input.h"
+
+namespace lacuna::LACUNA_TIER {
+namespace {
+
+using tiled::kBlockCols;
+
+/// A block's scale, and for each half of it, lanes that add up to the sum of its levels.
+struct Rounded {
+  float scale;
+  WordVector halves[2];
+};
+
+/// `poison` stays zero unless a number is infinite or NaN.
+HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector& poison) {
+  const Floats d;
+  constexpr size_t kVectors = kBlockCols / kLanes;
+  FloatVector top = hn::Zero(d);
+  unroll<kVectors>([&]<size_t kVector>() {
+    const FloatVector x = hn::LoadU(d, numbers + kVector * kLanes);
+    top = hn::Max(top, hn::Abs(x));
+    poison = hn::Or(poison, hn::Sub(x, x));
+  });
+  const float largest = hn::GetLane(hn::MaxOfLanes(d, top));
+  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
+  Rounded rounded{largest * (1.0F / 127), {}};
+  round_levels(numbers, inverse, levels, rounded.halves);
+  return rounded;
+}
+
+HWY_INLINE LevelSum sum_levels(WordVector levels) {
+  return add_lanes<kInputLayout.weight_offset, kInputLayout.sums_in_pairs>(levels);
+}
+
+HWY_INLINE void store_head(const Rounded& block, InputForm form, uint8_t* target) {
+  if (form == InputForm::summed) {
+    const LevelSum first = sum_levels(block.halves[0]);
+    const LevelSum second = sum_levels(block.halves[1]);
+    const auto scaled = [&](int32_t sum) { return block.scale * static_cast<float>(sum); };
+    const SummedHead head{block.scale,
+                          scaled(first.sum + second.sum),
+                          {scaled(first.sum), scaled(second.sum)},
+                          {first.offset_share, second.offset_share}};
+    __builtin_memcpy(target, &head, sizeof head);
+  } else {
+    const BlockHead head{block.scale,
+                         sum_levels(hn::Add(block.halves[0], block.halves[1])).offset_share};
+    __builtin_memcpy(target, &head, sizeof head);
+  }
+}
+
+HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
+  const hn::Full128<int8_t> bytes;
+  const hn::Full128<uint64_t> octets;
+  const hn::Full128<uint8_t> out;
+  unroll<2>([&]<size_t kHalf>() {
+    const auto sixteen = hn::LoadU(bytes, levels + 16 * kHalf);
+    const auto plain = hn::BitCast(octets, sixteen);
+    const auto negated = hn::BitCast(octets, hn::Neg(sixteen));
+    uint8_t* tables = target + 32 * kHalf;
+    hn::StoreU(hn::BitCast(out, hn::InterleaveLower(octets, plain, negated)), out, tables);
+    hn::StoreU(hn::BitCast(out, hn::InterleaveUpper(octets, plain, negated)), out, tables + 16);
+  });
+}
+
+}  // namespace
+
+size_t quantized_bytes(size_t cols, InputForm form) {
+  if (form == InputForm::rotated) return rotated_input_bytes(cols);
+  return divide_up(cols, kBlockCols) * (level_bytes(form) + head_bytes(form));
+}
+
+HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
+  if (input.weights->encoding.layout == Layout::rotated) return rotate_input(input, quantized);
+  const size_t cols = input.weights->cols;
+  const InputForm form = tiled::format_of(input.weights->encoding).input;
+  const TokenRun run(input.token, input.tokens, cols, form);
+  FloatVector poison = hn::Zero(Floats());
+  for (size_t block = 0; block < run.blocks; ++block) {
+    const float* numbers = input.numbers + block * kBlockCols;
+    float padded[kBlockCols];
+    if (const size_t left = cols - block * kBlockCols; left < kBlockCols) {
+      // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
+      __builtin_memset(padded, 0, sizeof padded);
+      __builtin_memcpy(padded, numbers, left * sizeof(float));
+      numbers = padded;
+    }
+    const size_t slot = block * run.tokens + input.token - run.first;
+    uint8_t* target = quantized + run.levels_offset + slot * level_bytes(form);
+    int8_t levels[kBlockCols];
+    Rounded rounded = round_block(
+        numbers, has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
+    if (has_negations(form)) store_with_negations(levels, target);
+    if (form == InputForm::gathered && kInputLayout.gathering == Gathering::from_zero) {
+      for (size_t col = 0; col < kBlockCols; ++col) target[col] ^= 0x80;
+    }
+    // Levels cannot be NaN, so the last scale carries it to the output.
+    if (block + 1 == run.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
+    store_head(rounded, form, quantized + run.heads_offset + slot * head_bytes(form));
+  }
+}
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,154 @@
+// Takes one token's activations into the basis of rotated weights, and rounds them.
+#include "kernels/matmul/levels.h"
+#include "kernels/matmul/token_group.h"
+#include "kernels/unpack/weave.h"
+
+namespace lacuna::LACUNA_TIER {
+namespace {
+
+using rotated::kSpanCols;
+
+template <size_t kCount>
+HWY_INLINE void transform_across(FloatVector (&vectors)[kCount]) {
+  unroll<__builtin_ctz(kCount)>([&]<size_t kStage>() LACUNA_INLINE_LAMBDA {
+    unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+      if constexpr ((kIndex >> kStage) % 2 == 0) {
+        FloatVector& partner = vectors[kIndex + (1 << kStage)];
+        const FloatVector difference = hn::Sub(vectors[kIndex], partner);
+        vectors[kIndex] = hn::Add(vectors[kIndex], partner);
+        partner = difference;
+      }
+    });
+  });
+}
+
+HWY_INLINE FloatVector transform_lanes(FloatVector x) {
+  const Floats d;
+  const Words words;
+  unroll<__builtin_ctz(kLanes)>([&]<size_t kStage>() LACUNA_INLINE_LAMBDA {
+    const WordVector bit = hn::Set(words, 1 << kStage);
+    const WordVector is_second = hn::And(lane_numbers(words), bit);
+    const FloatVector signs = hn::BitCast(d, hn::ShiftLeft<31 - kStage>(is_second));
+    FloatVector partners;
+    if constexpr (kStage == 0) {
+      partners = hn::Shuffle2301(x);
+    } else if constexpr (kStage == 1) {
+      partners = hn::Shuffle1032(x);
+    } else {
+      partners = hn::TableLookupLanes(x, hn::IndicesFromVec(d, hn::Xor(lane_numbers(words), bit)));
+    }
+    x = hn::Add(partners, hn::Xor(x, signs));
+  });
+  return x;
+}
+
+/// The factors, and the stages of the transform that stay within a span.
+HWY_INLINE void start_span(const float* numbers, const uint8_t* factors, float* out) {
+  const Floats d;
+  FloatVector vectors[kSpanCols / kLanes];
+  unroll<kSpanCols / kLanes>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+    vectors[kVector] = transform_lanes(hn::Mul(hn::LoadU(d, numbers + kVector * kLanes),
+                                               widen<Dtype::bf16>(d, factors, kVector * kLanes)));
+  });
+  transform_across(vectors);
+  unroll<kSpanCols / kLanes>(
+      [&]<size_t kVector>() { hn::StoreU(vectors[kVector], d, out + kVector * kLanes); });
+}
+
+/// The other stages. `top` follows the largest size, and `poison` stays zero unless a number is
+/// infinite or NaN.
+template <size_t kSpans>
+HWY_INLINE void join_spans(float* numbers, FloatVector& top, FloatVector& poison) {
+  const Floats d;
+  for (size_t col = 0; col < kSpanCols; col += kLanes) {
+    FloatVector vectors[kSpans];
+    unroll<kSpans>(
+        [&]<size_t kSpan>() { vectors[kSpan] = hn::LoadU(d, numbers + kSpan * kSpanCols + col); });
+    transform_across(vectors);
+    unroll<kSpans>([&]<size_t kSpan>() {
+      top = hn::Max(top, hn::Abs(vectors[kSpan]));
+      hn::StoreU(vectors[kSpan], d, numbers + kSpan * kSpanCols + col);
+    });
+    // Every number has a part in each result.
+    poison = hn::Or(poison, hn::Sub(vectors[0], vectors[0]));
+  }
+}
+
+/// Returns the largest size, or NaN.
+HWY_INLINE float rotate_row(const Tensor& weights, const float* row, float* out) {
+  const Floats d;
+  const size_t cols = weights.cols;
+  for (size_t col = 0; col < cols; col += kSpanCols) {
+    const float* numbers = row + col;
+    if (cols - col < kSpanCols) {
+      __builtin_memset(out + col, 0, kSpanCols * sizeof(float));
+      __builtin_memcpy(out + col, numbers, (cols - col) * sizeof(float));
+      numbers = out + col;
+    }
+    start_span(numbers, weights.values + col * sizeof(uint16_t), out + col);
+  }
+  FloatVector top = hn::Zero(d);
+  FloatVector poison = hn::Zero(d);
+  for (size_t col = 0, width = 0; col < cols; col += width) {
+    width = rotated::transform_cols(col, cols);
+    unroll<__builtin_ctz(rotated::kWidestTransform / kSpanCols) + 1>([&]<size_t kStages>() {
+      if (width == kSpanCols << kStages) join_spans<1 << kStages>(out + col, top, poison);
+    });
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, top)) + hn::GetLane(hn::SumOfLanes(d, poison));
+}
+
+HWY_INLINE void write_note(uint8_t* block, size_t index, uint32_t note) {
+  __builtin_memcpy(block + tiled::kBlockCols + index * sizeof note, &note, sizeof note);
+}
+
+HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
+  write_note(block, index, add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share);
+}
+
+/// Writes a span's levels and notes. The result's lanes add up to the sum of the levels.
+HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, bool is_batch,
+                                 uint8_t* const (&blocks)[2]) {
+  const bool is_woven = kSumsInPairs && is_batch;
+  // A panel of bytes has taken in the multiples, so its offset waits for the end of the row.
+  const bool needs_shares = !is_batch || RowDot<4>::kPanelBits != 8;
+  if (is_woven) weave_span(numbers);
+  WordVector levels = hn::Zero(Words());
+  for (uint8_t* block : blocks) {
+    WordVector halves[2];
+    round_levels(numbers, inverse, reinterpret_cast<int8_t*>(block), halves);
+    numbers += tiled::kBlockCols;
+    const WordVector both = hn::Add(halves[0], halves[1]);
+    levels = hn::Add(levels, both);
+    if (needs_shares) write_share(block, kBlockShare, both);
+    if (!kSumsInPairs) continue;
+    write_share(block, kHalfShares, halves[0]);
+    write_share(block, kHalfShares + 1, halves[1]);
+    if (is_woven) write_note(block, kRiskySteps, risky_steps(block));
+  }
+  if (is_woven) write_share(blocks[0], kSpanShare, levels);
+  return levels;
+}
+
+}  // namespace
+
+size_t rotated_input_bytes(size_t cols) { return rotated_token_bytes(cols); }
+
+HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
+  const Floats d;
+  const size_t cols = input.weights->cols;
+  const float largest = rotate_row(*input.weights, input.numbers, input.scratch);
+  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
+  const TokenGroup group(input.token, input.tokens, cols);
+  WordVector all_levels = hn::Zero(Words());
+  for (size_t span = 0; span < divide_up(cols, kSpanCols); ++span) {
+    uint8_t* const blocks[] = {quantized + group.block_offset(2 * span, input.token),
+                               quantized + group.block_offset(2 * span + 1, input.token)};
+    all_levels = hn::Add(all_levels, round_span(input.scratch + span * kSpanCols, inverse,
+                                                input.tokens > kFewTokens, blocks));
+  }
+  const TokenHead head{largest * (1.0F / 127), add_lanes<0, false>(all_levels).sum};
+  __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);
+}
+
+}  // namespace lacuna::LACUNA_TIER

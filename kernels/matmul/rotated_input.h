@@ -1,0 +1,95 @@
+// A batch's activations as the products with rotated weights read them: levels within +-127, under
+// one scale for each token.
+#pragma once
+
+#include "formats/weights/rotated.h"
+#include "kernels/unpack/unpack.h"
+
+namespace lacuna::LACUNA_TIER {
+
+struct TokenHead {
+  float scale;
+  int32_t level_sum;
+};
+
+/// Weights may be used as unsigned numbers, level + offset. A *share* is what takes the offset out
+/// of a block's sum again: the sum of the block's activations, times minus this.
+constexpr int kShareOffset = 16;
+
+/// What follows a block's levels. Only a tier that sums in pairs has more than the first.
+enum Note : uint8_t {
+  kBlockShare,
+  kHalfShares,
+  kSpanShare = kHalfShares + 2,  ///< In the first block of a span.
+  kRiskySteps,                   ///< See weave.h.
+  kPairNotes
+};
+
+/// One token's part of a block: 32 levels, and then `kNotes` notes.
+template <size_t kNotes>
+struct TokenBlock {
+  static constexpr size_t kBytes = tiled::kBlockCols + kNotes * sizeof(int32_t);
+
+  /// The four levels of a step, in every lane.
+  [[nodiscard]] HWY_INLINE OctetVector broadcast_step(size_t step) const {
+    return hn::BitCast(Octets(), hn::Set(Words(), load_scalar<int32_t>(levels + 4 * step)));
+  }
+
+  [[nodiscard]] HWY_INLINE int32_t note(size_t index) const {
+    return load_scalar<int32_t>(levels + tiled::kBlockCols + index * sizeof(int32_t));
+  }
+
+  /// For weights with the offset `kOffset`, in lanes of 16 or of 32 bits.
+  template <int kOffset, class D>
+  [[nodiscard]] HWY_INLINE hn::Vec<D> share(D d, size_t index = kBlockShare) const {
+    const auto stored = hn::BitCast(d, hn::Set(Words(), note(index)));
+    if constexpr (kOffset == 0) {
+      return hn::Zero(d);
+    } else if constexpr (kOffset < kShareOffset) {
+      return hn::ShiftRight<__builtin_ctz(kShareOffset / kOffset)>(stored);
+    } else if constexpr (kOffset > kShareOffset) {
+      return hn::ShiftLeft<__builtin_ctz(kOffset / kShareOffset)>(stored);
+    } else {
+      return stored;
+    }
+  }
+
+  /// In a group of tokens, the same block of a later one.
+  [[nodiscard]] HWY_INLINE TokenBlock operator+(size_t tokens) const {
+    return {levels + tokens * kBytes};
+  }
+
+  const uint8_t* levels;
+};
+
+/// Sums along the rows of weights with so many bits. Each tier defines it.
+template <unsigned kBits>
+struct RowDot;
+
+/// What most products with a panel have in common.
+struct PlainPanel {
+  /// The blocks that `add` takes at once.
+  static constexpr size_t kBlocks = 1;
+  /// The sums have room for a multiple of so many tokens.
+  static constexpr size_t kTokenGrain = 1;
+
+  /// Puts a block's steps into the order that `add` wants.
+  static HWY_INLINE void arrange(OctetVector (&/*steps*/)[rotated::kSteps]) {}
+
+  /// Puts the sums of `add` into the order [token][vector of rows].
+  template <class Sums>
+  static HWY_INLINE void exchange(Sums& /*sums*/) {}
+};
+
+/// Sums along a panel of a batch. A tier that has a faster way than its RowDot has its own.
+template <unsigned kPanelBits>
+struct PanelDot : PlainPanel {
+  static constexpr int kOffset = RowDot<kPanelBits>::kOffset;
+
+  template <size_t kTokens, class Block, class Input, class Sums>
+  static HWY_INLINE void add(const Block* blocks, Input input, Sums& sums) {
+    RowDot<kPanelBits>::add(*blocks, input, sums);
+  }
+};
+
+}  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,26 @@
+#include "kernels/simd.h"
+
+namespace lacuna::LACUNA_TIER {
+
+using namespace LACUNA_FLOAT_TIER;
+
+extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
+                              .quantize = quantize,
+                              .multiply_tiles = multiply_tiles,
+                              .multiply_rows = multiply_rows,
+                              .add_outer_products = add_outer_products,
+                              .store_kv = store_kv,
+                              .attend = attend,
+                              .merge = merge,
+                              .convolve = convolve,
+                              .delta_rule = delta_rule,
+                              .rms_norm = rms_norm,
+                              .rotate = rotate,
+                              .activate = activate,
+                              .soft_cap = soft_cap,
+                              .add = add,
+                              .are_finite = are_finite,
+                              .read_memory = read_memory,
+                              .repeat_dots = repeat_dots};
+
+}  // namespace lacuna::LACUNA_TIER
