@@ -217,7 +217,7 @@ void add_tier(const Tier& tier) {
 
 void add_scale_searches() {
   for (const TileFormat& format : kTileFormats) {
-    if (!has_row_units(format)) continue;
+    if (!has_row_scales(format)) continue;
     const Encoding encoding{format.dtype, Layout::tiled, format.pattern};
     for (const auto search : {search_scales_scalar, search_scales}) {
       add_row_case(concat("scale search/", encoding_name(encoding),

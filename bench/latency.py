@@ -40,7 +40,7 @@ def compare_speculation(program: str, model: str, text: str) -> None:
 
 
 def compare_second_turn(program: str, model: str, text: str) -> None:
-    # With one place, another request drives the conversation out of the cache.
+    # With one slot, another request drives the conversation out of the cache.
     command = [program, "serve", model, "--port", "0", "--parallel", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         address = re.findall(r"http\S+", next(iter(server.stderr or [])))[0]

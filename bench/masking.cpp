@@ -51,7 +51,7 @@ double milliseconds(const Action& action) {
 struct Times {
   double compile = 0;
   double step = 0;
-  double mask = 0;  ///< All that a guided pick takes beyond a free one.
+  double mask = 0;  ///< All that a constrained pick takes beyond a free one.
 };
 
 Times replay(const Case& given, Instance& instance,
@@ -59,27 +59,28 @@ Times replay(const Case& given, Instance& instance,
   const TextCodec& codec = instance.model().codec();
   const std::span<const float> logits(instance.logits(), instance.model().spec().vocabulary);
   Times times;
-  std::optional<Guide> guide;
+  std::optional<ConstraintState> state;
   times.compile = milliseconds([&] {
     const Json schema = Json::parse(given.schema);
-    auto form = std::make_shared<AnswerForm>(make_answer_form({false, JsonField(schema)}, codec));
-    guide.emplace(Guide::Settings{std::move(form), index}, codec.tokenizer(), std::vector<Token>(),
-                  false);
+    auto constraint =
+        std::make_shared<Constraint>(compile_constraint({false, JsonField(schema)}, codec));
+    state.emplace(ConstraintState::Settings{std::move(constraint), index}, codec.tokenizer(),
+                  std::vector<Token>(), false);
   });
   Sampler sampler({.temperature = 0.8F, .top_k = 40}, index->size, {});
   instance.sequence().rewind(0);
   const std::vector<Token> tokens = codec.tokenizer().encode(given.answer, {.is_bare = true});
   for (const Token& token : tokens) {
     const double pass = milliseconds([&] { instance.feed({&token, 1}, 1, instance.logits()); });
-    const double guided = milliseconds([&] {
-      const TokenSet* allowed = guide->allowed(logits);
+    const double constrained = milliseconds([&] {
+      const TokenSet* allowed = state->token_mask(logits);
       if (!allowed->has(token)) fail(ErrorKind::malformed, given.name, ": the answer does not fit");
       sampler.pick(logits, allowed);
-      guide->accept(token);
+      state->accept(token);
     });
-    const double unguided = milliseconds([&] { sampler.pick(logits); });
-    times.step += (pass + unguided) / static_cast<double>(tokens.size());
-    times.mask += (guided - unguided) / static_cast<double>(tokens.size());
+    const double unconstrained = milliseconds([&] { sampler.pick(logits); });
+    times.step += (pass + unconstrained) / static_cast<double>(tokens.size());
+    times.mask += (constrained - unconstrained) / static_cast<double>(tokens.size());
   }
   return times;
 }

@@ -59,28 +59,30 @@ enum class CacheType : uint8_t { fp16 = 0, int8 = 1 };
 /// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
 /// lanes are positions, and the values [128][padded_dim].
 ///
-/// int8 adds their scales, 2 x float[128], and the high bytes [loud_room][128] of the keys' *loud*
-/// channels. The level of such a channel is 256 x its high byte + its usual one, both signed.
+/// int8 adds their scales, 2 x float[128], and the high bytes [outlier_room][128] of the keys'
+/// outlier channels. The level of such a channel is 256 x its high byte + its usual one, both
+/// signed.
 struct SegmentShape {
   CacheType type;
   size_t head_dim;
-  const uint16_t* loud_channels = nullptr;  ///< `loud_room` of them. Null: none is loud.
+  const uint16_t* outlier_channels =
+      nullptr;  ///< `outlier_room` of them. Null: none is an outlier.
 };
 constexpr size_t kSegmentPositions = 128;
-constexpr size_t kMaxLoudChannels = 16;
+constexpr size_t kMaxOutlierChannels = 16;
 constexpr int kHighByteWeight = 256;
 
 static constexpr size_t padded_dim(SegmentShape shape) { return round_up(shape.head_dim, 16); }
 
 /// An eighth of the channels, and whole pairs.
-static constexpr size_t loud_room(SegmentShape shape) {
+static constexpr size_t outlier_room(SegmentShape shape) {
   if (shape.type == CacheType::fp16) return 0;
   if (shape.head_dim < 32) return shape.head_dim < 4 ? shape.head_dim : 4;
-  return shape.head_dim < 8 * kMaxLoudChannels ? shape.head_dim / 16 * 2 : kMaxLoudChannels;
+  return shape.head_dim < 8 * kMaxOutlierChannels ? shape.head_dim / 16 * 2 : kMaxOutlierChannels;
 }
 
-static constexpr size_t loud_count(SegmentShape shape) {
-  return shape.loud_channels == nullptr ? 0 : loud_room(shape);
+static constexpr size_t outlier_count(SegmentShape shape) {
+  return shape.outlier_channels == nullptr ? 0 : outlier_room(shape);
 }
 
 static constexpr size_t segment_numbers(SegmentShape shape) {
@@ -94,7 +96,7 @@ static constexpr size_t high_bytes_offset(SegmentShape shape) {
 }
 
 static constexpr size_t segment_bytes(SegmentShape shape) {
-  return high_bytes_offset(shape) + loud_room(shape) * kSegmentPositions;
+  return high_bytes_offset(shape) + outlier_room(shape) * kSegmentPositions;
 }
 
 struct Segment {

@@ -76,15 +76,15 @@ void write_fp16(SegmentShape shape, uint8_t* segment, Place place, const float* 
   }
 }
 
-/// `high_bytes` has room for the shape's loud channels, a row of the segment apart.
+/// `high_bytes` has room for the shape's outlier channels, a row of the segment apart.
 void write_int8(SegmentShape shape, uint8_t* segment, Place place, const float* numbers,
                 uint8_t* high_bytes) {
-  const std::span loud(shape.loud_channels, loud_count(shape));
+  const std::span outliers(shape.outlier_channels, outlier_count(shape));
   float largest = 0;
   for (size_t i = 0; i < shape.head_dim; ++i) {
     if (std::abs(numbers[i]) <= largest) continue;
-    const bool is_loud = std::ranges::find(loud, i) != loud.end();
-    const float size = std::abs(numbers[i]) / (is_loud ? kHighByteWeight : 1);
+    const bool is_outlier = std::ranges::find(outliers, i) != outliers.end();
+    const float size = std::abs(numbers[i]) / (is_outlier ? kHighByteWeight : 1);
     largest = std::isfinite(size) ? std::max(largest, size) : NAN;
   }
   store(segment + place.scale_offset, largest / 127);
@@ -94,8 +94,8 @@ void write_int8(SegmentShape shape, uint8_t* segment, Place place, const float* 
   for (size_t i = 0; i < shape.head_dim; ++i) {
     segment[place.first + i * place.stride] = static_cast<uint8_t>(level(i));
   }
-  for (size_t i = 0; i < loud.size(); ++i) {
-    const long whole = level(loud[i]);
+  for (size_t i = 0; i < outliers.size(); ++i) {
+    const long whole = level(outliers[i]);
     high_bytes[i * kSegmentPositions] =
         static_cast<uint8_t>((whole - static_cast<int8_t>(whole)) / kHighByteWeight);
   }
@@ -132,9 +132,9 @@ void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
     for (size_t i = 0; i < shape.head_dim; ++i) {
       weights[position] += query.vector[i] * read(shape, segment, key_place(shape, position), i);
     }
-    for (size_t i = 0; i < loud_count(shape); ++i) {
+    for (size_t i = 0; i < outlier_count(shape); ++i) {
       weights[position] +=
-          query.vector[shape.loud_channels[i]] * read_high_part(shape, segment, position, i);
+          query.vector[shape.outlier_channels[i]] * read_high_part(shape, segment, position, i);
     }
     // Rounded like the top score, so that none lies above it.
     weights[position] = static_cast<float>(weights[position] / std::sqrt(shape.head_dim));

@@ -7,12 +7,12 @@ using namespace lacuna::api;
 
 lacuna_status lacuna_batcher_open(const lacuna_model* model, const lacuna_session_options* options,
                                   size_t places, lacuna_batcher** batcher) {
-  constexpr size_t kDefaultPlaces = 4;
+  constexpr size_t kDefaultSlots = 4;
   return guarded([&] {
     required(batcher, "batcher") = nullptr;
     const auto& loaded = required(model, "model").loaded;
     InstanceOptions settings = read_instance_options(options);
-    settings.sequences = places != 0 ? places : kDefaultPlaces;
+    settings.sequences = places != 0 ? places : kDefaultSlots;
     settings.may_have_fewer = places == 0;
     *batcher = new lacuna_batcher{loaded, Instance(*loaded, settings)};
   });

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/grammar/guide.h"
+#include "engine/grammar/constraint_state.h"
 #include "engine/load/loaded_model.h"
 #include "lacuna/lacuna.h"
 
@@ -20,7 +20,7 @@ struct lacuna_model {
 
 struct lacuna_form {
   std::shared_ptr<const lacuna::LoadedModel> model;
-  lacuna::Guide::Settings settings;
+  lacuna::ConstraintState::Settings settings;
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -7,9 +7,9 @@ using namespace lacuna::api;
 
 namespace {
 
-std::unique_ptr<lacuna_form> wrap_form(const lacuna_model& model, AnswerForm form) {
-  Guide::Settings settings{std::make_shared<const AnswerForm>(std::move(form))};
-  if (settings.form->constrains()) {
+std::unique_ptr<lacuna_form> wrap_form(const lacuna_model& model, Constraint constraint) {
+  ConstraintState::Settings settings{std::make_shared<const Constraint>(std::move(constraint))};
+  if (settings.compiled->constrains()) {
     std::call_once(model.has_indexed_tokens, [&] {
       const TextCodec& codec = model.loaded->codec();
       model.token_index = std::make_shared<const TokenIndex>(
@@ -48,7 +48,7 @@ lacuna_status lacuna_form_from_schema_with(const lacuna_model* model, const char
     const TextCodec& codec = codec_of(model);
     const Json schema = parse_argument(json_schema, size, "schema");
     return wrap_form(*model,
-                     make_answer_form({false, JsonField(schema, "schema"), flags == 0}, codec));
+                     compile_constraint({false, JsonField(schema, "schema"), flags == 0}, codec));
   });
 }
 
@@ -58,7 +58,7 @@ lacuna_status lacuna_form_from_grammar(const lacuna_model* model, const char* gb
     const TextCodec& codec = codec_of(model);
     const auto bytes = required(gbnf, size, "gbnf");
     const Json text = std::string(bytes.begin(), bytes.end());
-    return wrap_form(*model, make_answer_form({true, JsonField(text, "grammar")}, codec));
+    return wrap_form(*model, compile_constraint({true, JsonField(text, "grammar")}, codec));
   });
 }
 
@@ -71,14 +71,14 @@ lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request
     const ChatRequest chat = read_chat_request(JsonField(json));
     const ChatPrompt prompt = codec.encode_request(chat, context);
     std::unique_ptr<lacuna_form> made =
-        wrap_form(*model, make_answer_form(chat, prompt.text, codec));
+        wrap_form(*model, compile_constraint(chat, prompt.text, codec));
     hand_over(prompt.tokens, tokens, &required(count, "count"));
     return made;
   });
 }
 
 size_t lacuna_form_bytes(const lacuna_form* form) {
-  return form == nullptr ? 0 : form->settings.form->bytes();
+  return form == nullptr ? 0 : form->settings.compiled->bytes();
 }
 
 void lacuna_form_close(lacuna_form* form) { delete form; }

@@ -82,7 +82,7 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
     if (options.form->model.get() != &model) {
       fail(ErrorKind::invalid_argument, "the form was made for another model");
     }
-    request.guide = options.form->settings;
+    request.constraint = options.form->settings;
   }
   if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
   for (const char* stop : required(options.stop, options.stop_count, "stop")) {
@@ -115,7 +115,7 @@ lacuna_result result_of(const GenerationReport& report) {
           .prompt_tokens = report.prompt_tokens,
           .cached_tokens = report.reused_tokens,
           .generated_tokens = report.generated_tokens,
-          .guessed_tokens = report.guessed_tokens,
+          .guessed_tokens = report.accepted_tokens,
           .prompt_seconds = report.prompt_seconds,
           .generation_seconds = report.generation_seconds,
           .forced_tokens = report.forced_tokens,

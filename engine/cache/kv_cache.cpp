@@ -13,35 +13,35 @@ KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& a
     const AttentionSpec& attention = layer.attention;
     const size_t window =
         std::min(attention.window == 0 ? SIZE_MAX : attention.window, limits.context);
-    const size_t slots =
+    const size_t blocks =
         divide_up(std::min(window - 1 + limits.batch, limits.context), kSegmentPositions);
-    auto ring = std::ranges::find(rings_, slots, &Ring::slots);
-    if (ring == rings_.end()) ring = rings_.insert(ring, {slots});
+    auto ring = std::ranges::find(rings_, blocks, &Ring::blocks);
+    if (ring == rings_.end()) ring = rings_.insert(ring, {blocks});
     SegmentShape shape{limits.type, attention.head_dim};
-    if (limits.loud_channels != nullptr) {
-      shape.loud_channels = (*limits.loud_channels)[parts_.size()].data();
+    if (limits.outlier_channels != nullptr) {
+      shape.outlier_channels = (*limits.outlier_channels)[parts_.size()].data();
     }
-    parts_.push_back(
-        {shape, attention.kv_heads, static_cast<size_t>(ring - rings_.begin()), ring->slot_stride});
-    ring->slot_stride += uint64_t{attention.kv_heads} * segment_bytes(shape);
+    parts_.push_back({shape, attention.kv_heads, static_cast<size_t>(ring - rings_.begin()),
+                      ring->block_stride});
+    ring->block_stride += uint64_t{attention.kv_heads} * segment_bytes(shape);
     ring->widest_window = std::max(ring->widest_window, window);
   }
   for (Ring& ring : rings_) {
-    ring.data = arena.take<uint8_t>(ring.slots * ring.slot_stride, "the KV cache");
+    ring.data = arena.take<uint8_t>(ring.blocks * ring.block_stride, "the KV cache");
   }
 }
 
 LayerCache KvCache::layer(size_t index) const {
   const LayerPart& part = parts_[index];
   const Ring& ring = rings_[part.ring];
-  return {part.shape, part.heads, ring.slots, ring.data + part.offset,
-          static_cast<size_t>(ring.slot_stride)};
+  return {part.shape, part.heads, ring.blocks, ring.data + part.offset,
+          static_cast<size_t>(ring.block_stride)};
 }
 
 size_t KvCache::earliest_restart(size_t end) const {
   size_t earliest = 0;
   for (const Ring& ring : rings_) {
-    const size_t capacity = ring.slots * kSegmentPositions;
+    const size_t capacity = ring.blocks * kSegmentPositions;
     if (end > capacity) earliest = std::max(earliest, end - capacity + ring.widest_window - 1);
   }
   return earliest;
@@ -49,8 +49,8 @@ size_t KvCache::earliest_restart(size_t end) const {
 
 void KvCache::copy_start(const KvCache& source, size_t positions) {
   for (size_t i = 0; i < rings_.size(); ++i) {
-    const size_t slots = std::min(divide_up(positions, kSegmentPositions), rings_[i].slots);
-    std::copy_n(source.rings_[i].data, slots * rings_[i].slot_stride, rings_[i].data);
+    const size_t blocks = std::min(divide_up(positions, kSegmentPositions), rings_[i].blocks);
+    std::copy_n(source.rings_[i].data, blocks * rings_[i].block_stride, rings_[i].data);
   }
 }
 

@@ -8,38 +8,38 @@
 
 namespace lacuna {
 
-/// For each layer, the loud channels of one KV head after the other.
-using LoudChannels = std::vector<std::vector<uint16_t>>;
+/// For each layer, the outlier channels of one KV head after the other.
+using OutlierChannels = std::vector<std::vector<uint16_t>>;
 
-/// One layer's part of a cache: a ring of slots, each with a segment for every KV head.
+/// One layer's part of a cache: a ring of blocks, each with a segment for every KV head.
 struct LayerCache {
   SegmentShape shape;  ///< Of the first head.
   size_t heads;
-  size_t slots;
+  size_t blocks;
   uint8_t* data;
-  size_t slot_stride;
+  size_t block_stride;
 
   [[nodiscard]] SegmentShape shape_of(size_t head) const {
-    return {shape.type, shape.head_dim, shape.loud_channels + head * loud_count(shape)};
+    return {shape.type, shape.head_dim, shape.outlier_channels + head * outlier_count(shape)};
   }
   /// The positions from `index` x 128 on. They replace those that are a whole ring earlier.
   [[nodiscard]] uint8_t* segment(size_t head, size_t index) const {
-    return data + index % slots * slot_stride + head * segment_bytes(shape);
+    return data + index % blocks * block_stride + head * segment_bytes(shape);
   }
   /// Of one segment of all the heads.
-  [[nodiscard]] size_t slot_bytes() const { return heads * segment_bytes(shape); }
+  [[nodiscard]] size_t block_bytes() const { return heads * segment_bytes(shape); }
 };
 
 struct CacheLimits {
   CacheType type;
   size_t context;
   size_t batch;  ///< The most tokens that are stored before any of them attends.
-  const LoudChannels* loud_channels = nullptr;  ///< For int8. They must outlive the cache.
+  const OutlierChannels* outlier_channels = nullptr;  ///< For int8. They must outlive the cache.
 };
 
 /// The keys and values of one sequence. A layer with a window keeps only that and one batch.
 ///
-/// Layers with equal rings lie together, as [slot][layer][head]. So the part in use is a prefix of
+/// Layers with equal rings lie together, as [block][layer][head]. So the part in use is a prefix of
 /// their memory, and the rest is never touched, even where pages are huge.
 class KvCache {
  public:
@@ -57,9 +57,9 @@ class KvCache {
 
  private:
   struct Ring {
-    size_t slots;
+    size_t blocks;
     size_t widest_window = 0;
-    uint64_t slot_stride = 0;
+    uint64_t block_stride = 0;
     uint8_t* data = nullptr;
   };
   struct LayerPart {

@@ -6,9 +6,9 @@ namespace lacuna {
 namespace {
 
 /// Each snapshot has its purpose, so that the frequent ones do not push out the others.
-enum Slot : size_t { kRecent, kFork, kOneEnding, kOtherEnding };
+enum Purpose : size_t { kRecent, kFork, kOneEnding, kOtherEnding };
 
-/// How often the recent snapshot is renewed in an answer without guesses.
+/// How often the recent snapshot is renewed in an answer without draft tokens.
 constexpr size_t kRecentInterval = 64;
 
 /// Two questions under one system prompt may by chance open with the same words.
@@ -25,7 +25,7 @@ uint64_t total_state_size(std::span<const LayerSpec> layers) {
   return size;
 }
 
-size_t slot_of(const RecurrentState::Positions& positions, size_t position) {
+size_t index_of(const RecurrentState::Positions& positions, size_t position) {
   return static_cast<size_t>(std::ranges::find(positions, position) - positions.begin());
 }
 
@@ -49,7 +49,7 @@ size_t RecurrentState::latest_within(size_t count) const {
 
 const float* RecurrentState::numbers_at(size_t position) const {
   if (position == position_) return current_;
-  return snapshots_[slot_of(taken_, position)];
+  return snapshots_[index_of(taken_, position)];
 }
 
 void RecurrentState::return_to(size_t position) {
@@ -80,8 +80,8 @@ void RecurrentState::expect_fork(size_t position) {
 void RecurrentState::begin_pass(Pass pass) {
   if (size_ == 0) return;
   // A pass of a prompt may be abandoned, which must cost no more than that pass.
-  const bool is_due = pass.guesses != 0
-                          ? pass.end - pass.guesses == pass.begin
+  const bool is_due = pass.draft_tokens != 0
+                          ? pass.end - pass.draft_tokens == pass.begin
                           : pass.end - pass.begin > 1 || pass.begin % kRecentInterval == 0;
   if (is_due && taken_[kRecent] != pass.begin) {
     std::copy_n(current_, size_, snapshots_[kRecent]);
@@ -89,33 +89,33 @@ void RecurrentState::begin_pass(Pass pass) {
   }
   position_ = 0;
   planned_ = {};
-  const auto plan = [&](size_t slot, size_t position) {
+  const auto plan = [&](size_t index, size_t position) {
     if (position <= pass.begin || position > pass.end || planned_snapshot(position) != nullptr) {
       return;
     }
-    planned_[slot] = static_cast<uint32_t>(position);
-    taken_[slot] = 0;
+    planned_[index] = static_cast<uint32_t>(position);
+    taken_[index] = 0;
   };
   plan(kFork, fork_);
-  const auto age = [this](size_t slot) { return std::max(planned_[slot], taken_[slot]); };
-  // What is left over from wrong guesses is no prompt.
+  const auto age = [this](size_t index) { return std::max(planned_[index], taken_[index]); };
+  // What is left over from wrong draft tokens is no prompt.
   for (const size_t distance : kEndings) {
-    if (pass.guesses != 0 || distance > pass.size) continue;
+    if (pass.draft_tokens != 0 || distance > pass.size) continue;
     plan(age(kOneEnding) <= age(kOtherEnding) ? kOneEnding : kOtherEnding, pass.size - distance);
   }
-  if (pass.guesses != 0) plan(kRecent, pass.end - pass.guesses);
+  if (pass.draft_tokens != 0) plan(kRecent, pass.end - pass.draft_tokens);
 }
 
 float* RecurrentState::planned_snapshot(size_t position) const {
-  const size_t slot = slot_of(planned_, position);
-  return slot == kSnapshots ? nullptr : snapshots_[slot];
+  const size_t index = index_of(planned_, position);
+  return index == kSnapshots ? nullptr : snapshots_[index];
 }
 
 void RecurrentState::end_pass(size_t position) {
   position_ = position;
   if (fork_ <= position) fork_ = 0;
-  for (size_t slot = 0; slot < kSnapshots; ++slot) {
-    if (planned_[slot] != 0) taken_[slot] = planned_[slot];
+  for (size_t index = 0; index < kSnapshots; ++index) {
+    if (planned_[index] != 0) taken_[index] = planned_[index];
   }
 }
 

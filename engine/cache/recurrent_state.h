@@ -18,7 +18,7 @@ class RecurrentState {
     size_t begin;
     size_t end;
     size_t size;
-    size_t guesses;  ///< The last so many before `end` may well be taken back.
+    size_t draft_tokens;  ///< The last so many before `end` may well be taken back.
   };
   static constexpr size_t kSnapshots = 4;
   /// Of each snapshot. One at 0 holds nothing.
@@ -29,7 +29,7 @@ class RecurrentState {
   /// In floats: 0 for a model without recurrent layers.
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] float* current() const { return current_; }
-  [[nodiscard]] float* snapshot(size_t slot) const { return snapshots_[slot]; }
+  [[nodiscard]] float* snapshot(size_t index) const { return snapshots_[index]; }
   [[nodiscard]] const Positions& snapshot_positions() const { return taken_; }
 
   /// The latest position up to `count` from which the state can go on.

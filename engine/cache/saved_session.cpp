@@ -38,16 +38,16 @@ struct Extent {
 };
 
 /// One segment of all the heads of a layer, and which of its positions count.
-struct SavedSlot {
+struct SavedBlock {
   LayerCache cache;
   size_t segment;
   size_t first;
   size_t end;
 };
 
-/// Calls `visit` for each slot in the state, in their order, and returns their bytes.
+/// Calls `visit` for each block in the state, in their order, and returns their bytes.
 template <class Visit>
-size_t for_each_slot(const Instance& instance, Extent extent, const Visit& visit) {
+size_t for_each_block(const Instance& instance, Extent extent, const Visit& visit) {
   const std::vector<LayerSpec>& layers = instance.model().spec().layers;
   const size_t count = extent.tokens;
   size_t offset = 0;
@@ -56,39 +56,40 @@ size_t for_each_slot(const Instance& instance, Extent extent, const Visit& visit
       if (!layers[layer].stores_kv()) continue;
       const size_t first = layers[layer].attention.first_seen(extent.earliest_restart);
       if (first >= base + kSegmentPositions) continue;
-      const SavedSlot slot{instance.sequence().cache().layer(layer), base / kSegmentPositions,
-                           std::max(first, base) - base, std::min(count - base, kSegmentPositions)};
-      visit(slot, offset);
-      offset += slot.cache.heads * saved_bytes(slot.cache.shape, extent.version);
+      const SavedBlock block{instance.sequence().cache().layer(layer), base / kSegmentPositions,
+                             std::max(first, base) - base,
+                             std::min(count - base, kSegmentPositions)};
+      visit(block, offset);
+      offset += block.cache.heads * saved_bytes(block.cache.shape, extent.version);
     }
   }
   return offset;
 }
 
 size_t cache_bytes(const Instance& instance, Extent extent) {
-  return for_each_slot(instance, extent, [](const SavedSlot& /*slot*/, size_t /*offset*/) {});
+  return for_each_block(instance, extent, [](const SavedBlock& /*block*/, size_t /*offset*/) {});
 }
 
 /// The other positions may hold text that was rewound, which must not be given away.
-void write_slot(const SavedSlot& slot, uint8_t* target) {
-  std::copy_n(slot.cache.segment(0, slot.segment), slot.cache.slot_bytes(), target);
-  const std::vector<float> zeros(slot.cache.shape.head_dim);
-  for (size_t head = 0; head < slot.cache.heads; ++head) {
-    const SegmentShape shape = slot.cache.shape_of(head);
+void write_block(const SavedBlock& block, uint8_t* target) {
+  std::copy_n(block.cache.segment(0, block.segment), block.cache.block_bytes(), target);
+  const std::vector<float> zeros(block.cache.shape.head_dim);
+  for (size_t head = 0; head < block.cache.heads; ++head) {
+    const SegmentShape shape = block.cache.shape_of(head);
     for (size_t at = 0; at < kSegmentPositions; ++at) {
-      if (at >= slot.first && at < slot.end) continue;
+      if (at >= block.first && at < block.end) continue;
       portable::kKernels.store_kv(shape, target + head * segment_bytes(shape), at, zeros.data(),
                                   zeros.data());
     }
   }
 }
 
-void read_slot(const SavedSlot& slot, const uint8_t* source, uint32_t version) {
-  const size_t size = saved_bytes(slot.cache.shape, version);
-  for (size_t head = 0; head < slot.cache.heads; ++head) {
-    uint8_t* segment = slot.cache.segment(head, slot.segment);
+void read_block(const SavedBlock& block, const uint8_t* source, uint32_t version) {
+  const size_t size = saved_bytes(block.cache.shape, version);
+  for (size_t head = 0; head < block.cache.heads; ++head) {
+    uint8_t* segment = block.cache.segment(head, block.segment);
     std::fill(std::copy_n(source + head * size, size, segment),
-              segment + segment_bytes(slot.cache.shape), 0);
+              segment + segment_bytes(block.cache.shape), 0);
   }
 }
 
@@ -146,8 +147,8 @@ void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& alloc
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
   store(state + sizeof header + tokens.size_bytes(),
         static_cast<uint32_t>(extent.earliest_restart));
-  for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
-    write_slot(slot, state + cache_offset(header) + offset);
+  for_each_block(instance, extent, [&](const SavedBlock& block, size_t offset) {
+    write_block(block, state + cache_offset(header) + offset);
   });
   if (size != cache_end) store(state + cache_end, positions);
   for_each_state(
@@ -218,8 +219,8 @@ void restore_state(Instance& instance, Bytes state) {
          "the saved session's windows or snapshots start after its last token");
   }
 
-  for_each_slot(instance, extent, [&](const SavedSlot& slot, size_t offset) {
-    read_slot(slot, &cache[offset], header.version);
+  for_each_block(instance, extent, [&](const SavedBlock& block, size_t offset) {
+    read_block(block, &cache[offset], header.version);
   });
   for_each_state(recurrent, tokens.size(), positions, [&](float* numbers, size_t offset) {
     std::memcpy(numbers, &cache[kv_bytes + offset], recurrent.size() * sizeof(float));

@@ -56,9 +56,10 @@ void Sequence::copy_start(const Sequence& source, size_t count) {
   state_.copy_from(source.state_, count);
 }
 
-void Sequence::begin_pass(size_t count, size_t guesses) {
+void Sequence::begin_pass(size_t count, size_t draft_tokens) {
   earliest_restart_ = std::max(earliest_restart_, cache_.earliest_restart(cached_ + count));
-  state_.begin_pass({.begin = cached_, .end = cached_ + count, .size = size_, .guesses = guesses});
+  state_.begin_pass(
+      {.begin = cached_, .end = cached_ + count, .size = size_, .draft_tokens = draft_tokens});
 }
 
 Row Sequence::row(size_t position) const {

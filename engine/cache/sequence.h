@@ -39,8 +39,8 @@ class Sequence {
   // For those who write the cache.
 
   /// Comes before the next `count` pending tokens are computed, since they may replace others.
-  /// Of all that are then cached, the last `guesses` are likely to be rewound.
-  void begin_pass(size_t count, size_t guesses);
+  /// Of all that are then cached, the last `draft_tokens` are likely to be rewound.
+  void begin_pass(size_t count, size_t draft_tokens);
   [[nodiscard]] Row row(size_t position) const;
   void end_pass(size_t count);
   /// Ends a pass that stopped between two layers.

@@ -240,7 +240,7 @@ void read_variables(const JsonField& given, ChatRequest& request) {
 ChatRequest read_chat_request(const JsonField& json) {
   ChatRequest request;
   request.render.ending = read_chat_ending(json);
-  request.answer.constraint = read_answer_constraint(json);
+  request.answer.constraint = read_constraint_field(json);
   if (request.answer.constraint && request.render.ending == ChatEnding::continued) {
     json["continue_final_message"].reject(
         "false, since a schema or a grammar is for a whole answer");

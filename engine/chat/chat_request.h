@@ -15,7 +15,7 @@ enum class ToolChoice { none, automatic, required };
 
 /// What an answer must be like.
 struct AnswerRules {
-  std::optional<AnswerConstraint> constraint = std::nullopt;
+  std::optional<ConstraintField> constraint = std::nullopt;
   std::vector<Tool> tools = {};  ///< Those that `tool_choice` allows.
   ToolChoice tool_choice = ToolChoice::automatic;
   bool allows_several_calls = true;
@@ -25,8 +25,8 @@ struct AnswerRules {
   [[nodiscard]] bool is_free() const { return !constraint && tool_choice != ToolChoice::required; }
 };
 
-/// The part of OpenAI's chat request that decides the prompt and the form of the answer. It points
-/// into the JSON.
+/// The part of OpenAI's chat request that decides the prompt and the constraint on the answer. It
+/// points into the JSON.
 struct ChatRequest {
   std::vector<ChatMessage> messages;
   RenderOptions render;

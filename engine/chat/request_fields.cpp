@@ -8,7 +8,7 @@ JsonField any_object(const JsonField& place) {
   return JsonField(schema, place.path());
 }
 
-std::optional<AnswerConstraint> read_response_format(const JsonField& format) {
+std::optional<ConstraintField> read_response_format(const JsonField& format) {
   if (!format.present() || format["type"].string() == "text") return std::nullopt;
   // llama.cpp's clients put the schema beside the type.
   const JsonField schema = format["json_schema"]["schema"].or_else(format["schema"]);
@@ -62,8 +62,8 @@ std::string read_content(const JsonField& message) {
   return text + message["refusal"].string("");
 }
 
-std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request) {
-  std::optional<AnswerConstraint> found = read_response_format(request["response_format"]);
+std::optional<ConstraintField> read_constraint_field(const JsonField& request) {
+  std::optional<ConstraintField> found = read_response_format(request["response_format"]);
   for (const std::string_view key : {"json_schema", "grammar", "format"}) {
     const JsonField field = request[key];
     const bool is_grammar = key == "grammar";

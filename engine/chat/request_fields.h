@@ -17,11 +17,11 @@ std::string read_role(const JsonField& message);
 std::string read_content(const JsonField& message);
 
 /// What `response_format`, `json_schema`, `grammar` or Ollama's `format` holds an answer to.
-struct AnswerConstraint {
+struct ConstraintField {
   bool is_grammar;  ///< Otherwise the field is a JSON schema.
   JsonField field;
   bool is_strict = true;  ///< Otherwise, what cannot be enforced is passed over.
 };
-std::optional<AnswerConstraint> read_answer_constraint(const JsonField& request);
+std::optional<ConstraintField> read_constraint_field(const JsonField& request);
 
 }  // namespace lacuna

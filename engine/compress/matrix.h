@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "engine/runtime/multiplier.h"
+#include "engine/runtime/matmul.h"
 
 namespace lacuna {
 

@@ -5,7 +5,7 @@ eigen = declare_dependency(
 )
 
 compress_sources = files(
-  'author.cpp',
+  'calibration_sampler.cpp',
   'calibration/calibrate.cpp',
   'calibration/fit_layer.cpp',
   'calibration/objective.cpp',

@@ -30,11 +30,11 @@ Chunks without_repetitions(const Chunks& chunks, size_t limit) {
 
 }  // namespace
 
-Chunks take_given_text(const std::string& text, const Tokenizer& tokenizer, Author& author,
-                       size_t count, uint64_t seed, const Warn& warn) {
-  const size_t length = author.instance().capacity().context;
+Chunks take_given_text(const std::string& text, const Tokenizer& tokenizer,
+                       CalibrationSampler& sampler, size_t count, uint64_t seed, const Warn& warn) {
+  const size_t length = sampler.instance().capacity().context;
   const std::vector<Token> tokens = tokenizer.encode(text, {});
-  Chunks chunks = tokens.size() < length ? Chunks{author.continue_text(tokens)}
+  Chunks chunks = tokens.size() < length ? Chunks{sampler.continue_text(tokens)}
                                          : cut_into_chunks(tokenizer, text, length, SIZE_MAX);
   std::mt19937_64 random(seed);
   shuffle(chunks, random);
@@ -45,7 +45,7 @@ Chunks take_given_text(const std::string& text, const Tokenizer& tokenizer, Auth
                 " tokens, not counting repetitions; the model writes the rest of ",
                 count * length));
   }
-  for (const std::vector<Token>& chunk : chunks) author.instance().sequence().check(chunk, 0);
+  for (const std::vector<Token>& chunk : chunks) sampler.instance().sequence().check(chunk, 0);
   return chunks;
 }
 

@@ -68,21 +68,21 @@ typename Ops::Lanes nearest(const Grid& grid, typename Ops::Lanes x) {
   return level;
 }
 
-/// `block` is in the row's units.
+/// `block` is divided by the row's scale.
 template <class Ops>
-int8_t best_multiple(const Grid& grid, const NonzeroWeights& block) {
+int8_t best_sub_scale(const Grid& grid, const NonzeroWeights& block) {
   using Lanes = typename Ops::Lanes;
   if (block.count == 0) return 0;
-  Candidates multiples{};
+  Candidates sub_scales{};
   Candidates errors{};
   for (size_t i = 0; i < kCandidates; ++i) {
     // The last one rounds up, so that one candidate never clips.
     const float exact = block.largest / grid.reaches[i];
     const auto size = static_cast<int>(std::abs(exact) + (i + 1 == kCandidates ? 0.99F : 0.5F));
-    multiples[i] = std::copysign(static_cast<float>(std::clamp(size, 1, 127)), exact);
+    sub_scales[i] = std::copysign(static_cast<float>(std::clamp(size, 1, 127)), exact);
   }
   for (size_t first = 0; first < kCandidates; first += Ops::kCount) {
-    const Lanes step = Ops::load(&multiples[first]);
+    const Lanes step = Ops::load(&sub_scales[first]);
     const Lanes inverse = Lanes(1.0F) / step;
     Lanes sum(0.0F);
     for (size_t i = 0; i < block.count; ++i) {
@@ -92,28 +92,28 @@ int8_t best_multiple(const Grid& grid, const NonzeroWeights& block) {
     }
     Ops::store(&errors[first], sum);
   }
-  return static_cast<int8_t>(multiples[std::ranges::min_element(errors) - errors.begin()]);
+  return static_cast<int8_t>(sub_scales[std::ranges::min_element(errors) - errors.begin()]);
 }
 
 template <class Ops>
 RowScales search(const Grid& grid, std::span<const float> row, std::span<const float> importance) {
   float largest = 0;
   for (const float weight : row) largest = std::max(largest, std::abs(weight));
-  RowScales scales{.unit = largest / (127 * std::abs(grid.reaches.back())),
-                   .multiples = std::vector<int8_t>(divide_up(row.size(), grid.block_cols))};
-  if (!std::isnormal(scales.unit)) return scales;
-  const float inverse_unit = 1 / scales.unit;
-  for (size_t index = 0; index < scales.multiples.size(); ++index) {
+  RowScales scales{.scale = largest / (127 * std::abs(grid.reaches.back())),
+                   .sub_scales = std::vector<int8_t>(divide_up(row.size(), grid.block_cols))};
+  if (!std::isnormal(scales.scale)) return scales;
+  const float inverse_scale = 1 / scales.scale;
+  for (size_t index = 0; index < scales.sub_scales.size(); ++index) {
     NonzeroWeights block;
     const size_t end = std::min(row.size(), (index + 1) * grid.block_cols);
     for (size_t col = index * grid.block_cols; col < end; ++col) {
-      const float value = row[col] * inverse_unit;
+      const float value = row[col] * inverse_scale;
       block.largest = std::abs(value) > std::abs(block.largest) ? value : block.largest;
       block.values[block.count] = value;
       block.importance[block.count] = importance.empty() ? 1 : importance[col];
       block.count += value != 0 ? 1U : 0U;
     }
-    scales.multiples[index] = best_multiple<Ops>(grid, block);
+    scales.sub_scales[index] = best_sub_scale<Ops>(grid, block);
   }
   return scales;
 }

@@ -13,7 +13,7 @@ ModelSpec read_gemma4(ConfigReader& config) {
         config.count("vocab_size_per_layer_input", spec.vocabulary, kMaxVocabulary,
                      std::max<size_t>(spec.vocabulary, 262144));
   }
-  for (LayerSpec& layer : spec.layers) layer.injection_width = width;
+  for (LayerSpec& layer : spec.layers) layer.per_layer_width = width;
   return spec;
 }
 

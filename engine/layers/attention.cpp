@@ -42,12 +42,12 @@ void AttentionMixer::project(Layer layer, size_t rows, const float* normed) {
   const AttentionSpec& spec = layer.spec.attention;
   const LayerWeights& weights = layer.weights;
   const bool is_joined = joined_size(spec) != 0;
-  multiplier_.multiply(normed, rows,
-                       {{weights.input, joined_},
-                        {weights.query, is_joined ? joined_ : queries_},
-                        {weights.key, keys_},
-                        {weights.value, values_},
-                        {weights.mixer_gate, gates_}});
+  matmul_.multiply(normed, rows,
+                   {{weights.input, joined_},
+                    {weights.query, is_joined ? joined_ : queries_},
+                    {weights.key, keys_},
+                    {weights.value, values_},
+                    {weights.mixer_gate, gates_}});
   if (is_joined) backend_.pool.for_each(rows, [&](size_t row) { separate(spec, row); });
   if (spec.values_are_keys) std::copy_n(keys_, rows * spec.kv_size(), values_);
 }
@@ -130,9 +130,9 @@ void AttentionMixer::gate_heads(const AttentionSpec& spec, Batch batch) {
   });
 }
 
-AttentionMixer::AttentionMixer(const ModelSpec& spec, BatchLimits limits, Multiplier& multiplier,
+AttentionMixer::AttentionMixer(const ModelSpec& spec, BatchLimits limits, Matmul& matmul,
                                Backend& backend, Arena& arena)
-    : multiplier_(multiplier), backend_(backend), attention_(spec, limits, backend, arena) {
+    : matmul_(matmul), backend_(backend), attention_(spec, limits, backend, arena) {
   const auto take = [&](auto width) {
     return take_rows(spec, limits, arena,
                      [&](const LayerSpec& layer) { return std::invoke(width, layer.attention); });

@@ -8,8 +8,8 @@ namespace lacuna {
 /// An attention layer, from its normalized input up to its output projection.
 class AttentionMixer {
  public:
-  AttentionMixer(const ModelSpec& spec, BatchLimits limits, Multiplier& multiplier,
-                 Backend& backend, Arena& arena);
+  AttentionMixer(const ModelSpec& spec, BatchLimits limits, Matmul& matmul, Backend& backend,
+                 Arena& arena);
 
   /// Gives the heads of the batch's wanted rows.
   const float* run(Layer layer, Batch batch, const float* normed);
@@ -21,7 +21,7 @@ class AttentionMixer {
   void store_kv(Layer layer, Batch batch);
   void gate_heads(const AttentionSpec& spec, Batch batch);
 
-  Multiplier& multiplier_;
+  Matmul& matmul_;
   Backend& backend_;
   Attention attention_;
   std::vector<Rotary> rotaries_;

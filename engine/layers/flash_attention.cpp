@@ -9,11 +9,11 @@ namespace {
 size_t heads_in_group(const AttentionSpec& spec) { return spec.heads / spec.kv_heads; }
 
 /// A long run is faster, but makes fewer tasks.
-constexpr size_t kSlotsOfLongRun = 2;
+constexpr size_t kCellsOfLongRun = 2;
 
 /// The tokens that meet a segment together.
 size_t short_run_tokens(const AttentionSpec& spec) {
-  return std::max<size_t>(kQueriesAtOnce / kSlotsOfLongRun / heads_in_group(spec), 1);
+  return std::max<size_t>(kQueriesAtOnce / kCellsOfLongRun / heads_in_group(spec), 1);
 }
 
 /// Where a head of a group is in the queries, and in the output.
@@ -30,27 +30,27 @@ Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend
       return layer.mixer == Mixer::attention ? size(layer.attention) : 0;
     });
   };
-  const size_t slots_of_threads = kSlotsOfLongRun * backend.pool.size();
+  const size_t cells_of_threads = kCellsOfLongRun * backend.pool.size();
   // Or one for each segment that one run can see.
-  slots_ = most([&](const AttentionSpec& attention) {
+  cells_ = most([&](const AttentionSpec& attention) {
     const size_t seen = limits.context - attention.first_seen(limits.context - 1);
-    return std::max(slots_of_threads, attention.kv_heads * (seen / kSegmentPositions + 2));
+    return std::max(cells_of_threads, attention.kv_heads * (seen / kSegmentPositions + 2));
   });
-  slot_queries_ = most([](const AttentionSpec& attention) {
+  cell_queries_ = most([](const AttentionSpec& attention) {
     return short_run_tokens(attention) * heads_in_group(attention);
   });
   weighted_width_ = padded_dim({{}, most(std::mem_fn(&AttentionSpec::head_dim))});
-  queries_ = arena.take<Query>(uint64_t{slots_} * slot_queries_);
-  slot_sizes_ = arena.take<size_t>(slots_);
-  weighted_ = arena.take<float>(uint64_t{slots_} * slot_queries_ * weighted_width_);
-  totals_ = arena.take<Query>(slots_of_threads * slot_queries_);
+  queries_ = arena.take<Query>(uint64_t{cells_} * cell_queries_);
+  cell_sizes_ = arena.take<size_t>(cells_);
+  weighted_ = arena.take<float>(uint64_t{cells_} * cell_queries_ * weighted_width_);
+  totals_ = arena.take<Query>(cells_of_threads * cell_queries_);
 }
 
 void Attention::run(const Request& request) {
   const std::span<const Run> runs = find_runs(request);
   const size_t parts = runs.back().first_part + runs.back().end_segment - runs.back().first_segment;
   if (are_few(request, runs.size()) && parts > runs.size() &&
-      parts * request.spec.kv_heads <= slots_) {
+      parts * request.spec.kv_heads <= cells_) {
     split_by_segments(request, runs, parts);
   } else {
     split_by_groups(request, runs);
@@ -61,11 +61,11 @@ bool Attention::are_few(const Request& request, size_t runs) const {
   return runs * request.spec.kv_heads < 4 * backend_.pool.size();
 }
 
-/// Few runs are always short, so each fits a slot when they are split by segments.
+/// Few runs are always short, so each fits a cell when they are split by segments.
 std::span<const Attention::Run> Attention::find_runs(const Request& request) {
   const std::span<const Row> rows = request.rows;
   const size_t short_run = short_run_tokens(request.spec);
-  const size_t long_run = kSlotsOfLongRun * short_run;
+  const size_t long_run = kCellsOfLongRun * short_run;
   const size_t longest = are_few(request, divide_up(rows.size(), long_run)) ? short_run : long_run;
   size_t count = 0;
   for (size_t first = 0, parts = 0; first < rows.size(); ++count) {
@@ -92,9 +92,9 @@ void Attention::split_by_groups(const Request& request, std::span<const Run> run
       sum_up(request, group, thread, [&](size_t segment) {
         // After its last segment, a thread is likely to go on with the next head.
         const bool is_last = segment + 1 == group.run.end_segment;
-        const Place next{group.kv_head + (is_last && runs.size() == 1 ? 1 : 0),
-                         is_last ? group.run.first_segment : segment + 1};
-        return attend(request, group, segment, next, kSlotsOfLongRun * thread);
+        const SegmentId next{group.kv_head + (is_last && runs.size() == 1 ? 1 : 0),
+                             is_last ? group.run.first_segment : segment + 1};
+        return attend(request, group, segment, next, kCellsOfLongRun * thread);
       });
     }
   });
@@ -102,13 +102,13 @@ void Attention::split_by_groups(const Request& request, std::span<const Run> run
 
 void Attention::split_by_segments(const Request& request, std::span<const Run> runs, size_t parts) {
   const size_t kv_heads = request.spec.kv_heads;
-  backend_.pool.for_each(parts * kv_heads, [&](size_t slot) {
-    const size_t part = slot / kv_heads;
+  backend_.pool.for_each(parts * kv_heads, [&](size_t cell) {
+    const size_t part = cell / kv_heads;
     const Run& run = std::ranges::upper_bound(runs, part, {}, &Run::first_part)[-1];
     const size_t segment = run.first_segment + part - run.first_part;
-    const size_t next_head = (slot + 1) % kv_heads;
-    const Place next{next_head, next_head == 0 ? segment + 1 : segment};
-    slot_sizes_[slot] = attend(request, {run, slot % kv_heads}, segment, next, slot).size();
+    const size_t next_head = (cell + 1) % kv_heads;
+    const SegmentId next{next_head, next_head == 0 ? segment + 1 : segment};
+    cell_sizes_[cell] = attend(request, {run, cell % kv_heads}, segment, next, cell).size();
   });
   const size_t groups = kv_heads * runs.size();
   const size_t grain = parts * request.rows.size() > 4 ? 1 : groups;
@@ -117,19 +117,19 @@ void Attention::split_by_segments(const Request& request, std::span<const Run> r
       const Group group{runs[task / kv_heads], task % kv_heads};
       sum_up(request, group, thread, [&](size_t segment) {
         const size_t part = group.run.first_part + segment - group.run.first_segment;
-        const size_t slot = part * kv_heads + group.kv_head;
-        return std::span(queries_ + slot * slot_queries_, slot_sizes_[slot]);
+        const size_t cell = part * kv_heads + group.kv_head;
+        return std::span(queries_ + cell * cell_queries_, cell_sizes_[cell]);
       });
     }
   });
 }
 
-std::span<Query> Attention::attend(const Request& request, Group group, size_t segment, Place next,
-                                   size_t slot) {
+std::span<Query> Attention::attend(const Request& request, Group group, size_t segment,
+                                   SegmentId next, size_t cell) {
   const AttentionSpec& spec = request.spec;
   const size_t base = segment * kSegmentPositions;
-  Query* queries = queries_ + slot * slot_queries_;
-  float* weighted = weighted_ + slot * slot_queries_ * weighted_width_;
+  Query* queries = queries_ + cell * cell_queries_;
+  float* weighted = weighted_ + cell * cell_queries_ * weighted_width_;
   size_t count = 0;
   for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
     const size_t position = request.rows[row].position;
@@ -158,8 +158,8 @@ std::span<Query> Attention::attend(const Request& request, Group group, size_t s
 template <class Part>
 void Attention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
   const AttentionSpec& spec = request.spec;
-  // A total is summed in its place in the output.
-  Query* const totals = totals_ + kSlotsOfLongRun * thread * slot_queries_;
+  // A total is summed right in the output.
+  Query* const totals = totals_ + kCellsOfLongRun * thread * cell_queries_;
   size_t count = 0;
   for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
     for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {

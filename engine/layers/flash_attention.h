@@ -38,7 +38,7 @@ class Attention {
     size_t kv_head;
   };
   /// Of a segment in a sequence's cache.
-  struct Place {
+  struct SegmentId {
     size_t kv_head;
     size_t segment;
   };
@@ -49,22 +49,22 @@ class Attention {
   void split_by_groups(const Request& request, std::span<const Run> runs);
   void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
   /// `next` is fetched meanwhile, if it exists.
-  std::span<Query> attend(const Request& request, Group group, size_t segment, Place next,
-                          size_t slot);
+  std::span<Query> attend(const Request& request, Group group, size_t segment, SegmentId next,
+                          size_t cell);
   /// Writes a group's output, from the partial results that `part(segment)` gives.
   template <class Part>
   void sum_up(const Request& request, Group group, size_t thread, const Part& part);
 
   Backend& backend_;
   Run* runs_;
-  // A slot has room for one group's results on one segment, if its run is short.
-  size_t slots_;
-  size_t slot_queries_;
+  // A cell has room for one group's results on one segment, if its run is short.
+  size_t cells_;
+  size_t cell_queries_;
   size_t weighted_width_;
   Query* queries_;
-  size_t* slot_sizes_;
+  size_t* cell_sizes_;
   float* weighted_;
-  Query* totals_;  ///< A long run's slots for each thread.
+  Query* totals_;  ///< A long run's cells for each thread.
 };
 
 }  // namespace lacuna

@@ -8,7 +8,7 @@ void DecoderLayer::run_mixer(Layer layer, Batch batch, const Observer& observer)
   if (observer && !observer(Stage::mixer, normed_)) return;
   const float* mixed = mix(layer, batch);
   if (batch.wanted() == 0 || (observer && !observer(Stage::output, mixed))) return;
-  multiplier_.multiply(mixed, batch.wanted(), {{weights.output, update_}});
+  matmul_.multiply(mixed, batch.wanted(), {{weights.output, update_}});
   add_update(layer, weights.mixer_output_norm, batch);
 }
 
@@ -19,21 +19,22 @@ void DecoderLayer::run_feed_forward(Layer layer, Batch batch, const Observer& ob
   if (observer && !observer(Stage::gate_up, normed_)) return;
   activate(layer, batch.wanted());
   if (observer && !observer(Stage::down, gate_)) return;
-  multiplier_.multiply(gate_, batch.wanted(), {{weights.down, update_}});
+  matmul_.multiply(gate_, batch.wanted(), {{weights.down, update_}});
   add_update(layer, weights.feed_forward_output_norm, batch);
 }
 
-void DecoderLayer::run_injection(Layer layer, Batch batch, const float* embeddings, size_t stride) {
-  const size_t width = layer.spec.injection_width;
+void DecoderLayer::run_per_layer_embedding(Layer layer, Batch batch, const float* embeddings,
+                                           size_t stride) {
+  const size_t width = layer.spec.per_layer_width;
   if (width == 0 || batch.wanted() == 0) return;
-  multiplier_.multiply(batch.residual + batch.first_wanted * hidden_size_, batch.wanted(),
-                       {{layer.weights.injection_gate, gate_}});
+  matmul_.multiply(batch.residual + batch.first_wanted * hidden_size_, batch.wanted(),
+                   {{layer.weights.per_layer_gate, gate_}});
   backend_.pool.for_each(batch.wanted(), [&](size_t row) {
     backend_.kernels.activate(layer.spec.feed_forward.activation, gate_ + row * width,
                               embeddings + (batch.first_wanted + row) * stride, width);
   });
-  multiplier_.multiply(gate_, batch.wanted(), {{layer.weights.injection_output, update_}});
-  add_update(layer, layer.weights.injection_norm, batch);
+  matmul_.multiply(gate_, batch.wanted(), {{layer.weights.per_layer_output, update_}});
+  add_update(layer, layer.weights.per_layer_norm, batch);
 }
 
 void DecoderLayer::scale_output(Layer layer, Batch batch) {
@@ -61,10 +62,10 @@ void DecoderLayer::activate(Layer layer, size_t rows) {
   const FeedForwardSpec& spec = layer.spec.feed_forward;
   const LayerWeights& weights = layer.weights;
   if (!spec.is_fused) {
-    return multiplier_.multiply_gated(normed_, rows, spec.activation, {weights.gate, gate_},
-                                      {weights.up, up_});
+    return matmul_.multiply_gated(normed_, rows, spec.activation, {weights.gate, gate_},
+                                  {weights.up, up_});
   }
-  multiplier_.multiply(normed_, rows, {{weights.up, up_}});
+  matmul_.multiply(normed_, rows, {{weights.up, up_}});
   backend_.pool.for_each(rows, [&](size_t row) {
     const float* both = up_ + row * 2 * spec.width;
     float* gate = gate_ + row * spec.width;
@@ -111,13 +112,13 @@ DecoderLayer::DecoderLayer(const ModelSpec& spec, BatchLimits limits, Backend& b
                            Arena& arena)
     : hidden_size_(spec.hidden_size),
       backend_(backend),
-      multiplier_(limits.rows, widest_input(spec), backend, arena),
-      attention_(spec, limits, multiplier_, backend, arena),
-      recurrent_(spec, limits, multiplier_, backend, arena),
+      matmul_(limits.rows, widest_input(spec), backend, arena),
+      attention_(spec, limits, matmul_, backend, arena),
+      recurrent_(spec, limits, matmul_, backend, arena),
       normed_(arena.take<float>(uint64_t{limits.rows} * hidden_size_)),
       gate_(take_rows(spec, limits, arena,
                       [](const LayerSpec& layer) {
-                        return std::max(layer.feed_forward.width, layer.injection_width);
+                        return std::max(layer.feed_forward.width, layer.per_layer_width);
                       })),
       up_(take_rows(spec, limits, arena,
                     [](const LayerSpec& layer) {

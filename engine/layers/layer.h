@@ -19,7 +19,7 @@ class DecoderLayer {
   void run_feed_forward(Layer layer, Batch batch, const Observer& observer = nullptr);
   /// What few layers have after that. `embeddings` has this layer's for the batch's rows, `stride`
   /// apart.
-  void run_injection(Layer layer, Batch batch, const float* embeddings, size_t stride);
+  void run_per_layer_embedding(Layer layer, Batch batch, const float* embeddings, size_t stride);
   void scale_output(Layer layer, Batch batch);
 
  private:
@@ -30,7 +30,7 @@ class DecoderLayer {
 
   size_t hidden_size_;
   Backend& backend_;
-  Multiplier multiplier_;
+  Matmul matmul_;
   AttentionMixer attention_;
   RecurrentMixer recurrent_;
   // Each is [rows][its width in the layer that runs].

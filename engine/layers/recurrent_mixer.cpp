@@ -28,7 +28,7 @@ float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 const float* RecurrentMixer::run_short_convolution(Layer layer, Batch batch, const float* normed) {
   const size_t channels = layer.spec.convolution.channels;
   const size_t rows = batch.rows.size();
-  multiplier_.multiply(normed, rows, {{layer.weights.input, inputs_}});
+  matmul_.multiply(normed, rows, {{layer.weights.input, inputs_}});
   for_channel_ranges(backend_.pool, channels, rows, [&](size_t row, size_t first, size_t count) {
     const float* gate_before = inputs_ + row * 3 * channels + first;
     const float* gate_after = gate_before + channels;
@@ -45,11 +45,11 @@ const float* RecurrentMixer::run_delta_net(Layer layer, Batch batch, const float
   const LayerWeights& weights = layer.weights;
   const size_t channels = layer.spec.convolution.channels;
   const size_t rows = batch.rows.size();
-  multiplier_.multiply(normed, rows,
-                       {{weights.input, inputs_},
-                        {weights.mixer_gate, gates_},
-                        {weights.rate, rates_},
-                        {weights.decay, decays_}});
+  matmul_.multiply(normed, rows,
+                   {{weights.input, inputs_},
+                    {weights.mixer_gate, gates_},
+                    {weights.rate, rates_},
+                    {weights.decay, decays_}});
   for_channel_ranges(backend_.pool, channels, rows, [&](size_t row, size_t first, size_t count) {
     float* x = inputs_ + row * channels + first;
     convolve(layer, batch.rows[row], first, {x, count});
@@ -111,14 +111,14 @@ void RecurrentMixer::run_delta_head(Layer layer, Batch batch, size_t head) {
   for (size_t index = 0; index < batch.rows.size(); ++index) {
     const Row& row = batch.rows[index];
     const float* inputs = inputs_ + index * layer.spec.convolution.channels;
-    const size_t slot = index * spec.value_heads + head;
+    const size_t at = index * spec.value_heads + head;
     if (row.position == 0) std::fill_n(row.state + matrix, spec.matrix_size(), 0.0F);
     steps[count++] = {.query = inputs + key_offset,
                       .key = inputs + spec.key_size() + key_offset,
                       .value = inputs + 2 * spec.key_size() + head * spec.value_dim,
-                      .decay = decays_[slot],
-                      .rate = rates_[slot],
-                      .output = outputs_ + slot * spec.value_dim};
+                      .decay = decays_[at],
+                      .rate = rates_[at],
+                      .output = outputs_ + at * spec.value_dim};
     const bool goes_on = index + 1 < batch.rows.size() && batch.rows[index + 1].state == row.state;
     if (goes_on && row.snapshot == nullptr && count < kStepsAtOnce) continue;
     backend_.kernels.delta_rule(row.state + matrix, spec.key_dim, spec.value_dim, steps, count);
@@ -135,9 +135,9 @@ void RecurrentMixer::run_delta_head(Layer layer, Batch batch, size_t head) {
   }
 }
 
-RecurrentMixer::RecurrentMixer(const ModelSpec& spec, BatchLimits limits, Multiplier& multiplier,
+RecurrentMixer::RecurrentMixer(const ModelSpec& spec, BatchLimits limits, Matmul& matmul,
                                Backend& backend, Arena& arena)
-    : multiplier_(multiplier), backend_(backend) {
+    : matmul_(matmul), backend_(backend) {
   const auto take = [&](size_t (*width)(const LayerSpec&)) {
     return take_rows(spec, limits, arena, width);
   };

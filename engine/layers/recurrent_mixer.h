@@ -8,8 +8,8 @@ namespace lacuna {
 /// output projection. Threads divide the state, and each takes its part through all the rows.
 class RecurrentMixer {
  public:
-  RecurrentMixer(const ModelSpec& spec, BatchLimits limits, Multiplier& multiplier,
-                 Backend& backend, Arena& arena);
+  RecurrentMixer(const ModelSpec& spec, BatchLimits limits, Matmul& matmul, Backend& backend,
+                 Arena& arena);
 
   // These give the channels of the batch's wanted rows.
   const float* run_short_convolution(Layer layer, Batch batch, const float* normed);
@@ -20,7 +20,7 @@ class RecurrentMixer {
   void prepare_delta_steps(Layer layer, size_t row);
   void run_delta_head(Layer layer, Batch batch, size_t head);
 
-  Multiplier& multiplier_;
+  Matmul& matmul_;
   Backend& backend_;
   // Each is [rows][its width in the layer that runs].
   float *inputs_, *gates_, *rates_, *decays_, *outputs_;

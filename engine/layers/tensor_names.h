@@ -45,9 +45,9 @@ struct TensorNames {
   const char* gate_up = "mlp.gate_up_proj";
   const char* down = "mlp.down_proj";
 
-  const char* injection_gate = "per_layer_input_gate";
-  const char* injection_output = "per_layer_projection";
-  const char* injection_norm = "post_per_layer_input_norm";
+  const char* per_layer_gate = "per_layer_input_gate";
+  const char* per_layer_output = "per_layer_projection";
+  const char* per_layer_norm = "post_per_layer_input_norm";
 
   // These are tensors, not modules.
   const char* log_decay = "linear_attn.A_log";

@@ -12,7 +12,7 @@ constexpr std::string_view kLongRopeFactors = "rope_factors_long.weight";
 
 struct GgufConfig {
   Json json;
-  size_t blocks;  ///< The layers, and after them those that only guess ahead.
+  size_t blocks;  ///< The layers, and after them those that only predict further tokens (MTP).
   /// llama.cpp's converter has put each pair of rows that turn together side by side, in the query
   /// and key projections.
   bool has_paired_rows;

@@ -100,10 +100,10 @@ bool LoadedModel::has_pooling() const {
   });
 }
 
-const LoudChannels& LoadedModel::loud_channels() const {
+const OutlierChannels& LoadedModel::outlier_channels() const {
   const std::lock_guard lock(mutex_);
-  if (!loud_channels_) loud_channels_ = find_loud_channels(spec(), weights());
-  return *loud_channels_;
+  if (!outlier_channels_) outlier_channels_ = find_outlier_channels(spec(), weights());
+  return *outlier_channels_;
 }
 
 uint64_t LoadedModel::fingerprint() const {

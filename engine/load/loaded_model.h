@@ -7,7 +7,7 @@
 #include "engine/load/embedding_recipe.h"
 #include "engine/load/read_text_files.h"
 #include "engine/load/ready_tensor.h"
-#include "engine/model/loud_channels.h"
+#include "engine/model/outlier_channels.h"
 #include "formats/base/overwrite_guard.h"
 
 namespace lacuna {
@@ -32,7 +32,7 @@ class LoadedModel {
   [[nodiscard]] bool has_pooling() const;
 
   // These two read weights at their first call.
-  [[nodiscard]] const LoudChannels& loud_channels() const;
+  [[nodiscard]] const OutlierChannels& outlier_channels() const;
   [[nodiscard]] uint64_t fingerprint() const;
 
   /// The matrices that each token reads.
@@ -57,7 +57,7 @@ class LoadedModel {
   mutable std::unique_ptr<const TextFiles> text_files_;  ///< Until there is a codec.
   mutable std::unique_ptr<const TextCodec> codec_;
   mutable std::unique_ptr<const EmbeddingRecipe> embedding_recipe_;
-  mutable std::optional<LoudChannels> loud_channels_;
+  mutable std::optional<OutlierChannels> outlier_channels_;
   mutable std::optional<uint64_t> fingerprint_;
 };
 

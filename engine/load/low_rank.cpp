@@ -24,9 +24,9 @@ RowScales plain_scales(std::span<const float> weights, const Grid& grid) {
     of_block = std::max(of_block, std::abs(weights[col]));
   }
   const float of_row = std::max(std::ranges::max(largest), 1e-30F);
-  RowScales scales{.unit = of_row / (grid.highest * INT8_MAX), .multiples = {}};
+  RowScales scales{.scale = of_row / (grid.highest * INT8_MAX), .sub_scales = {}};
   for (const float of_block : largest) {
-    scales.multiples.push_back(static_cast<int8_t>(std::ceil(of_block / of_row * INT8_MAX)));
+    scales.sub_scales.push_back(static_cast<int8_t>(std::ceil(of_block / of_row * INT8_MAX)));
   }
   return scales;
 }

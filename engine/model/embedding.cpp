@@ -16,16 +16,15 @@ LayerEmbeddings::LayerEmbeddings(const ModelSpec& spec, size_t max_rows, Backend
                                  Arena& arena)
     : spec_(spec),
       backend_(backend),
-      width_(spec.layers.front().injection_width),
-      multiplier_(width_ == 0 ? 0 : max_rows, spec.hidden_size, backend, arena),
+      width_(spec.layers.front().per_layer_width),
+      matmul_(width_ == 0 ? 0 : max_rows, spec.hidden_size, backend, arena),
       embeddings_(arena.take<float>(uint64_t{max_rows} * stride())),
       looked_up_(arena.take<float>(uint64_t{backend.pool.size()} * stride())) {}
 
 /// Each is the sum of a row of a table and a normalized projection of the usual embedding.
 void LayerEmbeddings::compute(const Weights& weights, Tokens tokens, const float* residual) {
   if (width_ == 0) return;
-  multiplier_.multiply(residual, tokens.size(),
-                       {{weights.layer_embedding_projection, embeddings_}});
+  matmul_.multiply(residual, tokens.size(), {{weights.layer_embedding_projection, embeddings_}});
   backend_.pool.for_ranges(tokens.size(), 1, [&](size_t begin, size_t end, size_t thread) {
     const std::span looked_up(looked_up_ + thread * stride(), stride());
     for (size_t row = begin; row < end; ++row) {

@@ -8,7 +8,7 @@ namespace lacuna {
 /// Writes one token's residual.
 void embed(const ModelSpec& spec, const Weights& weights, Token token, float* residual);
 
-/// A token's further embeddings, one for each layer, in a model that injects such.
+/// A token's further embeddings, one for each layer, in a model that has such.
 class LayerEmbeddings {
  public:
   LayerEmbeddings(const ModelSpec& spec, size_t max_rows, Backend& backend, Arena& arena);
@@ -26,7 +26,7 @@ class LayerEmbeddings {
   const ModelSpec& spec_;
   Backend& backend_;
   size_t width_;
-  Multiplier multiplier_;
+  Matmul matmul_;
   float* embeddings_;
   float* looked_up_;  ///< A row for each thread.
 };

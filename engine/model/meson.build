@@ -1,6 +1,6 @@
 library_sources += files(
   'embedding.cpp',
-  'loud_channels.cpp',
+  'outlier_channels.cpp',
   'runner.cpp',
   'weights.cpp',
   'workspace.cpp',

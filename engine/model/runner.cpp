@@ -10,7 +10,7 @@ namespace lacuna {
 namespace {
 
 /// A few cores often fill the memory's bandwidth, and more then only get in each other's way.
-Trial trial_of_threads(const Backend& backend) {
+Autotuner thread_tuner(const Backend& backend) {
   const size_t most = backend.pool.size();
   std::vector<size_t> counts{backend.decode_threads != 0 ? backend.decode_threads : most};
   for (const size_t count : {most * 3 / 4, most / 2}) {
@@ -20,7 +20,7 @@ Trial trial_of_threads(const Backend& backend) {
   return {std::move(counts), 5};
 }
 
-Trial trial_of_fetching() {
+Autotuner fetch_tuner() {
   return {{static_cast<size_t>(Fetching::in_order), static_cast<size_t>(Fetching::interleaved)},
           31};
 }
@@ -33,8 +33,8 @@ Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits
       weights_(weights),
       backend_(backend),
       max_rows_(limits.rows),
-      decode_threads_(trial_of_threads(backend)),
-      fetching_(trial_of_fetching()),
+      decode_threads_(thread_tuner(backend)),
+      fetching_(fetch_tuner()),
       layer_embeddings_(spec, limits.rows, backend, arena),
       layer_(spec, limits, backend, arena),
       head_(limits.rows, spec.hidden_size, backend, arena),
@@ -89,8 +89,8 @@ bool Runner::run_layers(Batch batch, size_t first_layer, const std::function<boo
                      index == last_storing_layer_ ? batch.first_wanted : 0};
     layer_.run_mixer(layer, part);
     run_feed_forward(layer, part);
-    layer_.run_injection(layer, part, layer_embeddings_.of(first, index),
-                         layer_embeddings_.stride());
+    layer_.run_per_layer_embedding(layer, part, layer_embeddings_.of(first, index),
+                                   layer_embeddings_.stride());
     layer_.scale_output(layer, part);
   }
   return true;
@@ -121,7 +121,7 @@ Batch Runner::gather(std::span<const Work> works) {
     }
   };
   for (const Work& work : works) {
-    work.sequence->begin_pass(work.count, work.guesses);
+    work.sequence->begin_pass(work.count, work.draft_tokens);
     add(*work.sequence, 0, work.count - work.wanted);
   }
   const size_t first_wanted = size;

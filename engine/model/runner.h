@@ -3,7 +3,7 @@
 #include "engine/cache/sequence.h"
 #include "engine/layers/layer.h"
 #include "engine/model/embedding.h"
-#include "engine/runtime/trial.h"
+#include "engine/runtime/autotuner.h"
 
 namespace lacuna {
 
@@ -13,9 +13,9 @@ enum class Output { logits, hidden_states };
 /// One sequence's share of a pass.
 struct Work {
   Sequence* sequence;
-  size_t count;        ///< Of its pending tokens.
-  size_t wanted;       ///< Of those, the last so many get an output.
-  size_t guesses = 0;  ///< The last so many tokens that it then has cached may be rewound.
+  size_t count;             ///< Of its pending tokens.
+  size_t wanted;            ///< Of those, the last so many get an output.
+  size_t draft_tokens = 0;  ///< The last so many tokens that it then has cached may be rewound.
   Output output = Output::logits;
 };
 
@@ -78,11 +78,11 @@ class Runner {
   Backend& backend_;
   size_t max_rows_;
   size_t last_storing_layer_ = 0;  ///< The last that leaves anything in a sequence.
-  Trial decode_threads_;           ///< Timed by the pass.
-  Trial fetching_;                 ///< Timed by the feed-forward of a layer.
+  Autotuner decode_threads_;       ///< Timed by the pass.
+  Autotuner fetching_;             ///< Timed by the feed-forward of a layer.
   LayerEmbeddings layer_embeddings_;
   DecoderLayer layer_;
-  Multiplier head_;
+  Matmul head_;
   Row* rows_;
   Token* tokens_;
   float* residual_;

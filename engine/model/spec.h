@@ -137,7 +137,7 @@ struct LayerSpec {
   float norm_epsilon = 0;
   bool has_output_norms = false;  ///< On what each half of the layer adds to the residual.
   float residual_scale = 1;       ///< On the same.
-  size_t injection_width = 0;     ///< Of the token's own embedding for this layer, if it has one.
+  size_t per_layer_width = 0;     ///< Of the token's own embedding for this layer, if it has one.
   bool has_output_scale = false;  ///< A learned one, on the whole residual.
   bool operator==(const LayerSpec&) const = default;
 
@@ -158,16 +158,17 @@ struct ModelSpec {
   bool lacks_head = false;  ///< It only embeds texts. It counts as tied, so no tensor is missing.
   float embedding_scale = 1;
   float logit_scale = 1;
-  float logit_cap = 0;              ///< Unless it is 0, a logit becomes cap x tanh(logit / cap).
-  float norm_offset = 0;            ///< A norm's stored weights lack this.
-  size_t layer_embedding_rows = 0;  ///< At least the vocabulary, if layers have an injection.
+  float logit_cap = 0;    ///< Unless it is 0, a logit becomes cap x tanh(logit / cap).
+  float norm_offset = 0;  ///< A norm's stored weights lack this.
+  size_t layer_embedding_rows =
+      0;  ///< At least the vocabulary, if layers have embeddings of their own.
   std::vector<LayerSpec> layers = {};
   TensorNames names = {};
   Json config = {};  ///< The keys that gave all this, with every default filled in.
 
   /// The width of a token's embeddings for all the layers. Theirs are all equal.
   [[nodiscard]] size_t layer_embedding_size() const {
-    return layers.size() * layers.front().injection_width;
+    return layers.size() * layers.front().per_layer_width;
   }
 };
 

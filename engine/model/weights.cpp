@@ -68,7 +68,7 @@ class TensorWalk {
             weights.layer_embedding);
       large(names_.layer_embedding_projection, Role::projection, width, hidden_,
             weights.layer_embedding_projection.weights);
-      norm(names_.layer_embedding_norm, spec_.layers[0].injection_width,
+      norm(names_.layer_embedding_norm, spec_.layers[0].per_layer_width,
            weights.layer_embedding_norm);
     }
     weights.layers.resize(spec_.layers.size());
@@ -117,9 +117,9 @@ class TensorWalk {
     if (layer.has_output_norms) {
       norm(names_.feed_forward_output_norm, hidden_, weights.feed_forward_output_norm);
     }
-    projections(Stage::injection_gate, weights);
-    projections(Stage::injection_output, weights);
-    if (layer.injection_width != 0) norm(names_.injection_norm, hidden_, weights.injection_norm);
+    projections(Stage::per_layer_gate, weights);
+    projections(Stage::per_layer_output, weights);
+    if (layer.per_layer_width != 0) norm(names_.per_layer_norm, hidden_, weights.per_layer_norm);
     if (layer.has_output_scale) parameter(names_.output_scale, "", 1, weights.output_scale);
   }
 
@@ -189,11 +189,11 @@ Projections projections_of(const ModelSpec& spec, size_t layer) {
     list.push_back({names.up, &Of::up, Stage::gate_up, inner, hidden, has_bias});
   }
   list.push_back({names.down, &Of::down, Stage::down, hidden, inner, has_bias});
-  if (const size_t width = spec.layers[layer].injection_width; width != 0) {
+  if (const size_t width = spec.layers[layer].per_layer_width; width != 0) {
     list.push_back(
-        {names.injection_gate, &Of::injection_gate, Stage::injection_gate, width, hidden});
+        {names.per_layer_gate, &Of::per_layer_gate, Stage::per_layer_gate, width, hidden});
     list.push_back(
-        {names.injection_output, &Of::injection_output, Stage::injection_output, hidden, width});
+        {names.per_layer_output, &Of::per_layer_output, Stage::per_layer_output, hidden, width});
   }
   for (ProjectionSpec& one : list) one.stem = layer_tensor_name(layer, one.stem, names);
   return list;

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "engine/model/spec.h"
-#include "engine/runtime/multiplier.h"
+#include "engine/runtime/matmul.h"
 #include "engine/token.h"
 
 namespace lacuna {
@@ -29,8 +29,8 @@ struct LayerWeights {
   std::vector<float> feed_forward_norm, feed_forward_output_norm;
   Projection gate, up, down;  ///< If the first two are fused, `up` has both.
 
-  Projection injection_gate, injection_output;
-  std::vector<float> injection_norm, output_scale;
+  Projection per_layer_gate, per_layer_output;
+  std::vector<float> per_layer_norm, output_scale;
 };
 
 struct Weights {
@@ -44,7 +44,7 @@ struct Weights {
 };
 
 /// The inputs of a layer's projections, in the order in which they arise.
-enum class Stage { mixer, output, gate_up, down, injection_gate, injection_output };
+enum class Stage { mixer, output, gate_up, down, per_layer_gate, per_layer_output };
 
 struct ProjectionSpec {
   std::string stem;  ///< Its tensors' names end in ".weight" and ".bias".

@@ -3,14 +3,15 @@
 namespace lacuna {
 
 Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
-                     const LoudChannels* loud_channels, Capacity capacity, Backend& backend,
+                     const OutlierChannels* outlier_channels, Capacity capacity, Backend& backend,
                      Arena& arena)
     : runner(spec, weights,
              {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
               .context = capacity.context},
              backend, arena),
-      logits(arena.take<float>(uint64_t{capacity.sequences + kMaxGuesses} * spec.vocabulary)) {
-  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows, loud_channels};
+      logits(arena.take<float>(uint64_t{capacity.sequences + kMaxDraftTokens} * spec.vocabulary)) {
+  const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows,
+                           outlier_channels};
   sequences.reserve(capacity.sequences);
   while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
 }

@@ -7,7 +7,7 @@ namespace lacuna {
 /// Half of a pass, so that prompts still find room beside them.
 constexpr size_t kMaxSequences = Runner::kMaxRows / 2;
 /// The tokens that speculation may add to one pass, for all its sequences together.
-constexpr size_t kMaxGuesses = 7;
+constexpr size_t kMaxDraftTokens = 7;
 
 /// How much a workspace holds.
 struct Capacity {
@@ -18,12 +18,12 @@ struct Capacity {
 
 /// All that one model takes from an arena in order to run.
 struct Workspace {
-  Workspace(const ModelSpec& spec, const Weights& weights, const LoudChannels* loud_channels,
+  Workspace(const ModelSpec& spec, const Weights& weights, const OutlierChannels* outlier_channels,
             Capacity capacity, Backend& backend, Arena& arena);
 
   Runner runner;
   std::vector<Sequence> sequences;
-  float* logits;  ///< A row for each sequence, and for kMaxGuesses more.
+  float* logits;  ///< A row for each sequence, and for kMaxDraftTokens more.
 };
 
 /// A workspace's private memory, with all its caches full.

@@ -1,5 +1,5 @@
 library_sources += files(
-  'multiplier.cpp',
+  'autotuner.cpp',
+  'matmul.cpp',
   'thread_pool.cpp',
-  'trial.cpp',
 )

@@ -132,12 +132,12 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
                              backend_, os::available_memory(),
                              [&](const std::string& message) { model.warn(message); })),
       workspace_(model.spec(), model.weights(),
-                 options.cache_type == CacheType::int8 ? &model.loud_channels() : nullptr,
+                 options.cache_type == CacheType::int8 ? &model.outlier_channels() : nullptr,
                  capacity_, backend_, arena_) {
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);
     if (2 * draft_bytes(options) > model.bytes_per_token()) {
-      model.warn("the draft is over half the model's size, so its guesses will seldom pay");
+      model.warn("the draft is over half the model's size, so it will seldom pay");
     }
     drafter_.emplace(options.draft, capacity_, backend_, arena_);
   }

@@ -8,12 +8,12 @@ namespace {
 // How many tokens of prompts one pass takes. Answers that are under way pause for that long, and
 // so does a request that arrives meanwhile. But fewer than 32 waste much of a pass.
 constexpr size_t kPromptTokensBesideAnswers = 32;
-constexpr size_t kPromptTokensAmongPlaces = 128;
+constexpr size_t kPromptTokensAmongSlots = 128;
 
 /// A start that saves fewer tokens than this is not worth waiting for.
 constexpr size_t kAwaitedTokens = 32;
 
-/// The prompt goes on from the place's last one, and keeps most of what the place holds. To share a
+/// The prompt goes on from the slot's last one, and keeps most of what the slot holds. To share a
 /// system prompt or an opening is not to continue a conversation.
 bool is_extension(Overlap overlap) {
   return overlap.common >= overlap.last_prompt && 2 * overlap.common >= overlap.held;
@@ -42,7 +42,7 @@ bool is_any(Overlap /*overlap*/) { return true; }
 
 Scheduler::Scheduler(Instance& instance, Reuse reuse) : instance_(instance), reuse_(reuse) {
   for (size_t i = 0; i < instance.capacity().sequences; ++i) {
-    places_.push_back({instance.sequence(i)});
+    slots_.push_back({instance.sequence(i)});
   }
 }
 
@@ -51,16 +51,16 @@ void Scheduler::submit(GenerationRequest request) {
 }
 
 size_t Scheduler::unfinished() const {
-  const auto is_busy = [](const Place& place) { return place.task != nullptr; };
-  return waiting_.size() + static_cast<size_t>(std::ranges::count_if(places_, is_busy));
+  const auto is_busy = [](const Slot& slot) { return slot.task != nullptr; };
+  return waiting_.size() + static_cast<size_t>(std::ranges::count_if(slots_, is_busy));
 }
 
 void Scheduler::step() {
   for_each_unfinished(&Task::poll);
   retire_ended();
   admit_waiting();
-  for (Place& place : places_) {
-    if (place.task && !place.task->has_started()) try_start(place);
+  for (Slot& slot : slots_) {
+    if (slot.task && !slot.task->has_started()) try_start(slot);
   }
   if (Drafter* drafter = instance_.drafter()) draft(*drafter);
   plan_pass();
@@ -75,23 +75,23 @@ void Scheduler::cancel_all() {
 
 void Scheduler::for_each_unfinished(void (Task::*action)()) {
   for (const auto& task : waiting_) std::invoke(action, task);
-  for (const Place& place : places_) {
-    if (place.task) std::invoke(action, place.task);
+  for (const Slot& slot : slots_) {
+    if (slot.task) std::invoke(action, slot.task);
   }
 }
 
 /// A task is gone before it reports, since its callback may submit or throw.
 void Scheduler::retire_ended() {
-  for (Place& place : places_) {
-    if (!place.task || !place.task->has_ended()) continue;
-    const std::unique_ptr<Task> ended = std::move(place.task);
+  for (Slot& slot : slots_) {
+    if (!slot.task || !slot.task->has_ended()) continue;
+    const std::unique_ptr<Task> ended = std::move(slot.task);
     if (ended->has_started()) {
       ended->release_sequence();
-      // Any request takes such a place first, so many embeddings do not drive out the chats.
+      // Any request takes such a slot first, so many embeddings do not drive out the chats.
       const bool is_spare = !ended->may_be_continued();
-      place.last_question_end =
-          is_spare ? 0 : std::min(question_end(*ended), place.sequence.tokens().size());
-      place.last_used = is_spare ? 0 : ++clock_;
+      slot.last_question_end =
+          is_spare ? 0 : std::min(question_end(*ended), slot.sequence.tokens().size());
+      slot.last_used = is_spare ? 0 : ++clock_;
     }
     ended->report_end();
   }
@@ -105,16 +105,16 @@ void Scheduler::retire_ended() {
 }
 
 void Scheduler::admit_waiting() {
-  const size_t idle = places_.size() - (unfinished() - waiting_.size());
+  const size_t idle = slots_.size() - (unfinished() - waiting_.size());
   const auto end =
       std::next(waiting_.begin(), static_cast<ptrdiff_t>(std::min(idle, waiting_.size())));
   const auto admit_by = [&](const auto& find) {
     for (auto next = waiting_.begin(); next != end; ++next) {
-      Place* place = *next ? find(**next) : nullptr;
-      if (place != nullptr) place->task = std::move(*next);
+      Slot* slot = *next ? find(**next) : nullptr;
+      if (slot != nullptr) slot->task = std::move(*next);
     }
   };
-  // Conversations go back to their places before a newcomer can take one.
+  // Conversations go back to their slots before a newcomer can take one.
   admit_by([this](const Task& task) { return find_extended(task); });
   for (const auto suits : {is_empty, is_revision, is_any}) {
     admit_by([&](const Task& task) { return find_oldest(task, suits); });
@@ -122,128 +122,129 @@ void Scheduler::admit_waiting() {
   waiting_.erase(waiting_.begin(), end);
 }
 
-size_t Scheduler::common_start(const Place& place, const Task& task) const {
-  const size_t common = place.sequence.common_start(task.prompt());
+size_t Scheduler::common_start(const Slot& slot, const Task& task) const {
+  const size_t common = slot.sequence.common_start(task.prompt());
   if (reuse_ == Reuse::anywhere) return common;
-  if (place.cache_salt != task.cache_salt()) return 0;
-  const bool has_prompt = common >= place.prompt_size;
-  const bool is_running = place.task && place.task->has_started();
-  if (has_prompt && !is_running && common == place.sequence.tokens().size()) return common;
+  if (slot.cache_salt != task.cache_salt()) return 0;
+  const bool has_prompt = common >= slot.prompt_size;
+  const bool is_running = slot.task && slot.task->has_started();
+  if (has_prompt && !is_running && common == slot.sequence.tokens().size()) return common;
   return std::max({common - common % kReuseBlock, task.whole_messages(common),
-                   has_prompt ? place.prompt_size : 0});
+                   has_prompt ? slot.prompt_size : 0});
 }
 
-Overlap Scheduler::overlap(const Place& place, const Task& task) const {
-  return {common_start(place, task), place.last_question_end, place.sequence.tokens().size()};
+Overlap Scheduler::overlap(const Slot& slot, const Task& task) const {
+  return {common_start(slot, task), slot.last_question_end, slot.sequence.tokens().size()};
 }
 
-/// Of the idle places that the prompt extends, the one that has most of it.
-Scheduler::Place* Scheduler::find_extended(const Task& task) {
-  Place* best = nullptr;
+/// Of the idle slots that the prompt extends, the one that has most of it.
+Scheduler::Slot* Scheduler::find_extended(const Task& task) {
+  Slot* best = nullptr;
   size_t most = 0;
-  for (Place& place : places_) {
-    if (place.task) continue;
-    const Overlap found = overlap(place, task);
+  for (Slot& slot : slots_) {
+    if (slot.task) continue;
+    const Overlap found = overlap(slot, task);
     if (found.common <= most || !is_extension(found)) continue;
-    best = &place;
+    best = &slot;
     most = found.common;
   }
   return best;
 }
 
-/// Of the idle places that suit the prompt, the one that was used the longest ago.
-Scheduler::Place* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
-  Place* oldest = nullptr;
-  for (Place& place : places_) {
-    if (place.task || !suits(overlap(place, task))) continue;
-    if (oldest == nullptr || place.last_used < oldest->last_used) oldest = &place;
+/// Of the idle slots that suit the prompt, the one that was used the longest ago.
+Scheduler::Slot* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
+  Slot* oldest = nullptr;
+  for (Slot& slot : slots_) {
+    if (slot.task || !suits(overlap(slot, task))) continue;
+    if (oldest == nullptr || slot.last_used < oldest->last_used) oldest = &slot;
   }
   return oldest;
 }
 
-/// Starts from the longest cached start of the prompt, whichever place has it. If a much longer
+/// Starts from the longest cached start of the prompt, whichever slot has it. If a much longer
 /// one is just being read, the task waits for that.
-void Scheduler::try_start(Place& place) {
-  Task& task = *place.task;
-  const auto cacheable_in = [&](const Place& other) {
+void Scheduler::try_start(Slot& slot) {
+  Task& task = *slot.task;
+  const auto cacheable_in = [&](const Slot& other) {
     return std::min(common_start(other, task), task.cacheable_start().size());
   };
-  const Sequence* source = &place.sequence;
-  const size_t own = cacheable_in(place);
+  const Sequence* source = &slot.sequence;
+  const size_t own = cacheable_in(slot);
   size_t cached = source->reusable(own);
   size_t shared = 0;
   size_t coming = 0;
   Sequence* reader = nullptr;
-  for (const Place& other : places_) {
+  for (const Slot& other : slots_) {
     const size_t common = cacheable_in(other);
     shared = std::max(shared, common);
     if (other.sequence.reusable(common) > cached) {
       source = &other.sequence;
       cached = source->reusable(common);
     }
-    const bool is_read = other.task && other.task->is_reading();
-    if (is_read && common > std::max(other.sequence.cached(), coming)) {
+    const bool is_prefilling = other.task && other.task->is_prefilling();
+    if (is_prefilling && common > std::max(other.sequence.cached(), coming)) {
       reader = &other.sequence;
       coming = common;
     }
   }
   if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
-  place.cache_salt = task.cache_salt();
-  place.prompt_size = task.prompt().size();
-  if (source == &place.sequence) {
-    place.sequence.rewind(own);
+  slot.cache_salt = task.cache_salt();
+  slot.prompt_size = task.prompt().size();
+  if (source == &slot.sequence) {
+    slot.sequence.rewind(own);
   } else {
-    place.sequence.copy_start(*source, cached);
+    slot.sequence.copy_start(*source, cached);
   }
   if (Drafter* drafter = instance_.drafter()) {
-    drafter->keep_start(static_cast<size_t>(&place - places_.data()), own);
+    drafter->keep_start(static_cast<size_t>(&slot - slots_.data()), own);
   }
-  task.start(place.sequence);
+  task.start(slot.sequence);
   // A recurrent state that has to reach the end of a shared start again keeps it for the next.
-  if (shared > cached + kAwaitedTokens) place.sequence.state().expect_fork(shared);
+  if (shared > cached + kAwaitedTokens) slot.sequence.state().expect_fork(shared);
 }
 
 void Scheduler::draft(Drafter& drafter) {
   std::vector<std::optional<DraftOrder>> orders;
-  orders.reserve(places_.size());
-  for (const Place& place : places_) {
-    orders.push_back(place.task ? place.task->draft_order() : std::nullopt);
+  orders.reserve(slots_.size());
+  for (const Slot& slot : slots_) {
+    orders.push_back(slot.task ? slot.task->draft_order() : std::nullopt);
   }
-  drafter.guess(orders);
-  for (size_t i = 0; i < places_.size(); ++i) {
-    if (orders[i]) places_[i].task->offer(drafter.guesses(i));
+  drafter.propose(orders);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (orders[i]) slots_[i].task->offer(drafter.draft_tokens(i));
   }
 }
 
 void Scheduler::plan_pass() {
   workers_.clear();
   works_.clear();
-  std::vector<const Place*> readers;
+  std::vector<const Slot*> prefilling;
   size_t rows = 0;
-  size_t guesses = 0;
-  const auto add = [&](const Place& place, Work work) {
-    workers_.push_back(place.task.get());
+  size_t draft_tokens = 0;
+  const auto add = [&](const Slot& slot, Work work) {
+    workers_.push_back(slot.task.get());
     works_.push_back(work);
     rows += work.count;
   };
-  for (const Place& place : places_) {
-    if (!place.task || !place.task->has_started()) continue;
-    if (place.task->is_reading()) {
-      readers.push_back(&place);
+  for (const Slot& slot : slots_) {
+    if (!slot.task || !slot.task->has_started()) continue;
+    if (slot.task->is_prefilling()) {
+      prefilling.push_back(&slot);
     } else {
-      add(place, place.task->next_work(kMaxGuesses - guesses));
-      guesses += works_.back().guesses;
+      add(slot, slot.task->next_work(kMaxDraftTokens - draft_tokens));
+      draft_tokens += works_.back().draft_tokens;
     }
   }
 
-  const size_t pace = !works_.empty()       ? kPromptTokensBesideAnswers
-                      : places_.size() != 1 ? kPromptTokensAmongPlaces
-                                            : Runner::kMaxRows;
-  const size_t end = std::min(rows + std::max(pace, readers.size()), instance_.runner().max_rows());
+  const size_t pace = !works_.empty()      ? kPromptTokensBesideAnswers
+                      : slots_.size() != 1 ? kPromptTokensAmongSlots
+                                           : Runner::kMaxRows;
+  const size_t end =
+      std::min(rows + std::max(pace, prefilling.size()), instance_.runner().max_rows());
   // Prompts share alike, and what a short one leaves goes to the longer ones.
-  std::ranges::sort(readers, {}, [](const Place* place) { return place->sequence.pending(); });
-  for (size_t i = 0; i < readers.size(); ++i) {
-    add(*readers[i], readers[i]->task->next_work((end - rows) / (readers.size() - i)));
+  std::ranges::sort(prefilling, {}, [](const Slot* slot) { return slot->sequence.pending(); });
+  for (size_t i = 0; i < prefilling.size(); ++i) {
+    add(*prefilling[i], prefilling[i]->task->next_work((end - rows) / (prefilling.size() - i)));
   }
 }
 
@@ -251,7 +252,7 @@ void Scheduler::run_pass() {
   // A prompt can take long, so it is asked between layers.
   const auto is_still_wanted = [this] {
     for (Task* worker : workers_) {
-      if (worker->is_reading()) worker->poll();
+      if (worker->is_prefilling()) worker->poll();
     }
     return !std::ranges::all_of(workers_, &Task::has_ended);
   };
@@ -269,8 +270,8 @@ void Scheduler::run_pass() {
   for (Task* worker : workers_) worker->deliver();
 }
 
-void Scheduler::note_pass(GuessLedger& ledger, double seconds) const {
-  if (std::ranges::any_of(workers_, &Task::is_reading)) return ledger.note_mixed_pass();
+void Scheduler::note_pass(DraftLedger& ledger, double seconds) const {
+  if (std::ranges::any_of(workers_, &Task::is_prefilling)) return ledger.note_mixed_pass();
   size_t rows = 0;
   for (const Work& work : works_) rows += work.count;
   ledger.note_pass(works_.size(), rows, seconds);

@@ -7,7 +7,7 @@
 
 namespace lacuna {
 
-/// How a prompt compares with the text of a place, in tokens.
+/// How a prompt compares with the text of a slot, in tokens.
 struct Overlap {
   size_t common;
   size_t last_prompt;
@@ -17,7 +17,7 @@ struct Overlap {
 /// Where the reuse of another request's cache may end.
 enum class Reuse {
   /// The requests may be of different people. If reuse ended at the first wrong token, its count or
-  /// its time would let one of them guess another's text token by token. So it ends only at a
+  /// its time would let one of them find out another's text token by token. So it ends only at a
   /// multiple of kReuseBlock, or at the end of a message, a whole prompt or a whole answer.
   at_boundaries,
   anywhere
@@ -25,14 +25,14 @@ enum class Reuse {
 
 constexpr size_t kReuseBlock = 128;
 
-/// Advances many tasks together, each in a *place*: one of an instance's sequences. A place
+/// Advances many tasks together, each in a *slot*: one of an instance's sequences. A slot
 /// keeps its tokens afterwards, so that the conversation's next request need not read them again.
 class Scheduler {
  public:
   /// `instance` must outlive this, and nothing else may use it while a request is unfinished.
   explicit Scheduler(Instance& instance, Reuse reuse = Reuse::at_boundaries);
 
-  /// The request waits for a place, behind earlier ones. Throws if it can never be served.
+  /// The request waits for a slot, behind earlier ones. Throws if it can never be served.
   /// Callbacks may call this.
   void submit(GenerationRequest request);
   /// The same for any task of this instance.
@@ -46,32 +46,32 @@ class Scheduler {
   [[nodiscard]] size_t unfinished() const;
 
  private:
-  struct Place {
+  struct Slot {
     Sequence& sequence;
-    std::unique_ptr<Task> task = nullptr;  ///< Null if the place is idle.
+    std::unique_ptr<Task> task = nullptr;  ///< Null if the slot is idle.
     size_t prompt_size = 0;        ///< Of its last request. What follows was only an answer.
     size_t last_question_end = 0;  ///< The same without the opening of the answer.
     uint64_t last_used = 0;
     std::string cache_salt = {};
   };
 
-  /// How much of the task's prompt it may know the place to have. Nothing else compares them.
-  [[nodiscard]] size_t common_start(const Place& place, const Task& task) const;
-  [[nodiscard]] Overlap overlap(const Place& place, const Task& task) const;
+  /// How much of the task's prompt it may know the slot to have. Nothing else compares them.
+  [[nodiscard]] size_t common_start(const Slot& slot, const Task& task) const;
+  [[nodiscard]] Overlap overlap(const Slot& slot, const Task& task) const;
   void for_each_unfinished(void (Task::*action)());
   void retire_ended();
   void admit_waiting();
-  Place* find_extended(const Task& task);
-  Place* find_oldest(const Task& task, bool (*suits)(Overlap));
-  void try_start(Place& place);
+  Slot* find_extended(const Task& task);
+  Slot* find_oldest(const Task& task, bool (*suits)(Overlap));
+  void try_start(Slot& slot);
   void draft(Drafter& drafter);
   void plan_pass();
   void run_pass();
-  void note_pass(GuessLedger& ledger, double seconds) const;
+  void note_pass(DraftLedger& ledger, double seconds) const;
 
   Instance& instance_;
   Reuse reuse_;
-  std::vector<Place> places_;
+  std::vector<Slot> slots_;
   std::list<std::unique_ptr<Task>> waiting_;
   uint64_t clock_ = 0;
   // The pass that is under way: who has which work.

@@ -5,7 +5,7 @@ library_sources += files(
   'generate/generation.cpp',
   'generate/sampler.cpp',
   'generate/text_stream.cpp',
+  'speculate/draft_ledger.cpp',
   'speculate/drafter.cpp',
-  'speculate/guess_ledger.cpp',
   'speculate/prompt_lookup.cpp',
 )

@@ -23,17 +23,17 @@ class Task {
   /// Whether a later request is likely to go on from this one's text.
   [[nodiscard]] virtual bool may_be_continued() const = 0;
   [[nodiscard]] virtual bool has_started() const = 0;
-  [[nodiscard]] virtual bool is_reading() const = 0;
+  [[nodiscard]] virtual bool is_prefilling() const = 0;
   [[nodiscard]] virtual bool has_ended() const = 0;
 
   /// Takes over a sequence, and keeps what it has of the cacheable start.
   virtual void start(Sequence& sequence) = 0;
-  /// Nothing unless its next work could use a draft model's guesses.
+  /// Nothing unless its next work could use a draft model's tokens.
   [[nodiscard]] virtual std::optional<DraftOrder> draft_order() const { return std::nullopt; }
-  /// Those guesses, which stay valid for its next work.
-  virtual void offer(Tokens /*guesses*/) {}
-  /// The next piece of the prompt while it is reading, of at most `limit` tokens. After that, the
-  /// newest token and at most `limit` guesses at the next.
+  /// Those draft tokens, which stay valid for its next work.
+  virtual void offer(Tokens /*draft_tokens*/) {}
+  /// The next piece of the prompt during prefill, of at most `limit` tokens. After that, the
+  /// newest token and at most `limit` draft tokens.
   virtual Work next_work(size_t limit) = 0;
   /// Follows a pass that had `work`, with its wanted rows. Tasks may do this on different threads
   /// at once.

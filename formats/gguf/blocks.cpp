@@ -29,19 +29,19 @@ void add_runs(const uint8_t* bytes, uint8_t* out, unsigned first_bit = 0) {
 /// The K types subtract their minimums, and tiles add them.
 uint16_t load_negated(const uint8_t* fp16) { return load<uint16_t>(fp16) ^ 0x8000U; }
 
-/// Signed multiples of 6 bits are stored with 32 added.
-void center_multiples(RowSpan& span) {
-  for (uint8_t& multiple : span.multiples) multiple -= 32;
+/// Signed sub-scales of 6 bits are stored with 32 added.
+void center_sub_scales(RowSpan& span) {
+  for (uint8_t& sub_scale : span.sub_scales) sub_scale -= 32;
 }
 
 void read_q4_0(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
+  span.scale = load<uint16_t>(block);
   add_runs<32, 4, 16>(block + 2, span.codes);
 }
 
 void read_q4_1(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
-  span.minimum_unit = load<uint16_t>(block + 2);
+  span.scale = load<uint16_t>(block);
+  span.minimum_scale = load<uint16_t>(block + 2);
   add_runs<32, 4, 16>(block + 4, span.codes);
 }
 
@@ -56,55 +56,55 @@ void read_5_bit_codes(const uint8_t* bytes, RowSpan& span) {
 }
 
 void read_q5_0(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
+  span.scale = load<uint16_t>(block);
   read_5_bit_codes(block + 2, span);
 }
 
 void read_q5_1(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
-  span.minimum_unit = load<uint16_t>(block + 2);
+  span.scale = load<uint16_t>(block);
+  span.minimum_scale = load<uint16_t>(block + 2);
   read_5_bit_codes(block + 4, span);
 }
 
 void read_q8_0(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
+  span.scale = load<uint16_t>(block);
   std::copy_n(block + 2, 32, span.codes);
 }
 
 void read_q2_k(const uint8_t* block, RowSpan& span) {
   for (size_t group = 0; group < 16; ++group) {
-    span.multiples[group] = block[group] & 0xF;
-    span.minimum_multiples[group] = block[group] >> 4;
+    span.sub_scales[group] = block[group] & 0xF;
+    span.minimum_sub_scales[group] = block[group] >> 4;
   }
   add_runs<256, 2, 32>(block + 16, span.codes);
-  span.unit = load<uint16_t>(block + 80);
-  span.minimum_unit = load_negated(block + 82);
+  span.scale = load<uint16_t>(block + 80);
+  span.minimum_scale = load_negated(block + 82);
 }
 
 void read_q3_k(const uint8_t* block, RowSpan& span) {
   add_runs<256, 1, 32>(block, span.codes, 2);
   add_runs<256, 2, 32>(block + 32, span.codes);
-  add_runs<16, 4, 8>(block + 96, span.multiples);
-  add_runs<16, 2, 4>(block + 104, span.multiples, 4);
-  center_multiples(span);
-  span.unit = load<uint16_t>(block + 108);
+  add_runs<16, 4, 8>(block + 96, span.sub_scales);
+  add_runs<16, 2, 4>(block + 104, span.sub_scales, 4);
+  center_sub_scales(span);
+  span.scale = load<uint16_t>(block + 108);
 }
 
-/// The first 16 bytes of Q4_K and Q5_K. Four bytes have the 6-bit multiples of the first four
+/// The first 16 bytes of Q4_K and Q5_K. Four bytes have the 6-bit sub-scales of the first four
 /// groups, and four their minimums'. The other groups' top bits lie above those, and their low
 /// nibbles in the last four bytes.
 void read_6_bit_scales(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
-  span.minimum_unit = load_negated(block + 2);
-  const auto read = [&](const uint8_t* sixes, unsigned nibble_shift, uint8_t* multiples) {
+  span.scale = load<uint16_t>(block);
+  span.minimum_scale = load_negated(block + 2);
+  const auto read = [&](const uint8_t* sixes, unsigned nibble_shift, uint8_t* sub_scales) {
     for (size_t i = 0; i < 4; ++i) {
-      multiples[i] = sixes[i] & 0x3F;
-      multiples[4 + i] =
+      sub_scales[i] = sixes[i] & 0x3F;
+      sub_scales[4 + i] =
           static_cast<uint8_t>(sixes[i] >> 6 << 4 | (block[12 + i] >> nibble_shift & 0xF));
     }
   };
-  read(block + 4, 0, span.multiples);
-  read(block + 8, 4, span.minimum_multiples);
+  read(block + 4, 0, span.sub_scales);
+  read(block + 8, 4, span.minimum_sub_scales);
 }
 
 void read_q4_k(const uint8_t* block, RowSpan& span) {
@@ -121,15 +121,15 @@ void read_q5_k(const uint8_t* block, RowSpan& span) {
 void read_q6_k(const uint8_t* block, RowSpan& span) {
   add_runs<256, 4, 64>(block, span.codes);
   add_runs<256, 2, 32>(block + 128, span.codes, 4);
-  std::copy_n(block + 192, 16, span.multiples);
-  span.unit = load<uint16_t>(block + 208);
+  std::copy_n(block + 192, 16, span.sub_scales);
+  span.scale = load<uint16_t>(block + 208);
 }
 
 void read_iq4_xs(const uint8_t* block, RowSpan& span) {
-  span.unit = load<uint16_t>(block);
-  add_runs<8, 2, 1>(block + 2, span.multiples, 4);
-  add_runs<8, 4, 1>(block + 4, span.multiples);
-  center_multiples(span);
+  span.scale = load<uint16_t>(block);
+  add_runs<8, 2, 1>(block + 2, span.sub_scales, 4);
+  add_runs<8, 4, 1>(block + 4, span.sub_scales);
+  center_sub_scales(span);
   add_runs<256, 4, 16>(block + 8, span.codes);
 }
 

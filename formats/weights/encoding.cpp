@@ -77,7 +77,7 @@ bool can_encode(Encoding encoding, uint64_t cols) {
              cols <= rotated::kMaxCols;
     case Layout::tiled:
       const TileFormat* format = tiled::find_format(encoding.dtype, pattern);
-      return format != nullptr && (has_row_units(*format) || cols % format->scales.span_cols == 0);
+      return format != nullptr && (has_row_scales(*format) || cols % format->scales.span_cols == 0);
   }
   return false;
 }

@@ -14,7 +14,7 @@ Grid::Grid(Encoding encoding, size_t cols) {
   // Integers in rows have the levels of their type's dense tiles.
   const TileFormat& format =
       *tiled::find_format(encoding.dtype, is_tiled ? encoding.pattern : Pattern{});
-  if (!has_row_units(format)) {
+  if (!has_row_scales(format)) {
     fail(ErrorKind::unsupported, "weights cannot be rounded to ", format.name,
          ", which only holds those of a GGUF file as they are; choose a `dtype`");
   }

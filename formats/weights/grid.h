@@ -1,4 +1,4 @@
-// The values that an integer encoding can give a weight: row unit x block multiple x level.
+// The values that an integer encoding can give a weight: row scale x block sub-scale x level.
 #pragma once
 
 #include <array>
@@ -24,15 +24,15 @@ struct Grid {
 };
 
 struct RowScales {
-  float unit = 0;
-  std::vector<int8_t> multiples;
+  float scale = 0;
+  std::vector<int8_t> sub_scales;
 
   [[nodiscard]] float step(size_t block) const {
-    return unit * static_cast<float>(multiples[block]);
+    return scale * static_cast<float>(sub_scales[block]);
   }
   /// 0 for a block of zeros.
   [[nodiscard]] float inverse_step(size_t block) const {
-    return multiples[block] == 0 ? 0 : 1 / step(block);
+    return sub_scales[block] == 0 ? 0 : 1 / step(block);
   }
 };
 

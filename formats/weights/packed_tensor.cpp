@@ -66,7 +66,7 @@ void PackedTensor::write_mask(size_t row, size_t group, uint32_t mask) {
 
 void PackedTensor::write_scaled(size_t row, const float* weights, const Grid& grid,
                                 const RowScales& scales) {
-  const size_t blocks = scales.multiples.size();
+  const size_t blocks = scales.sub_scales.size();
   std::vector<float> levels(blocks * grid.block_cols);
   for (size_t block = 0, col = 0; block < blocks; ++block) {
     const float inverse = scales.inverse_step(block);
@@ -80,9 +80,9 @@ void PackedTensor::write_scaled(size_t row, const float* weights, const Grid& gr
     return write_values(row, levels.data());
   }
   const tiled::RowWriter writer = tile_row(row);
-  writer.write_row_unit(scales.unit);
+  writer.write_row_scale(scales.scale);
   for (size_t block = 0; block < blocks; ++block) {
-    writer.write_block(block, scales.multiples[block], &levels[block * tiled::kBlockCols]);
+    writer.write_block(block, scales.sub_scales[block], &levels[block * tiled::kBlockCols]);
   }
 }
 

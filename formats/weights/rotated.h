@@ -2,8 +2,8 @@
 //
 // Each column has a *factor*. The input is multiplied by the factors, and then goes through a
 // Hadamard transform; the stored weights meet the result. That leaves no outlier on either side, so
-// one scale serves a whole row, and one a whole token. A stored weight is the row's unit x a
-// block's multiple x a level. The last two make a signed byte, so a row is summed in integers.
+// one scale serves a whole row, and one a whole token. A stored weight is the row's scale x a
+// block's sub-scale x a level. The last two make a signed byte, so a row is summed in integers.
 // docs/format.md has the bits.
 #pragma once
 
@@ -17,7 +17,7 @@ using tiled::kSlots;
 using tiled::kTileRows;
 
 constexpr size_t kSteps = kBlockCols / kSlots;
-/// Two blocks share a byte of multiples for each row. Rows are padded to whole spans.
+/// Two blocks share a byte of sub-scales for each row. Rows are padded to whole spans.
 constexpr size_t kSpanCols = 2 * kBlockCols;
 constexpr size_t kWidestTransform = 512;
 /// So many products of 128 x 127 fit in 32 bits.
@@ -26,12 +26,12 @@ constexpr size_t kMaxCols = size_t{1} << 17;
 struct Format {
   Dtype dtype;
   unsigned bits;
-  /// What the largest multiple makes of the last level, in standard deviations of the row.
+  /// What the largest sub-scale makes of the last level, in standard deviations of the row.
   float reach;
   /// The mean squared error of normal numbers that are rounded to it, for a variance of 1.
   float error;
   /// A block has a nibble that picks one. The levels are lopsided, so the sign matters.
-  alignas(16) int8_t multiples[16];
+  alignas(16) int8_t sub_scales[16];
 };
 
 /// From the narrowest to the widest.
@@ -53,7 +53,7 @@ inline constexpr Format kFormats[] = {
 
 // These are static, because kernel tiers use them.
 
-static constexpr bool has_multiples(const Format& format) { return format.bits != 8; }
+static constexpr bool has_sub_scales(const Format& format) { return format.bits != 8; }
 
 /// A level plus this is its code. Those of 8 bits are in two's complement.
 static constexpr int code_offset(const Format& format) {
@@ -72,10 +72,10 @@ static constexpr size_t transform_cols(size_t first_col, size_t cols) {
 /// The factors are in bf16, before the first tile.
 static constexpr size_t factors_bytes(size_t cols) { return padded_cols(cols) * sizeof(uint16_t); }
 
-constexpr size_t kUnitsBytes = kTileRows * sizeof(float);
+constexpr size_t kScalesBytes = kTileRows * sizeof(float);
 
 static constexpr size_t span_head_bytes(const Format& format) {
-  return has_multiples(format) ? kTileRows : 0;
+  return has_sub_scales(format) ? kTileRows : 0;
 }
 
 static constexpr size_t block_bytes(const Format& format) { return format.bits * kPlaneBytes; }
@@ -85,7 +85,7 @@ static constexpr size_t span_bytes(const Format& format) {
 }
 
 static constexpr size_t tile_bytes(const Format& format, size_t cols) {
-  return kUnitsBytes + divide_up(cols, kSpanCols) * span_bytes(format);
+  return kScalesBytes + divide_up(cols, kSpanCols) * span_bytes(format);
 }
 
 static constexpr size_t tile_offset(const Format& format, size_t cols, size_t row) {

@@ -25,23 +25,23 @@ void for_each_part(const Format& format, size_t step, const Visit& visit) {
 
 /// Where a block's span and its planes are within its tile.
 std::pair<size_t, size_t> place_of_block(const Format& format, size_t index) {
-  const size_t span = kUnitsBytes + index / 2 * span_bytes(format);
+  const size_t span = kScalesBytes + index / 2 * span_bytes(format);
   return {span, span + span_head_bytes(format) + index % 2 * block_bytes(format)};
 }
 
-/// Gives multiple x level for each column of one row's block.
+/// Gives sub-scale x level for each column of one row's block.
 void read_block(const Format& format, const uint8_t* tile, size_t lane, size_t index,
                 int32_t* products) {
   const auto [span, offset] = place_of_block(format, index);
   const uint8_t* planes = tile + offset + lane * kSlots;
-  const unsigned choice = has_multiples(format) ? tile[span + lane] >> index % 2 * 4 & 0xF : 0;
+  const unsigned choice = has_sub_scales(format) ? tile[span + lane] >> index % 2 * 4 & 0xF : 0;
   for (size_t step = 0; step < kSteps; ++step) {
     uint32_t codes = 0;
     for_each_part(format, step, [&](tiled::CodePart part, unsigned first_bit, uint32_t mask) {
       codes |= (load<uint32_t>(planes + part.plane_offset) >> part.shift & mask) << first_bit;
     });
     for (size_t slot = 0; slot < kSlots; ++slot, codes >>= 8) {
-      *products++ = format.multiples[choice] * (static_cast<int8_t>(codes) - code_offset(format));
+      *products++ = format.sub_scales[choice] * (static_cast<int8_t>(codes) - code_offset(format));
     }
   }
 }
@@ -57,7 +57,7 @@ void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, fl
   const Format& format = *find_format(tensor.encoding.dtype);
   const uint8_t* tile = tensor.values + tile_offset(format, tensor.cols, row);
   const size_t lane = row % kTileRows;
-  const auto unit = load<float>(tile + lane * sizeof(float));
+  const auto scale = load<float>(tile + lane * sizeof(float));
   const size_t end_col = first_col + count;
   // In integers, so that every machine gives the same.
   std::array<int32_t, kWidestTransform> sums{};
@@ -69,7 +69,7 @@ void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, fl
     hadamard(std::span(sums).first(width));
     for (size_t col = std::max(start, first_col); col < std::min(start + width, end_col); ++col) {
       const float factor = bf16_to_float(load<uint16_t>(tensor.values + col * sizeof(uint16_t)));
-      out[col - first_col] = static_cast<float>(sums[col - start]) * unit * factor;
+      out[col - first_col] = static_cast<float>(sums[col - start]) * scale * factor;
     }
     start += width;
   }
@@ -86,14 +86,14 @@ void Writer::write_factors(std::span<const float> factors) const {
   }
 }
 
-void Writer::write_units(size_t row, const float* units) const {
-  std::memcpy(values_ + tile_offset(format_, cols_, row), units, kUnitsBytes);
+void Writer::write_scales(size_t row, const float* scales) const {
+  std::memcpy(values_ + tile_offset(format_, cols_, row), scales, kScalesBytes);
 }
 
 void Writer::write_block(size_t row, size_t index, const Block& block) const {
   uint8_t* tile = values_ + tile_offset(format_, cols_, row);
   const auto [span, offset] = place_of_block(format_, index);
-  for (size_t lane = 0; has_multiples(format_) && lane < kTileRows; ++lane) {
+  for (size_t lane = 0; has_sub_scales(format_) && lane < kTileRows; ++lane) {
     uint8_t& both = tile[span + lane];
     both =
         static_cast<uint8_t>((both & 0xF0 >> index % 2 * 4) | block.choices[lane] << index % 2 * 4);

@@ -16,7 +16,7 @@ bool have_same_factors(const Tensor& a, const Tensor& b);
 
 /// One block of a tile.
 struct Block {
-  std::array<uint8_t, kTileRows> choices{};  ///< Of each row's multiple, in the format's list.
+  std::array<uint8_t, kTileRows> choices{};  ///< Of each row's sub-scale, in the format's list.
   std::array<std::array<int32_t, kTileRows>, kBlockCols> levels{};
 };
 
@@ -29,7 +29,7 @@ class Writer {
 
   /// They must be exact in bf16.
   void write_factors(std::span<const float> factors) const;
-  void write_units(size_t row, const float* units) const;
+  void write_scales(size_t row, const float* scales) const;
   void write_block(size_t row, size_t index, const Block& block) const;
 
  private:

@@ -148,25 +148,25 @@ std::array<float, kBlockCols> RowReader::read_block(size_t index) const {
   const TileFormat& format = place_.format;
   const size_t span = index / span_blocks(format);
   const uint8_t* block = values_ + place_.block(span, index % span_blocks(format));
-  const auto span_unit = [&](size_t offset) {
-    return fp16_to_float(load<uint16_t>(values_ + place_.span_unit(span) + offset));
+  const auto span_scale = [&](size_t offset) {
+    return fp16_to_float(load<uint16_t>(values_ + place_.span_scale(span) + offset));
   };
-  const float unit =
-      has_row_units(format) ? load<float>(values_ + place_.row_unit()) : span_unit(0);
+  const float scale =
+      has_row_scales(format) ? load<float>(values_ + place_.row_scale()) : span_scale(0);
   const auto levels = read_levels(block);
   std::array<float, kBlockCols> weights{};
   // Half a block lies within one group, and is a constant for the compiler's vectors.
   constexpr size_t kHalf = kBlockCols / 2;
   for (size_t first = 0; first < kBlockCols; first += kHalf) {
     const size_t group = first < format.scales.group_cols ? 0 : 1;
-    const int multiple = read_multiple(block, group, false);
+    const int sub_scale = read_sub_scale(block, group, false);
     // Adding -0 changes nothing, not even the sign of a zero.
     const float minimum =
         format.scales.has_minimums
-            ? span_unit(kSpanUnitsBytes) * static_cast<float>(read_multiple(block, group, true))
+            ? span_scale(kSpanScalesBytes) * static_cast<float>(read_sub_scale(block, group, true))
             : -0.0F;
     for (size_t col = first; col < first + kHalf; ++col) {
-      weights[col] = unit * static_cast<float>(multiple * levels[col]) + minimum;
+      weights[col] = scale * static_cast<float>(sub_scale * levels[col]) + minimum;
     }
   }
   return weights;
@@ -187,17 +187,17 @@ std::array<int8_t, kBlockCols> RowReader::read_levels(const uint8_t* block) cons
   return by_column;
 }
 
-int RowReader::read_multiple(const uint8_t* block, size_t group, bool of_minimums) const {
-  const unsigned bits = place_.format.scales.multiple_bits;
+int RowReader::read_sub_scale(const uint8_t* block, size_t group, bool of_minimums) const {
+  const unsigned bits = place_.format.scales.sub_scale_bits;
   if (bits == 0) return 1;
-  const auto [offset, shift] = multiples_place(place_.format, group, of_minimums);
+  const auto [offset, shift] = sub_scales_place(place_.format, group, of_minimums);
   const uint8_t byte = block[offset + place_.lane];
   return bits == 8 ? static_cast<int8_t>(byte) : byte >> shift & 0xF;
 }
 
-void RowWriter::write_row_unit(float unit) const { store(values_ + place_.row_unit(), unit); }
+void RowWriter::write_row_scale(float scale) const { store(values_ + place_.row_scale(), scale); }
 
-void RowWriter::write_block(size_t index, int8_t multiple, const float* levels) const {
+void RowWriter::write_block(size_t index, int8_t sub_scale, const float* levels) const {
   const TileFormat& format = place_.format;
   uint8_t* block = values_ + place_.block(index, 0);
   const bool is_sparse = format.pattern.m != 0;
@@ -206,7 +206,7 @@ void RowWriter::write_block(size_t index, int8_t multiple, const float* levels) 
   for (size_t slot = 0; slot < steps(format) * kSlots; ++slot) {
     codes[slot] = code_of(format, levels[is_sparse ? columns[slot] : slot]);
   }
-  write_multiple(block, 0, false, static_cast<uint8_t>(multiple));
+  write_sub_scale(block, 0, false, static_cast<uint8_t>(sub_scale));
   write_codes(block, codes.data());
   if (is_sparse) Positions(place_).write(block, columns);
 }
@@ -214,15 +214,15 @@ void RowWriter::write_block(size_t index, int8_t multiple, const float* levels) 
 void RowWriter::write_span(size_t index, const RowSpan& span) const {
   const TileFormat& format = place_.format;
   const bool has_minimums = format.scales.has_minimums;
-  uint8_t* unit = values_ + place_.span_unit(index);
-  store(unit, span.unit);
-  if (has_minimums) store(unit + kSpanUnitsBytes, span.minimum_unit);
-  const size_t stored_groups = format.scales.multiple_bits == 0 ? 0 : groups(format);
+  uint8_t* scale = values_ + place_.span_scale(index);
+  store(scale, span.scale);
+  if (has_minimums) store(scale + kSpanScalesBytes, span.minimum_scale);
+  const size_t stored_groups = format.scales.sub_scale_bits == 0 ? 0 : groups(format);
   for (size_t within = 0, at = 0; within < span_blocks(format); ++within) {
     uint8_t* block = values_ + place_.block(index, within);
     for (size_t group = 0; group < stored_groups; ++group, ++at) {
-      write_multiple(block, group, false, span.multiples[at]);
-      if (has_minimums) write_multiple(block, group, true, span.minimum_multiples[at]);
+      write_sub_scale(block, group, false, span.sub_scales[at]);
+      if (has_minimums) write_sub_scale(block, group, true, span.minimum_sub_scales[at]);
     }
     write_codes(block, span.codes + within * kBlockCols);
   }
@@ -234,10 +234,10 @@ void RowWriter::write_codes(uint8_t* block, const uint8_t* codes) const {
   });
 }
 
-void RowWriter::write_multiple(uint8_t* block, size_t group, bool of_minimums,
-                               uint8_t multiple) const {
-  const auto [offset, shift] = multiples_place(place_.format, group, of_minimums);
-  block[offset + place_.lane] |= static_cast<uint8_t>(multiple << shift);
+void RowWriter::write_sub_scale(uint8_t* block, size_t group, bool of_minimums,
+                                uint8_t sub_scale) const {
+  const auto [offset, shift] = sub_scales_place(place_.format, group, of_minimums);
+  block[offset + place_.lane] |= static_cast<uint8_t>(sub_scale << shift);
 }
 
 }  // namespace lacuna::tiled

@@ -9,10 +9,10 @@ namespace lacuna::tiled {
 
 /// One row's part of a span. A format uses as much of the arrays as it needs.
 struct RowSpan {
-  uint16_t unit;          ///< fp16
-  uint16_t minimum_unit;  ///< fp16
-  uint8_t multiples[16];  ///< By group. Those of 8 bits are in two's complement.
-  uint8_t minimum_multiples[16];
+  uint16_t scale;          ///< fp16
+  uint16_t minimum_scale;  ///< fp16
+  uint8_t sub_scales[16];  ///< By group. Those of 8 bits are in two's complement.
+  uint8_t minimum_sub_scales[16];
   uint8_t codes[256];  ///< By column.
 };
 
@@ -20,9 +20,9 @@ struct RowSpan {
 struct RowPlace {
   RowPlace(const Tensor& tensor, size_t row);
 
-  [[nodiscard]] size_t row_unit() const { return tile + lane * sizeof(float); }
+  [[nodiscard]] size_t row_scale() const { return tile + lane * sizeof(float); }
   [[nodiscard]] size_t span(size_t index) const { return first_span + index * span_size; }
-  [[nodiscard]] size_t span_unit(size_t index) const {
+  [[nodiscard]] size_t span_scale(size_t index) const {
     return span(index) + lane * sizeof(uint16_t);
   }
   /// Block number `within` of span number `index`.
@@ -48,7 +48,7 @@ class RowReader {
 
  private:
   [[nodiscard]] std::array<int8_t, kBlockCols> read_levels(const uint8_t* block) const;
-  [[nodiscard]] int read_multiple(const uint8_t* block, size_t group, bool of_minimums) const;
+  [[nodiscard]] int read_sub_scale(const uint8_t* block, size_t group, bool of_minimums) const;
 
   RowPlace place_;
   const uint8_t* values_;
@@ -60,17 +60,17 @@ class RowWriter {
   RowWriter(const Tensor& tensor, size_t row, uint8_t* values)
       : place_(tensor, row), values_(values) {}
 
-  /// For a format with row units.
-  void write_row_unit(float unit) const;
+  /// For a format with row scales.
+  void write_row_scale(float scale) const;
   /// For the same. The 32 levels must be the format's, and obey its pattern.
-  void write_block(size_t index, int8_t multiple, const float* levels) const;
+  void write_block(size_t index, int8_t sub_scale, const float* levels) const;
 
   /// For the other formats.
   void write_span(size_t index, const RowSpan& span) const;
 
  private:
   void write_codes(uint8_t* block, const uint8_t* codes) const;
-  void write_multiple(uint8_t* block, size_t group, bool of_minimums, uint8_t multiple) const;
+  void write_sub_scale(uint8_t* block, size_t group, bool of_minimums, uint8_t sub_scale) const;
 
   RowPlace place_;
   uint8_t* values_;

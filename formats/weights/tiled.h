@@ -1,9 +1,9 @@
 // The tiled layout, which the integer kernels run in place on every tier.
 //
-// A tile is 16 rows. It has a block for every 32 columns: the rows' multiples, then planes of 64
+// A tile is 16 rows. It has a block for every 32 columns: the rows' sub-scales, then planes of 64
 // bytes, in which bytes 4r to 4r+3 are the four slots of row r. So a 32-bit lane is one row,
-// whatever the vector's width, and no sum crosses lanes. The rows' units lie before the first block
-// of the tile, or of each span. docs/format.md has the bits.
+// whatever the vector's width, and no sum crosses lanes. The rows' scales lie before the first
+// block of the tile, or of each span. docs/format.md has the bits.
 #pragma once
 
 #include "formats/base/rounding.h"
@@ -15,22 +15,22 @@ constexpr size_t kTileRows = 16;
 constexpr size_t kBlockCols = 32;
 constexpr size_t kSlots = 4;
 constexpr size_t kPlaneBytes = kTileRows * kSlots;
-/// One unit for each row of a span. The minimums' units follow the others.
-constexpr size_t kSpanUnitsBytes = kTileRows * sizeof(uint16_t);
+/// One scale for each row of a span. The minimums' scales follow the others.
+constexpr size_t kSpanScalesBytes = kTileRows * sizeof(uint16_t);
 
 // These are static, because kernel tiers use them.
 
 static constexpr size_t tile_head_bytes(const TileFormat& format) {
-  return has_row_units(format) ? kTileRows * sizeof(float) : 0;
+  return has_row_scales(format) ? kTileRows * sizeof(float) : 0;
 }
 
 static constexpr size_t span_head_bytes(const TileFormat& format) {
-  return has_row_units(format) ? 0 : kSpanUnitsBytes * (format.scales.has_minimums ? 2 : 1);
+  return has_row_scales(format) ? 0 : kSpanScalesBytes * (format.scales.has_minimums ? 2 : 1);
 }
 
-/// With row units, each block counts as a span that has no head.
+/// With row scales, each block counts as a span that has no head.
 static constexpr size_t span_blocks(const TileFormat& format) {
-  return has_row_units(format) ? 1 : format.scales.span_cols / kBlockCols;
+  return has_row_scales(format) ? 1 : format.scales.span_cols / kBlockCols;
 }
 
 /// Of one block.
@@ -38,22 +38,23 @@ static constexpr size_t groups(const TileFormat& format) {
   return kBlockCols / format.scales.group_cols;
 }
 
-/// Where a group's multiples are: a byte for each row, from `offset` within the block.
-struct MultiplesPlace {
+/// Where a group's sub-scales are: a byte for each row, from `offset` within the block.
+struct SubScalesPlace {
   size_t offset;
   unsigned shift;
 };
 
-/// The minimums' multiples follow the others, or are the high nibbles of the same bytes.
-static constexpr MultiplesPlace multiples_place(const TileFormat& format, size_t group,
-                                                bool of_minimums) {
-  if (format.scales.multiple_bits == 4) return {group * kTileRows, of_minimums ? 4U : 0U};
+/// The minimums' sub-scales follow the others, or are the high nibbles of the same bytes.
+static constexpr SubScalesPlace sub_scales_place(const TileFormat& format, size_t group,
+                                                 bool of_minimums) {
+  if (format.scales.sub_scale_bits == 4) return {group * kTileRows, of_minimums ? 4U : 0U};
   return {(group + (of_minimums ? groups(format) : 0)) * kTileRows, 0};
 }
 
 static constexpr size_t block_head_bytes(const TileFormat& format) {
-  if (format.scales.multiple_bits == 0) return 0;
-  return multiples_place(format, groups(format) - 1, format.scales.has_minimums).offset + kTileRows;
+  if (format.scales.sub_scale_bits == 0) return 0;
+  return sub_scales_place(format, groups(format) - 1, format.scales.has_minimums).offset +
+         kTileRows;
 }
 
 /// A step is the four slots of every row: 4 columns if dense, 8 if sparse.

@@ -109,12 +109,12 @@ inline constexpr Levels kUnsignedLevels{Coding::from_zero};
 inline constexpr Levels kIq4Levels{
     Coding::table, {}, {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}};
 
-/// A weight is unit x multiple x level + minimum. A *span* of a row shares a unit, and a *group*
-/// shares a multiple. A minimum is a second unit times a second multiple.
+/// A weight is scale x sub-scale x level + minimum. A *span* of a row shares a scale, and a *group*
+/// shares a sub-scale. A minimum is a second scale times a second sub-scale.
 struct Scales {
-  size_t span_cols;        ///< Its units are fp16. 0 is the whole row, with a unit in fp32.
-  size_t group_cols;       ///< 16 or 32.
-  unsigned multiple_bits;  ///< 8 are signed, 4 are unsigned, and with none the multiples are 1.
+  size_t span_cols;         ///< Its scales are fp16. 0 is the whole row, with a scale in fp32.
+  size_t group_cols;        ///< 16 or 32.
+  unsigned sub_scale_bits;  ///< 8 are signed, 4 are unsigned, and with none the sub-scales are 1.
   bool has_minimums = false;
 };
 
@@ -168,7 +168,7 @@ inline constexpr TileFormat kTileFormats[] = {
 };
 
 /// Only these formats have a rounding grid. The others take their weights from a GGUF file.
-static constexpr bool has_row_units(const TileFormat& format) {
+static constexpr bool has_row_scales(const TileFormat& format) {
   return format.scales.span_cols == 0;
 }
 
@@ -178,7 +178,7 @@ static constexpr DtypeInfo info(Dtype dtype) {
   }
   for (const TileFormat& format : kTileFormats) {
     if (format.dtype == dtype)
-      return {dtype, format.name, format.bits, true, has_row_units(format)};
+      return {dtype, format.name, format.bits, true, has_row_scales(format)};
   }
   __builtin_unreachable();
 }

@@ -10,7 +10,7 @@ HWY_INLINE WordVector add_quads(WordVector sums, OctetVector a, OctetVector b) {
 }
 
 /// For an instruction that overwrites it. To copy a register would take one of the two vector
-/// units of a Cortex-A76, and to load it takes neither.
+/// pipes of a Cortex-A76, and to load it takes neither.
 template <class Vector>
 HWY_INLINE Vector copy_of(const Vector& vector) {
   Vector copy;

@@ -42,7 +42,7 @@ struct RowDot {
             [&](size_t step) { return weights[step]; },
             [&](size_t step) { return own.broadcast_step(step).raw; }));
         if constexpr (kBits != 8) {
-          sum = hn::Mul(hn::Add(sum, own.share<kOffset>(Words())), block.multiples(vector));
+          sum = hn::Mul(hn::Add(sum, own.share<kOffset>(Words())), block.sub_scales(vector));
         }
         sums[token][vector] = hn::Add(sums[token][vector], sum);
       }

@@ -13,10 +13,10 @@ template <class Format>
 class SignedBlock {
  public:
   /// What `dot` must be multiplied by.
-  static constexpr float kUnit = 1;
+  static constexpr float kSumScale = 1;
 
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
-    scales_.load(units, block, row);
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
+    scales_.load(scales, block, row);
     unroll<Format::kSteps>([&]<size_t kStep>() {
       weights_[kStep] = Format::template levels<kStep, kOffset>(block, row);
       if constexpr (Format::kIsSparse) {

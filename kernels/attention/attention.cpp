@@ -161,13 +161,13 @@ HWY_INLINE void apply_scales(float* scores, Range lanes, const uint8_t* scales) 
   }
 }
 
-/// Adds what the high bytes of the keys' loud channels give to the scores.
+/// Adds what the high bytes of the keys' outlier channels give to the scores.
 HWY_INLINE void add_high_bytes(SegmentShape shape, const uint8_t* segment, const float* query,
                                Range lanes, float* scores) {
   const Floats d;
   const uint8_t* rows = segment + high_bytes_offset(shape);
-  for (size_t row = 0; row < loud_count(shape); ++row) {
-    const FloatVector factor = hn::Set(d, kHighByteWeight * query[shape.loud_channels[row]]);
+  for (size_t row = 0; row < outlier_count(shape); ++row) {
+    const FloatVector factor = hn::Set(d, kHighByteWeight * query[shape.outlier_channels[row]]);
     for (size_t at = lanes.first; at < lanes.end; at += kLanes) {
       const FloatVector high = widen<Dtype::int8>(d, rows, row * kSegmentPositions + at);
       hn::Store(hn::MulAdd(factor, high, hn::Load(d, scores + at)), d, scores + at);

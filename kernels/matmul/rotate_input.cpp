@@ -110,7 +110,7 @@ HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
 HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, bool is_batch,
                                  uint8_t* const (&blocks)[2]) {
   const bool is_woven = kSumsInPairs && is_batch;
-  // A panel of bytes has taken in the multiples, so its offset waits for the end of the row.
+  // A panel of bytes has taken in the sub-scales, so its offset waits for the end of the row.
   const bool needs_shares = !is_batch || RowDot<4>::kPanelBits != 8;
   if (is_woven) weave_span(numbers);
   WordVector levels = hn::Zero(Words());

@@ -35,14 +35,14 @@ struct Operands {
     const uint8_t* heads = product.quantized + group.offset;
     const size_t stride = product.output_stride;
     for (size_t vector = 0; vector < kVectors && row < end_row; ++vector, row += kLanes) {
-      const FloatVector units = load_bytes(d, tile_of(row) + row % kTileRows * sizeof(float));
+      const FloatVector scales = load_bytes(d, tile_of(row) + row % kTileRows * sizeof(float));
       float* output = product.output + group.first * stride + row;
       const size_t rows = end_row - row;
       for (size_t token = 0; token < group.tokens; ++token, output += stride) {
         const auto head = load_scalar<TokenHead>(heads + token * sizeof(TokenHead));
         const WordVector exact =
             hn::Sub(sums[token][vector], hn::Set(Words(), offset * head.level_sum));
-        store_first(hn::Mul(hn::ConvertTo(d, exact), hn::Mul(units, hn::Set(d, head.scale))), d,
+        store_first(hn::Mul(hn::ConvertTo(d, exact), hn::Mul(scales, hn::Set(d, head.scale))), d,
                     output, rows);
       }
     }
@@ -56,7 +56,7 @@ struct Operands {
   const uint8_t* tiles = product.weights->values + rotated::factors_bytes(cols);
 };
 
-/// Weights of 8 bits have no multiples, so their offset can wait for the end of the row.
+/// Weights of 8 bits have no sub-scales, so their offset can wait for the end of the row.
 template <template <unsigned> class Dot, unsigned kBits>
 constexpr int kOffsetOfRow = kBits == 8 ? Dot<8>::kOffset : 0;
 
@@ -119,7 +119,7 @@ void multiply_few(const Operands& operands, size_t first_row, int offset,
   const TokenGroup group = operands.group_of(0);
   TileSums sums[kFewTokens];
   for (size_t row = first_row; row < operands.end_row; row += kTileRows) {
-    sum(operands, operands.tile_of(row) + rotated::kUnitsBytes, sums);
+    sum(operands, operands.tile_of(row) + rotated::kScalesBytes, sums);
     operands.write(sums, offset, group, row);
   }
 }
@@ -144,7 +144,7 @@ HWY_FLATTEN void unpack_panel(const Operands& operands, PanelPlace place,
     const size_t wanted = place.row + vector * kLanes;
     const size_t row = wanted < operands.end_row ? wanted : place.row;
     const uint8_t* span =
-        operands.tile_of(row) + rotated::kUnitsBytes + place.first_span * kSpanBytes;
+        operands.tile_of(row) + rotated::kScalesBytes + place.first_span * kSpanBytes;
     for (size_t index = 0; index < place.spans; ++index, span += kSpanBytes) {
       unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
         panel[2 * index + kHalf].unpack(StoredBlock<kIndex, kHalf>(span, row % kTileRows / kLanes),

@@ -29,7 +29,7 @@ struct RowDot {
       constexpr int kOffsetOfBlock = kBits == 8 ? 0 : kOffset;
       WordVector own[1][1] = {{input.share<kOffsetOfBlock>(Words())}};
       add_steps(block, input, own);
-      if constexpr (kBits != 8) own[0][0] = hn::Mul(own[0][0], block.multiples(0));
+      if constexpr (kBits != 8) own[0][0] = hn::Mul(own[0][0], block.sub_scales(0));
       sums[0][0] = hn::Add(sums[0][0], own[0][0]);
     } else {
       static_assert(kBits == 8);

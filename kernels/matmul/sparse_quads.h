@@ -3,7 +3,7 @@
 // this.
 //
 // A shuffle and a dot product stand for two dot products of dense weights. Where both take the same
-// units of the CPU, all that can be won is in the rest, so that is kept short: one shuffle table
+// pipes of the CPU, all that can be won is in the rest, so that is kept short: one shuffle table
 // serves two steps, and a sum becomes a scaled float in one operation.
 #pragma once
 
@@ -15,9 +15,9 @@ template <class Format>
 class SparseBlock {
  public:
   /// What `dot` must be multiplied by.
-  static constexpr float kUnit = 1;
+  static constexpr float kSumScale = 1;
 
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
     WordVector offsets = hn::Zero(Words());
     unroll<Format::kSteps>([&]<size_t kStep>() {
       weights_[kStep] = Format::template levels<kStep>(block, row);
@@ -28,8 +28,8 @@ class SparseBlock {
     });
     shares_ = hn::Neg(offsets);
     start_ = hn::Add(hn::BitCast(Words(), hn::Set(Floats(), kPedestal)), shares_);
-    multiples_ = Format::template scales<0, false>(units.of_levels, block, row);
-    pedestals_ = hn::Mul(multiples_, hn::Set(Floats(), -kPedestal));
+    sub_scales_ = Format::template group_scales<0, false>(scales.of_levels, block, row);
+    pedestals_ = hn::Mul(sub_scales_, hn::Set(Floats(), -kPedestal));
   }
 
   /// For each row, the sum of scale x level x activation.
@@ -63,23 +63,23 @@ class SparseBlock {
       const SparseBlock& block = *blocks[kDot % kBlocks];
       FloatVector& result = results[kDot / kBlocks][kDot % kBlocks];
       if constexpr (kHasPedestal) {
-        result = hn::MulAdd(hn::BitCast(Floats(), sums[kDot]), block.multiples_,
+        result = hn::MulAdd(hn::BitCast(Floats(), sums[kDot]), block.sub_scales_,
                             copy_of(block.pedestals_));
       } else {
-        result = hn::Mul(hn::ConvertTo(Floats(), sums[kDot]), block.multiples_);
+        result = hn::Mul(hn::ConvertTo(Floats(), sums[kDot]), block.sub_scales_);
       }
     });
   }
 
  private:
   /// An integer that is added to this float's bits is added to its value, as long as it is under
-  /// 2^22. A multiple times this is exact, so a fused operation takes it out again without loss.
+  /// 2^22. A sub-scale times this is exact, so a fused operation takes it out again without loss.
   static constexpr float kPedestal = 0x1.8p23F;
-  static_assert(Format::kGroups == 1 && !Format::kHasSpanUnits);
+  static_assert(Format::kGroups == 1 && !Format::kHasSpanScales);
 
   WordVector shares_;  ///< They take the activations' offset out of the sums.
   WordVector start_;
-  FloatVector multiples_;
+  FloatVector sub_scales_;
   FloatVector pedestals_;
   OctetVector weights_[Format::kSteps];
   OctetVector selectors_[Format::kSteps];

@@ -17,7 +17,7 @@ static_assert(kMostTiles <= 2 && kRowGrain % (kMostTiles * kTileRows) == 0);
 struct FormatLoops {
   using Sum = void (*)(const TileWork& work, float* sums);
 
-  float unit;  ///< What the sums must be multiplied by.
+  float sum_scale;  ///< What the sums must be multiplied by.
   Sum one_token;
   Sum few_tokens;   ///< Of one tile.
   Sum many_tokens;  ///< Of `kMostTiles`.
@@ -29,7 +29,7 @@ FormatLoops loops_for(const TileFormat& format) {
     using Format = Unpacker<kIndex>;
     if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
       constexpr size_t kGroupTokens = Format::kIsSparse ? kSparseTokens : kTokensInRegisters;
-      loops = {WeightBlock<Format>::kUnit, sum_token<Format>, sum_run<Format, 1>,
+      loops = {WeightBlock<Format>::kSumScale, sum_token<Format>, sum_run<Format, 1>,
                sum_run<Format, kMostTiles, kGroupTokens>};
     }
   });
@@ -61,8 +61,8 @@ HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, 
       (takes_most ? loops.many_tokens : loops.few_tokens)(work, sums);
     }
     for (size_t at = 0; at < rows && row + at < end_row; at += kLanes) {
-      FloatVector scales = hn::Set(d, loops.unit);
-      if (has_row_units(format)) {
+      FloatVector scales = hn::Set(d, loops.sum_scale);
+      if (has_row_scales(format)) {
         const uint8_t* tile = tiles + at / kTileRows * work.tile_bytes;
         scales = hn::Mul(load_bytes(d, tile + at % kTileRows * sizeof(float)), scales);
       }

@@ -13,10 +13,11 @@ namespace lacuna::LACUNA_TIER {
 template <class Format>
 class BlockRows {
  public:
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
-    weights_.load(units, block, row);
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
+    weights_.load(scales, block, row);
     unroll<kMinimums>([&]<size_t kGroup>() {
-      minimums_[kGroup] = Format::template scales<kGroup, true>(units.of_minimums, block, row);
+      minimums_[kGroup] =
+          Format::template group_scales<kGroup, true>(scales.of_minimums, block, row);
     });
   }
 
@@ -77,15 +78,15 @@ HWY_FLATTEN void sum_token(const TileWork& work, float* result) {
   InputBlock<Format> input{work.levels, work.heads};
   const uint8_t* next = work.spans;
   for (size_t spans = work.blocks / Format::kSpanBlocks; spans != 0; --spans) {
-    Units units[kVectors];
+    SpanScales scales[kVectors];
     unroll<kVectors>(
-        [&]<size_t kVector>() { units[kVector] = Format::units(next, kVector * kLanes); });
+        [&]<size_t kVector>() { scales[kVector] = Format::span_scales(next, kVector * kLanes); });
     next += Format::kSpanHeadBytes;
     for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
       prefetch_block<Format>(prefetcher, next);
       unroll<kVectors>([&]<size_t kVector>() {
         BlockRows<Format> rows;
-        rows.load(units[kVector], next, kVector * kLanes);
+        rows.load(scales[kVector], next, kVector * kLanes);
         sums[kVector] = rows.add_to(sums[kVector], input);
       });
       advance(input);
@@ -164,7 +165,7 @@ HWY_FLATTEN void sum_run(const TileWork& work, float* sums) {
         unroll<kVectors>([&]<size_t kVector>() {
           const size_t tile = kVector * kLanes / tiled::kTileRows * tile_bytes;
           const size_t first = row + kVector * kLanes % tiled::kTileRows;
-          rows[kVector].load(Format::units(span + tile, first), next + tile, first);
+          rows[kVector].load(Format::span_scales(span + tile, first), next + tile, first);
         });
         input = first_input;
         if constexpr (kGroupTokens == 1) {

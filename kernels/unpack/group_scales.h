@@ -8,9 +8,9 @@ namespace lacuna::LACUNA_TIER {
 template <class Format>
 class GroupScales {
  public:
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
     unroll<Format::kGroups>([&]<size_t kGroup>() {
-      scales_[kGroup] = Format::template scales<kGroup, false>(units.of_levels, block, row);
+      scales_[kGroup] = Format::template group_scales<kGroup, false>(scales.of_levels, block, row);
     });
   }
 

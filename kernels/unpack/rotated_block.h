@@ -1,6 +1,6 @@
 // A block of rotated weights as a tier's RowDot or PanelDot takes it: from the file, or unpacked.
 //
-// Both kinds give, for each vector of rows, a step's levels plus an offset, and the multiples
+// Both kinds give, for each vector of rows, a step's levels plus an offset, and the sub-scales
 // in the tier's form.
 #pragma once
 
@@ -28,22 +28,22 @@ class StoredBlock {
     return kAddend == 0 ? stored : hn::Add(stored, hn::Set(Octets(), kAddend));
   }
 
-  /// The same of multiple x level. Two codes are multiplied as one number of 16 bits, in which the
+  /// The same of sub-scale x level. Two codes are multiplied as one number of 16 bits, in which the
   /// carries cancel because both results are made to lie between 0 and 255.
   template <size_t kStep, int kOffset>
   [[nodiscard]] HWY_INLINE OctetVector multiplied_step(size_t vector) const {
     const hn::Repartition<int16_t, Octets> pairs;
-    const auto multiples = hn::ShiftRight<8>(hn::BitCast(pairs, multiple_bytes(vector)));
+    const auto sub_scales = hn::ShiftRight<8>(hn::BitCast(pairs, sub_scale_bytes(vector)));
     const auto lift = hn::Sub(hn::Set(pairs, static_cast<int16_t>(0x8080)),
-                              hn::Mul(multiples, hn::Set(pairs, 0x101 * kCodeOffset)));
+                              hn::Mul(sub_scales, hn::Set(pairs, 0x101 * kCodeOffset)));
     const OctetVector lifted = hn::BitCast(
-        Octets(), hn::Add(hn::Mul(hn::BitCast(pairs, codes<kStep>(vector)), multiples), lift));
+        Octets(), hn::Add(hn::Mul(hn::BitCast(pairs, codes<kStep>(vector)), sub_scales), lift));
     return kOffset == 0 ? hn::Xor(lifted, hn::Set(Octets(), -128)) : lifted;
   }
 
-  [[nodiscard]] HWY_INLINE WordVector multiples(size_t vector) const {
+  [[nodiscard]] HWY_INLINE WordVector sub_scales(size_t vector) const {
     using Lane = std::conditional_t<kSumsInPairs, int16_t, int32_t>;
-    const auto lanes = hn::BitCast(hn::Repartition<Lane, Octets>(), multiple_bytes(vector));
+    const auto lanes = hn::BitCast(hn::Repartition<Lane, Octets>(), sub_scale_bytes(vector));
     return hn::BitCast(Words(), hn::ShiftRight<8 * (sizeof(Lane) - 1)>(lanes));
   }
 
@@ -64,8 +64,8 @@ class StoredBlock {
     }
   }
 
-  /// Each row's multiple, in all four bytes of its lane.
-  [[nodiscard]] HWY_INLINE OctetVector multiple_bytes(size_t vector) const {
+  /// Each row's sub-scale, in all four bytes of its lane.
+  [[nodiscard]] HWY_INLINE OctetVector sub_scale_bytes(size_t vector) const {
     alignas(kCacheLine) static constexpr uint32_t kRows[] = {
         0x00000000, 0x01010101, 0x02020202, 0x03030303, 0x04040404, 0x05050505,
         0x06060606, 0x07070707, 0x08080808, 0x09090909, 0x0A0A0A0A, 0x0B0B0B0B,
@@ -73,7 +73,7 @@ class StoredBlock {
     const OctetVector choices = bit_field<4 * kHalf, 4, 0>(
         hn::LoadDup128(Octets(), reinterpret_cast<const int8_t*>(span_)));
     return hn::TableLookupBytes(
-        hn::TableLookupBytes(hn::LoadDup128(Octets(), kFormat.multiples), choices),
+        hn::TableLookupBytes(hn::LoadDup128(Octets(), kFormat.sub_scales), choices),
         load_bytes(Octets(), kRows + (first_vector_ + vector) * kLanes));
   }
 
@@ -85,7 +85,7 @@ class StoredBlock {
 /// PanelDot<kPanelBits>.
 template <unsigned kPanelBits, size_t kVectors>
 struct UnpackedBlock {
-  static constexpr bool kHasMultiples = kPanelBits != 8;
+  static constexpr bool kHasSubScales = kPanelBits != 8;
 
   template <class Stored>
   HWY_INLINE void unpack(const Stored& stored, size_t vector) {
@@ -94,20 +94,20 @@ struct UnpackedBlock {
     // Storing each at once would make the compiler read the planes again.
     OctetVector unpacked[rotated::kSteps];
     unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-      if constexpr (kHasMultiples || Stored::kBits == 8) {
+      if constexpr (kHasSubScales || Stored::kBits == 8) {
         unpacked[kStep] = stored.template step<kStep, kOffset>(0);
       } else {
         unpacked[kStep] = stored.template multiplied_step<kStep, kOffset>(0);
       }
     });
     if constexpr (kVectors != 1) PanelDot<kPanelBits>::arrange(unpacked);
-    if constexpr (kHasMultiples) {
-      vectors[rotated::kSteps][vector] = hn::BitCast(Octets(), stored.multiples(0));
+    if constexpr (kHasSubScales) {
+      vectors[rotated::kSteps][vector] = hn::BitCast(Octets(), stored.sub_scales(0));
     }
     unroll<rotated::kSteps>([&]<size_t kStep>() { vectors[kStep][vector] = unpacked[kStep]; });
   }
 
-  /// With the second block of its span. The multiples go with their products.
+  /// With the second block of its span. The sub-scales go with their products.
   HWY_INLINE void weave_with(UnpackedBlock& second, size_t vector) {
     for (size_t step = 0; step < sizeof vectors / sizeof vectors[0]; ++step) {
       weave(vectors[step][vector], second.vectors[step][vector]);
@@ -119,11 +119,11 @@ struct UnpackedBlock {
     return vectors[kStep][vector];
   }
 
-  [[nodiscard]] HWY_INLINE WordVector multiples(size_t vector) const {
+  [[nodiscard]] HWY_INLINE WordVector sub_scales(size_t vector) const {
     return hn::BitCast(Words(), vectors[rotated::kSteps][vector]);
   }
 
-  OctetVector vectors[rotated::kSteps + (kHasMultiples ? 1 : 0)][kVectors];
+  OctetVector vectors[rotated::kSteps + (kHasSubScales ? 1 : 0)][kVectors];
 };
 
 }  // namespace lacuna::LACUNA_TIER

@@ -1,6 +1,6 @@
 // Readers turn the flat and compact layouts into vectors of floats, with zeros for pruned weights.
 // `read(start, offset)` takes row * cols + col in two parts, so that reads at constant offsets
-// share their arithmetic. Both col and offset are multiples of the vector's length.
+// share their arithmetic. Both col and offset are divisible by the vector's length.
 #pragma once
 
 #include "kernels/prefetch.h"

@@ -49,8 +49,8 @@ struct NibbleTable {
 template <unsigned kFrom, unsigned kWidth, unsigned kTo, int kAddend>
 static constexpr NibbleTable kNibbleTable(kFrom, kWidth, kTo, kAddend);
 
-/// A span's units, for one vector's rows.
-struct Units {
+/// A span's scales, for one vector's rows.
+struct SpanScales {
   FloatVector of_levels;
   FloatVector of_minimums;
 };
@@ -65,7 +65,7 @@ struct Unpacker {
   static constexpr size_t kSteps = tiled::steps(kFormat);
   static constexpr size_t kGroups = tiled::groups(kFormat);
   static constexpr size_t kGroupSteps = kSteps / kGroups;
-  static constexpr bool kHasSpanUnits = !has_row_units(kFormat);
+  static constexpr bool kHasSpanScales = !has_row_scales(kFormat);
   static constexpr bool kHasMinimums = kFormat.scales.has_minimums;
   static constexpr size_t kBlockBytes = tiled::block_bytes(kFormat);
   static constexpr size_t kSpanBlocks = tiled::span_blocks(kFormat);
@@ -76,38 +76,39 @@ struct Unpacker {
   static_assert(kHasMinimums == (kCoding == Coding::from_zero));
   static_assert(kIsSparse == (kFormat.input == InputForm::gathered));
 
-  /// Those that a span lacks are 1. A row's unit is left for the end of its sum.
-  static HWY_INLINE Units units(const uint8_t* span, size_t row) {
-    Units units{hn::Set(Floats(), 1), hn::Set(Floats(), 1)};
-    if constexpr (kHasSpanUnits) units.of_levels = widen<Dtype::fp16>(Floats(), span, row);
+  /// Those that a span lacks are 1. A row's scale is left for the end of its sum.
+  static HWY_INLINE SpanScales span_scales(const uint8_t* span, size_t row) {
+    SpanScales scales{hn::Set(Floats(), 1), hn::Set(Floats(), 1)};
+    if constexpr (kHasSpanScales) scales.of_levels = widen<Dtype::fp16>(Floats(), span, row);
     if constexpr (kHasMinimums) {
-      units.of_minimums = widen<Dtype::fp16>(Floats(), span + tiled::kSpanUnitsBytes, row);
+      scales.of_minimums = widen<Dtype::fp16>(Floats(), span + tiled::kSpanScalesBytes, row);
     }
-    return units;
+    return scales;
   }
 
   template <size_t kGroup, bool kOfMinimums>
-  static HWY_INLINE WordVector multiples(const uint8_t* block, size_t row) {
-    constexpr tiled::MultiplesPlace kPlace = tiled::multiples_place(kFormat, kGroup, kOfMinimums);
-    if constexpr (kFormat.scales.multiple_bits == 0) {
+  static HWY_INLINE WordVector sub_scales(const uint8_t* block, size_t row) {
+    constexpr tiled::SubScalesPlace kPlace = tiled::sub_scales_place(kFormat, kGroup, kOfMinimums);
+    if constexpr (kFormat.scales.sub_scale_bits == 0) {
       return hn::Set(Words(), 1);
     } else {
       const WordVector bytes = hn::PromoteTo(
           Words(), load_bytes(hn::Rebind<int8_t, Words>(), block + kPlace.offset + row));
-      if constexpr (kFormat.scales.multiple_bits == 8) return bytes;
+      if constexpr (kFormat.scales.sub_scale_bits == 8) return bytes;
       return hn::And(hn::ShiftRight<kPlace.shift>(bytes), hn::Set(Words(), 0xF));
     }
   }
 
-  /// A group's multiples times their units, which is exact.
+  /// A group's sub-scales times their scales, which is exact.
   template <size_t kGroup, bool kOfMinimums>
-  static HWY_INLINE FloatVector scales(FloatVector units, const uint8_t* block, size_t row) {
-    if constexpr (kFormat.scales.multiple_bits == 0) return units;
-    return times_units(hn::ConvertTo(Floats(), multiples<kGroup, kOfMinimums>(block, row)), units);
+  static HWY_INLINE FloatVector group_scales(FloatVector scales, const uint8_t* block, size_t row) {
+    if constexpr (kFormat.scales.sub_scale_bits == 0) return scales;
+    return times_scales(hn::ConvertTo(Floats(), sub_scales<kGroup, kOfMinimums>(block, row)),
+                        scales);
   }
 
-  static HWY_INLINE FloatVector times_units(FloatVector numbers, FloatVector units) {
-    return kHasSpanUnits ? hn::Mul(numbers, units) : numbers;
+  static HWY_INLINE FloatVector times_scales(FloatVector numbers, FloatVector scales) {
+    return kHasSpanScales ? hn::Mul(numbers, scales) : numbers;
   }
 
   /// A step's codes, shifted up by `kRaise` bits.

@@ -55,13 +55,13 @@ class WeightBlock {
 
  public:
   /// What `dot` must be multiplied by.
-  static constexpr float kUnit = 1;
+  static constexpr float kSumScale = 1;
 
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
-    units_ = units.of_levels;
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
+    span_scales_ = scales.of_levels;
     unroll<Format::kGroups>([&]<size_t kGroup>() {
-      const WordVector low = Format::template multiples<kGroup, false>(block, row);
-      multiples_[kGroup] =
+      const WordVector low = Format::template sub_scales<kGroup, false>(block, row);
+      sub_scales_[kGroup] =
           hn::BitCast(Pairs(), hn::OrAnd(hn::ShiftLeft<16>(low), low, hn::Set(Words(), 0xFFFF)));
     });
     unroll<Format::kSteps>([&]<size_t kStep>() {
@@ -99,8 +99,8 @@ class WeightBlock {
       });
     });
     unroll<kDots>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-      results[kDot / kBlocks][kDot % kBlocks] = Format::times_units(
-          hn::ConvertTo(Floats(), totals[kDot]), blocks[kDot % kBlocks]->units_);
+      results[kDot / kBlocks][kDot % kBlocks] = Format::times_scales(
+          hn::ConvertTo(Floats(), totals[kDot]), blocks[kDot % kBlocks]->span_scales_);
     });
   }
 
@@ -114,7 +114,7 @@ class WeightBlock {
     if constexpr (kStep % kDepth == 0) sums = start(input, kGroup);
     sums = hn::Add(sums, pairs<kStep>(input));
     if constexpr (kStep % kDepth == kDepth - 1) {
-      total = hn::Add(total, multiply_pairs(sums, multiples_[kGroup]));
+      total = hn::Add(total, multiply_pairs(sums, sub_scales_[kGroup]));
       if constexpr (kIsPinned) pin(total);
     } else if constexpr (kIsPinned) {
       pin(sums);
@@ -143,8 +143,8 @@ class WeightBlock {
     }
   }
 
-  FloatVector units_;
-  PairVector multiples_[Format::kGroups];
+  FloatVector span_scales_;
+  PairVector sub_scales_[Format::kGroups];
   OctetVector weights_[Format::kSteps];
   OctetVector selectors_[Format::kSteps];
 };

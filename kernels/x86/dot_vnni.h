@@ -25,10 +25,10 @@ class DenseBlock {
 
  public:
   /// What `dot` must be multiplied by.
-  static constexpr float kUnit = 1.0F / (1 << kRaise);
+  static constexpr float kSumScale = 1.0F / (1 << kRaise);
 
-  HWY_INLINE void load(const Units& units, const uint8_t* block, size_t row) {
-    scales_.load(units, block, row);
+  HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
+    scales_.load(scales, block, row);
     unroll<Format::kSteps>([&]<size_t kStep>() {
       if constexpr (Format::kCoding == Coding::offset || !kHasOffset) {
         weights_[kStep] = Format::template codes<kStep, kRaise>(block, row);

@@ -1,5 +1,5 @@
 // Sums along rows of rotated weights, with the instruction that adds two products of bytes into 16
-// bits. Those are widened by a multiplication, so the multiples cost nothing.
+// bits. Those are widened by a multiplication, so the sub-scales cost nothing.
 #pragma once
 
 #include "kernels/matmul/rotated_input.h"
@@ -39,12 +39,12 @@ template <unsigned kBits>
 struct RowDot {
   /// What is added to the levels. With 8 bits it could saturate, so the signs move to the input.
   static constexpr int kOffset = kBits == 8 ? 0 : 1 << (kBits - 1);
-  /// The type whose loop serves a batch. One of 8 bits takes the multiples into its levels.
+  /// The type whose loop serves a batch. One of 8 bits takes the sub-scales into its levels.
   static constexpr unsigned kPanelBits = kBits < 4 ? 4 : kBits;
   /// Whether the registers hold a whole group's sums, beside what a panel's products need.
   static constexpr bool kHasRoomForSums = kBits == 8;
 
-  /// Adds multiple x level x activation over one block.
+  /// Adds sub-scale x level x activation over one block.
   template <class Block>
   static HWY_INLINE void add(const Block& block, RowInput input, WordVector (&sums)[1][1]) {
     constexpr size_t kDepth = smaller(rotated::kSteps, steps_in_sum(kBits));
@@ -62,7 +62,7 @@ struct RowDot {
         pairs = hn::Add(pairs, multiply_bytes(weights, levels));
         pin(pairs);
         if constexpr (kStep % kDepth == kDepth - 1) {
-          sum = hn::Add(sum, multiply_pairs(pairs, hn::BitCast(Pairs(), block.multiples(0))));
+          sum = hn::Add(sum, multiply_pairs(pairs, hn::BitCast(Pairs(), block.sub_scales(0))));
         }
       }
     });
@@ -110,9 +110,9 @@ requires(kPanelBits < 8) struct PanelDot<kPanelBits> : PlainPanel {
       add_steps<kPart * kDepth, kDepth>(blocks, input, pairs, [](PairVector same) { return same; });
       unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
         constexpr size_t kVector = kDot % kGroupVectors;
-        const PairVector multiples = hn::BitCast(Pairs(), blocks->multiples(kVector));
+        const PairVector sub_scales = hn::BitCast(Pairs(), blocks->sub_scales(kVector));
         WordVector& sum = sums[kDot / kGroupVectors][kVector];
-        sum = hn::Add(sum, multiply_pairs(pairs[kDot / kGroupVectors][kVector], multiples));
+        sum = hn::Add(sum, multiply_pairs(pairs[kDot / kGroupVectors][kVector], sub_scales));
       });
     });
   }

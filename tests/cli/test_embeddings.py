@@ -209,15 +209,15 @@ def test_many_texts_leave_a_conversation_in_its_cache():
         assert server.ask(TEXT, prompt)[1]["usage"]["prompt_tokens_details"]["cached_tokens"] == 39
 
 
-@pytest.mark.parametrize("places", [1, 2])
-def test_a_chat_runs_beside_a_long_text_or_once_its_client_has_left(places):
-    with Server(DEMO, *SLOW, "--parallel", places) as server:
+@pytest.mark.parametrize("slots", [1, 2])
+def test_a_chat_runs_beside_a_long_text_or_once_its_client_has_left(slots):
+    with Server(DEMO, *SLOW, "--parallel", slots) as server:
         leaving = server.connect()
         body = json.dumps({"input": ENDLESS["prompt"]})
         leaving.sendall(f"POST {EMBED} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n".encode())
         leaving.sendall(body.encode())
-        time.sleep(0.3)  # For it to take a place.
-        if places == 1:
+        time.sleep(0.3)  # For it to take a slot.
+        if slots == 1:
             leaving.close()
         for _ in range(3):
             assert server.ask(CHAT, QUESTION | {"max_tokens": 2})[0] == 200

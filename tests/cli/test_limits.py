@@ -93,7 +93,7 @@ def test_the_connections(options, limit):
 @pytest.mark.parametrize(("options", "limit"), [((), 2 + 32), (("--max-queue", 1), 2 + 1)])
 def test_the_queue_and_that_clients_who_leave_free_it(options, limit):
     with Server(DEMO, *SLOW, "--parallel", 2, *options) as server:
-        # The headers of a stream come once it has its place.
+        # The headers of a stream come once it has its slot.
         request = ENDLESS | {"stream": True}
         clients = [server.send(TEXT, request).getresponse() for _ in range(limit)]
         assert {client.status for client in clients} == {200}

@@ -51,7 +51,7 @@ def test_a_text_is_reused_in_whole_blocks_or_as_a_whole(server):
         assert cached(server, {"prompt": [*tokens[:shared], 91]} | salt, TEXT) == reused
 
 
-def test_the_place_that_a_guess_takes_tells_nothing():
+def test_the_slot_that_a_guess_takes_tells_nothing():
     def own_prompts_left(guess):
         with Server(make_parrot(), "--parallel", 2) as server:
             for prompt in ("My own prompt", "The door code is 739184.", guess):

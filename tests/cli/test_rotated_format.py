@@ -19,7 +19,7 @@ HEADER = 4096
 WIDTHS = (3, 4, 5, 6, 8)
 
 
-def documented_multiples(bits):
+def documented_sub_scales(bits):
     row = re.search(
         rf"\| int{bits} \| The code . \d+ \| `(.*?)`", (ROOT / "docs/format.md").read_text()
     )
@@ -57,13 +57,13 @@ def read_rotated(section, rows, cols, bits):
     spans, tiles = -(-cols // 64), -(-rows // 16)
     factors = (np.frombuffer(section, "<u2", 64 * spans).astype("<u4") << 16).view("<f4")
     tile_bytes = np.frombuffer(section, np.uint8, offset=128 * spans).reshape(tiles, -1)
-    units = tile_bytes[:, :64].copy().view("<f4").reshape(-1, 1)
+    scales = tile_bytes[:, :64].copy().view("<f4").reshape(-1, 1)
     span_bytes = tile_bytes[:, 64:].reshape(tiles, spans, -1).astype(int)
     levels = read_levels(span_bytes[..., -128 * bits :].reshape(tiles, spans, 2, bits, 16, 4), bits)
     if bits != 8:
         nibbles = np.stack([span_bytes[..., :16] & 15, span_bytes[..., :16] >> 4], axis=2)
-        levels = levels * documented_multiples(bits)[nibbles][..., None]
-    stored = levels.transpose(0, 3, 1, 2, 4).reshape(16 * tiles, -1) * units
+        levels = levels * documented_sub_scales(bits)[nibbles][..., None]
+    stored = levels.transpose(0, 3, 1, 2, 4).reshape(16 * tiles, -1) * scales
     return (transform(stored) * factors)[:rows, :cols]
 
 

@@ -65,14 +65,14 @@ TEST_P(Attending, ManyQueriesGetTheBitsOfSingleOnes) {
 
 class AnyAttending : public Attending {};
 
-TEST_P(AnyAttending, KeepsLoudChannelsFromDrowningTheOthers) {
+TEST_P(AnyAttending, KeepsOutlierChannelsFromDrowningTheOthers) {
   constexpr size_t kDim = 20;
-  constexpr std::array<uint16_t, 4> kLoud{3, 13, 0, 10};
+  constexpr std::array<uint16_t, 4> kOutliers{3, 13, 0, 10};
   std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
   // The first numbers are the queries too.
   for (size_t at = 1; at < kSegmentPositions; ++at) numbers[2 * at * kDim + 13] += 40;
   for (size_t i = 0; i < 2 * kDim; ++i) numbers[i] /= 40;
-  const SegmentShape shape{CacheType::int8, kDim, kLoud.data()};
+  const SegmentShape shape{CacheType::int8, kDim, kOutliers.data()};
   const std::vector<float> results = attend(kernels(), shape, numbers, 7);
   EXPECT_LT(relative_error(results, attend(reference(), shape, numbers, 7)), 1e-4);
   EXPECT_LT(relative_error(results, attend(reference(), {CacheType::fp16, kDim}, numbers, 7)),

@@ -28,7 +28,7 @@ size_t fitting_width(Encoding encoding, size_t cols) {
 }
 
 bool has_spans(Encoding encoding) {
-  return encoding.layout == Layout::tiled && !has_row_units(tiled::format_of(encoding));
+  return encoding.layout == Layout::tiled && !has_row_scales(tiled::format_of(encoding));
 }
 
 /// For an encoding that has spans. `fill(row, span)` gives each of them.
@@ -45,27 +45,27 @@ PackedTensor pack_spans(Encoding encoding, size_t rows, size_t cols, const Fill&
   return packed;
 }
 
-/// Four rows: the lowest and the highest level, each under the highest and the lowest multiple.
+/// Four rows: the lowest and the highest level, each under the highest and the lowest sub-scale.
 PackedTensor extreme_rows(Encoding encoding, size_t cols) {
   if (has_spans(encoding)) {
     const TileFormat& format = tiled::format_of(encoding);
     const unsigned lowest = format.levels.coding == Coding::signed_byte ? 0x80 : 0;
     return pack_spans(encoding, 4, cols, [&](size_t row, tiled::RowSpan& span) {
-      span.unit = span.minimum_unit = float_to_fp16(1);
-      const uint8_t multiple = format.scales.multiple_bits == 4 ? 15 : row < 2 ? 0x7F : 0x80;
-      std::ranges::fill(span.multiples, multiple);
-      std::ranges::fill(span.minimum_multiples, multiple);
+      span.scale = span.minimum_scale = float_to_fp16(1);
+      const uint8_t sub_scale = format.scales.sub_scale_bits == 4 ? 15 : row < 2 ? 0x7F : 0x80;
+      std::ranges::fill(span.sub_scales, sub_scale);
+      std::ranges::fill(span.minimum_sub_scales, sub_scale);
       std::ranges::fill(span.codes, static_cast<uint8_t>(row % 2 == 0 ? lowest : ~lowest));
     });
   }
   const Grid grid(encoding, cols);
   PackedTensor packed(encoding, 4, cols);
   for (size_t row = 0; row < 4; ++row) {
-    const int8_t multiple = row < 2 ? 127 : -128;
+    const int8_t sub_scale = row < 2 ? 127 : -128;
     std::vector<float> weights(
-        cols, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(multiple));
+        cols, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(sub_scale));
     if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
-    packed.write_scaled(row, weights.data(), grid, {1, std::vector(cols / 32, multiple)});
+    packed.write_scaled(row, weights.data(), grid, {1, std::vector(cols / 32, sub_scale)});
   }
   return packed;
 }
@@ -79,7 +79,7 @@ PackedTensor pack_rotated(Dtype dtype, size_t rows, size_t cols, const Fill& fil
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = i % 3 == 0 ? -2 : i % 7 == 0 ? 0.5F : 1;
   writer.write_factors(numbers);
   for (size_t row = 0; row < rows; row += tiled::kTileRows) {
-    writer.write_units(row, &numbers[row]);
+    writer.write_scales(row, &numbers[row]);
     for (size_t index = 0; index < rotated::padded_cols(cols) / tiled::kBlockCols; ++index) {
       rotated::Block block;
       fill(block);
@@ -196,18 +196,18 @@ class Products : public TierTest {
     return bytes;
   }
 
-  /// Any codes and multiples, under units of both signs, some of them subnormal. As a quantizer's
+  /// Any codes and sub-scales, under scales of both signs, some of them subnormal. As a quantizer's
   /// do, the minimums roughly center the weights.
   void randomize(const TileFormat& format, tiled::RowSpan& span) {
     const auto random_bits = [&](unsigned bits) {
       return static_cast<uint8_t>(random_() % (1U << bits));
     };
-    const float unit = random_floats(1, random_)[0] * 0x1p-12F;
-    span.unit = float_to_fp16(unit);
-    span.minimum_unit = float_to_fp16(-unit * static_cast<float>(largest_level(format)) / 2);
-    for (size_t group = 0; group < std::size(span.multiples); ++group) {
-      span.multiples[group] = random_bits(format.scales.multiple_bits);
-      span.minimum_multiples[group] = span.multiples[group] ^ random_bits(2);
+    const float scale = random_floats(1, random_)[0] * 0x1p-12F;
+    span.scale = float_to_fp16(scale);
+    span.minimum_scale = float_to_fp16(-scale * static_cast<float>(largest_level(format)) / 2);
+    for (size_t group = 0; group < std::size(span.sub_scales); ++group) {
+      span.sub_scales[group] = random_bits(format.scales.sub_scale_bits);
+      span.minimum_sub_scales[group] = span.sub_scales[group] ^ random_bits(2);
     }
     std::generate_n(span.codes, format.scales.span_cols, [&] { return random_bits(format.bits); });
   }

@@ -10,8 +10,8 @@
 
 #include <random>
 
+#include "engine/grammar/constraint_state.h"
 #include "engine/grammar/gbnf.h"
-#include "engine/grammar/guide.h"
 #include "engine/grammar/json_grammar.h"
 #include "engine/load/read_text_files.h"
 #include "formats/base/text_file.h"
@@ -49,18 +49,18 @@ void read_calls(const char* folder, const JsonField& given) {
   const TextCodec codec(read_text_files({.tokenizer = folder}));
   const Tokenizer& tokenizer = codec.tokenizer();
   const ChatRequest chat = read_chat_request(given.items().at(0));
-  Guide guide({std::make_shared<AnswerForm>(
-                   make_answer_form(chat, codec.encode_request(chat, 0).text, codec)),
-               std::make_shared<TokenIndex>(tokenizer, tokenizer.size())},
-              tokenizer, {}, false);
+  ConstraintState state({std::make_shared<Constraint>(
+                             compile_constraint(chat, codec.encode_request(chat, 0).text, codec)),
+                         std::make_shared<TokenIndex>(tokenizer, tokenizer.size())},
+                        tokenizer, {}, false);
   std::vector<std::array<std::string, 2>> calls;
   for (const Token token : tokenizer.encode(given.items().at(1).string(), {.is_bare = true})) {
     std::vector<float> logits(tokenizer.size());
     logits[token] = 1;
-    if (!guide.allowed(logits)->has(token)) {
+    if (!state.token_mask(logits)->has(token)) {
       fail(ErrorKind::malformed, "not allowed: ", quote(text_part(token, tokenizer).bytes));
     }
-    for (const AnswerPart& part : guide.accept(token)) {
+    for (const AnswerPart& part : state.accept(token)) {
       if (part.kind == PartKind::call) calls.push_back({part.bytes, ""});
       if (part.kind == PartKind::arguments) calls.back()[1] += part.bytes;
     }

@@ -12,7 +12,7 @@ namespace lacuna {
 namespace {
 
 template <class Make>
-Form form_of_file(const std::string& path, const Make& make) {
+Form constraint_of_file(const std::string& path, const Make& make) {
   try {
     return make();
   } catch (const Exception& error) {
@@ -22,15 +22,16 @@ Form form_of_file(const std::string& path, const Make& make) {
 
 }  // namespace
 
-AnswerFlags::AnswerFlags(const Model& model, const FormArguments& arguments) {
+AnswerFlags::AnswerFlags(const Model& model, const ConstraintArguments& arguments) {
   if (const OptionalText& path = arguments.schema_file) {
     Json schema = Json::parse_file(to_path(*path));
-    text_form_ = form_of_file(*path, [&] { return model.form_from_schema(schema.dump()); });
+    text_constraint_ =
+        constraint_of_file(*path, [&] { return model.form_from_schema(schema.dump()); });
     request_.set("json_schema", std::move(schema));
   }
   if (const OptionalText& path = arguments.grammar_file) {
     std::string grammar = read_text_file(to_path(*path));
-    text_form_ = form_of_file(*path, [&] { return model.form_from_grammar(grammar); });
+    text_constraint_ = constraint_of_file(*path, [&] { return model.form_from_grammar(grammar); });
     request_.set("grammar", std::move(grammar));
   }
   if (arguments.thinking_budget) request_.set("thinking_budget_tokens", *arguments.thinking_budget);
@@ -69,7 +70,7 @@ Answer print_answer(GenerateOptions options,
 }
 
 void expect_whole(const Answer& answer, const AnswerFlags& flags) {
-  if (!flags.text_form() || answer.finish == LACUNA_FINISH_STOP) return;
+  if (!flags.text_constraint() || answer.finish == LACUNA_FINISH_STOP) return;
   fail(ErrorKind::invalid_argument,
        "the answer was cut short, so it does not fit the schema or grammar; see ",
        answer.finish == LACUNA_FINISH_CONTEXT_FULL ? "--context" : "-n and --stop");

@@ -1,4 +1,4 @@
-// What `run` and `chat` share: the flags on an answer's form, and how an answer is shown.
+// What `run` and `chat` share: the flags that constrain an answer, and how an answer is shown.
 #pragma once
 
 #include "formats/base/json.h"
@@ -9,16 +9,16 @@ namespace lacuna {
 class AnswerFlags {
  public:
   /// Reads the files and checks them, so that an error comes before the user types.
-  AnswerFlags(const Model& model, const FormArguments& arguments);
+  AnswerFlags(const Model& model, const ConstraintArguments& arguments);
 
   [[nodiscard]] bool is_any_given() const { return !request_.is_null(); }
   /// For the continuation of a text. It may be null.
-  [[nodiscard]] const Form& text_form() const { return text_form_; }
+  [[nodiscard]] const Form& text_constraint() const { return text_constraint_; }
   [[nodiscard]] std::string chat_request(const std::vector<Message>& messages) const;
 
  private:
   Json request_;
-  Form text_form_;
+  Form text_constraint_;
 };
 
 /// Shows how far `generate` has read its prompt, and prints the answer as it comes: its text on

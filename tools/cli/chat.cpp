@@ -49,7 +49,7 @@ class Chat {
       : model_(open_model(arguments.model, Use::chat)),
         session_(open_session(model_, arguments.model)),
         options_(generate_options(model_, arguments.sampling)),
-        flags_(model_, arguments.form),
+        flags_(model_, arguments.constraint),
         has_draft_(arguments.model.draft) {
     // A model that cannot chat should say so before the user types.
     std::ignore = model_.render_chat({{"user", "Hello"}});

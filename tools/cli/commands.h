@@ -42,7 +42,7 @@ struct SamplingArguments {
 };
 
 /// What an answer is held to.
-struct FormArguments {
+struct ConstraintArguments {
   OptionalText schema_file;
   OptionalText grammar_file;
   bool forbids_thinking = false;
@@ -54,7 +54,7 @@ struct RunArguments {
   OptionalText question;
   TextArguments text;
   SamplingArguments sampling;
-  FormArguments form;
+  ConstraintArguments constraint;
   bool gives_advice = true;  ///< On the flags of `lacuna run`, which tb-run lacks.
   bool is_chat = false;
   OptionalText system;

@@ -151,7 +151,7 @@ class Command {
     app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 
-  void form(FormArguments& flags) const {
+  void constraint(ConstraintArguments& flags) const {
     CLI::Option* schema =
         text("--json-schema", "FILE", flags.schema_file, "Answer in JSON that fits this schema");
     text("--grammar", "FILE", flags.grammar_file, "Answer by this grammar, in llama.cpp's GBNF")
@@ -285,13 +285,13 @@ class CommandLine {
     once.text("-f,--file", "FILE", run_.text.file, "Read the text, or add to it; - is stdin");
     once.flag("--chat", run_.is_chat, "Send the text as a user's turn, as a question is");
     once.text("--system", "TEXT", run_.system, "The system prompt");
-    once.form(run_.form);
+    once.constraint(run_.constraint);
     once.sampling(run_.sampling);
 
     const Command talk = add("chat", "Talk with a model in the terminal", [this] { chat(run_); });
     talk.answering_model(run_.model);
     talk.text("--system", "TEXT", run_.system, "The system prompt");
-    talk.form(run_.form);
+    talk.constraint(run_.constraint);
     talk.sampling(run_.sampling);
 
     const Command http =

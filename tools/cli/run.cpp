@@ -93,8 +93,8 @@ void advise(const Model& model, const RunArguments& arguments, const Answer& ans
 
 void run_with(const Model& model, const RunArguments& arguments) {
   GenerateOptions options = generate_options(model, arguments.sampling);
-  const AnswerFlags flags(model, arguments.form);
-  options.answer_form = flags.text_form();
+  const AnswerFlags flags(model, arguments.constraint);
+  options.answer_form = flags.text_constraint();
   Session session = open_session(model, arguments.model);
   const Answer answer = is_turn(arguments) ? ask(model, session, arguments, flags, options)
                                            : continue_text(session, arguments, options);

@@ -90,9 +90,9 @@ Dispatcher::Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting,
     : model_(model),
       batcher_(batcher),
       budget_(budget),
-      places_(batcher.info().places),
+      slots_(batcher.info().places),
       context_(batcher.info().context),
-      max_tickets_(places_ + max_waiting),
+      max_tickets_(slots_ + max_waiting),
       thread_([this] { run(); }) {}
 
 Dispatcher::~Dispatcher() {
@@ -113,7 +113,7 @@ void Dispatcher::reserve_memory(Job& job) const {
   }
   const auto& request = std::get<CompletionRequest>(job.request);
   const GenerateOptions& options = request.options;
-  const size_t copies = 1 + std::min(request.choices, (places_ + 1) / 2);
+  const size_t copies = 1 + std::min(request.choices, (slots_ + 1) / 2);
   job.request_lease.cover(copies * (lacuna_form_bytes(options.answer_form.get()) +
                                     request.prompt.size() * sizeof(lacuna_token) +
                                     2 * options.biases.size() * sizeof(lacuna_logit_bias)));
@@ -134,10 +134,10 @@ void Dispatcher::run() {
       }
       jobs.swap(arrivals_);
     }
-    // One request's choices or inputs take at most half the places, so that they neither keep
+    // One request's choices or inputs take at most half the slots, so that they neither keep
     // others waiting nor drive all the conversations out of the caches.
     for (const std::shared_ptr<Job>& job : jobs) {
-      for (size_t i = 0; i < (places_ + 1) / 2; ++i) submit_next(job);
+      for (size_t i = 0; i < (slots_ + 1) / 2; ++i) submit_next(job);
     }
     try {
       batcher_.step();

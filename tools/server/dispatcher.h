@@ -60,7 +60,7 @@ class Dispatcher {
   const Model& model_;
   Batcher& batcher_;
   MemoryBudget& budget_;
-  size_t places_;
+  size_t slots_;
   size_t context_;
   size_t max_tickets_;
   std::exception_ptr breakdown_;  ///< Why a step failed, until all its requests have been told.

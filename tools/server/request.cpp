@@ -48,9 +48,9 @@ void read_text_constraint(const JsonField& json, const Model& model, GenerateOpt
     if (asks_for_nothing(field) || field.string() == "none" || field.string() == "auto") return;
     field.reject("auto or none, since only a chat can have tools");
   });
-  std::optional<AnswerConstraint> constraint;
+  std::optional<ConstraintField> constraint;
   try {
-    constraint = read_answer_constraint(json);
+    constraint = read_constraint_field(json);
     if (!constraint) return;
     const auto& [is_grammar, field, is_strict] = *constraint;
     if (!field.present()) field.reject("a schema");

@@ -15,7 +15,7 @@ struct ServerOptions {
   int port = 8080;  ///< 0: any free one.
   std::string api_key = {};
   std::vector<std::string> allowed_origins = {};
-  size_t max_queue = 32;                     ///< Requests that wait for a place.
+  size_t max_queue = 32;                     ///< Requests that wait for a slot.
   size_t memory_budget = size_t{128} << 20;  ///< For all bodies, grammars and replies.
   std::string model_name = {};
   /// The model's file has changed, so no request can succeed. Any thread may call this.

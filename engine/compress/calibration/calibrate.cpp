@@ -80,13 +80,14 @@ Chunks Calibration::write_text() const {
   const size_t count = chunks_ + kJudgingChunks;
   InstanceOptions machine = machine_;
   machine.may_have_fewer = true;
-  Author author(job_.source, job_.codec(), machine, count, seed, text_kind(job_.recipe).style);
+  CalibrationSampler sampler(job_.source, job_.codec(), machine, count, seed,
+                             text_kind(job_.recipe).style);
   Chunks chunks;
   if (job_.given_text) {
-    chunks = take_given_text(*job_.given_text, job_.source.codec().tokenizer(), author, chunks_,
+    chunks = take_given_text(*job_.given_text, job_.source.codec().tokenizer(), sampler, chunks_,
                              seed, job_.reporter.warn);
   }
-  author.fill(
+  sampler.fill(
       chunks, count,
       *job_.reporter.start("Writing calibration text", static_cast<double>(count - chunks.size())));
   return chunks;

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kWaitingTokens = 128;
 constexpr size_t kSquare = kOuterSize * kOuterSize;
 /// Both are in medians, of the tokens' and of the channels' energies.
-constexpr float kLoudestToken = 100;
+constexpr float kLargestOutlier = 100;
 constexpr float kEnergyFloor = 0.5F;
 
 constexpr size_t triangle(size_t side) { return side * (side + 1) / 2; }
@@ -68,15 +68,15 @@ void Moments::finish(Backend& backend) {
   waiting_ = std::vector<float>();
 }
 
-/// A text's first token can be a million times as loud as the others. It must count, since it has
+/// A text's first token can be a million times as large as the others. It must count, since it has
 /// channels of its own, but its error matters only in relation to its size.
-void Moments::tame_loud_tokens() {
+void Moments::tame_outlier_tokens() {
   if (!std::ranges::all_of(token_energies_, [](float energy) { return energy < 1e30F; })) {
     fail(ErrorKind::numeric, "the model's activations are NaN or overflow");
   }
   std::vector<float> sorted = token_energies_;
   std::ranges::sort(sorted);
-  const float most = kLoudestToken * sorted[sorted.size() / 2];
+  const float most = kLargestOutlier * sorted[sorted.size() / 2];
   for (size_t token = 0; token < token_energies_.size(); ++token) {
     if (token_energies_[token] <= most || most == 0) continue;
     for (size_t first = 0; first < padded_cols_; first += kOuterSize) {
@@ -87,7 +87,7 @@ void Moments::tame_loud_tokens() {
 }
 
 void Moments::add_waiting(Backend& backend) {
-  tame_loud_tokens();
+  tame_outlier_tokens();
   const size_t tokens = token_energies_.size();
   const auto strip_at = [this](size_t strip) {
     return &waiting_[strip * kOuterSize * kWaitingTokens];

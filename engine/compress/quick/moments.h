@@ -37,7 +37,7 @@ class Moments {
 
  private:
   void add_waiting(Backend& backend);
-  void tame_loud_tokens();
+  void tame_outlier_tokens();
   [[nodiscard]] size_t square_offset(size_t strip, size_t other_strip) const;
 
   size_t cols_;

@@ -1,6 +1,6 @@
 #include "engine/compress/quick/quick.h"
 
-#include "engine/compress/author.h"
+#include "engine/compress/calibration_sampler.h"
 #include "engine/compress/probe.h"
 #include "engine/compress/quick/prune_once.h"
 #include "engine/compress/quick/rotation.h"
@@ -198,11 +198,11 @@ const Chunks& Quick::spare_text() {
   const size_t count = kProbeChunks + kHeldBackChunks;
   const auto write = [&] {
     // In a conversation the model is so sure of itself that the first layers seem not to matter.
-    Author author(proxy(), job_.codec(), machine, count, ~job_.recipe.calibration.seed,
-                  {.chat_every = 0});
+    CalibrationSampler sampler(proxy(), job_.codec(), machine, count, ~job_.recipe.calibration.seed,
+                               {.chat_every = 0});
     Chunks chunks;
-    author.fill(chunks, count,
-                *job_.reporter.start("Writing a test text", static_cast<double>(count)));
+    sampler.fill(chunks, count,
+                 *job_.reporter.start("Writing a test text", static_cast<double>(count)));
     return chunks;
   };
   return *(spare_text_ =

@@ -47,7 +47,7 @@ Vector choose_factors(const Vector& input_energy, std::span<const Vector> column
   for (const Vector& energy : column_energies) {
     if (std::isnormal(energy.mean())) columns += energy / energy.mean();
   }
-  // A quarter is best for plain rounding. Feedback itself moves errors away from loud channels.
+  // A quarter is best for plain rounding. Feedback itself moves errors away from outlier channels.
   const float power = has_feedback ? 0.1F : 0.25F;
   const float mean_input = input_energy.mean();
   Vector factors(input_energy.size());

@@ -8,9 +8,9 @@ namespace lacuna {
 /// The mean square of each column. Throws for a weight that is not finite.
 Vector column_energy(const Tensor& weights, ThreadPool& pool);
 
-/// A factor for each column, for the tensors that share one input. Their sizes *equalize*: a loud
-/// channel of the input is turned down and its weights up, so that they are rounded more finely.
-/// Their signs are random. The input's energies are positive.
+/// A factor for each column, for the tensors that share one input. Their sizes *equalize*: an
+/// outlier channel of the input is turned down and its weights up, so that they are rounded more
+/// finely. Their signs are random. The input's energies are positive.
 Vector choose_factors(const Vector& input_energy, std::span<const Vector> column_energies,
                       bool has_feedback);
 

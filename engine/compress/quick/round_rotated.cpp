@@ -16,7 +16,7 @@ class BandRounder {
               size_t rows)
       : format_(format), writer_(writer), first_row_(first_row), rows_(rows) {}
 
-  [[nodiscard]] Lanes usual_units(const Band& band) const {
+  [[nodiscard]] Lanes usual_scales(const Band& band) const {
     Lanes squares = Lanes::Zero();
     Lanes largest = Lanes::Zero();
     for (const Lanes& column : band) largest = largest.max(column.abs());
@@ -24,19 +24,19 @@ class BandRounder {
     const Lanes inverse = (largest + 1e-30F).inverse();
     for (const Lanes& column : band) squares += (column * inverse).square();
     const Lanes deviation = (squares / static_cast<float>(band.size())).sqrt() * largest;
-    // A rotated row is nearly normal, unless some of its transforms are louder than others.
-    const Lanes reach = rotated::has_multiples(format_)
+    // A rotated row is nearly normal, unless some of its transforms are larger than others.
+    const Lanes reach = rotated::has_sub_scales(format_)
                             ? Lanes((format_.reach * deviation).max(0.75F * largest))
                             : largest;
-    const float top = std::ranges::max(format_.multiples);
+    const float top = std::ranges::max(format_.sub_scales);
     return reach / (top * -lowest_) + 1e-30F;
   }
 
-  /// Writes the band, and returns the cost of each row's errors in its squared unit.
-  Lanes round(Band& band, const Lanes& units, const Feedback& feedback, const Kernels& kernels) {
-    for_each_tile([&](size_t row, Index lane) { writer_.write_units(row, &units[lane]); });
-    const Lanes inverse_units = units.inverse();
-    for (Lanes& column : band) column *= inverse_units;
+  /// Writes the band, and returns the cost of each row's errors in its squared scale.
+  Lanes round(Band& band, const Lanes& scales, const Feedback& feedback, const Kernels& kernels) {
+    for_each_tile([&](size_t row, Index lane) { writer_.write_scales(row, &scales[lane]); });
+    const Lanes inverse_scales = scales.inverse();
+    for (Lanes& column : band) column *= inverse_scales;
     Lanes cost = Lanes::Zero();
     feedback.sweep(band, kernels, [&](size_t first_col, BlockFeedback within) {
       cost += settle(first_col / kBlockCols, &band[first_col], within);
@@ -44,50 +44,51 @@ class BandRounder {
     return cost;
   }
 
-  /// Each unit leads to other errors, by chance as much as by its size.
-  Lanes best_units(const Band& band, size_t tries, const Feedback& feedback,
-                   const Kernels& kernels) {
+  /// Each scale leads to other errors, by chance as much as by its size.
+  Lanes best_scales(const Band& band, size_t tries, const Feedback& feedback,
+                    const Kernels& kernels) {
     constexpr float kLowest = 0.85F;
     constexpr float kRange = 0.35F;
-    const Lanes usual = usual_units(band);
+    const Lanes usual = usual_scales(band);
     Lanes best = usual;
     Lanes least = Lanes::Constant(INFINITY);
     for (size_t index = 0; index < tries; ++index) {
-      const float scale = kLowest + kRange * static_cast<float>(index) / static_cast<float>(tries);
+      const float stretch =
+          kLowest + kRange * static_cast<float>(index) / static_cast<float>(tries);
       Band copy = band;
-      const Lanes cost = scale * scale * round(copy, scale * usual, feedback, kernels);
-      best = (cost < least).select(scale * usual, best);
+      const Lanes cost = stretch * stretch * round(copy, stretch * usual, feedback, kernels);
+      best = (cost < least).select(stretch * usual, best);
       least = least.min(cost);
     }
     return best;
   }
 
  private:
-  /// Tries each multiple with its feedback, since that changes the weights that follow. Leaves the
+  /// Tries each sub-scale with its feedback, since that changes the weights that follow. Leaves the
   /// errors in `block`, and returns their cost.
   Lanes settle(size_t index, Lanes* block, BlockFeedback feedback) {
     Lanes choices = Lanes::Zero();
-    Lanes multiples = Lanes::Ones();
+    Lanes sub_scales = Lanes::Ones();
     Lanes least = Lanes::Constant(INFINITY);
-    for (size_t choice = 0; rotated::has_multiples(format_) && choice < 16; ++choice) {
-      const auto multiple = static_cast<float>(format_.multiples[choice]);
-      if (multiple == 0) continue;
-      const Lanes cost = round_block(block, Lanes::Constant(multiple), feedback);
+    for (size_t choice = 0; rotated::has_sub_scales(format_) && choice < 16; ++choice) {
+      const auto sub_scale = static_cast<float>(format_.sub_scales[choice]);
+      if (sub_scale == 0) continue;
+      const Lanes cost = round_block(block, Lanes::Constant(sub_scale), feedback);
       choices = (cost < least).select(static_cast<float>(choice), choices);
-      multiples = (cost < least).select(multiple, multiples);
+      sub_scales = (cost < least).select(sub_scale, sub_scales);
       least = least.min(cost);
     }
-    Lanes cost = round_block(block, multiples, feedback);
+    Lanes cost = round_block(block, sub_scales, feedback);
     std::ranges::copy(errors_, block);
     for_each_tile([&](size_t row, Index lane) { write_block(row, lane, index, choices); });
     return cost;
   }
 
   /// Fills in `levels_` and `errors_`, and returns the cost of those.
-  Lanes round_block(const Lanes* block, const Lanes& multiples, BlockFeedback feedback) {
+  Lanes round_block(const Lanes* block, const Lanes& sub_scales, BlockFeedback feedback) {
     // Floats of this size are whole numbers, so the sum rounds.
     constexpr float kRounder = 0x1.8p23F;
-    const Lanes inverse = multiples.inverse();
+    const Lanes inverse = sub_scales.inverse();
     Lanes cost = Lanes::Zero();
     for (size_t col = kBlockCols; col-- > 0;) {
       Lanes weights = block[col];
@@ -95,7 +96,7 @@ class BandRounder {
         weights += feedback.carry(from, col) * errors_[from];
       }
       levels_[col] = ((weights * inverse).max(lowest_).min(-lowest_ - 1) + kRounder) - kRounder;
-      errors_[col] = weights - levels_[col] * multiples;
+      errors_[col] = weights - levels_[col] * sub_scales;
       cost += feedback.costs[col] * errors_[col].square();
     }
     return cost;
@@ -142,8 +143,9 @@ PackedTensor round_rotated(const Tensor& weights, Dtype dtype, const Vector& fac
       read_band(weights, row, band);
       rotate_weights(band, factors);
       BandRounder rounder(*rotated::find_format(dtype), writer, row, weights.rows);
-      const Lanes units = rounder.best_units(band, rounding.unit_tries, feedback, backend.kernels);
-      rounder.round(band, rounding.coarseness * units, feedback, backend.kernels);
+      const Lanes scales =
+          rounder.best_scales(band, rounding.scale_tries, feedback, backend.kernels);
+      rounder.round(band, rounding.coarseness * scales, feedback, backend.kernels);
     }
   });
   return packed;

@@ -75,31 +75,33 @@ Statistics gather_statistics(const Job& job, const LoadedModel& model, PassSize 
     }
   }
   const uint64_t seed = job.recipe.calibration.seed;
-  Author author(model, job.codec(), machine_of_pass(job, size), kTextsAtOnce, seed, kVariedStyle);
+  CalibrationSampler sampler(model, job.codec(), machine_of_pass(job, size), kTextsAtOnce, seed,
+                             kVariedStyle);
   Chunks chunks;
   if (job.given_text) {
     // One warning of a short text is enough, and `calibrated` gives its own.
     const bool warns = size.window_cols != 0 && job.recipe.method == Method::quick;
-    chunks = take_given_text(*job.given_text, job.source.codec().tokenizer(), author, size.chunks,
+    chunks = take_given_text(*job.given_text, job.source.codec().tokenizer(), sampler, size.chunks,
                              seed, warns ? job.reporter.warn : Reporter().warn);
   }
-  Backend& backend = author.instance().backend();
+  Backend& backend = sampler.instance().backend();
   backend.watcher = [&](const Tensor& weights, const float* input, size_t tokens) {
     by_weights.at(weights.values)->add(input, tokens, backend);
   };
   const auto progress = job.reporter.start(task, static_cast<double>(size.chunks));
   for (const Tokens chunk : chunks) {
-    read_chunk(author.instance(), chunk);
+    read_chunk(sampler.instance(), chunk);
     progress->advance(1);
   }
-  author.fill(chunks, size.chunks, *progress);
+  sampler.fill(chunks, size.chunks, *progress);
   for (Moments& moments : statistics) moments.finish(backend);
   return statistics;
 }
 
 uint64_t gathering_bytes(Job& job, PassSize size) {
   const ModelSpec& spec = job.model.spec();
-  const size_t texts = Author::most_at_once(spec, machine_of_pass(job, size), kTextsAtOnce);
+  const size_t texts =
+      CalibrationSampler::most_at_once(spec, machine_of_pass(job, size), kTextsAtOnce);
   uint64_t bytes = memory_needed(spec, {size.length, texts, job.machine.cache_type}, job.backend);
   for (const TensorGroup& group : group_tensors(spec)) {
     if (group.has_input) bytes += Moments::bytes_while_adding(group.cols, size.window_cols);

@@ -29,7 +29,7 @@ class TextEmbedding final : public Task {
   [[nodiscard]] std::string_view cache_salt() const override { return request_.cache_salt; }
   [[nodiscard]] bool may_be_continued() const override { return false; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
-  [[nodiscard]] bool is_reading() const override { return has_started(); }
+  [[nodiscard]] bool is_prefilling() const override { return has_started(); }
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;

@@ -44,12 +44,12 @@ void Generation::find_turn_markers() {
   const TextCodec& codec = *request_.codec;
   std::vector<Token>& stops = request_.stop_tokens;
   stops.insert(stops.end(), codec.stop_tokens().begin(), codec.stop_tokens().end());
-  const AnswerForm* form = request_.guide.form.get();
-  if (form != nullptr && form->layout.calls != nullptr) {
-    const Token afterthought = codec.tokenizer().find(form->layout.calls->afterthought);
+  const Constraint* constraint = request_.constraint.compiled.get();
+  if (constraint != nullptr && constraint->layout.calls != nullptr) {
+    const Token afterthought = codec.tokenizer().find(constraint->layout.calls->afterthought);
     if (afterthought != kNoToken) stops.push_back(afterthought);
   }
-  if (!request_.starts_a_text && (form == nullptr || !form->is_of_chat)) return;
+  if (!request_.starts_a_text && (constraint == nullptr || !constraint->is_of_chat)) return;
   for (const Token token : codec.turn_openers()) {
     if (!is_stop_token(token)) turn_openers_.push_back(token);
   }
@@ -63,13 +63,13 @@ void Generation::begin_answer() {
   // With tools, a model's second choice would often be to repeat its last call.
   if (!has_follow_up()) banned.insert(banned.end(), turn_openers_.begin(), turn_openers_.end());
   sampler_->ban(std::move(banned));
-  if (!request_.guide.form) return;
-  guide_.emplace(request_.guide, request_.codec->tokenizer(), request_.stop_tokens,
-                 loses_leading_space(request_));
+  if (!request_.constraint.compiled) return;
+  constraint_.emplace(request_.constraint, request_.codec->tokenizer(), request_.stop_tokens,
+                      loses_leading_space(request_));
 }
 
 bool Generation::has_follow_up() const {
-  return request_.guide.form && request_.guide.form->follow_up.form;
+  return request_.constraint.compiled && request_.constraint.compiled->follow_up.constraint;
 }
 
 void Generation::allow_turn_end() {
@@ -95,62 +95,63 @@ void Generation::start(Sequence& sequence) {
   sequence.append(prompt().subspan(sequence.tokens().size()));
 }
 
-Work Generation::read_prompt(size_t max_count) const {
+Work Generation::prefill(size_t max_count) const {
   const size_t count = std::min(max_count, sequence_->pending());
   return {sequence_, count, count == sequence_->pending() ? 1U : 0U};
 }
 
-size_t Generation::room_for_guesses() const {
+size_t Generation::room_for_draft_tokens() const {
   if (!request_.speculates) return 0;
   return std::min(context_ - history_.size(), request_.max_tokens - report_.generated_tokens - 1);
 }
 
 std::optional<DraftOrder> Generation::draft_order() const {
-  if (!has_started() || is_reading() || !sampler_) return std::nullopt;
-  // A passage that has long been repeated is likelier than a draft's guess, and costs nothing.
+  if (!has_started() || is_prefilling() || !sampler_) return std::nullopt;
+  // A passage that has long been repeated is likelier than a draft model's token, and costs
+  // nothing.
   constexpr size_t kTrustedLookup = 5;
-  const bool repeats = lookup_.guess(history_, kTrustedLookup).size() == kTrustedLookup;
-  return DraftOrder{history_, &*sampler_, repeats ? 0 : room_for_guesses()};
+  const bool repeats = lookup_.propose(history_, kTrustedLookup).size() == kTrustedLookup;
+  return DraftOrder{history_, &*sampler_, repeats ? 0 : room_for_draft_tokens()};
 }
 
-Work Generation::decode(size_t max_guesses) {
-  const size_t limit = std::min(max_guesses, room_for_guesses());
-  Tokens guesses = std::exchange(drafted_, {});
+Work Generation::decode(size_t max_draft_tokens) {
+  const size_t limit = std::min(max_draft_tokens, room_for_draft_tokens());
+  Tokens draft_tokens = std::exchange(drafted_, {});
   looked_up_ = 0;
-  if (guesses.empty() && limit != 0) {
-    guesses = lookup_.guess(history_, limit);
-    looked_up_ = guesses.size();
+  if (draft_tokens.empty() && limit != 0) {
+    draft_tokens = lookup_.propose(history_, limit);
+    looked_up_ = draft_tokens.size();
   }
-  guesses = guesses.first(std::min(guesses.size(), limit));
+  draft_tokens = draft_tokens.first(std::min(draft_tokens.size(), limit));
   sequence_->rewind(history_.size() - 1);
   sequence_->append(Tokens(history_).last(1));
-  sequence_->append(guesses);
-  // After a wrong guess, recurrent layers take the right ones before it again.
-  return {sequence_, sequence_->pending(), 1 + guesses.size(), guesses.size()};
+  sequence_->append(draft_tokens);
+  // After a wrong draft token, recurrent layers take the right ones before it again.
+  return {sequence_, sequence_->pending(), 1 + draft_tokens.size(), draft_tokens.size()};
 }
 
 void Generation::take(const Work& work, const float* logits) noexcept {
   if (work.wanted == 0 || has_ended_) return;
   guarded([&] {
-    if (!std::exchange(has_read_prompt_, true)) report_.prompt_seconds = watch_.lap();
+    if (!std::exchange(has_prefilled_, true)) report_.prompt_seconds = watch_.lap();
     runner_.expect_finite(logits, 1);
     if (request_.max_tokens == 0) return end(Ending::length);
     if (!sampler_) {
       sampler_.emplace(request_.sampler, pickable_tokens(request_.codec, vocabulary_), prompt());
       begin_answer();
     }
-    if (guide_ && guide_->is_complete()) return end(Ending::stop);
+    if (constraint_ && constraint_->is_complete()) return end(Ending::stop);
     has_forced_text_ = false;
-    // A right guess makes the next row of logits the one that is needed.
-    const Tokens guesses = sequence_->tokens().last(work.guesses);
+    // A right draft token makes the next row of logits the one that is needed.
+    const Tokens draft_tokens = sequence_->tokens().last(work.draft_tokens);
     bool goes_on = true;
     do {
       const float* row = logits + picks_.size() * vocabulary_;
-      // Only now, since what follows a wrong guess must not fail the answer.
+      // Only now, since what follows a wrong draft token must not fail the answer.
       if (row != logits) runner_.expect_finite(row, 1);
       goes_on = add_pick({row, vocabulary_});
-    } while (goes_on && picks_.size() <= guesses.size() &&
-             picks_.back().token == guesses[picks_.size() - 1]);
+    } while (goes_on && picks_.size() <= draft_tokens.size() &&
+             picks_.back().token == draft_tokens[picks_.size() - 1]);
     lookup_.learn(std::exchange(looked_up_, 0), picks_.size() - 1);
     while (goes_on && has_forced_token() && !request_.wants_all_logits) goes_on = add_pick({});
   });
@@ -160,27 +161,28 @@ void Generation::take(const Work& work, const float* logits) noexcept {
 bool Generation::add_pick(std::span<const float> logits) {
   Pick pick{kNoToken, logits, {}, has_forced_token()};
   if (pick.is_forced) {
-    sampler_->count(pick.token = guide_->forced());
+    sampler_->count(pick.token = constraint_->forced());
   } else {
     // A penalty says nothing of what the model means.
-    pick.token = sampler_->pick(logits, guide_ ? guide_->allowed(sampler_->bias(logits)) : nullptr);
+    pick.token = sampler_->pick(
+        logits, constraint_ ? constraint_->token_mask(sampler_->bias(logits)) : nullptr);
   }
   const bool is_stop = is_stop_token(pick.token);
-  if (guide_ && !is_stop) {
-    pick.is_thinking = guide_->is_thinking();
-    pick.parts = guide_->accept(pick.token);
-    pick.is_thinking |= guide_->is_thinking();
+  if (constraint_ && !is_stop) {
+    pick.is_thinking = constraint_->is_thinking();
+    pick.parts = constraint_->accept(pick.token);
+    pick.is_thinking |= constraint_->is_thinking();
   }
-  pick.is_last = is_stop || (guide_ && guide_->is_complete());
-  if (guide_ && pick.is_last)
-    std::ranges::move(guide_->finish(true), std::back_inserter(pick.parts));
-  if (request_.codec != nullptr && (is_stop || !guide_)) {
+  pick.is_last = is_stop || (constraint_ && constraint_->is_complete());
+  if (constraint_ && pick.is_last)
+    std::ranges::move(constraint_->finish(true), std::back_inserter(pick.parts));
+  if (request_.codec != nullptr && (is_stop || !constraint_)) {
     pick.parts.push_back(text_part(pick.token, request_.codec->tokenizer()));
     // A stop token prints nothing, but a stop string may end with its spelling.
     pick.parts.back().is_unseen |= is_stop;
   }
   if (std::ranges::any_of(pick.parts, begins_answer) ||
-      (guide_ && guide_->has_only_unfit_calls())) {
+      (constraint_ && constraint_->has_only_unfit_calls())) {
     allow_turn_end();
   }
   picks_.push_back(std::move(pick));
@@ -189,26 +191,27 @@ bool Generation::add_pick(std::span<const float> logits) {
 }
 
 void Generation::deliver() noexcept {
-  if (!has_read_prompt_ && !has_ended_ && request_.on_progress) {
+  if (!has_prefilled_ && !has_ended_ && request_.on_progress) {
     guarded([&] { request_.on_progress(sequence_->cached(), report_.prompt_tokens); });
   }
   if (picks_.empty()) return;
   guarded([&] {
     queue_forced_text();
     for (size_t i = 0; i < picks_.size() && !has_ended_; ++i) {
-      if (i != 0 && !picks_[i].logits.empty()) ++report_.guessed_tokens;
+      if (i != 0 && !picks_[i].logits.empty()) ++report_.accepted_tokens;
       accept(picks_[i]);
       poll();
     }
     if (!has_ended_ || report_.ending == Ending::cancelled) return;
     model_.expect_unchanged_files();
-    if (guide_) stream_.push(guide_->finish(false));
+    if (constraint_) stream_.push(constraint_->finish(false));
     stream_.finish();
   });
   picks_.clear();
 }
 
-/// Puts the last token that had logits, and the forced ones after it, in the place of any guesses.
+/// Puts the last token that had logits, and the forced ones after it, in the place of any draft
+/// tokens.
 void Generation::queue_forced_text() {
   const auto is_batched = [](const Pick& pick) { return pick.logits.empty(); };
   const auto first = std::ranges::find_if(picks_, is_batched);
@@ -234,10 +237,10 @@ void Generation::accept(const Pick& pick) {
     return cancel();
   }
   if (stream_.has_stopped()) {
-    return end(!guide_ || guide_->fits(stream_.text()) ? Ending::stop : Ending::length);
+    return end(!constraint_ || constraint_->fits(stream_.text()) ? Ending::stop : Ending::length);
   }
   const bool is_silent = !has_begun_ && std::ranges::count(turn_openers_, pick.token) != 0;
-  const bool needs_words = has_follow_up() && (is_silent || guide_->has_only_unfit_calls());
+  const bool needs_words = has_follow_up() && (is_silent || constraint_->has_only_unfit_calls());
   if (pick.is_last && !needs_words) return end(Ending::stop);
   if (report_.generated_tokens == request_.max_tokens) return end(Ending::length);
   if (pick.is_last) return follow_up();
@@ -246,9 +249,9 @@ void Generation::accept(const Pick& pick) {
 
 /// Tells the model what is amiss, and lets it answer anew.
 void Generation::follow_up() {
-  const AnswerForm::FollowUp next = request_.guide.form->follow_up;
+  const Constraint::FollowUp next = request_.constraint.compiled->follow_up;
   const Tokens notice =
-      guide_->has_only_unfit_calls() ? next.after_unfit_calls : next.after_silence;
+      constraint_->has_only_unfit_calls() ? next.after_unfit_calls : next.after_silence;
   if (history_.size() + notice.size() >= context_) return end(Ending::context_full);
   sequence_->rewind(std::min(sequence_->tokens().size(), history_.size() - 1));
   if (is_stop_token(history_.back())) history_.pop_back();  // The template ends the turn itself.
@@ -256,7 +259,7 @@ void Generation::follow_up() {
   sequence_->append(Tokens(history_).subspan(sequence_->tokens().size()));
   has_forced_text_ = true;
   if (!stream_.text().empty()) stream_.push({{{PartKind::text, "\n\n"}}});
-  request_.guide.form = next.form;
+  request_.constraint.compiled = next.constraint;
   begin_answer();
 }
 
@@ -270,7 +273,7 @@ void Generation::end(Ending ending) {
   if (std::exchange(has_ended_, true)) return;
   report_.ending = ending;
   if (!has_started()) return;
-  (has_read_prompt_ ? report_.generation_seconds : report_.prompt_seconds) = watch_.lap();
+  (has_prefilled_ ? report_.generation_seconds : report_.prompt_seconds) = watch_.lap();
 }
 
 void Generation::release_sequence() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/grammar/guide.h"
+#include "engine/grammar/constraint_state.h"
 #include "engine/schedule/instance.h"
 #include "engine/tasks/generate/answer_stream.h"
 #include "engine/tasks/generate/sampler.h"
@@ -18,8 +18,8 @@ struct GenerationReport {
   size_t prompt_tokens = 0;
   size_t reused_tokens = 0;  ///< Of the prompt: they were in a cache.
   size_t generated_tokens = 0;
-  size_t guessed_tokens = 0;  ///< Of those, the ones that speculation had right.
-  size_t forced_tokens = 0;   ///< Of those, the ones that the form left no choice about.
+  size_t accepted_tokens = 0;  ///< Of those, the ones that speculation had right.
+  size_t forced_tokens = 0;    ///< Of those, the ones that the constraint left no choice about.
   size_t thinking_tokens = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
@@ -35,8 +35,8 @@ struct GenerationRequest {
   bool ignores_stop_tokens = false;     ///< The model's own.
   bool starts_a_text = false;  ///< A chat answer: it loses the space that a tokenizer adds.
   bool speculates = false;
-  Guide::Settings guide = {};     ///< It needs a codec.
-  bool wants_all_logits = false;  ///< Forced tokens then take a pass each.
+  ConstraintState::Settings constraint = {};  ///< It needs a codec.
+  bool wants_all_logits = false;              ///< Forced tokens then take a pass each.
   /// Either ends the generation by returning false, or by throwing. The second is asked while the
   /// request waits, and during its prompt, too.
   std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
@@ -72,18 +72,16 @@ class Generation final : public Task {
   }
   [[nodiscard]] bool may_be_continued() const override { return true; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
-  /// Text that the form forces is read as a prompt is.
-  [[nodiscard]] bool is_reading() const override {
-    return has_started() && (!has_read_prompt_ || has_forced_text_);
+  /// Text that the constraint forces is prefilled, as a prompt is.
+  [[nodiscard]] bool is_prefilling() const override {
+    return has_started() && (!has_prefilled_ || has_forced_text_);
   }
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;
   [[nodiscard]] std::optional<DraftOrder> draft_order() const override;
-  void offer(Tokens guesses) override { drafted_ = guesses; }
-  Work next_work(size_t limit) override {
-    return is_reading() ? read_prompt(limit) : decode(limit);
-  }
+  void offer(Tokens draft_tokens) override { drafted_ = draft_tokens; }
+  Work next_work(size_t limit) override { return is_prefilling() ? prefill(limit) : decode(limit); }
   void take(const Work& work, const float* logits) noexcept override;
   void deliver() noexcept override;
 
@@ -100,16 +98,18 @@ class Generation final : public Task {
     std::vector<AnswerPart> parts = {};
     bool is_forced = false;
     bool is_thinking = false;
-    bool is_last = false;  ///< A stop token, or the end of the form.
+    bool is_last = false;  ///< A stop token, or the end of the constraint.
   };
 
-  [[nodiscard]] Work read_prompt(size_t max_count) const;
-  [[nodiscard]] size_t room_for_guesses() const;
-  Work decode(size_t max_guesses);
+  [[nodiscard]] Work prefill(size_t max_count) const;
+  [[nodiscard]] size_t room_for_draft_tokens() const;
+  Work decode(size_t max_draft_tokens);
   template <class Action>
   void guarded(const Action& action) noexcept;
   [[nodiscard]] bool is_stop_token(Token token) const;
-  [[nodiscard]] bool has_forced_token() const { return guide_ && guide_->forced() != kNoToken; }
+  [[nodiscard]] bool has_forced_token() const {
+    return constraint_ && constraint_->forced() != kNoToken;
+  }
   void find_turn_markers();
   void begin_answer();
   [[nodiscard]] bool has_follow_up() const;
@@ -128,10 +128,10 @@ class Generation final : public Task {
   AnswerStream stream_;
   // These two can be large, so a request that waits has neither.
   std::optional<Sampler> sampler_;
-  std::optional<Guide> guide_;
+  std::optional<ConstraintState> constraint_;
   PromptLookup lookup_;
   Tokens drafted_;
-  size_t looked_up_ = 0;        ///< The guesses of the last work, if they came from `lookup_`.
+  size_t looked_up_ = 0;        ///< The draft tokens of the last work, if they came from `lookup_`.
   std::vector<Token> history_;  ///< The prompt, and the answer so far.
   Sequence* sequence_ = nullptr;
   std::vector<Pick> picks_;
@@ -139,7 +139,7 @@ class Generation final : public Task {
   std::vector<Token> turn_openers_;
   bool has_begun_ = false;
   bool has_forced_text_ = false;
-  bool has_read_prompt_ = false;
+  bool has_prefilled_ = false;
   bool has_ended_ = false;
   Stopwatch watch_;
   GenerationReport report_;

@@ -39,7 +39,7 @@ std::string vocabulary_difference(const LoadedModel& model, const LoadedModel& d
   return "";
 }
 
-/// Roughly. A Distribution would take the exponential of every logit, for each guess.
+/// Roughly. A Distribution would take the exponential of every logit, for each draft token.
 double probability_of(Token token, std::span<const float> logits) {
   constexpr float kNegligible = -8;
   const float top = std::ranges::max(logits);
@@ -74,7 +74,7 @@ void Excerpt::follow(Tokens text, Sequence& sequence, size_t context, size_t voc
   left_out_ = std::min(left_out_, most_left_out);
   size_t common = cut();
   if (tokens_.size() - sequence.reusable(common) > fresh ||
-      tokens_.size() + kMaxGuesses > context) {
+      tokens_.size() + kMaxDraftTokens > context) {
     left_out_ = most_left_out;
     common = cut();
   }
@@ -98,7 +98,7 @@ Drafter::Drafter(std::shared_ptr<const LoadedModel> draft, Capacity capacity, Ba
   for (Sequence& sequence : workspace_.sequences) lines_.push_back({sequence});
 }
 
-void Drafter::guess(std::span<const std::optional<DraftOrder>> orders) {
+void Drafter::propose(std::span<const std::optional<DraftOrder>> orders) {
   Stopwatch watch;
   growing_.clear();
   offered_ = 0;
@@ -109,32 +109,33 @@ void Drafter::guess(std::span<const std::optional<DraftOrder>> orders) {
     judge(line, order ? order->text : Tokens());
     line.offered = 0;
     line.chance = 1;
-    if (order && order->limit != 0 && growing_.size() < kMaxGuesses) growing_.push_back(&line);
+    if (order && order->limit != 0 && growing_.size() < kMaxDraftTokens) growing_.push_back(&line);
   }
   if (growing_.empty() || ledger_.needs_a_plain_pass()) return;
-  is_trial_ = !pays_to_go_on();
-  if (is_trial_ && !ledger_.affords_a_trial()) return;
+  is_exploring_ = !pays_to_go_on();
+  if (is_exploring_ && !ledger_.affords_to_explore()) return;
   for (Line* line : growing_) start(*line, *orders[line - lines_.data()]);
   do {
     step();
-    growing_.resize(std::min(growing_.size(), kMaxGuesses - offered_));
-  } while (!is_trial_ && pays_to_go_on());
+    growing_.resize(std::min(growing_.size(), kMaxDraftTokens - offered_));
+  } while (!is_exploring_ && pays_to_go_on());
   ledger_.note_drafting(watch.lap(), offered_);
 }
 
 void Drafter::judge(Line& line, Tokens text) {
   bool is_right = true;
-  for (size_t i = 0; is_right && i < line.guesses.size() && line.text_size + i < text.size(); ++i) {
-    is_right = text[line.text_size + i] == line.guesses[i];
-    ledger_.note_guess(line.confidences[i], is_right, i < line.offered);
+  for (size_t i = 0; is_right && i < line.draft_tokens.size() && line.text_size + i < text.size();
+       ++i) {
+    is_right = text[line.text_size + i] == line.draft_tokens[i];
+    ledger_.note_draft_token(line.confidences[i], is_right, i < line.offered);
   }
-  line.guesses.clear();
+  line.draft_tokens.clear();
 }
 
 bool Drafter::pays_to_go_on() const {
   double tokens = 0;
   for (const Line* line : growing_) tokens += line->chance * ledger_.usual_chance();
-  return ledger_.pays_to_guess(tokens, growing_.size());
+  return ledger_.pays_to_draft(tokens, growing_.size());
 }
 
 void Drafter::keep_start(size_t index, size_t count) {
@@ -151,7 +152,7 @@ void Drafter::start(Line& line, const DraftOrder& order) {
   line.limit = order.limit;
   line.text_size = order.text.size();
   line.confidences.clear();
-  // After a pass that used every guess, the last of them has yet to be read.
+  // After a pass that used every draft token, the last of them has yet to be read.
   constexpr size_t kMostInAStep = 2;
   while (sequence.pending() > kMostInAStep) {
     const Work work{&sequence, std::min(sequence.pending() - 1, workspace_.runner.max_rows()), 0};
@@ -159,28 +160,28 @@ void Drafter::start(Line& line, const DraftOrder& order) {
   }
 }
 
-/// One more guess for each line that is still growing.
+/// One more draft token for each line that is still growing.
 void Drafter::step() {
   Stopwatch watch;
   std::vector<Work> works;
   for (Line* line : growing_) {
-    if (!line->guesses.empty()) line->sequence.append(Tokens(line->guesses).last(1));
-    works.push_back({&line->sequence, line->sequence.pending(), 1, line->guesses.size()});
+    if (!line->draft_tokens.empty()) line->sequence.append(Tokens(line->draft_tokens).last(1));
+    works.push_back({&line->sequence, line->sequence.pending(), 1, line->draft_tokens.size()});
   }
   workspace_.runner.run(works, workspace_.logits);
   const size_t vocabulary = model_->spec().vocabulary;
   for (size_t row = 0; row < works.size(); ++row) {
     Line*& line = growing_[row];
-    if (!add_guess(*line, {workspace_.logits + row * vocabulary, vocabulary})) line = nullptr;
+    if (!add_draft_token(*line, {workspace_.logits + row * vocabulary, vocabulary})) line = nullptr;
   }
   std::erase(growing_, nullptr);
   ledger_.note_step(watch.lap());
 }
 
-/// False if the line ends here. A damaged draft only makes no guesses.
-bool Drafter::add_guess(Line& line, std::span<float> logits) {
+/// False if the line ends here. A damaged draft only makes no draft tokens.
+bool Drafter::add_draft_token(Line& line, std::span<float> logits) {
   if (!kernels_.are_finite(logits.data(), logits.size())) {
-    ledger_.note_guess(0, false, false);
+    ledger_.note_draft_token(0, false, false);
     return false;
   }
   const size_t own_tokens = logits.size();
@@ -190,11 +191,11 @@ bool Drafter::add_guess(Line& line, std::span<float> logits) {
     logits = padded_logits_;
   }
   const Token token = line.sampler->pick(logits);
-  line.guesses.push_back(token);
+  line.draft_tokens.push_back(token);
   line.confidences.push_back(probability_of(token, logits));
   line.chance *= ledger_.chance(line.confidences.back());
-  // A trial also finds out what checking costs by now.
-  if (!is_trial_ && !ledger_.pays_to_check(line.chance)) return false;
+  // Exploring also finds out what checking costs by now.
+  if (!is_exploring_ && !ledger_.pays_to_check(line.chance)) return false;
   ++offered_;
   return ++line.offered < line.limit && static_cast<size_t>(token) < own_tokens;
 }

@@ -5,14 +5,14 @@
 #include "engine/load/loaded_model.h"
 #include "engine/model/workspace.h"
 #include "engine/tasks/generate/sampler.h"
-#include "engine/tasks/speculate/guess_ledger.h"
+#include "engine/tasks/speculate/draft_ledger.h"
 
 namespace lacuna {
 
-/// What an answer that wants guesses tells the draft.
+/// What an answer that wants draft tokens tells the draft.
 struct DraftOrder {
   Tokens text;             ///< The prompt, and the answer so far.
-  const Sampler* sampler;  ///< A copy of it picks the guesses, by the same random numbers.
+  const Sampler* sampler;  ///< A copy of it picks the draft tokens, by the same random numbers.
   size_t limit;
 };
 
@@ -33,7 +33,7 @@ class Excerpt {
 };
 
 /// Runs a small model, the *draft*, ahead of the answers of a large one. It has a sequence for each
-/// of that model's, and makes as many guesses as will pay.
+/// of that model's, and makes as many draft tokens as will pay.
 class Drafter {
  public:
   /// The draft's own capacity, beside a model that has this one.
@@ -44,47 +44,47 @@ class Drafter {
           Arena& arena);
 
   [[nodiscard]] const LoadedModel& model() const { return *model_; }
-  [[nodiscard]] GuessLedger& ledger() { return ledger_; }
+  [[nodiscard]] DraftLedger& ledger() { return ledger_; }
 
-  /// Guesses for the next pass, at most kMaxGuesses in all. There is an order, or none, for each
-  /// sequence. Their earlier guesses are judged by how the texts have gone on.
-  void guess(std::span<const std::optional<DraftOrder>> orders);
+  /// Draft tokens for the next pass, at most kMaxDraftTokens in all. There is an order, or none,
+  /// for each sequence. Their earlier draft tokens are judged by how the texts have gone on.
+  void propose(std::span<const std::optional<DraftOrder>> orders);
   /// Forgets all but the first `count` tokens of a sequence's text.
   void keep_start(size_t index, size_t count);
-  /// Until the next call of `guess`.
-  [[nodiscard]] Tokens guesses(size_t index) const {
-    return Tokens(lines_[index].guesses).first(lines_[index].offered);
+  /// Until the next call of `propose`.
+  [[nodiscard]] Tokens draft_tokens(size_t index) const {
+    return Tokens(lines_[index].draft_tokens).first(lines_[index].offered);
   }
 
  private:
-  /// One sequence's line of guesses.
+  /// One sequence's line of draft tokens.
   struct Line {
     Sequence& sequence;
     Excerpt excerpt = {};
     std::optional<Sampler> sampler = std::nullopt;
     size_t limit = 0;
-    size_t text_size = 0;  ///< Before the first guess.
-    std::vector<Token> guesses = {};
+    size_t text_size = 0;  ///< Before the first draft token.
+    std::vector<Token> draft_tokens = {};
     std::vector<double> confidences = {};
-    size_t offered = 0;  ///< The last guess may not be worth checking.
-    double chance = 0;   ///< That all the guesses are right.
+    size_t offered = 0;  ///< The last draft token may not be worth checking.
+    double chance = 0;   ///< That all the draft tokens are right.
   };
 
   void judge(Line& line, Tokens text);
   [[nodiscard]] bool pays_to_go_on() const;
   void start(Line& line, const DraftOrder& order);
   void step();
-  bool add_guess(Line& line, std::span<float> logits);
+  bool add_draft_token(Line& line, std::span<float> logits);
 
   std::shared_ptr<const LoadedModel> model_;
   Capacity capacity_;
   const Kernels& kernels_;
   Workspace workspace_;
-  GuessLedger ledger_;
+  DraftLedger ledger_;
   std::vector<Line> lines_;
   std::vector<Line*> growing_;
   size_t offered_ = 0;
-  bool is_trial_ = false;  ///< Of one guess, which is not expected to pay.
+  bool is_exploring_ = false;  ///< With one draft token, which is not expected to pay.
   std::vector<float> padded_logits_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace lacuna {
 
-Tokens PromptLookup::guess(Tokens history, size_t limit) const {
+Tokens PromptLookup::propose(Tokens history, size_t limit) const {
   size_t best_length = 0;
   size_t best_end = 0;
   for (size_t end = history.size(); end-- > 1 && best_length < kLongestMatch;) {
@@ -24,10 +24,10 @@ Tokens PromptLookup::guess(Tokens history, size_t limit) const {
   return history.subspan(best_end, std::min({count, limit, history.size() - best_end}));
 }
 
-void PromptLookup::learn(size_t guessed, size_t right) {
-  if (guessed == 0) return;
+void PromptLookup::learn(size_t proposed, size_t right) {
+  if (proposed == 0) return;
   if (right == 0) match_needed_ = std::min(match_needed_ + 2, kLongestMatch);
-  if (right == guessed) match_needed_ = std::max(match_needed_ - 1, kShortestMatch);
+  if (right == proposed) match_needed_ = std::max(match_needed_ - 1, kShortestMatch);
 }
 
 }  // namespace lacuna

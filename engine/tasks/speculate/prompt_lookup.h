@@ -4,13 +4,13 @@
 
 namespace lacuna {
 
-/// Guesses that a text which has begun to repeat an earlier passage will go on repeating it.
+/// Proposes that a text which has begun to repeat an earlier passage will go on repeating it.
 class PromptLookup {
  public:
   /// Up to `limit` tokens that may follow `history`, as a part of it.
-  [[nodiscard]] Tokens guess(Tokens history, size_t limit) const;
-  /// Wrong guesses make it ask for longer matches, so that they stay rare.
-  void learn(size_t guessed, size_t right);
+  [[nodiscard]] Tokens propose(Tokens history, size_t limit) const;
+  /// Wrong draft tokens make it ask for longer matches, so that they stay rare.
+  void learn(size_t proposed, size_t right);
 
  private:
   static constexpr size_t kShortestMatch = 4;

@@ -94,10 +94,10 @@ TEST(ScaleSearch, BeatsTheLargestWeightsScaleAndAgreesWithItsScalarForm) {
   std::mt19937 random = seeded(5);
   const std::vector<float> weights = random_floats(4100, random);
   for (const TileFormat& format : kTileFormats) {
-    if (!has_row_units(format)) continue;
+    if (!has_row_scales(format)) continue;
     const Grid grid({format.dtype, Layout::tiled, format.pattern}, weights.size());
     const RowScales scales = search_scales(grid, weights, {});
-    EXPECT_EQ(scales.multiples, search_scales_scalar(grid, weights, {}).multiples);
+    EXPECT_EQ(scales.sub_scales, search_scales_scalar(grid, weights, {}).sub_scales);
     std::vector<float> searched;
     std::vector<float> plain;
     for (size_t i = 0; i < weights.size(); ++i) {

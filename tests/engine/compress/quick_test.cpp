@@ -52,7 +52,7 @@ TEST_F(QuickRounding, EachWidthHasTheErrorThatPlansExpect) {
   }
 }
 
-TEST_F(QuickRounding, LoudChannelsCostFarLessThanInPlainRounding) {
+TEST_F(QuickRounding, OutlierChannelsCostFarLessThanInPlainRounding) {
   const Matrix weights = normal_matrix(40, 256);
   Matrix inputs = normal_matrix(300, 256);
   inputs.middleCols(7, 2) *= 40;

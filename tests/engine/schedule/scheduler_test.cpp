@@ -62,9 +62,9 @@ class Scheduling : public testing::Test {
   }
 
   /// So that no test depends on the clock.
-  static void make_guesses_pay(Instance& instance) {
+  static void make_drafts_pay(Instance& instance) {
     for (int pass = 0; instance.drafter() != nullptr && pass < 50; ++pass) {
-      instance.drafter()->ledger().note_pass(1, 1 + pass % 2 * kMaxGuesses, 1000);
+      instance.drafter()->ledger().note_pass(1, 1 + pass % 2 * kMaxDraftTokens, 1000);
     }
   }
 
@@ -84,7 +84,7 @@ class Scheduling : public testing::Test {
     return {.prompt = prompt,
             .codec = nullptr,
             .max_tokens = below(40),
-            // A greedy random model soon repeats itself, so that guesses come true.
+            // A greedy random model soon repeats itself, so that draft tokens come true.
             .sampler = {.temperature = below(2) == 0 ? 0.0F : 1.0F, .seed = random_()},
             .speculates = below(4) != 0};
   }
@@ -144,7 +144,7 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
         texts.push_back(request.prompt);
         scheduler.submit(std::move(request));
       }
-      make_guesses_pay(shared);
+      make_drafts_pay(shared);
       scheduler.step();
       const Tokens held = shared.sequence(below(shared.capacity().sequences)).tokens();
       if (below(8) == 0) texts.emplace_back(held.begin(), held.end());
@@ -168,16 +168,16 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
       ASSERT_EQ(among.tokens, alone.tokens);
       ASSERT_TRUE(among.logits == alone.logits);
       sum.reused_tokens += report.reused_tokens;
-      sum.guessed_tokens += report.guessed_tokens;
+      sum.accepted_tokens += report.accepted_tokens;
     }
   }
   // The schedules did reach what they are meant to.
   EXPECT_GT(cancelled, 10U);
   EXPECT_GT(sum.reused_tokens, 5000U);
-  EXPECT_GT(sum.guessed_tokens, 50U);
+  EXPECT_GT(sum.accepted_tokens, 50U);
 }
 
-TEST_F(Scheduling, AModelAsItsOwnDraftGuessesEvenWhatIsSampled) {
+TEST_F(Scheduling, AModelAsItsOwnDraftProposesEvenWhatIsSampled) {
   for (const char* settings : {kWindowModel, kDeltaNetModel}) {
     const std::shared_ptr<const LoadedModel> model = random_draft(settings);
     Instance instance(*model, {.threads = 1, .draft = model});
@@ -190,16 +190,16 @@ TEST_F(Scheduling, AModelAsItsOwnDraftGuessesEvenWhatIsSampled) {
                                .speculates = true},
                               outcome));
     while (scheduler.unfinished() != 0) {
-      make_guesses_pay(instance);
+      make_drafts_pay(instance);
       scheduler.step();
     }
-    EXPECT_GT(outcome.report.value_or(GenerationReport{}).guessed_tokens, 150U);
+    EXPECT_GT(outcome.report.value_or(GenerationReport{}).accepted_tokens, 150U);
   }
 }
 
-TEST_F(Scheduling, GuessesRightOrWrongLeaveARecurrentStateAsItWouldBe) {
+TEST_F(Scheduling, DraftTokensRightOrWrongLeaveARecurrentStateAsItWouldBe) {
   for (const char* settings : {kDeltaNetModel, kConvolutionModel}) {
-    // With two tokens, every text repeats itself, and half the guesses come true.
+    // With two tokens, every text repeats itself, and half the draft tokens come true.
     const LoadedModel model = random_model(Dtype::int8, {}, settings, 2);
     Instance shared(model, {.threads = 2, .sequences = 3});
     Scheduler scheduler(shared);
@@ -216,16 +216,16 @@ TEST_F(Scheduling, GuessesRightOrWrongLeaveARecurrentStateAsItWouldBe) {
       scheduler.submit(recorded(requests.back(), outcome));
     }
     while (scheduler.unfinished() != 0) scheduler.step();
-    size_t guessed = 0;
+    size_t proposed = 0;
     for (size_t i = 0; i < requests.size(); ++i) {
       Outcome alone;
       Instance fresh(model, {.threads = 1});
       requests[i].speculates = false;
       generate(fresh, recorded(requests[i], alone));
       EXPECT_TRUE(outcomes[i].logits == alone.logits) << i << settings;
-      guessed += outcomes[i].report.value_or(GenerationReport{}).guessed_tokens;
+      proposed += outcomes[i].report.value_or(GenerationReport{}).accepted_tokens;
     }
-    EXPECT_GT(guessed, 20U) << settings;
+    EXPECT_GT(proposed, 20U) << settings;
   }
 }
 
@@ -261,7 +261,7 @@ TEST_F(Scheduling, ConversationsStayCachedUntilTheyAreTheOldest) {
   EXPECT_THAT(reuse({conversation(4, 40)}), ElementsAre(0));
   EXPECT_THAT(reuse({a, b}), ElementsAre(199, 199));
   EXPECT_THAT(reuse({c}), ElementsAre(0));
-  // The newcomer arrives first, and yet does not take the place of the oldest, which is wanted.
+  // The newcomer arrives first, and yet does not take the slot of the oldest, which is wanted.
   EXPECT_THAT(reuse({conversation(5, 40), a}), ElementsAre(0, 199));
 }
 

@@ -5,7 +5,7 @@
 namespace lacuna {
 namespace {
 
-/// The seconds of a made-up machine, and a draft whose guesses are right by chance.
+/// The seconds of a made-up machine, and a draft whose tokens are right by chance.
 struct Simulation {
   double pass = 1;
   double row = 0.04;
@@ -15,7 +15,7 @@ struct Simulation {
 };
 
 /// Writes as the drafter would, and gives the speed against that without a draft.
-double speedup(const Simulation& world, size_t tokens, GuessLedger& ledger) {
+double speedup(const Simulation& world, size_t tokens, DraftLedger& ledger) {
   std::mt19937 random = seeded(3);
   double seconds = 0;
   size_t written = 0;
@@ -23,14 +23,15 @@ double speedup(const Simulation& world, size_t tokens, GuessLedger& ledger) {
     size_t made = 0;
     size_t offered = 0;
     double chance = 1;
-    const auto pays = [&] { return ledger.pays_to_guess(chance * ledger.usual_chance(), 1); };
-    const bool is_trial = !pays();
-    const bool starts = !ledger.needs_a_plain_pass() && (!is_trial || ledger.affords_a_trial());
+    const auto pays = [&] { return ledger.pays_to_draft(chance * ledger.usual_chance(), 1); };
+    const bool is_exploring = !pays();
+    const bool starts =
+        !ledger.needs_a_plain_pass() && (!is_exploring || ledger.affords_to_explore());
     for (bool goes_on = starts; goes_on; ++made) {
       ledger.note_step(world.draft_step);
       chance *= ledger.chance(world.confidence);
-      goes_on = (is_trial || ledger.pays_to_check(chance)) && ++offered < kMaxGuesses &&
-                !is_trial && pays();
+      goes_on = (is_exploring || ledger.pays_to_check(chance)) && ++offered < kMaxDraftTokens &&
+                !is_exploring && pays();
     }
     const double drafting = static_cast<double>(made) * world.draft_step;
     const double checking = world.pass + static_cast<double>(offered) * world.row;
@@ -41,7 +42,7 @@ double speedup(const Simulation& world, size_t tokens, GuessLedger& ledger) {
     bool is_right = true;
     for (size_t i = 0; i < made && is_right; ++i) {
       is_right = std::bernoulli_distribution(world.accuracy)(random);
-      ledger.note_guess(world.confidence, is_right, i < offered);
+      ledger.note_draft_token(world.confidence, is_right, i < offered);
       written += is_right && i < offered ? 1 : 0;
     }
   }
@@ -49,26 +50,26 @@ double speedup(const Simulation& world, size_t tokens, GuessLedger& ledger) {
 }
 
 double speedup(const Simulation& world, size_t tokens) {
-  GuessLedger ledger;
+  DraftLedger ledger;
   return speedup(world, tokens, ledger);
 }
 
-TEST(GuessLedger, ComesNearTheBestFixedNumberOfGuesses) {
+TEST(DraftLedger, ComesNearTheBestFixedNumberOfDraftTokens) {
   for (const Simulation& world : {Simulation{},
                                   {.accuracy = 0.6},
                                   {.accuracy = 0.97, .confidence = 0.3},
                                   {.row = 0.3},
                                   {.draft_step = 0.3}}) {
     double best = 0;
-    for (int guesses = 0; guesses <= int{kMaxGuesses}; ++guesses) {
-      const double tokens = (1 - std::pow(world.accuracy, guesses + 1)) / (1 - world.accuracy);
-      best = std::max(best, tokens / (world.pass + guesses * (world.row + world.draft_step)));
+    for (int draft_tokens = 0; draft_tokens <= int{kMaxDraftTokens}; ++draft_tokens) {
+      const double tokens = (1 - std::pow(world.accuracy, draft_tokens + 1)) / (1 - world.accuracy);
+      best = std::max(best, tokens / (world.pass + draft_tokens * (world.row + world.draft_step)));
     }
     EXPECT_GT(speedup(world, 4000), 0.93 * best);
   }
 }
 
-TEST(GuessLedger, AUselessDraftCostsLittle) {
+TEST(DraftLedger, AUselessDraftCostsLittle) {
   for (const Simulation& world : {Simulation{.accuracy = 0, .confidence = 0.99},
                                   {.accuracy = 0, .confidence = 0.01},
                                   {.draft_step = 1, .accuracy = 0.9, .confidence = 0.99},
@@ -78,14 +79,14 @@ TEST(GuessLedger, AUselessDraftCostsLittle) {
   }
 }
 
-TEST(GuessLedger, NoticesWhenADraftBecomesUseful) {
-  GuessLedger ledger;
+TEST(DraftLedger, NoticesWhenADraftBecomesUseful) {
+  DraftLedger ledger;
   EXPECT_LT(speedup({.accuracy = 0}, 500, ledger), 1);
   EXPECT_GT(speedup({}, 500, ledger), 1.8);
 }
 
-TEST(GuessLedger, RecoversFromPassesThatWereHeldUp) {
-  GuessLedger ledger;
+TEST(DraftLedger, RecoversFromPassesThatWereHeldUp) {
+  DraftLedger ledger;
   EXPECT_LT(speedup({.row = 2}, 3, ledger), 1);
   EXPECT_GT(speedup({}, 1000, ledger), 1.8);
 }
@@ -102,7 +103,7 @@ TEST(Excerpt, KeepsTheOpeningAndTheEndAndReadsOnlyWhatIsNew) {
     excerpt.follow(Tokens(text).first(size), sequence, kContext, spec.vocabulary);
     EXPECT_EQ(sequence.tokens()[1], 1);
     EXPECT_EQ(sequence.tokens().back(), size <= spec.vocabulary ? text[size - 1] : 0);
-    EXPECT_LE(sequence.tokens().size() + kMaxGuesses, kContext);
+    EXPECT_LE(sequence.tokens().size() + kMaxDraftTokens, kContext);
     const size_t pending = sequence.pending();
     sequence.end_pass(pending);
     return pending;

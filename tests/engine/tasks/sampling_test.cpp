@@ -67,10 +67,10 @@ TEST(TextStream, DeliversTheStartOfAStopStringAtTheEnd) {
   EXPECT_EQ(stream.finish(), "red");
 }
 
-TEST(PromptLookup, GuessesWhatFollowedTheSameTokens) {
+TEST(PromptLookup, ProposesWhatFollowedTheSameTokens) {
   const std::vector<Token> history{1, 2, 3, 4, 5, 6, 7, 9, 1, 2, 3, 4};
-  EXPECT_THAT(PromptLookup().guess(history, 2), ElementsAre(5, 6));
-  EXPECT_TRUE(PromptLookup().guess(Tokens(history).first(9), 2).empty());
+  EXPECT_THAT(PromptLookup().propose(history, 2), ElementsAre(5, 6));
+  EXPECT_TRUE(PromptLookup().propose(Tokens(history).first(9), 2).empty());
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ INSTANTIATE_TEST_SUITE_P(Types, GgufBlocks, testing::ValuesIn(tiled_gguf_types()
 
 TEST(GgufTypes, FillEveryFormatThatHasNoGrid) {
   EXPECT_EQ(std::ssize(tiled_gguf_types()),
-            std::ranges::count_if(kTileFormats, std::not_fn(has_row_units)));
+            std::ranges::count_if(kTileFormats, std::not_fn(has_row_scales)));
 }
 
 TEST(GgufTypes, FloatsKeepTheirBytes) {

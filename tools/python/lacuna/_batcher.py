@@ -21,13 +21,13 @@ from ._library import (
 
 class Batcher:
     def __init__(
-        self, model: Handle, options: SessionOptions, places: int, warnings: Inbox
+        self, model: Handle, options: SessionOptions, slots: int, warnings: Inbox
     ) -> None:
         self.model = model
         self.handle = Handle(library.lacuna_shared_batcher_close, model)
         self._warnings = warnings
         self.info = BatcherInfo()
-        inputs = model, byref(options), c_size_t(places)
+        inputs = model, byref(options), c_size_t(slots)
         check(library.lacuna_shared_batcher_open(*inputs, byref(self.info), self.handle.slot))
         self._pass_on_warnings()
 

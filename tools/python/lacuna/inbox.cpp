@@ -96,10 +96,10 @@ lacuna_status submit_with(const Share& share, SharedBatcher& shared, Options opt
 extern "C" {
 
 lacuna_status lacuna_shared_batcher_open(const lacuna_model* model,
-                                         const lacuna_session_options* options, size_t places,
+                                         const lacuna_session_options* options, size_t slots,
                                          lacuna_batcher_info* info, SharedBatcher** shared) {
   *shared = new SharedBatcher;
-  const lacuna_status status = lacuna_batcher_open(model, options, places, &(*shared)->batcher);
+  const lacuna_status status = lacuna_batcher_open(model, options, slots, &(*shared)->batcher);
   return status == LACUNA_OK ? lacuna_batcher_get_info((*shared)->batcher, info) : status;
 }
 

@@ -9,6 +9,6 @@ namespace lacuna {
 
 /// Judges by the weights alone, and gives the same on every machine, since saved sessions rely on
 /// it.
-LoudChannels find_loud_channels(const ModelSpec& spec, const Weights& weights);
+OutlierChannels find_outlier_channels(const ModelSpec& spec, const Weights& weights);
 
 }  // namespace lacuna

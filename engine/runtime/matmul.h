@@ -18,14 +18,14 @@ struct Projection {
 };
 
 /// Spreads matrix products over the threads, and quantizes their input where the weights ask.
-class Multiplier {
+class Matmul {
  public:
   struct Target {
     const Projection& projection;
     float* output;  ///< [tokens][rows]
   };
 
-  Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena);
+  Matmul(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena);
 
   /// Several projections of one input, [tokens][cols], as one job. Empty ones are passed over.
   void multiply(const float* input, size_t tokens, std::initializer_list<Target> targets);

@@ -8,7 +8,7 @@ namespace {
 
 /// The same model, with one rotary pair of each key head `factor` times as large, and the queries
 /// that meet it as much smaller.
-void write_with_loud_keys(float factor, const fs::path& path) {
+void write_with_outlier_keys(float factor, const fs::path& path) {
   const Checkpoint demo = load_checkpoint(open_source(demo_path()));
   const size_t half = demo.spec.layers[0].attention.head_dim / 2;
   const auto scale = [&](const ModelTensor& one) -> std::optional<PackedTensor> {
@@ -29,13 +29,13 @@ void write_with_loud_keys(float factor, const fs::path& path) {
   write_model(demo, {}, {}, path, pool, {}, scale);
 }
 
-TEST(LoudChannels, CostAnInt8CacheNoAccuracy) {
+TEST(OutlierChannels, CostAnInt8CacheNoAccuracy) {
   const TemporaryFolder folder;
   std::vector<Token> tokens(150);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<Token>(300 + i * i % 700);
   const auto error_with = [&](float factor) {
     const fs::path path = folder / "model.tbm";
-    write_with_loud_keys(factor, path);
+    write_with_outlier_keys(factor, path);
     return relative_error(logits_of(path, tokens, {.cache_type = CacheType::int8}),
                           logits_of(path, tokens));
   };

@@ -16,11 +16,12 @@ constexpr Style kVariedStyle{.temperature = 1.1F, .chat_every = 4};
 
 /// Has the model write chunks of text, many at once. A chat model plays the user too. Each chunk
 /// has a seed of its own, so the text does not depend on how many fit in memory together.
-class Author {
+class CalibrationSampler {
  public:
   /// Chunks are as long as the context. `codec` is null for a model without a tokenizer.
-  Author(const LoadedModel& model, const TextCodec* codec, const InstanceOptions& options,
-         size_t most_chunks, uint64_t seed, Style style = {});
+  CalibrationSampler(const LoadedModel& model, const TextCodec* codec,
+                     const InstanceOptions& options, size_t most_chunks, uint64_t seed,
+                     Style style = {});
 
   /// The chunks that it writes together, unless the options allow fewer.
   static size_t most_at_once(const ModelSpec& spec, const InstanceOptions& options,
@@ -33,13 +34,13 @@ class Author {
   [[nodiscard]] Instance& instance() { return instance_; }
 
  private:
-  struct Draft;
+  struct Sample;
 
   [[nodiscard]] bool can_converse() const;
   [[nodiscard]] std::vector<Token> open_user_turn(std::vector<ChatMessage> messages) const;
-  void start_text(Draft& draft);
-  void start_turn(Draft& draft);
-  void write(Draft& draft, size_t limit, bool stops, std::function<void()> then);
+  void start_text(Sample& sample);
+  void start_turn(Sample& sample);
+  void write(Sample& sample, size_t limit, bool stops, std::function<void()> then);
 
   const TextCodec* codec_;
   Style style_;

@@ -1,4 +1,4 @@
-#include "engine/runtime/multiplier.h"
+#include "engine/runtime/matmul.h"
 
 #include "engine/compress/quick/round_rotated.h"
 #include "tests/support/support.h"
@@ -6,14 +6,14 @@
 namespace lacuna {
 namespace {
 
-TEST(Multiplier, WeightsOfOneInputMayDifferInTheirRotation) {
+TEST(Matmul, WeightsOfOneInputMayDifferInTheirRotation) {
   constexpr size_t kRows = 40;
   constexpr size_t kCols = 128;
   constexpr size_t kTokens = 3;
   std::mt19937 random = seeded(2);
   Backend backend({}, 2);
   Arena arena;
-  Multiplier multiplier(kTokens, kCols, backend, arena);
+  Matmul matmul(kTokens, kCols, backend, arena);
   const Matrix weights = Matrix::Map(random_floats(kRows * kCols, random).data(), kRows, kCols);
   const auto with_factor = [&](float factor) {
     return round_rotated(view_of(weights), Dtype::int8, Vector::Constant(kCols, factor),
@@ -25,9 +25,9 @@ TEST(Multiplier, WeightsOfOneInputMayDifferInTheirRotation) {
   const auto outputs = [&](const Tensor& a, const Tensor& b) {
     constexpr size_t kEach = kTokens * kRows;
     std::vector<float> all(4 * kEach);
-    multiplier.multiply(input.data(), kTokens, {{{a}, all.data()}, {{b}, &all[kEach]}});
-    multiplier.multiply_gated(input.data(), kTokens, Activation::silu, {{a}, &all[2 * kEach]},
-                              {{b}, &all[3 * kEach]});
+    matmul.multiply(input.data(), kTokens, {{{a}, all.data()}, {{b}, &all[kEach]}});
+    matmul.multiply_gated(input.data(), kTokens, Activation::silu, {{a}, &all[2 * kEach]},
+                          {{b}, &all[3 * kEach]});
     return all;
   };
   EXPECT_LT(relative_error(outputs(first.view(), second.view()),

@@ -1,4 +1,4 @@
-#include "engine/model/loud_channels.h"
+#include "engine/model/outlier_channels.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,8 +13,8 @@ namespace {
 double squared(float number) { return double{number} * number; }
 
 /// The mean square of a key's channel, if the channels of the normed residual were independent.
-float loudness(const AttentionSpec& spec, const LayerWeights& layer, size_t channel,
-               std::vector<float>& weights) {
+float mean_square(const AttentionSpec& spec, const LayerWeights& layer, size_t channel,
+                  std::vector<float>& weights) {
   const Projection& key = spec.is_fused ? layer.input : layer.key;
   const size_t row = (spec.is_fused ? spec.query_size() : 0) + channel;
   weights.resize(key.weights.cols);
@@ -34,7 +34,7 @@ std::array<size_t, 2> channels_of(const AttentionSpec& spec, size_t pair) {
   return {2 * pair, 2 * pair + 1};
 }
 
-std::vector<uint16_t> loud_channels_of(const AttentionSpec& spec, const LayerWeights& layer) {
+std::vector<uint16_t> outlier_channels_of(const AttentionSpec& spec, const LayerWeights& layer) {
   std::vector<uint16_t> channels;
   std::vector<float> weights;
   std::vector<float> of_pair(spec.head_dim / 2);
@@ -42,12 +42,12 @@ std::vector<uint16_t> loud_channels_of(const AttentionSpec& spec, const LayerWei
   for (size_t first = 0; first < spec.kv_size(); first += spec.head_dim) {
     for (size_t pair = 0; pair < pairs.size(); ++pair) {
       const auto [one, other] = channels_of(spec, pair);
-      of_pair[pair] = loudness(spec, layer, first + one, weights) +
-                      loudness(spec, layer, first + other, weights);
+      of_pair[pair] = mean_square(spec, layer, first + one, weights) +
+                      mean_square(spec, layer, first + other, weights);
     }
     std::iota(pairs.begin(), pairs.end(), 0);
     std::ranges::stable_sort(pairs, std::greater(), [&](uint16_t pair) { return of_pair[pair]; });
-    for (size_t i = 0; i < loud_room({CacheType::int8, spec.head_dim}) / 2; ++i) {
+    for (size_t i = 0; i < outlier_room({CacheType::int8, spec.head_dim}) / 2; ++i) {
       for (const size_t channel : channels_of(spec, pairs[i])) {
         channels.push_back(static_cast<uint16_t>(channel));
       }
@@ -58,11 +58,11 @@ std::vector<uint16_t> loud_channels_of(const AttentionSpec& spec, const LayerWei
 
 }  // namespace
 
-LoudChannels find_loud_channels(const ModelSpec& spec, const Weights& weights) {
-  LoudChannels layers(spec.layers.size());
+OutlierChannels find_outlier_channels(const ModelSpec& spec, const Weights& weights) {
+  OutlierChannels layers(spec.layers.size());
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
     if (!spec.layers[layer].stores_kv()) continue;
-    layers[layer] = loud_channels_of(spec.layers[layer].attention, weights.layers[layer]);
+    layers[layer] = outlier_channels_of(spec.layers[layer].attention, weights.layers[layer]);
   }
   return layers;
 }

@@ -1,4 +1,4 @@
-#include "engine/grammar/guide.h"
+#include "engine/grammar/constraint_state.h"
 
 #include <algorithm>
 #include <bit>
@@ -9,7 +9,7 @@
 namespace lacuna {
 namespace {
 
-constexpr std::string_view kGuideSubject = "the answer's schema or grammar";
+constexpr std::string_view kConstraintSubject = "the answer's schema or grammar";
 constexpr uint64_t kStepsForSpace = 1000;
 
 /// A small model may copy its tool's schema into the call. That is put right, unless the model
@@ -55,20 +55,21 @@ AnswerPart text_part(Token token, const Tokenizer& tokenizer) {
           bytes.empty()};
 }
 
-Guide::Guide(Settings settings, const Tokenizer& tokenizer, std::vector<Token> stop_tokens,
-             bool loses_leading_space)
+ConstraintState::ConstraintState(Settings settings, const Tokenizer& tokenizer,
+                                 std::vector<Token> stop_tokens, bool loses_leading_space)
     : settings_(std::move(settings)),
-      form_(*settings_.form),
+      constraint_(*settings_.compiled),
       tokenizer_(tokenizer),
       stop_tokens_(std::move(stop_tokens)),
-      reader_(form_.layout, *this) {
-  for (const AnswerGrammar& answer : form_.grammars) {
+      reader_(constraint_.layout, *this) {
+  for (const AnswerGrammar& answer : constraint_.grammars) {
     levels_.push_back({answer, start_matcher(answer, loses_leading_space)});
   }
   look_ahead();
 }
 
-Matcher Guide::start_matcher(const AnswerGrammar& answer, bool loses_leading_space) const {
+Matcher ConstraintState::start_matcher(const AnswerGrammar& answer,
+                                       bool loses_leading_space) const {
   Grammar grammar = answer.grammar;
   Expr start = answer.start;
   if (loses_leading_space) {
@@ -80,14 +81,14 @@ Matcher Guide::start_matcher(const AnswerGrammar& answer, bool loses_leading_spa
   return {std::move(grammar), start, tokenizer_, *settings_.index};
 }
 
-void Guide::find_allowed(Matcher& matcher, TokenSet& tokens) const {
-  tokens = about(kGuideSubject, [&] { return matcher.allowed(); });
+void ConstraintState::find_allowed(Matcher& matcher, TokenSet& tokens) const {
+  tokens = about(kConstraintSubject, [&] { return matcher.allowed(); });
   for (const Token token : stop_tokens_) {
     if (static_cast<size_t>(token) < settings_.index->size) tokens.set(token, matcher.may_end());
   }
 }
 
-const TokenSet* Guide::allowed(std::span<const float> logits) {
+const TokenSet* ConstraintState::token_mask(std::span<const float> logits) {
   if (levels_.empty()) return nullptr;
   find_allowed(levels_.front().matcher, allowed_);
   for (auto wider = std::next(levels_.begin()); wider != levels_.end(); ++wider) {
@@ -110,7 +111,7 @@ const TokenSet* Guide::allowed(std::span<const float> logits) {
 
 /// A model may space a call as it likes. But where it is overruled, or has no liking, it would
 /// write white space for as long as it may.
-void Guide::forbid_stalling(std::span<const float> logits) {
+void ConstraintState::forbid_stalling(std::span<const float> logits) {
   others_ = allowed_;
   others_.remove(settings_.index->blanks);
   if (others_.is_empty()) return;
@@ -122,15 +123,15 @@ void Guide::forbid_stalling(std::span<const float> logits) {
   std::swap(allowed_, others_);
 }
 
-bool Guide::is_thinking_marker(std::string_view spelling) const {
-  const ThinkingFormat* format = form_.layout.thinking;
+bool ConstraintState::is_thinking_marker(std::string_view spelling) const {
+  const ThinkingFormat* format = constraint_.layout.thinking;
   return format != nullptr && (spelling == format->open || spelling == format->close);
 }
 
-std::vector<AnswerPart> Guide::accept(Token token) {
+std::vector<AnswerPart> ConstraintState::accept(Token token) {
   if (!forced_.empty()) forced_.pop_front();
   if (is_thinking()) ++thinking_tokens_;
-  return about(kGuideSubject, [&] {
+  return about(kConstraintSubject, [&] {
     for (Level& level : levels_) level.matcher.accept(token);
     const auto is_left = [](const Level& level) { return level.matcher.has_failed(); };
     if (!std::ranges::all_of(levels_, is_left)) levels_.remove_if(is_left);
@@ -142,11 +143,12 @@ std::vector<AnswerPart> Guide::accept(Token token) {
   });
 }
 
-void Guide::look_ahead() {
+void ConstraintState::look_ahead() {
   std::vector<Token> tokens;
-  if (is_thinking() && thinking_tokens_ >= form_.thinking_budget &&
+  if (is_thinking() && thinking_tokens_ >= constraint_.thinking_budget &&
       !std::exchange(has_closed_thinking_, true)) {
-    tokens = tokenizer_.encode_bare(MarkedText(std::string(form_.layout.thinking->usual_close)));
+    tokens =
+        tokenizer_.encode_bare(MarkedText(std::string(constraint_.layout.thinking->usual_close)));
   } else if (!levels_.empty()) {
     is_complete_ =
         std::ranges::all_of(levels_, [](Level& level) { return level.matcher.must_end(); });
@@ -155,20 +157,20 @@ void Guide::look_ahead() {
   forced_.assign(tokens.begin(), std::ranges::find_first_of(tokens, stop_tokens_));
 }
 
-bool Guide::fits(std::string_view text) const {
+bool ConstraintState::fits(std::string_view text) const {
   if (levels_.empty() || levels_.front().answer.text == Expr::anything) return true;
   return levels_.front().matcher.matches(levels_.front().answer.text, text);
 }
 
-bool Guide::is_calls(std::string_view text) {
+bool ConstraintState::is_calls(std::string_view text) {
   return levels_.back().matcher.matches(levels_.back().answer.calls, text);
 }
 
-std::optional<CallJudge::Call> Guide::fit(std::string_view name, const Json& arguments) {
-  std::optional<Call> call =
-      fit_call(form_.tools, name, arguments, form_.layout.calls->notation.has_bare_strings);
+std::optional<CallJudge::Call> ConstraintState::fit(std::string_view name, const Json& arguments) {
+  std::optional<Call> call = fit_call(constraint_.tools, name, arguments,
+                                      constraint_.layout.calls->notation.has_bare_strings);
   // Otherwise the grammar has vouched for it.
-  if (call || form_.layout.holds_calls) return call;
+  if (call || constraint_.layout.holds_calls) return call;
   return {{std::string(name), arguments.dump()}};
 }
 

@@ -4,35 +4,35 @@
 #include <list>
 #include <memory>
 
-#include "engine/grammar/answer_form.h"
+#include "engine/grammar/constraint.h"
 #include "engine/grammar/matcher.h"
 
 namespace lacuna {
 
-/// Holds one answer to its form, and takes it apart. It never sees a stop token.
-class Guide final : private CallJudge {
+/// Holds one answer to its constraint, and takes it apart. It never sees a stop token.
+class ConstraintState final : private CallJudge {
  public:
   struct Settings {
-    std::shared_ptr<const AnswerForm> form = nullptr;
-    std::shared_ptr<const TokenIndex> index = nullptr;  ///< Null unless the form constrains.
+    std::shared_ptr<const Constraint> compiled = nullptr;
+    std::shared_ptr<const TokenIndex> index = nullptr;  ///< Null unless the constraint constrains.
   };
 
   /// `loses_leading_space` is as for the TextStream that the text will go through.
-  Guide(Settings settings, const Tokenizer& tokenizer, std::vector<Token> stop_tokens,
-        bool loses_leading_space);
-  Guide(const Guide&) = delete;
-  Guide& operator=(const Guide&) = delete;
+  ConstraintState(Settings settings, const Tokenizer& tokenizer, std::vector<Token> stop_tokens,
+                  bool loses_leading_space);
+  ConstraintState(const ConstraintState&) = delete;
+  ConstraintState& operator=(const ConstraintState&) = delete;
 
   /// The token that must come next, or kNoToken.
   [[nodiscard]] Token forced() const { return forced_.empty() ? kNoToken : forced_.front(); }
-  /// The tokens that may come next, for a model with these logits; null for all. Throws if there
-  /// are none.
-  const TokenSet* allowed(std::span<const float> logits);
+  /// Masks the vocabulary: the tokens that may come next, for a model with these logits; null for
+  /// all. Throws if there are none.
+  const TokenSet* token_mask(std::span<const float> logits);
   [[nodiscard]] bool is_complete() const { return is_complete_; }
   [[nodiscard]] bool is_thinking() const { return reader_.is_thinking(); }
-  /// Then the form's follow-up must give the answer.
+  /// Then the constraint's follow-up must give the answer.
   [[nodiscard]] bool has_only_unfit_calls() const { return reader_.has_only_unfit_calls(); }
-  /// Whether the text of an answer fits the form's schema or grammar, if it has one.
+  /// Whether the text of an answer fits the constraint's schema or grammar, if it has one.
   [[nodiscard]] bool fits(std::string_view text) const;
 
   std::vector<AnswerPart> accept(Token token);
@@ -55,10 +55,10 @@ class Guide final : private CallJudge {
   void look_ahead();
 
   Settings settings_;
-  const AnswerForm& form_;
+  const Constraint& constraint_;
   const Tokenizer& tokenizer_;
   std::vector<Token> stop_tokens_;
-  std::list<Level> levels_;  ///< Those of the form's grammars that the answer has not left.
+  std::list<Level> levels_;  ///< Those of the constraint's grammars that the answer has not left.
   AnswerReader reader_;
   TokenSet allowed_;
   TokenSet others_;

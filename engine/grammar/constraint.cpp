@@ -1,4 +1,4 @@
-#include "engine/grammar/answer_form.h"
+#include "engine/grammar/constraint.h"
 
 #include "engine/grammar/call_grammar.h"
 #include "engine/grammar/gbnf.h"
@@ -86,11 +86,11 @@ class AnswerCompiler {
   }
 
  private:
-  Expr constrained(const AnswerConstraint& constraint) {
-    const JsonField& field = constraint.field;
-    if (!constraint.is_grammar) {
+  Expr constrained(const ConstraintField& given) {
+    const JsonField& field = given.field;
+    if (!given.is_grammar) {
       return compile_named(
-          field, [&] { return compile_json(read_schema(field, constraint.is_strict), grammar_); });
+          field, [&] { return compile_json(read_schema(field, given.is_strict), grammar_); });
     }
     const std::string& text = field.string();
     return about(field.path(), [&] { return compile_gbnf(text, grammar_); });
@@ -146,91 +146,93 @@ bool ends_in_marker(const MarkedText& prompt, std::string_view marker) {
 }
 
 void lay_out_thinking(const AnswerRules& rules, const MarkedText& prompt, const TextCodec& codec,
-                      AnswerForm& form) {
+                      Constraint& constraint) {
   const ThinkingFormat* thinking = codec.thinking_format();
   if (thinking == nullptr) return;
-  form.thinking_budget = ends_in_marker(prompt, thinking->close) ? 0 : rules.thinking_budget;
-  form.layout.starts_in_thinking = ends_in_marker(prompt, thinking->open);
+  constraint.thinking_budget = ends_in_marker(prompt, thinking->close) ? 0 : rules.thinking_budget;
+  constraint.layout.starts_in_thinking = ends_in_marker(prompt, thinking->open);
   // A free answer may begin to think against the request, and is then stopped at once.
-  if (rules.is_free() || form.thinking_budget != 0 || form.layout.starts_in_thinking) {
-    form.layout.thinking = thinking;
+  if (rules.is_free() || constraint.thinking_budget != 0 || constraint.layout.starts_in_thinking) {
+    constraint.layout.thinking = thinking;
   }
   // A grammar may want white space of its own at its start.
   if (rules.constraint && rules.constraint->is_grammar) {
     const std::string_view close = thinking->usual_close;
-    form.layout.gap = close.substr(close.find_last_not_of(kAsciiSpaces) + 1);
+    constraint.layout.gap = close.substr(close.find_last_not_of(kAsciiSpaces) + 1);
   }
 }
 
-AnswerForm::FollowUp make_follow_up(const AnswerRules& asked, const AnswerLayout& layout,
+Constraint::FollowUp make_follow_up(const AnswerRules& asked, const AnswerLayout& layout,
                                     const TextCodec& codec) {
   const AnswerRules rules{.constraint = asked.constraint, .thinking_budget = 0};
   ChatPrompt prompt = codec.encode_follow_up(kUnfitCallNotice);
-  AnswerForm form;
-  form.is_of_chat = true;
-  lay_out_thinking(rules, prompt.text, codec, form);
+  Constraint constraint;
+  constraint.is_of_chat = true;
+  lay_out_thinking(rules, prompt.text, codec, constraint);
   // A model that may not end its opener would write a garbled one.
   std::vector<std::string> banned = layout.call_starts;
   banned.push_back(banned.front().substr(0, banned.front().size() - 1));
-  AnswerCompiler compiler(rules, form.layout, codec);
-  form.grammars.push_back(
+  AnswerCompiler compiler(rules, constraint.layout, codec);
+  constraint.grammars.push_back(
       compiler.finish(compiler.without_calls(banned, layout.has_calls_only_at_start)));
   return {std::move(prompt.tokens), codec.encode_follow_up(kSilenceNotice).tokens,
-          std::make_shared<const AnswerForm>(std::move(form))};
+          std::make_shared<const Constraint>(std::move(constraint))};
 }
 
-void allow_calls(const AnswerRules& rules, const TextCodec& codec, AnswerForm& form) {
-  AnswerLayout& layout = form.layout;
+void allow_calls(const AnswerRules& rules, const TextCodec& codec, Constraint& constraint) {
+  AnswerLayout& layout = constraint.layout;
   layout.calls = &codec.tool_format();
   layout.call_starts = find_call_starts(*layout.calls, rules);
   layout.has_calls_only_at_start = layout.calls->is_bare || rules.constraint;
   layout.holds_calls = rules.tool_choice == ToolChoice::automatic;
-  form.grammars.push_back(AnswerCompiler(rules, layout, codec).with_calls(CallCheck::schemas));
+  constraint.grammars.push_back(
+      AnswerCompiler(rules, layout, codec).with_calls(CallCheck::schemas));
   for (const Tool& tool : rules.tools) {
-    form.tools.push_back({tool.name, tool.parameters.value().dump(), tool.is_strict});
+    constraint.tools.push_back({tool.name, tool.parameters.value().dump(), tool.is_strict});
   }
   if (!layout.holds_calls) return;
   for (const CallCheck check : {CallCheck::keys, CallCheck::syntax}) {
-    form.grammars.push_back(AnswerCompiler(rules, layout, codec).with_calls(check));
+    constraint.grammars.push_back(AnswerCompiler(rules, layout, codec).with_calls(check));
   }
-  form.follow_up = make_follow_up(rules, layout, codec);
+  constraint.follow_up = make_follow_up(rules, layout, codec);
 }
 
 }  // namespace
 
-size_t AnswerForm::bytes() const {
-  size_t total = follow_up.form ? follow_up.form->bytes() : 0;
+size_t Constraint::bytes() const {
+  size_t total = follow_up.constraint ? follow_up.constraint->bytes() : 0;
   for (const AnswerGrammar& answer : grammars) total += answer.grammar.bytes();
   for (const ToolSchema& tool : tools) total += tool.parameters.size();
   return total;
 }
 
-AnswerForm make_answer_form(const AnswerConstraint& constraint, const TextCodec& codec) {
-  AnswerForm form;
-  const AnswerRules rules{.constraint = constraint};
-  AnswerCompiler compiler(rules, form.layout, codec);
-  form.grammars.push_back(compiler.finish(compiler.without_calls({}, true)));
-  return form;
+Constraint compile_constraint(const ConstraintField& given, const TextCodec& codec) {
+  Constraint constraint;
+  const AnswerRules rules{.constraint = given};
+  AnswerCompiler compiler(rules, constraint.layout, codec);
+  constraint.grammars.push_back(compiler.finish(compiler.without_calls({}, true)));
+  return constraint;
 }
 
-AnswerForm make_answer_form(const ChatRequest& request, const MarkedText& prompt,
-                            const TextCodec& codec) {
+Constraint compile_constraint(const ChatRequest& request, const MarkedText& prompt,
+                              const TextCodec& codec) {
   const AnswerRules& rules = request.answer;
-  AnswerForm form;
-  form.is_of_chat = request.render.ending != ChatEnding::closed;
-  if (request.render.ending != ChatEnding::continued) lay_out_thinking(rules, prompt, codec, form);
+  Constraint constraint;
+  constraint.is_of_chat = request.render.ending != ChatEnding::closed;
+  if (request.render.ending != ChatEnding::continued)
+    lay_out_thinking(rules, prompt, codec, constraint);
   if (!rules.tools.empty() && rules.tool_choice != ToolChoice::none) {
-    allow_calls(rules, codec, form);
-    return form;
+    allow_calls(rules, codec, constraint);
+    return constraint;
   }
   std::vector<std::string> banned;
   if (!rules.tools.empty() && !rules.constraint && !codec.tool_format().is_bare) {
     banned.emplace_back(codec.tool_format().opener);
   }
-  AnswerCompiler compiler(rules, form.layout, codec);
+  AnswerCompiler compiler(rules, constraint.layout, codec);
   AnswerGrammar grammar = compiler.finish(compiler.without_calls(banned, false));
-  if (grammar.start != Expr::anything) form.grammars.push_back(std::move(grammar));
-  return form;
+  if (grammar.start != Expr::anything) constraint.grammars.push_back(std::move(grammar));
+  return constraint;
 }
 
 }  // namespace lacuna

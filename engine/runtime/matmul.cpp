@@ -1,4 +1,4 @@
-#include "engine/runtime/multiplier.h"
+#include "engine/runtime/matmul.h"
 
 #include <algorithm>
 #include <utility>
@@ -15,9 +15,9 @@ size_t index_of(InputForm form) { return static_cast<size_t>(form); }
 size_t row_grain(size_t tokens) { return tokens > kMemoryBoundTokens ? kBatchRowGrain : kRowGrain; }
 
 /// `convert` gives the same rotation to all the weights of one input, but a file need not.
-bool share_their_rotation(std::initializer_list<Multiplier::Target> targets) {
+bool share_their_rotation(std::initializer_list<Matmul::Target> targets) {
   const Tensor* first = nullptr;
-  for (const Multiplier::Target& target : targets) {
+  for (const Matmul::Target& target : targets) {
     const Tensor& weights = target.projection.weights;
     if (weights.encoding.layout != Layout::rotated) continue;
     if (first == nullptr) first = &weights;
@@ -28,7 +28,7 @@ bool share_their_rotation(std::initializer_list<Multiplier::Target> targets) {
 
 }  // namespace
 
-Multiplier::Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena)
+Matmul::Matmul(size_t max_tokens, size_t max_cols, Backend& backend, Arena& arena)
     : backend_(backend),
       scratch_size_(input_scratch_size(max_cols)),
       scratch_(arena.take<float>(uint64_t{backend.pool.size()} * scratch_size_)) {
@@ -38,15 +38,14 @@ Multiplier::Multiplier(size_t max_tokens, size_t max_cols, Backend& backend, Are
   }
 }
 
-void Multiplier::multiply(const float* input, size_t tokens,
-                          std::initializer_list<Target> targets) {
+void Matmul::multiply(const float* input, size_t tokens, std::initializer_list<Target> targets) {
   watch(input, tokens, targets);
   if (share_their_rotation(targets)) return multiply_together(input, tokens, targets);
   for (const Target& target : targets) multiply_together(input, tokens, {target});
 }
 
 template <class Body>
-void Multiplier::for_pieces(size_t tokens, size_t rows, size_t grain, const Body& body) {
+void Matmul::for_pieces(size_t tokens, size_t rows, size_t grain, const Body& body) {
   const size_t slice_rows = round_up(rows, grain);
   const size_t count = divide_up(tokens, kSliceTokens) * slice_rows;
   backend_.pool.for_ranges(count, grain, [&](size_t begin, size_t end, size_t) {
@@ -57,8 +56,8 @@ void Multiplier::for_pieces(size_t tokens, size_t rows, size_t grain, const Body
   });
 }
 
-void Multiplier::multiply_together(const float* input, size_t tokens,
-                                   std::initializer_list<Target> targets) {
+void Matmul::multiply_together(const float* input, size_t tokens,
+                               std::initializer_list<Target> targets) {
   quantize(input, tokens, targets);
   const size_t grain = row_grain(tokens);
   size_t all_rows = 0;
@@ -75,8 +74,8 @@ void Multiplier::multiply_together(const float* input, size_t tokens,
   });
 }
 
-void Multiplier::multiply_gated(const float* input, size_t tokens, Activation activation,
-                                Target gate, Target up) {
+void Matmul::multiply_gated(const float* input, size_t tokens, Activation activation, Target gate,
+                            Target up) {
   watch(input, tokens, {gate, up});
   const bool go_together = share_their_rotation({gate, up});
   if (go_together) {
@@ -102,18 +101,17 @@ void Multiplier::multiply_gated(const float* input, size_t tokens, Activation ac
   });
 }
 
-Multiplier::Slice Multiplier::slice_of(size_t token, size_t tokens) {
+Matmul::Slice Matmul::slice_of(size_t token, size_t tokens) {
   const size_t first = token / kSliceTokens * kSliceTokens;
   return {first, std::min(kSliceTokens, tokens - first)};
 }
 
-uint8_t* Multiplier::quantized_slice(const Tensor& weights, InputForm form, Slice slice) const {
+uint8_t* Matmul::quantized_slice(const Tensor& weights, InputForm form, Slice slice) const {
   return quantized_[index_of(form)] +
          slice.first * backend_.kernels.quantized_bytes(weights.cols, form);
 }
 
-void Multiplier::watch(const float* input, size_t tokens,
-                       std::initializer_list<Target> targets) const {
+void Matmul::watch(const float* input, size_t tokens, std::initializer_list<Target> targets) const {
   for (const Target& target : targets) {
     const Tensor& weights = target.projection.weights;
     backend_.multiply_adds += uint64_t{tokens} * weights.rows * weights.cols;
@@ -125,8 +123,7 @@ void Multiplier::watch(const float* input, size_t tokens,
   }
 }
 
-void Multiplier::quantize(const float* input, size_t tokens,
-                          std::initializer_list<Target> targets) {
+void Matmul::quantize(const float* input, size_t tokens, std::initializer_list<Target> targets) {
   std::array<bool, std::size(kInputForms)> is_done{};
   for (const Target& target : targets) {
     const Tensor& weights = target.projection.weights;
@@ -144,7 +141,7 @@ void Multiplier::quantize(const float* input, size_t tokens,
   }
 }
 
-void Multiplier::multiply_piece(const float* input, Target target, Piece piece) const {
+void Matmul::multiply_piece(const float* input, Target target, Piece piece) const {
   const Kernels& kernels = backend_.kernels;
   const auto& [weights, bias] = target.projection;
   const auto [slice, first_row, end_row] = piece;

@@ -26,12 +26,12 @@ TextCodec codec_with(const std::string& sign, const Json::Array& markers = {},
                     .named_tokens = {{"eos_token", "</s>"}}});
 }
 
-Guide::Settings settings_for(const std::string& fields, const TextCodec& codec) {
+ConstraintState::Settings settings_for(const std::string& fields, const TextCodec& codec) {
   const Json json =
       Json::parse(concat(R"({"messages": [{"role": "user", "content": "?"}], )", fields, '}'));
   const ChatRequest request = read_chat_request(JsonField(json));
-  return {std::make_shared<AnswerForm>(
-              make_answer_form(request, codec.encode_request(request, 0).text, codec)),
+  return {std::make_shared<Constraint>(
+              compile_constraint(request, codec.encode_request(request, 0).text, codec)),
           std::make_shared<TokenIndex>(codec.tokenizer(), codec.tokenizer().size())};
 }
 
@@ -52,26 +52,27 @@ struct Transcript {
   std::string rest;
 };
 
-/// What the guide makes of an answer, or where it stops it.
-std::string guided(const TextCodec& codec, const std::string& fields, const std::string& answer) {
+/// What the state makes of an answer, or where it stops it.
+std::string constrained(const TextCodec& codec, const std::string& fields,
+                        const std::string& answer) {
   const Token stop = codec.stop_tokens()[0];
-  Guide guide(settings_for(fields, codec), codec.tokenizer(), {stop}, false);
+  ConstraintState state(settings_for(fields, codec), codec.tokenizer(), {stop}, false);
   Transcript transcript;
   const auto allows = [&](Token token) {
     std::vector<float> logits(codec.tokenizer().size());
     logits[token] = 1;
-    const TokenSet* allowed = guide.allowed(logits);
+    const TokenSet* allowed = state.token_mask(logits);
     return (allowed == nullptr || allowed->has(token)) &&
-           (guide.forced() == kNoToken || guide.forced() == token);
+           (state.forced() == kNoToken || state.forced() == token);
   };
   std::string written;
   for (const Token token : codec.tokenizer().encode(answer, {})) {
     if (!allows(token)) return "stopped after " + written;
     written += text_part(token, codec.tokenizer()).bytes;
-    transcript.add(guide.accept(token));
+    transcript.add(state.accept(token));
   }
   if (!allows(stop)) return "unfinished";
-  transcript.add(guide.finish(true));
+  transcript.add(state.finish(true));
   return transcript.text();
 }
 
@@ -126,38 +127,40 @@ TEST(ToolCalls, EachFormatGivesTheSameCalls) {
     SCOPED_TRACE(sign);
     const TextCodec codec = codec_with(sign, markers);
     const std::string required = concat(kTwoTools, R"(, "tool_choice": "required")");
-    EXPECT_EQ(guided(codec, kTwoTools, "Well.\n" + answer), "Well." + calls);
-    EXPECT_EQ(guided(codec, required, answer), calls);
-    EXPECT_EQ(guided(codec, kTwoTools, "a <b> [c] \n"), "a <b> [c] \n");
-    EXPECT_EQ(guided(codec, required, "Well."), "stopped after ");
-    EXPECT_EQ(guided(codec, kTwoTools, answer.substr(0, answer.find("label"))), "unfinished");
+    EXPECT_EQ(constrained(codec, kTwoTools, "Well.\n" + answer), "Well." + calls);
+    EXPECT_EQ(constrained(codec, required, answer), calls);
+    EXPECT_EQ(constrained(codec, kTwoTools, "a <b> [c] \n"), "a <b> [c] \n");
+    EXPECT_EQ(constrained(codec, required, "Well."), "stopped after ");
+    EXPECT_EQ(constrained(codec, kTwoTools, answer.substr(0, answer.find("label"))), "unfinished");
     for (const char* other : {R"(, "parallel_tool_calls": false)", R"(, "tool_choice": "none")",
                               R"(, "tool_choice": {"function": {"name": "set.all"}})"}) {
-      EXPECT_THAT(guided(codec, concat(kTwoTools, other), answer), HasSubstr("stopped after"));
+      EXPECT_THAT(constrained(codec, concat(kTwoTools, other), answer), HasSubstr("stopped after"));
     }
   }
 }
 
 struct FittingJudge : CallJudge {
-  explicit FittingJudge(const AnswerForm& judged) : form(judged) {}
+  explicit FittingJudge(const Constraint& judged) : constraint(judged) {}
 
   std::optional<Call> fit(std::string_view name, const Json& arguments) override {
-    return fit_call(form.tools, name, arguments, form.layout.calls->notation.has_bare_strings);
+    return fit_call(constraint.tools, name, arguments,
+                    constraint.layout.calls->notation.has_bare_strings);
   }
   bool is_calls(std::string_view /*text*/) override { return false; }
 
-  const AnswerForm& form;
+  const Constraint& constraint;
 };
 
 TEST(ToolCalls, AreReadTheSameHoweverTheAnswerIsCut) {
   std::mt19937 random = seeded(1);
   for (const auto& [sign, markers, calls] : format_cases()) {
-    const auto form = settings_for(kTwoTools, codec_with(concat(sign, "<think>"), markers)).form;
+    const auto constraint =
+        settings_for(kTwoTools, codec_with(concat(sign, "<think>"), markers)).compiled;
     const std::string answer = "\n<think>\na <\n\nb\n</think>\n\nWell <.\n" + calls;
     for (size_t longest = 1; longest < answer.size(); ++longest) {
-      AnswerLayout layout = form->layout;
+      AnswerLayout layout = constraint->layout;
       layout.holds_calls = longest % 2 == 0;
-      FittingJudge judge(*form);
+      FittingJudge judge(*constraint);
       AnswerReader reader(layout, judge);
       Transcript transcript;
       for (size_t at = 0, size = 0; at < answer.size(); at += size) {
@@ -173,9 +176,9 @@ TEST(ToolCalls, AreReadTheSameHoweverTheAnswerIsCut) {
 TEST(ToolCalls, AStringWithoutQuotesGetsItsTypeFromTheSchema) {
   const TextCodec codec = codec_with("<parameter=");
   const auto call = [&](const char* label) {
-    return guided(codec, kTwoTools,
-                  concat("<tool_call>\n<function=set>\n<parameter=label>\n", label,
-                         "\n</parameter>\n</function>\n</tool_call>"));
+    return constrained(codec, kTwoTools,
+                       concat("<tool_call>\n<function=set>\n<parameter=label>\n", label,
+                              "\n</parameter>\n</function>\n</tool_call>"));
   };
   EXPECT_EQ(call("12"), R"( set:{"label": "12"})");
   EXPECT_EQ(call("None"), R"( set:{"label": null})");
@@ -185,8 +188,8 @@ TEST(ToolCalls, AStringWithoutQuotesGetsItsTypeFromTheSchema) {
 TEST(ToolCalls, ANameThatAFormatCannotHaveIsRefused) {
   const std::string tools =
       R"("tools": [{"function": {"name": "f", "parameters": {"required": ["dc:title"]}}}])";
-  EXPECT_EQ(guided(codec_with("List of tools: "), tools,
-                   "<|tool_call_start|>[f(dc:title=1)]<|tool_call_end|>"),
+  EXPECT_EQ(constrained(codec_with("List of tools: "), tools,
+                        "<|tool_call_start|>[f(dc:title=1)]<|tool_call_end|>"),
             R"( f:{"dc:title": 1})");
   EXPECT_THAT(error_of([&] { settings_for(tools, codec_with("<|tool_call>")); }),
               HasSubstr("\"dc:title\""));
@@ -195,39 +198,39 @@ TEST(ToolCalls, ANameThatAFormatCannotHaveIsRefused) {
 TEST(ToolCalls, LlamasCallIsBareJsonAtTheStart) {
   const TextCodec codec = codec_with(R"("parameters": dictionary)", {"<|python_tag|>"});
   const std::string call = R"({"name": "set.all", "parameters": {}})";
-  EXPECT_EQ(guided(codec, kTwoTools, call), " set.all:{}");
-  EXPECT_EQ(guided(codec, kTwoTools, "<|python_tag|>" + call), " set.all:{}");
-  EXPECT_EQ(guided(codec, kTwoTools, "As in " + call), "As in " + call);
+  EXPECT_EQ(constrained(codec, kTwoTools, call), " set.all:{}");
+  EXPECT_EQ(constrained(codec, kTwoTools, "<|python_tag|>" + call), " set.all:{}");
+  EXPECT_EQ(constrained(codec, kTwoTools, "As in " + call), "As in " + call);
   const std::string with_schema = concat(kTwoTools, R"(, "json_schema": {"type": "object"})");
-  EXPECT_EQ(guided(codec, with_schema, call), " set.all:{}");
-  EXPECT_EQ(guided(codec, with_schema, R"({"name": "Bo"})"), R"({"name": "Bo"})");
+  EXPECT_EQ(constrained(codec, with_schema, call), " set.all:{}");
+  EXPECT_EQ(constrained(codec, with_schema, R"({"name": "Bo"})"), R"({"name": "Bo"})");
 }
 
 TEST(Thinking, ComesBeforeTheSchema) {
   const std::string schema = R"("json_schema": {"type": "integer"})";
   const TextCodec chooses = codec_with("<think>", {"<think>", "</think>"});
-  EXPECT_EQ(guided(chooses, schema, "<think>\nhm\n</think>\n\n12"), "(hm)12");
-  EXPECT_EQ(guided(chooses, schema, "12"), "12");
-  EXPECT_EQ(guided(chooses, schema, "<think>hm"), "unfinished");
-  EXPECT_EQ(guided(chooses, R"("grammar": "root ::= \" a\"")", "<think>hm</think>\n\n a"),
+  EXPECT_EQ(constrained(chooses, schema, "<think>\nhm\n</think>\n\n12"), "(hm)12");
+  EXPECT_EQ(constrained(chooses, schema, "12"), "12");
+  EXPECT_EQ(constrained(chooses, schema, "<think>hm"), "unfinished");
+  EXPECT_EQ(constrained(chooses, R"("grammar": "root ::= \" a\"")", "<think>hm</think>\n\n a"),
             "(hm) a");
-  EXPECT_EQ(guided(chooses, schema, "<think>hm</think>so"), "stopped after <think>hm</think>");
-  EXPECT_EQ(guided(chooses, schema + R"(, "reasoning_effort": "none")", "<think>"),
+  EXPECT_EQ(constrained(chooses, schema, "<think>hm</think>so"), "stopped after <think>hm</think>");
+  EXPECT_EQ(constrained(chooses, schema + R"(, "reasoning_effort": "none")", "<think>"),
             "stopped after ");
-  EXPECT_EQ(guided(codec_with("", {}, "<think>\n"), schema, "hm</think>12"), "(hm)12");
-  EXPECT_EQ(guided(codec_with("<channel|>", {"<|channel>", "<channel|>"}), schema,
-                   "<|channel>thought\nhm\n<channel|>12"),
+  EXPECT_EQ(constrained(codec_with("", {}, "<think>\n"), schema, "hm</think>12"), "(hm)12");
+  EXPECT_EQ(constrained(codec_with("<channel|>", {"<|channel>", "<channel|>"}), schema,
+                        "<|channel>thought\nhm\n<channel|>12"),
             "(hm)12");
-  EXPECT_EQ(guided(codec_with("[THINK]"), R"("n": 1)", "[THINK]hm[/THINK]a [THINK]"),
+  EXPECT_EQ(constrained(codec_with("[THINK]"), R"("n": 1)", "[THINK]hm[/THINK]a [THINK]"),
             "(hm)a [THINK]");
-  EXPECT_EQ(guided(codec_with(""), R"("n": 1)", "<think>a</think>"), "<think>a</think>");
+  EXPECT_EQ(constrained(codec_with(""), R"("n": 1)", "<think>a</think>"), "<think>a</think>");
 }
 
 TEST(Thinking, IsClosedAtItsBudget) {
   const TextCodec codec = codec_with("<think>", {"<think>", "</think>"});
   const std::string budget = R"("thinking_budget_tokens": 3)";
-  EXPECT_EQ(guided(codec, budget, "<think>abc\n</think>\n\nSo"), "(abc)So");
-  EXPECT_EQ(guided(codec, budget, "<think>abcd"), "stopped after <think>abc");
+  EXPECT_EQ(constrained(codec, budget, "<think>abc\n</think>\n\nSo"), "(abc)So");
+  EXPECT_EQ(constrained(codec, budget, "<think>abcd"), "stopped after <think>abc");
 }
 
 TEST(Thinking, ACharacterThatTheBudgetCutsStaysInIt) {
@@ -239,14 +242,14 @@ TEST(Thinking, ACharacterThatTheBudgetCutsStaysInIt) {
   EXPECT_EQ(all, "a\uFFFDb");
 }
 
-struct GuidedRun {
+struct ConstrainedRun {
   std::string text;
   size_t passes = 0;
   GenerationReport report = {};
 };
 
-GuidedRun run_guided(Instance& instance, GenerationRequest request) {
-  GuidedRun run;
+ConstrainedRun run_constrained(Instance& instance, GenerationRequest request) {
+  ConstrainedRun run;
   request.on_piece = [&, wants_all = request.wants_all_logits](const GeneratedPiece& piece) {
     EXPECT_TRUE(!wants_all || !piece.logits.empty());
     run.text += piece.text;
@@ -262,7 +265,7 @@ GuidedRun run_guided(Instance& instance, GenerationRequest request) {
 
 TEST(ForcedText, IsFedAsABatchAndChangesNothing) {
   const TextCodec codec = codec_with("");
-  const Guide::Settings guide = settings_for(
+  const ConstraintState::Settings state = settings_for(
       R"("grammar": "root ::= ([ab]{3} \" and then comes a long fixed text; \"){5} [a-z]{9}")",
       codec);
   for (const char* config :
@@ -275,18 +278,18 @@ TEST(ForcedText, IsFedAsABatchAndChangesNothing) {
     Instance instance(model, {.context = 256, .threads = 1});
     GenerationRequest request{{1, 2, 3}, &codec, SIZE_MAX, {.temperature = 1, .seed = 4}};
     request.sampler.frequency_penalty = 0.1F;
-    request.guide = guide;
-    const GuidedRun batched = run_guided(instance, request);
+    request.constraint = state;
+    const ConstrainedRun batched = run_constrained(instance, request);
     EXPECT_EQ(batched.report.ending, Ending::stop);
     EXPECT_EQ(batched.report.forced_tokens, 5 * 35);
     EXPECT_EQ(batched.passes, 5 * 3 + 9);
     request.speculates = true;
-    EXPECT_EQ(run_guided(instance, request).text, batched.text);
+    EXPECT_EQ(run_constrained(instance, request).text, batched.text);
     request.wants_all_logits = true;
-    EXPECT_EQ(run_guided(instance, request).text, batched.text);
+    EXPECT_EQ(run_constrained(instance, request).text, batched.text);
     request.wants_all_logits = false;
     request.max_tokens = 10;
-    const GuidedRun cut = run_guided(instance, request);
+    const ConstrainedRun cut = run_constrained(instance, request);
     EXPECT_EQ(cut.text, batched.text.substr(0, 10));
     EXPECT_EQ(cut.report.ending, Ending::length);
   }

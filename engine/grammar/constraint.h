@@ -17,12 +17,12 @@ struct AnswerGrammar {
 };
 
 /// What an answer is held to, and how it is taken apart. Many generations may share one.
-struct AnswerForm {
+struct Constraint {
   /// A turn that the user does not see, which asks for an answer in words.
   struct FollowUp {
     std::vector<Token> after_unfit_calls;
     std::vector<Token> after_silence;  ///< The model would open another turn before it answers.
-    std::shared_ptr<const AnswerForm> form;
+    std::shared_ptr<const Constraint> constraint;
   };
 
   /// None for a free answer. The first has the valid answers. Where the model may choose to call
@@ -40,10 +40,10 @@ struct AnswerForm {
 };
 
 /// For the continuation of a text.
-AnswerForm make_answer_form(const AnswerConstraint& constraint, const TextCodec& codec);
+Constraint compile_constraint(const ConstraintField& given, const TextCodec& codec);
 
 /// For the answer to a chat, which was rendered as `prompt`.
-AnswerForm make_answer_form(const ChatRequest& request, const MarkedText& prompt,
-                            const TextCodec& codec);
+Constraint compile_constraint(const ChatRequest& request, const MarkedText& prompt,
+                              const TextCodec& codec);
 
 }  // namespace lacuna

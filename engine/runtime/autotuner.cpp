@@ -1,4 +1,4 @@
-#include "engine/runtime/trial.h"
+#include "engine/runtime/autotuner.h"
 
 #include <algorithm>
 #include <span>
@@ -6,7 +6,7 @@
 namespace lacuna {
 namespace {
 
-/// The best setting changes as the context grows, and as other programs come and go. So a trial
+/// The best setting changes as the context grows, and as other programs come and go. So the tuning
 /// comes again, after this many times its own length.
 constexpr size_t kPause = 64;
 /// A later setting must win by more than noise does.
@@ -14,18 +14,18 @@ constexpr double kMargin = 0.97;
 
 }  // namespace
 
-Trial::Trial(std::vector<size_t> settings, size_t rounds)
+Autotuner::Autotuner(std::vector<size_t> settings, size_t rounds)
     : settings_(std::move(settings)), rounds_(rounds), costs_(settings_.size() * rounds) {}
 
-void Trial::note(double cost) {
+void Autotuner::note(double cost) {
   const size_t count = settings_.size();
-  if (run_ < costs_.size()) costs_[on_trial() * rounds_ + run_ / count] = cost;
+  if (run_ < costs_.size()) costs_[candidate() * rounds_ + run_ / count] = cost;
   run_ = (run_ + 1) % (kPause * costs_.size());
   if (run_ == costs_.size()) choose();
 }
 
-void Trial::choose() {
-  // Not the median: half of a first trial may be spent waiting for the weights' pages.
+void Autotuner::choose() {
+  // Not the median: half of the first tuning may be spent waiting for the weights' pages.
   const auto lower_quartile = [this](size_t setting) {
     const auto costs = std::span(costs_).subspan(setting * rounds_, rounds_);
     std::ranges::sort(costs);
