@@ -42,7 +42,12 @@ struct Product {
   float* output;
   size_t output_stride;
   Fetching fetching = Fetching::in_order;
+  size_t first_output_row = 0;  ///< The row of the weights with which `output` starts.
 };
+
+static constexpr float* output_of(const Product& product, size_t token, size_t row) {
+  return product.output + token * product.output_stride + (row - product.first_output_row);
+}
 
 /// sums[i][j] += left[k][i] x right[k][j], over k. The rows of all three have this many numbers.
 constexpr size_t kOuterSize = 32;

@@ -34,7 +34,7 @@ void multiply(const Product& product, size_t first_row, size_t end_row) {
       decode(*product.weights, row, col, count, weights.data());
       for (size_t token = 0; token < product.tokens; ++token) {
         const double part = dot(weights.data(), product.input + token * cols + col, count);
-        float& sum = product.output[token * product.output_stride + row];
+        float& sum = *output_of(product, token, row);
         sum = static_cast<float>(col == 0 ? part : part + double{sum});
       }
     }

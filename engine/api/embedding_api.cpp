@@ -70,7 +70,7 @@ void embed_in_session(lacuna_session* session, const lacuna_embed_options* optio
         total.reused_tokens += report.reused_tokens;
         total.prompt_seconds += report.prompt_seconds;
       };
-      tasks.push_back(std::make_unique<TextEmbedding>(std::move(request), instance));
+      tasks.push_back(std::make_unique<TextEmbedding>(std::move(request), instance.task_context()));
     };
     count == 1 ? add_task() : about(concat("text ", i), add_task);
   }
@@ -141,6 +141,7 @@ lacuna_status lacuna_batcher_submit_embedding(lacuna_batcher* batcher, const lac
       on_end(user_data, status_of(report), &result, embedding.empty() ? nullptr : embedding.data(),
              embedding.size());
     };
-    scheduler.submit(std::make_unique<TextEmbedding>(std::move(request), batcher->instance));
+    scheduler.submit(
+        std::make_unique<TextEmbedding>(std::move(request), batcher->instance.task_context()));
   });
 }

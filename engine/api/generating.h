@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/api/boundary.h"
+#include "engine/schedule/instance.h"
 #include "engine/tasks/generate/generation.h"
 
 namespace lacuna::api {

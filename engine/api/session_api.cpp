@@ -1,7 +1,6 @@
 // The functions of the C API that take a session.
 
 #include "engine/api/handles.h"
-#include "engine/cache/saved_session.h"
 
 using namespace lacuna;
 using namespace lacuna::api;
@@ -91,7 +90,7 @@ lacuna_status lacuna_session_save(lacuna_session* session, void** state, size_t*
   return guarded([&] {
     required(state, "state") = nullptr;
     required(size, "size") = 0;
-    save_state(instance_of(session), [&](size_t bytes) {
+    instance_of(session).save([&](size_t bytes) {
       *state = allocate(bytes);
       *size = bytes;
       return static_cast<uint8_t*>(*state);
@@ -101,8 +100,7 @@ lacuna_status lacuna_session_save(lacuna_session* session, void** state, size_t*
 
 lacuna_status lacuna_session_restore(lacuna_session* session, const void* state, size_t size) {
   return guarded([&] {
-    restore_state(instance_of(session),
-                  required(static_cast<const uint8_t*>(state), size, "state"));
+    instance_of(session).restore(required(static_cast<const uint8_t*>(state), size, "state"));
     session->has_logits = false;
   });
 }

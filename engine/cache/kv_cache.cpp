@@ -4,26 +4,20 @@
 
 namespace lacuna {
 
-KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& arena) {
-  for (const LayerSpec& layer : layers) {
-    if (!layer.stores_kv()) {
-      parts_.emplace_back();
-      continue;
-    }
-    const AttentionSpec& attention = layer.attention;
-    const size_t window =
-        std::min(attention.window == 0 ? SIZE_MAX : attention.window, limits.context);
+KvCache::KvCache(std::span<const KvShape> layers, CacheLimits limits, Arena& arena) {
+  for (const KvShape& layer : layers) {
+    const size_t window = std::min(layer.window == 0 ? SIZE_MAX : layer.window, limits.context);
     const size_t blocks =
         divide_up(std::min(window - 1 + limits.batch, limits.context), kSegmentPositions);
     auto ring = std::ranges::find(rings_, blocks, &Ring::blocks);
     if (ring == rings_.end()) ring = rings_.insert(ring, {blocks});
-    SegmentShape shape{limits.type, attention.head_dim};
+    SegmentShape shape{limits.type, layer.head_dim};
     if (limits.outlier_channels != nullptr) {
       shape.outlier_channels = (*limits.outlier_channels)[parts_.size()].data();
     }
-    parts_.push_back({shape, attention.kv_heads, static_cast<size_t>(ring - rings_.begin()),
+    parts_.push_back({shape, layer.heads, layer.window, static_cast<size_t>(ring - rings_.begin()),
                       ring->block_stride});
-    ring->block_stride += uint64_t{attention.kv_heads} * segment_bytes(shape);
+    ring->block_stride += uint64_t{layer.heads} * segment_bytes(shape);
     ring->widest_window = std::max(ring->widest_window, window);
   }
   for (Ring& ring : rings_) {
@@ -34,7 +28,11 @@ KvCache::KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& a
 LayerCache KvCache::layer(size_t index) const {
   const LayerPart& part = parts_[index];
   const Ring& ring = rings_[part.ring];
-  return {part.shape, part.heads, ring.blocks, ring.data + part.offset,
+  return {part.shape,
+          part.heads,
+          part.window,
+          ring.blocks,
+          ring.data + part.offset,
           static_cast<size_t>(ring.block_stride)};
 }
 

@@ -2,19 +2,31 @@
 
 #include <span>
 
-#include "engine/model/spec.h"
 #include "engine/runtime/arena.h"
 #include "kernels/kernels.h"
 
 namespace lacuna {
 
-/// For each layer, the outlier channels of one KV head after the other.
+/// What one layer stores for each token.
+struct KvShape {
+  size_t heads;
+  size_t head_dim;
+  size_t window;  ///< The positions that a token sees, its own included. 0 is all.
+};
+
+/// The earliest position that the token at `position` attends to.
+inline size_t first_seen(size_t window, size_t position) {
+  return window == 0 || position < window ? 0 : position + 1 - window;
+}
+
+/// For each layer of a cache, the outlier channels of one KV head after the other.
 using OutlierChannels = std::vector<std::vector<uint16_t>>;
 
 /// One layer's part of a cache: a ring of blocks, each with a segment for every KV head.
 struct LayerCache {
   SegmentShape shape;  ///< Of the first head.
   size_t heads;
+  size_t window;
   size_t blocks;
   uint8_t* data;
   size_t block_stride;
@@ -43,9 +55,10 @@ struct CacheLimits {
 /// their memory, and the rest is never touched, even where pages are huge.
 class KvCache {
  public:
-  KvCache(std::span<const LayerSpec> layers, CacheLimits limits, Arena& arena);
+  KvCache(std::span<const KvShape> layers, CacheLimits limits, Arena& arena);
 
-  /// For a layer that stores keys and values.
+  /// Only layers that store keys and values are counted.
+  [[nodiscard]] size_t layer_count() const { return parts_.size(); }
   [[nodiscard]] LayerCache layer(size_t index) const;
 
   /// Once the positions before `end` have been stored, the earliest one from which a sequence can
@@ -65,6 +78,7 @@ class KvCache {
   struct LayerPart {
     SegmentShape shape;
     size_t heads;
+    size_t window;
     size_t ring;
     uint64_t offset;
   };

@@ -19,22 +19,14 @@ constexpr size_t kForkMargin = 8;
 /// tokens from the end of an earlier turn's prompt.
 constexpr size_t kEndings[] = {128, 8};
 
-uint64_t total_state_size(std::span<const LayerSpec> layers) {
-  uint64_t size = 0;
-  for (const LayerSpec& layer : layers) size += layer.state_size();
-  return size;
-}
-
 size_t index_of(const RecurrentState::Positions& positions, size_t position) {
   return static_cast<size_t>(std::ranges::find(positions, position) - positions.begin());
 }
 
 }  // namespace
 
-RecurrentState::RecurrentState(std::span<const LayerSpec> layers, Arena& arena) {
-  const uint64_t size = total_state_size(layers);
-  size_ = static_cast<size_t>(size);
-  current_ = arena.take<float>(size, "the recurrent state");
+RecurrentState::RecurrentState(uint64_t size, Arena& arena)
+    : size_(static_cast<size_t>(size)), current_(arena.take<float>(size, "the recurrent state")) {
   for (float*& snapshot : snapshots_) snapshot = arena.take<float>(size, "the recurrent state");
 }
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <span>
 
-#include "engine/model/spec.h"
 #include "engine/runtime/arena.h"
 
 namespace lacuna {
@@ -24,7 +23,7 @@ class RecurrentState {
   /// Of each snapshot. One at 0 holds nothing.
   using Positions = std::array<uint32_t, kSnapshots>;
 
-  RecurrentState(std::span<const LayerSpec> layers, Arena& arena);
+  RecurrentState(uint64_t size, Arena& arena);
 
   /// In floats: 0 for a model without recurrent layers.
   [[nodiscard]] size_t size() const { return size_; }

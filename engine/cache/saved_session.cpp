@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/load/fingerprint.h"
+#include "formats/base/checksum.h"
+#include "formats/base/error.h"
 
 namespace lacuna {
 namespace {
@@ -10,7 +11,8 @@ namespace {
 constexpr std::array<char, 4> kStateMagic{'L', 'C', 'S', 'T'};
 /// It has every position of every layer, no high bytes, and a weaker fingerprint.
 constexpr uint32_t kFirstVersion = 1;
-constexpr uint32_t kVersion = 2;
+/// It differs from version 2 only in its fingerprint.
+constexpr uint32_t kVersion = 3;
 
 struct Header {
   std::array<char, 4> magic;
@@ -47,16 +49,14 @@ struct SavedBlock {
 
 /// Calls `visit` for each block in the state, in their order, and returns their bytes.
 template <class Visit>
-size_t for_each_block(const Instance& instance, Extent extent, const Visit& visit) {
-  const std::vector<LayerSpec>& layers = instance.model().spec().layers;
+size_t for_each_block(const KvCache& cache, Extent extent, const Visit& visit) {
   const size_t count = extent.tokens;
   size_t offset = 0;
   for (size_t base = 0; base < count; base += kSegmentPositions) {
-    for (size_t layer = 0; layer < layers.size(); ++layer) {
-      if (!layers[layer].stores_kv()) continue;
-      const size_t first = layers[layer].attention.first_seen(extent.earliest_restart);
+    for (size_t layer = 0; layer < cache.layer_count(); ++layer) {
+      const size_t first = first_seen(cache.layer(layer).window, extent.earliest_restart);
       if (first >= base + kSegmentPositions) continue;
-      const SavedBlock block{instance.sequence().cache().layer(layer), base / kSegmentPositions,
+      const SavedBlock block{cache.layer(layer), base / kSegmentPositions,
                              std::max(first, base) - base,
                              std::min(count - base, kSegmentPositions)};
       visit(block, offset);
@@ -66,8 +66,8 @@ size_t for_each_block(const Instance& instance, Extent extent, const Visit& visi
   return offset;
 }
 
-size_t cache_bytes(const Instance& instance, Extent extent) {
-  return for_each_block(instance, extent, [](const SavedBlock& /*block*/, size_t /*offset*/) {});
+size_t cache_bytes(const KvCache& cache, Extent extent) {
+  return for_each_block(cache, extent, [](const SavedBlock& /*block*/, size_t /*offset*/) {});
 }
 
 /// The other positions may hold text that was rewound, which must not be given away.
@@ -117,37 +117,29 @@ size_t for_each_state(const RecurrentState& state, size_t tokens,
   return offset;
 }
 
-/// Keys that were turned by LongRoPE's long factors are of no use with the short ones.
-uint64_t fingerprint_of(const LoadedModel& model, bool has_long_factors) {
-  return model.fingerprint() + (has_long_factors ? 1 : 0);
-}
-
-bool has_long_factors(const Instance& instance) {
-  return std::ranges::any_of(instance.model().spec().layers, [&](const LayerSpec& layer) {
-    return layer.attention.rope.takes_long_factors(instance.capacity().context);
-  });
+uint64_t fingerprint_of(const SessionModel& model, uint32_t version, bool has_long_factors) {
+  return model.fingerprint(version) + (has_long_factors && version != kFirstVersion ? 1 : 0);
 }
 
 }  // namespace
 
-void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& allocate) {
-  instance.feed({});  // A rewind may have left tokens pending.
-  Sequence& sequence = instance.sequence();
+void save_session(Sequence& sequence, const SessionModel& model,
+                  const std::function<uint8_t*(size_t)>& allocate) {
   const Tokens tokens = sequence.tokens();
   const Extent extent{tokens.size(), restart_after_restoring(
                                          sequence, {tokens.size(), sequence.earliest_restart()})};
   const Header header{
-      kStateMagic, kVersion, fingerprint_of(instance.model(), has_long_factors(instance)),
-      static_cast<uint32_t>(instance.capacity().cache_type), static_cast<uint32_t>(tokens.size())};
+      kStateMagic, kVersion, fingerprint_of(model, kVersion, model.has_long_factors),
+      static_cast<uint32_t>(sequence.limits().type), static_cast<uint32_t>(tokens.size())};
   const SnapshotPositions positions = sequence.state().snapshot_positions();
-  const size_t cache_end = cache_offset(header) + cache_bytes(instance, extent);
+  const size_t cache_end = cache_offset(header) + cache_bytes(sequence.cache(), extent);
   const size_t size = cache_end + for_each_state(sequence.state(), tokens.size(), positions);
   uint8_t* state = allocate(size + sizeof(uint64_t));
   store(state, header);
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
   store(state + sizeof header + tokens.size_bytes(),
         static_cast<uint32_t>(extent.earliest_restart));
-  for_each_block(instance, extent, [&](const SavedBlock& block, size_t offset) {
+  for_each_block(sequence.cache(), extent, [&](const SavedBlock& block, size_t offset) {
     write_block(block, state + cache_offset(header) + offset);
   });
   if (size != cache_end) store(state + cache_end, positions);
@@ -158,13 +150,13 @@ void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& alloc
   store(state + size, checksum_of({state, size}));
 }
 
-void restore_state(Instance& instance, Bytes state) {
+void restore_session(Sequence& sequence, const SessionModel& model, Bytes state) {
   if (state.size() < sizeof(Header) + sizeof(uint64_t) ||
       load<Header>(state.data()).magic != kStateMagic) {
     fail(ErrorKind::malformed, "these bytes are not a saved session");
   }
   const auto header = load<Header>(state.data());
-  if (header.version != kFirstVersion && header.version != kVersion) {
+  if (header.version < kFirstVersion || header.version > kVersion) {
     fail(ErrorKind::unsupported, "the saved session has version ", header.version,
          "; a newer Lacuna may read it");
   }
@@ -174,26 +166,24 @@ void restore_state(Instance& instance, Bytes state) {
       header.token_count > body.size() / sizeof(Token) || cache_offset(header) > checked.size()) {
     fail(ErrorKind::malformed, "the saved session is damaged or truncated: its checksum is wrong");
   }
-  const LoadedModel& model = instance.model();
   const bool is_first = header.version == kFirstVersion;
-  const bool has_other_factors =
-      !is_first && header.fingerprint == fingerprint_of(model, !has_long_factors(instance));
-  if (!has_other_factors &&
-      header.fingerprint != (is_first ? sampled_fingerprint(model.checkpoint())
-                                      : fingerprint_of(model, has_long_factors(instance)))) {
+  const auto has_fingerprint = [&](bool has_long_factors) {
+    return header.fingerprint == fingerprint_of(model, header.version, has_long_factors);
+  };
+  const bool has_other_factors = !has_fingerprint(model.has_long_factors);
+  if (has_other_factors && !has_fingerprint(!model.has_long_factors)) {
     fail(ErrorKind::invalid_argument,
          "the session was saved with another model: its weights or its config differ");
   }
-  if (header.cache_type != static_cast<uint32_t>(instance.capacity().cache_type)) {
+  if (header.cache_type != static_cast<uint32_t>(sequence.limits().type)) {
     fail(ErrorKind::invalid_argument, "the session was saved with another type of KV cache");
   }
-  if (header.token_count > instance.capacity().context) {
+  if (header.token_count > sequence.limits().context) {
     fail(ErrorKind::context_full, "the saved session has ", header.token_count,
-         " tokens, but the context holds ", instance.capacity().context, "; raise `context`");
+         " tokens, but the context holds ", sequence.limits().context, "; raise `context`");
   }
   std::vector<Token> tokens(header.token_count);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<Token>(&body[i * sizeof(Token)]);
-  Sequence& sequence = instance.sequence();
   sequence.check(tokens, 0);
   if (has_other_factors) {
     sequence.rewind(0);
@@ -204,7 +194,7 @@ void restore_state(Instance& instance, Bytes state) {
     extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
   }
   const Bytes cache = checked.subspan(cache_offset(header));
-  const size_t kv_bytes = cache_bytes(instance, extent);
+  const size_t kv_bytes = cache_bytes(sequence.cache(), extent);
   RecurrentState& recurrent = sequence.state();
   SnapshotPositions positions{};
   if (fits(kv_bytes, sizeof positions, cache.size())) {
@@ -219,7 +209,7 @@ void restore_state(Instance& instance, Bytes state) {
          "the saved session's windows or snapshots start after its last token");
   }
 
-  for_each_block(instance, extent, [&](const SavedBlock& block, size_t offset) {
+  for_each_block(sequence.cache(), extent, [&](const SavedBlock& block, size_t offset) {
     read_block(block, &cache[offset], header.version);
   });
   for_each_state(recurrent, tokens.size(), positions, [&](float* numbers, size_t offset) {

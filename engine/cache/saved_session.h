@@ -1,14 +1,26 @@
-// An instance's first sequence as bytes. docs/format.md has the layout.
+// A sequence as bytes. docs/format.md has their layout.
 #pragma once
 
-#include "engine/schedule/instance.h"
+#include <functional>
+
+#include "engine/cache/sequence.h"
+#include "formats/base/bytes.h"
 
 namespace lacuna {
 
-/// Writes the state into the memory that `allocate(size)` returns.
-void save_state(Instance& instance, const std::function<uint8_t*(size_t)>& allocate);
+/// What a saved session knows of its model.
+struct SessionModel {
+  /// As a session of that version has it.
+  std::function<uint64_t(uint32_t version)> fingerprint;
+  /// Keys that were rotated by LongRoPE's long factors are of no use with the short ones.
+  bool has_long_factors;
+};
 
-/// Leaves the sequence as it was if the state is damaged, or another model's.
-void restore_state(Instance& instance, Bytes state);
+/// `allocate` gives memory of the size that it is asked for. The sequence has no pending token.
+void save_session(Sequence& sequence, const SessionModel& model,
+                  const std::function<uint8_t*(size_t)>& allocate);
+
+/// Changes nothing if it throws.
+void restore_session(Sequence& sequence, const SessionModel& model, Bytes state);
 
 }  // namespace lacuna

@@ -6,16 +6,16 @@
 
 namespace lacuna {
 
-Sequence::Sequence(const ModelSpec& spec, CacheLimits limits, Arena& arena)
-    : vocabulary_(spec.vocabulary),
-      context_(limits.context),
-      cache_(spec.layers, limits, arena),
-      state_(spec.layers, arena),
+Sequence::Sequence(const CacheShape& shape, CacheLimits limits, Arena& arena)
+    : vocabulary_(shape.vocabulary),
+      limits_(limits),
+      cache_(shape.layers, limits, arena),
+      state_(shape.state_size, arena),
       tokens_(arena.take<Token>(limits.context, "the tokens")) {}
 
 void Sequence::check(Tokens tokens, size_t position) const {
-  if (tokens.size() > context_ - position) {
-    refuse_long_prompt(uint64_t{position} + tokens.size(), context_);
+  if (tokens.size() > limits_.context - position) {
+    refuse_long_prompt(uint64_t{position} + tokens.size(), limits_.context);
   }
   for (const Token token : tokens) {
     if (static_cast<size_t>(token) >= vocabulary_) {

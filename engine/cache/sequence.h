@@ -1,18 +1,34 @@
 #pragma once
 
+#include "engine/cache/kv_cache.h"
 #include "engine/cache/recurrent_state.h"
-#include "engine/layers/batch.h"
 #include "engine/token.h"
 
 namespace lacuna {
+
+/// What a model keeps for each sequence.
+struct CacheShape {
+  std::vector<KvShape> layers;
+  uint64_t state_size = 0;  ///< In floats, of all recurrent layers.
+  size_t vocabulary = 0;
+};
+
+/// Where one token of a batch stands. The tokens of one sequence come in their order.
+struct Row {
+  const KvCache* cache;  ///< Of its sequence.
+  size_t position;
+  float* state;     ///< That of its sequence's recurrent layers. Position 0 clears it.
+  float* snapshot;  ///< Unless it is null, this gets the state as the token leaves it.
+};
 
 /// One text: its tokens, and the KV cache and recurrent state of those that a Runner has computed.
 /// The others are *pending*.
 class Sequence {
  public:
-  /// `spec` and `arena` must outlive this.
-  Sequence(const ModelSpec& spec, CacheLimits limits, Arena& arena);
+  /// `arena` must outlive this.
+  Sequence(const CacheShape& shape, CacheLimits limits, Arena& arena);
 
+  [[nodiscard]] const CacheLimits& limits() const { return limits_; }
   [[nodiscard]] Tokens tokens() const { return {tokens_, size_}; }
   [[nodiscard]] size_t cached() const { return cached_; }
   [[nodiscard]] size_t pending() const { return size_ - cached_; }
@@ -51,7 +67,7 @@ class Sequence {
 
  private:
   size_t vocabulary_;
-  size_t context_;
+  CacheLimits limits_;
   KvCache cache_;
   RecurrentState state_;
   Token* tokens_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/compress/recipe.h"
-#include "engine/model/weights.h"
+#include "engine/model/decoder.h"
 #include "formats/weights/pattern.h"
 
 namespace lacuna {

@@ -17,11 +17,12 @@ Probe::Probe(const LoadedModel& model, Chunks chunks, Backend& backend)
     : model_(model),
       backend_(backend),
       chunks_(std::move(chunks)),
-      weights_(model.weights()),
-      runner_(model.spec(), weights_, {rows_, length_}, backend, arena_) {
+      decoder_(model.decoder()),
+      runner_(model.spec(), decoder_, {rows_, length_}, backend, arena_) {
   sequences_.reserve(chunks_.size());
   while (sequences_.size() < chunks_.size()) {
-    sequences_.emplace_back(model.spec(), CacheLimits{CacheType::fp16, length_, length_}, arena_);
+    sequences_.emplace_back(decoder_.needs.cache, CacheLimits{CacheType::fp16, length_, length_},
+                            arena_);
   }
   predict(original_, {}, [this] {
     const float* residual = runner_.residual();
@@ -41,7 +42,7 @@ double Probe::divergence_with(const Replacements& replacements) {
   const ModelSpec& spec = model_.spec();
   auto next = model_.checkpoint().tensors.begin();
   std::optional<size_t> first_layer = spec.layers.size() - 1;
-  weights_ = bind_weights(spec, [&](const TensorSpec& wanted) {
+  decoder_ = Decoder(spec, [&](const TensorSpec& wanted) {
     const Tensor& own = next++->tensor;
     const auto found = replacements.find(wanted.name);
     if (found == replacements.end()) return own;
@@ -52,8 +53,10 @@ double Probe::divergence_with(const Replacements& replacements) {
   });
   // A layer may read the cache of an earlier one, which the last probe must not have changed.
   const std::optional<size_t> changed = std::exchange(changed_from_, first_layer);
-  const auto shares = [](const LayerSpec& layer) { return layer.attention.kv_source.has_value(); };
-  if (std::ranges::any_of(spec.layers, shares)) first_layer = std::min(first_layer, changed);
+  const auto shares = [](const AttentionSpec& attention) {
+    return attention.kv_source.has_value();
+  };
+  if (spec.any_attention(shares)) first_layer = std::min(first_layer, changed);
   predict(changed_, first_layer ? Runner::Shortcut{*first_layer, residuals_[*first_layer].data()}
                                 : Runner::Shortcut{});
 

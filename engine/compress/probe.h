@@ -6,6 +6,7 @@
 
 namespace lacuna {
 
+/// Tensors by name, which take the place of a model's own.
 using Replacements = std::map<std::string, Tensor, std::less<>>;
 
 /// Finds how far a change of some tensors moves a model's predictions on a short text. It runs only
@@ -29,7 +30,7 @@ class Probe {
   Chunks chunks_;
   size_t length_ = chunks_[0].size();
   size_t rows_ = chunks_.size() * length_;
-  Weights weights_;
+  Decoder decoder_;
   Arena arena_;
   Runner runner_;
   std::vector<Sequence> sequences_;

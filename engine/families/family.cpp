@@ -7,18 +7,16 @@
 
 namespace lacuna {
 
-#define LACUNA_DECLARE_FAMILY(name) ModelSpec read_##name(ConfigReader& config);
+#define LACUNA_DECLARE_FAMILY(name) Family name##_family();
 LACUNA_FAMILIES(LACUNA_DECLARE_FAMILY)
 
+std::span<const Family> all_families() {
+#define LACUNA_FAMILY_ROW(name) name##_family(),
+  static const Family families[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
+  return families;
+}
+
 namespace {
-
-struct Family {
-  const char* name;
-  ModelSpec (*read)(ConfigReader& config);
-};
-
-#define LACUNA_FAMILY_ROW(name) {#name, read_##name},
-constexpr Family kFamilies[] = {LACUNA_FAMILIES(LACUNA_FAMILY_ROW)};
 
 /// As a class of transformers would spell it, but for the case.
 std::string without_underscores(std::string name) {
@@ -26,15 +24,17 @@ std::string without_underscores(std::string name) {
   return name;
 }
 
-const Family& find_family(std::string_view name) {
+const ModelType& find_model_type(std::string_view name) {
   const std::string wanted = without_underscores(lower_case(name));
   std::string names;
-  for (const Family& family : kFamilies) {
-    // The text model of a family with a vision tower has a type of its own.
-    for (const char* ending : {"", "_text"}) {
-      if (wanted == without_underscores(concat(family.name, ending))) return family;
+  for (const Family& family : all_families()) {
+    for (const ModelType& type : family.model_types) {
+      // The text model of a family with a vision tower has a type of its own.
+      for (const char* ending : {"", "_text"}) {
+        if (wanted == without_underscores(concat(type.name, ending))) return type;
+      }
+      names += concat(names.empty() ? "" : ", ", type.name);
     }
-    names += concat(names.empty() ? "" : ", ", family.name);
   }
   fail(ErrorKind::unsupported, "unknown architecture ", quote(name), "; Lacuna runs ", names);
 }
@@ -86,22 +86,22 @@ void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec
 
 }  // namespace
 
-void expect_known_family(std::string_view name) { find_family(name); }
+void expect_known_family(std::string_view name) { find_model_type(name); }
 
 ModelSpec read_spec(const JsonField& whole, TensorHints hints) {
   const bool has_towers = whole["text_config"].present();
   const JsonField config = has_towers ? whole["text_config"] : whole;
-  const Family& family =
-      find_family(family_name(config["model_type"].present() ? config : whole, hints.family));
+  const ModelType& type =
+      find_model_type(family_name(config["model_type"].present() ? config : whole, hints.family));
   refuse_quantization(whole["quantization_config"].or_else(whole["compression_config"]));
   ConfigReader reader(config, hints, has_towers);
-  reader.settle("model_type", family.name);
-  ModelSpec spec = family.read(reader);
+  reader.settle("model_type", type.name);
+  ModelSpec spec = type.read(reader);
   refuse_unread_mathematics(reader, spec);
   if (has_towers && whole["tie_word_embeddings"].boolean(true)) {
     spec.ties_embeddings = !hints.has_head;
   }
-  spec.family = family.name;
+  spec.family = type.name;
   spec.config = reader.settled();
   return spec;
 }

@@ -1,9 +1,35 @@
-// From the keys of transformers' config.json to a spec, and back.
+// The families of models, and the way from the keys of config.json to a spec and back.
 #pragma once
 
-#include "engine/families/config_reader.h"
+#include "engine/families/common/gguf_keys.h"
 
 namespace lacuna {
+
+struct ModelType {
+  const char* name;  ///< transformers' model_type.
+  ModelSpec (*read)(ConfigReader& config);
+};
+
+struct GgufArchitecture {
+  std::string_view name;
+  const char* model_type;
+  void (*translate)(GgufKeys& gguf);
+  bool has_paired_rows = false;  ///< See GgufChange.
+  /// Those that only it may have, of the keys that would change the mathematics.
+  std::vector<std::string_view> own_keys = {};
+};
+
+/// All that Lacuna knows of some related models.
+struct Family {
+  std::vector<ModelType> model_types;
+  std::vector<GgufArchitecture> architectures;
+  /// Its modules outside the layers, beyond the usual, as a model without a head names them.
+  std::vector<std::string_view> bare_modules = {};
+  /// Parts of tensors' names, as its makers' checkpoints and as transformers' class have them.
+  std::vector<std::pair<std::string_view, std::string_view>> saved_names = {};
+};
+
+std::span<const Family> all_families();
 
 /// A key of Lacuna's own, in the config of a converted file.
 constexpr const char* kLacksHeadKey = "lacks_lm_head";

@@ -1,9 +1,11 @@
 // Gemma 3: five layers in six have a window.
 #include <cmath>
 
-#include "engine/families/gemma_keys.h"
+#include "engine/families/common/gemma_keys.h"
+#include "engine/families/family.h"
 
 namespace lacuna {
+namespace {
 
 ModelSpec read_gemma3(ConfigReader& config) {
   const JsonField bidirectional = config["use_bidirectional_attention"];
@@ -12,12 +14,31 @@ ModelSpec read_gemma3(ConfigReader& config) {
   spec.norm_offset = 1;
   const float divisor = config.positive("query_pre_attn_scalar", 256);
   for (LayerSpec& layer : spec.layers) {
-    layer.attention.query_scale = std::sqrt(static_cast<float>(layer.attention.head_dim) / divisor);
+    layer.attention().query_scale =
+        std::sqrt(static_cast<float>(layer.attention().head_dim) / divisor);
   }
   const size_t period = read_count(config["sliding_window_pattern"], 1, INT32_MAX, 6);
   read_windows(config, {true, 4096, [&](size_t layer) { return (layer + 1) % period != 0; }}, spec);
   read_rope_by_layer_type(config, {}, {.theta = 1e6}, spec);
   return spec;
+}
+
+void translate_gemma3(GgufKeys& gguf) {
+  translate_window_layers(gguf);
+  // The file does not say. llama.cpp knows the 27B, which alone differs, by its layers.
+  const size_t heads = gguf["attention.head_count"].count(1, INT32_MAX);
+  gguf.config.set("query_pre_attn_scalar",
+                  gguf.layers == 62 ? gguf.count("embedding_length") / heads : gguf.head_dim);
+}
+
+}  // namespace
+
+Family gemma3_family() {
+  return {.model_types = {{"gemma3", read_gemma3}},
+          .architectures = {{.name = "gemma3",
+                             .model_type = "gemma3",
+                             .translate = translate_gemma3,
+                             .own_keys = {kWindowPattern, kIdleCap}}}};
 }
 
 }  // namespace lacuna

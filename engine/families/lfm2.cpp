@@ -1,5 +1,6 @@
 // LFM2 and LFM2.5: most layers are short convolutions.
-#include "engine/families/lfm_keys.h"
+#include "engine/families/common/lfm_keys.h"
+#include "engine/families/family.h"
 
 namespace lacuna {
 namespace {
@@ -16,8 +17,6 @@ size_t read_gated_width(ConfigReader& config, size_t stated) {
                   read_count(config["block_multiple_of"], 1, kMaxWidth, 256));
 }
 
-}  // namespace
-
 ModelSpec read_lfm2(ConfigReader& config) {
   const char* width_key = config["block_ff_dim"].present() ? "block_ff_dim" : "intermediate_size";
   ModelSpec spec = read_llama_keys(config, {.context = 128000,
@@ -29,11 +28,11 @@ ModelSpec read_lfm2(ConfigReader& config) {
                                             .rope = RopeDefaults{.theta = 1e6}});
   spec.ties_embeddings =
       config["tie_embedding"].boolean(spec.ties_embeddings) && !config.hints().has_head;
-  spec.names.query_norm = "self_attn.q_layernorm";
-  spec.names.key_norm = "self_attn.k_layernorm";
-  spec.names.attention_output = "self_attn.out_proj";
-  const size_t width = read_gated_width(config, spec.layers[0].feed_forward.width);
-  for (LayerSpec& layer : spec.layers) layer.feed_forward.width = width;
+  spec.names.renamed[&AttentionSpec::kQueryNorm] = "self_attn.q_layernorm";
+  spec.names.renamed[&AttentionSpec::kKeyNorm] = "self_attn.k_layernorm";
+  spec.names.renamed[&AttentionSpec::kOutput] = "self_attn.out_proj";
+  const size_t width = read_gated_width(config, spec.layers[0].mlp().width);
+  for (LayerSpec& layer : spec.layers) layer.mlp().width = width;
   config.settle(width_key, width);
   config.settle("block_auto_adjust_ff_dim", false);
 
@@ -46,6 +45,26 @@ ModelSpec read_lfm2(ConfigReader& config) {
   });
   read_lfm_layers(config, types, 3, spec);
   return spec;
+}
+
+void translate_lfm2(GgufKeys& gguf) {
+  refuse_window(gguf);
+  translate_convolutions(gguf);
+  gguf.config.set("block_auto_adjust_ff_dim", false);
+  gguf.set_layer_types([&](size_t layer) {
+    return gguf.of_layer(kKvHeads, layer) == 0 ? kConvolution : kFullAttention;
+  });
+}
+
+}  // namespace
+
+Family lfm2_family() {
+  return {.model_types = {{"lfm2", read_lfm2}},
+          .architectures = {{.name = "lfm2",
+                             .model_type = "lfm2",
+                             .translate = translate_lfm2,
+                             .own_keys = {kConvolutionTaps}}},
+          .bare_modules = {"embedding_norm"}};
 }
 
 }  // namespace lacuna

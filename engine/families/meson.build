@@ -1,8 +1,7 @@
-# Each is a model_type of transformers. NAME.cpp defines read_NAME.
+# NAME.cpp defines NAME_family.
 families = [
   'gemma3',
   'gemma4',
-  'gemma4_unified',
   'lfm2',
   'lfm3',
   'llama',
@@ -16,13 +15,13 @@ families = [
 ]
 
 library_sources += files(
-  'config_reader.cpp',
+  'common/config_reader.cpp',
+  'common/gemma_keys.cpp',
+  'common/gguf_keys.cpp',
+  'common/lfm_keys.cpp',
+  'common/llama_keys.cpp',
+  'common/rope_keys.cpp',
   'family.cpp',
-  'gemma4_keys.cpp',
-  'gemma_keys.cpp',
-  'lfm_keys.cpp',
-  'llama_keys.cpp',
-  'rope_keys.cpp',
 )
 foreach name : families
   library_sources += files(name + '.cpp')

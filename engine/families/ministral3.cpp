@@ -1,7 +1,9 @@
 // Mistral with YaRN, and with queries that grow beyond the original context.
-#include "engine/families/llama_keys.h"
+#include "engine/families/common/llama_keys.h"
+#include "engine/families/family.h"
 
 namespace lacuna {
+namespace {
 
 ModelSpec read_ministral3(ConfigReader& config) {
   const RopeDefaults rope{.parameters = R"({"rope_type": "yarn", "rope_theta": 1e6, "factor": 16,
@@ -11,10 +13,29 @@ ModelSpec read_ministral3(ConfigReader& config) {
       config, {.context = 262144, .kv_heads = 8, .head_dim = 128, .epsilon = 1e-5F, .rope = rope});
   const JsonField growth = JsonField(config.settled())["rope_parameters"]["llama_4_scaling_beta"];
   for (LayerSpec& layer : spec.layers) {
-    layer.attention.query_growth = growth.present() ? static_cast<float>(growth.number()) : 0;
+    layer.attention().query_growth = growth.present() ? static_cast<float>(growth.number()) : 0;
   }
   read_common_window(config, 0, spec);
   return spec;
+}
+
+void translate_mistral3(GgufKeys& gguf) {
+  if (has_window(gguf)) translate_common_window(gguf);
+  Json rope = *gguf.config.find("rope_parameters");
+  const JsonField growth = gguf["attention.temperature_scale"].or_else(gguf["rope.scaling_beta"]);
+  if (growth.present()) rope.set("llama_4_scaling_beta", growth.value());
+  gguf.config.set("rope_parameters", std::move(rope));
+}
+
+}  // namespace
+
+Family ministral3_family() {
+  return {.model_types = {{"ministral3", read_ministral3}},
+          .architectures = {{.name = "mistral3",
+                             .model_type = "ministral3",
+                             .translate = translate_mistral3,
+                             .has_paired_rows = true,
+                             .own_keys = {"attention.temperature_scale", "rope.scaling_beta"}}}};
 }
 
 }  // namespace lacuna

@@ -6,65 +6,66 @@
 namespace lacuna {
 namespace {
 
-size_t heads_in_group(const AttentionSpec& spec) { return spec.heads / spec.kv_heads; }
+size_t heads_in_group(const HeadsShape& shape) { return shape.heads / shape.kv_heads; }
 
 /// A long run is faster, but makes fewer tasks.
 constexpr size_t kCellsOfLongRun = 2;
 
 /// The tokens that meet a segment together.
-size_t short_run_tokens(const AttentionSpec& spec) {
-  return std::max<size_t>(kQueriesAtOnce / kCellsOfLongRun / heads_in_group(spec), 1);
+size_t short_run_tokens(const HeadsShape& shape) {
+  return std::max<size_t>(kQueriesAtOnce / kCellsOfLongRun / heads_in_group(shape), 1);
 }
 
 /// Where a head of a group is in the queries, and in the output.
-size_t head_offset(const AttentionSpec& spec, size_t row, size_t kv_head, size_t head) {
-  return (row * spec.heads + kv_head * heads_in_group(spec) + head) * spec.head_dim;
+size_t head_offset(const HeadsShape& shape, size_t row, size_t kv_head, size_t head) {
+  return (row * shape.heads + kv_head * heads_in_group(shape) + head) * shape.head_dim;
 }
 
 }  // namespace
 
-Attention::Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena)
+FlashAttention::FlashAttention(std::span<const HeadsShape> shapes, BatchLimits limits,
+                               Backend& backend, Arena& arena)
     : backend_(backend), runs_(arena.take<Run>(limits.rows)) {
-  const auto most = [&spec](auto size) {
-    return most_of_any_layer(spec, [&](const LayerSpec& layer) {
-      return layer.mixer == Mixer::attention ? size(layer.attention) : 0;
-    });
+  const auto most = [shapes](auto size) {
+    size_t largest = 0;
+    for (const HeadsShape& shape : shapes) largest = std::max<size_t>(largest, size(shape));
+    return largest;
   };
   const size_t cells_of_threads = kCellsOfLongRun * backend.pool.size();
   // Or one for each segment that one run can see.
-  cells_ = most([&](const AttentionSpec& attention) {
-    const size_t seen = limits.context - attention.first_seen(limits.context - 1);
+  cells_ = most([&](const HeadsShape& attention) {
+    const size_t seen = limits.context - first_seen(attention.window, limits.context - 1);
     return std::max(cells_of_threads, attention.kv_heads * (seen / kSegmentPositions + 2));
   });
-  cell_queries_ = most([](const AttentionSpec& attention) {
+  cell_queries_ = most([](const HeadsShape& attention) {
     return short_run_tokens(attention) * heads_in_group(attention);
   });
-  weighted_width_ = padded_dim({{}, most(std::mem_fn(&AttentionSpec::head_dim))});
+  weighted_width_ = padded_dim({{}, most(std::mem_fn(&HeadsShape::head_dim))});
   queries_ = arena.take<Query>(uint64_t{cells_} * cell_queries_);
   cell_sizes_ = arena.take<size_t>(cells_);
   weighted_ = arena.take<float>(uint64_t{cells_} * cell_queries_ * weighted_width_);
   totals_ = arena.take<Query>(cells_of_threads * cell_queries_);
 }
 
-void Attention::run(const Request& request) {
+void FlashAttention::run(const Request& request) {
   const std::span<const Run> runs = find_runs(request);
   const size_t parts = runs.back().first_part + runs.back().end_segment - runs.back().first_segment;
   if (are_few(request, runs.size()) && parts > runs.size() &&
-      parts * request.spec.kv_heads <= cells_) {
+      parts * request.shape.kv_heads <= cells_) {
     split_by_segments(request, runs, parts);
   } else {
     split_by_groups(request, runs);
   }
 }
 
-bool Attention::are_few(const Request& request, size_t runs) const {
-  return runs * request.spec.kv_heads < 4 * backend_.pool.size();
+bool FlashAttention::are_few(const Request& request, size_t runs) const {
+  return runs * request.shape.kv_heads < 4 * backend_.pool.size();
 }
 
 /// Few runs are always short, so each fits a cell when they are split by segments.
-std::span<const Attention::Run> Attention::find_runs(const Request& request) {
+std::span<const FlashAttention::Run> FlashAttention::find_runs(const Request& request) {
   const std::span<const Row> rows = request.rows;
-  const size_t short_run = short_run_tokens(request.spec);
+  const size_t short_run = short_run_tokens(request.shape);
   const size_t long_run = kCellsOfLongRun * short_run;
   const size_t longest = are_few(request, divide_up(rows.size(), long_run)) ? short_run : long_run;
   size_t count = 0;
@@ -74,7 +75,8 @@ std::span<const Attention::Run> Attention::find_runs(const Request& request) {
            rows[end].position == rows[end - 1].position + 1) {
       ++end;
     }
-    const size_t first_segment = request.spec.first_seen(rows[first].position) / kSegmentPositions;
+    const size_t first_segment =
+        first_seen(request.shape.window, rows[first].position) / kSegmentPositions;
     const size_t end_segment = rows[end - 1].position / kSegmentPositions + 1;
     runs_[count] = {first, end, first_segment, end_segment, parts};
     parts += end_segment - first_segment;
@@ -83,8 +85,8 @@ std::span<const Attention::Run> Attention::find_runs(const Request& request) {
   return {runs_, count};
 }
 
-void Attention::split_by_groups(const Request& request, std::span<const Run> runs) {
-  const size_t groups = request.spec.kv_heads * runs.size();
+void FlashAttention::split_by_groups(const Request& request, std::span<const Run> runs) {
+  const size_t groups = request.shape.kv_heads * runs.size();
   backend_.pool.for_ranges(groups, 1, [&](size_t begin, size_t end, size_t thread) {
     for (size_t task = begin; task < end; ++task) {
       // Late tokens cost the most, so they go first.
@@ -100,8 +102,9 @@ void Attention::split_by_groups(const Request& request, std::span<const Run> run
   });
 }
 
-void Attention::split_by_segments(const Request& request, std::span<const Run> runs, size_t parts) {
-  const size_t kv_heads = request.spec.kv_heads;
+void FlashAttention::split_by_segments(const Request& request, std::span<const Run> runs,
+                                       size_t parts) {
+  const size_t kv_heads = request.shape.kv_heads;
   backend_.pool.for_each(parts * kv_heads, [&](size_t cell) {
     const size_t part = cell / kv_heads;
     const Run& run = std::ranges::upper_bound(runs, part, {}, &Run::first_part)[-1];
@@ -124,20 +127,20 @@ void Attention::split_by_segments(const Request& request, std::span<const Run> r
   });
 }
 
-std::span<Query> Attention::attend(const Request& request, Group group, size_t segment,
-                                   SegmentId next, size_t cell) {
-  const AttentionSpec& spec = request.spec;
+std::span<Query> FlashAttention::attend(const Request& request, Group group, size_t segment,
+                                        SegmentId next, size_t cell) {
+  const HeadsShape& shape = request.shape;
   const size_t base = segment * kSegmentPositions;
   Query* queries = queries_ + cell * cell_queries_;
   float* weighted = weighted_ + cell * cell_queries_ * weighted_width_;
   size_t count = 0;
   for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
     const size_t position = request.rows[row].position;
-    const size_t first = std::max(spec.first_seen(position), base);
+    const size_t first = std::max(first_seen(shape.window, position), base);
     const size_t end = std::min(position + 1, base + kSegmentPositions);
     if (first >= end) continue;
-    for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {
-      queries[count] = {.vector = request.queries + head_offset(spec, row, group.kv_head, head),
+    for (size_t head = 0; head < heads_in_group(shape); ++head, ++count) {
+      queries[count] = {.vector = request.queries + head_offset(shape, row, group.kv_head, head),
                         .first = first - base,
                         .end = end - base,
                         .weighted = weighted + count * weighted_width_,
@@ -146,7 +149,7 @@ std::span<Query> Attention::attend(const Request& request, Group group, size_t s
     }
   }
   const LayerCache cache = request.rows[group.run.first_row].cache->layer(request.cache_layer);
-  const bool has_next = next.kv_head < spec.kv_heads && next.segment < group.run.end_segment;
+  const bool has_next = next.kv_head < shape.kv_heads && next.segment < group.run.end_segment;
   backend_.kernels.attend({.shape = cache.shape_of(group.kv_head),
                            .bytes = cache.segment(group.kv_head, segment),
                            .next = has_next ? cache.segment(next.kv_head, next.segment) : nullptr,
@@ -156,14 +159,14 @@ std::span<Query> Attention::attend(const Request& request, Group group, size_t s
 }
 
 template <class Part>
-void Attention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
-  const AttentionSpec& spec = request.spec;
+void FlashAttention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
+  const HeadsShape& shape = request.shape;
   // A total is summed right in the output.
   Query* const totals = totals_ + kCellsOfLongRun * thread * cell_queries_;
   size_t count = 0;
   for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
-    for (size_t head = 0; head < heads_in_group(spec); ++head, ++count) {
-      const size_t offset = head_offset(spec, row, group.kv_head, head);
+    for (size_t head = 0; head < heads_in_group(shape); ++head, ++count) {
+      const size_t offset = head_offset(shape, row, group.kv_head, head);
       totals[count] = {};
       totals[count].vector = request.queries + offset;
       totals[count].weighted = request.output + offset;
@@ -173,11 +176,11 @@ void Attention::sum_up(const Request& request, Group group, size_t thread, const
     const std::span<const Query> results = part(segment);
     // The first tokens may not see this segment yet, and the last no longer.
     Query* first = std::ranges::find(totals, totals + count, results[0].vector, &Query::vector);
-    backend_.kernels.merge(results.data(), first, results.size(), spec.head_dim);
+    backend_.kernels.merge(results.data(), first, results.size(), shape.head_dim);
   }
   for (const Query& total : std::span(totals, count)) {
     const float scale = 1 / total.weight_sum;
-    for (size_t i = 0; i < spec.head_dim; ++i) total.weighted[i] *= scale;
+    for (size_t i = 0; i < shape.head_dim; ++i) total.weighted[i] *= scale;
   }
 }
 

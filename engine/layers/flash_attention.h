@@ -5,21 +5,30 @@
 
 namespace lacuna {
 
-/// Causal grouped-query attention, each row over its own sequence's cache.
+struct HeadsShape {
+  size_t heads;
+  size_t kv_heads;
+  size_t head_dim;
+  size_t window;
+};
+
+/// softmax(Q K^T / sqrt(head_dim)) V with a causal mask and grouped queries, each row over its own
+/// sequence's cache (Dao et al., 2022).
 ///
 /// Each segment of a cache gives a partial result, and those are merged from the first to the
 /// last. So the bits do not depend on how the work was divided, or on the other rows.
-class Attention {
+class FlashAttention {
  public:
   struct Request {
-    const AttentionSpec& spec;
+    const HeadsShape& shape;
     size_t cache_layer;
     std::span<const Row> rows;
     const float* queries;  ///< [rows][heads][head_dim]
     float* output;         ///< The same shape.
   };
 
-  Attention(const ModelSpec& spec, BatchLimits limits, Backend& backend, Arena& arena);
+  FlashAttention(std::span<const HeadsShape> shapes, BatchLimits limits, Backend& backend,
+                 Arena& arena);
 
   void run(const Request& request);
 

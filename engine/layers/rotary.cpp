@@ -1,5 +1,6 @@
 #include "engine/layers/rotary.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -12,7 +13,8 @@ double original_turns(const RopeSpec& rope, double frequency) {
   return static_cast<double>(rope.original_context) * frequency / (2 * std::numbers::pi);
 }
 
-/// How much of a frequency is left unstretched. Llama 3 blends by the number of turns.
+/// A frequency f becomes f x (kept + (1 - kept) / factor). In Llama 3,
+/// kept = clamp((r - low) / (high - low), 0, 1).
 double kept_by_llama3(const RopeSpec& rope, double frequency) {
   const double turns = original_turns(rope, frequency);
   if (turns <= rope.low_frequency_factor) return 0;
@@ -21,7 +23,7 @@ double kept_by_llama3(const RopeSpec& rope, double frequency) {
          (rope.high_frequency_factor - rope.low_frequency_factor);
 }
 
-/// YaRN blends by the number of the pair.
+/// In YaRN, kept falls linearly from the pair whose r is `high` to the one whose r is `low`.
 double kept_by_yarn(const RopeSpec& rope, double pair, double channels) {
   const auto pair_with = [&](double turns) {
     return channels / 2 * std::log(original_turns(rope, 1) / turns) / std::log(rope.theta);
@@ -57,14 +59,13 @@ double frequency_of(const RopeSpec& rope, size_t index, size_t head_dim, size_t 
 
 }  // namespace
 
-Rotary::Rotary(const AttentionSpec& spec, BatchLimits limits, Arena& arena)
-    : rope_(spec.rope),
-      head_dim_(spec.head_dim),
-      turns_(arena.take<float>(limits.rows * head_dim_)),
+Rotary::Rotary(const RotaryShape& shape, BatchLimits limits, Arena& arena)
+    : amplitude_(shape.rope.amplitude),
+      turns_(arena.take<float>(limits.rows * shape.head_dim)),
       positions_(limits.rows, SIZE_MAX) {
-  for (size_t pair = 0; pair < rope_.paired_channels(head_dim_) / 2; ++pair) {
+  for (size_t pair = 0; pair < shape.rope.paired_channels(shape.head_dim) / 2; ++pair) {
     frequencies_.push_back(
-        static_cast<float>(frequency_of(rope_, pair, head_dim_, limits.context)));
+        static_cast<float>(frequency_of(shape.rope, pair, shape.head_dim, limits.context)));
   }
 }
 
@@ -75,8 +76,8 @@ const float* Rotary::turns(size_t row, size_t position) {
   for (size_t i = 0; i < pairs(); ++i) {
     // Rounded to fp32, as in transformers.
     const float angle = static_cast<float>(position) * frequencies_[i];
-    cosines[i] = rope_.amplitude * std::cos(angle);
-    cosines[pairs() + i] = rope_.amplitude * std::sin(angle);
+    cosines[i] = amplitude_ * std::cos(angle);
+    cosines[pairs() + i] = amplitude_ * std::sin(angle);
   }
   return cosines;
 }

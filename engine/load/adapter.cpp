@@ -162,8 +162,10 @@ void apply_changes(const AdapterConfig& config, Changes changes, Checkpoint& che
   if (checkpoint.spec.ties_embeddings) untie(config, changes, checkpoint);
   adapt_vocabulary(changes, checkpoint);
   const bool has_other_head_order =
-      std::ranges::any_of(checkpoint.spec.layers,
-                          [](const LayerSpec& layer) { return layer.delta_net.cycles_key_heads; });
+      std::ranges::any_of(checkpoint.spec.layers, [](const LayerSpec& layer) {
+        const auto* delta_net = std::get_if<DeltaNetSpec>(&layer.mixer);
+        return delta_net != nullptr && delta_net->cycles_key_heads;
+      });
   for (ModelTensor& tensor : checkpoint.tensors) {
     const std::string& name = tensor.spec.name;
     const auto found = changes.extract(name);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/families/config_reader.h"
+#include "engine/families/common/config_reader.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 

@@ -1,5 +1,7 @@
 #include "engine/load/checkpoint.h"
 
+#include <algorithm>
+
 #include "engine/load/adapter.h"
 #include "engine/load/embedding_files.h"
 #include "engine/load/repairs.h"
@@ -51,6 +53,12 @@ std::vector<float> ModelTensor::decode_band(size_t first_row, size_t rows) const
            &weights[row * spec.cols]);
   }
   return weights;
+}
+
+const ModelTensor* Checkpoint::find(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(tensors, [name](auto& one) { return one.spec.name == name; });
+  return found == tensors.end() ? nullptr : &*found;
 }
 
 ModelSpec settle_spec(const Source& source, const LoadOptions& options) {

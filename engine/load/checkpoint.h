@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/load/source.h"
-#include "engine/model/weights.h"
+#include "engine/model/decoder.h"
 #include "formats/base/reporter.h"
 
 namespace lacuna {
@@ -25,6 +25,9 @@ struct Checkpoint {
   Source source;
   ModelSpec spec;
   std::vector<ModelTensor> tensors;  ///< In the order of `tensor_specs`.
+
+  /// Null if it has no such tensor.
+  [[nodiscard]] const ModelTensor* find(std::string_view name) const;
 };
 
 /// With the source's adapter, if it has one. It reads no weights.

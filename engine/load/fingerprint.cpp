@@ -1,5 +1,7 @@
 #include "engine/load/fingerprint.h"
 
+#include <array>
+
 #include "formats/base/error.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
@@ -28,51 +30,122 @@ uint64_t checksum_of_weights(const Tensor& tensor) {
   return checksum_of({reinterpret_cast<const uint8_t*>(rows.data()), rows.size() * sizeof rows[0]});
 }
 
-/// Few models have these settings.
-std::string rare_facts_of(const LayerSpec& layer) {
-  const RopeSpec& rope = layer.attention.rope;
-  std::string facts = concat(layer.attention.query_growth, rope.blends_whole_pairs ? 'w' : '-',
-                             rope.fraction, ' ', rope.amplitude, ' ', layer.delta_net.key_heads,
-                             layer.delta_net.cycles_key_heads ? 'c' : '-',
-                             static_cast<int>(layer.feed_forward.activation));
+/// Whether these are all the members of an aggregate.
+template <class Aggregate, class... Members>
+constexpr bool kAreAllMembers = requires(const Members&... members) {
+  Aggregate{members...};
+}
+&&!requires(const Members&... members) { Aggregate{members..., {}}; };
+
+static_assert(
+    kAreAllMembers<ModelSpec, DecoderSpec, const char*, size_t, bool, bool, TensorNames, Json>,
+    "what changes the mathematics belongs in DecoderSpec");
+
+struct Facts {
+  template <class Spec>
+  requires requires(Spec spec) { spec.fields(); }
+  static std::string of(const Spec& spec) {
+    const Spec usual;
+    return of_fields<Spec>(spec.fields(), usual.fields());
+  }
+
+  /// A field at its default is left out, so that a new one keeps earlier sessions valid.
+  template <class Spec, class... Fields>
+  static std::string of_fields(std::tuple<const Fields&...> own,
+                               std::tuple<const Fields&...> usual) {
+    static_assert(kAreAllMembers<Spec, Fields...>, "fields() must list every member, in order");
+    const auto texts = [](const Fields&... fields) { return std::array{of(fields)...}; };
+    const auto own_texts = std::apply(texts, own);
+    const auto usual_texts = std::apply(texts, usual);
+    std::string text;
+    for (size_t i = 0; i < own_texts.size(); ++i) {
+      if (own_texts[i] != usual_texts[i]) text += concat(i, '=', own_texts[i], ',');
+    }
+    return concat('{', text, '}');
+  }
+
+  template <class Number>
+  requires std::is_scalar_v<Number>
+  static std::string of(Number number) {
+    if constexpr (std::is_floating_point_v<Number>) return concat(number);
+    return concat(static_cast<uint64_t>(number));
+  }
+
+  template <class Item>
+  static std::string of(const std::optional<Item>& item) {
+    return item ? of(*item) : "";
+  }
+
+  template <class Item>
+  static std::string of(const std::vector<Item>& items) {
+    std::string text;
+    for (const Item& item : items) text += of(item) + ',';
+    return concat('[', text, ']');
+  }
+
+  template <class... Kinds>
+  static std::string of(const std::variant<Kinds...>& part) {
+    return concat(part.index(), std::visit([](const auto& kind) { return of(kind); }, part));
+  }
+};
+
+/// Its default if the part is of another kind.
+template <class Kind, class Kinds>
+Kind part_or_default(const Kinds& part) {
+  return std::holds_alternative<Kind>(part) ? std::get<Kind>(part) : Kind();
+}
+
+std::string rare_version_2_facts(const LayerSpec& layer) {
+  const auto attention = part_or_default<AttentionSpec>(layer.mixer);
+  const auto delta_net = part_or_default<DeltaNetSpec>(layer.mixer);
+  const RopeSpec& rope = attention.rope;
+  std::string facts =
+      concat(attention.query_growth, rope.blends_whole_pairs ? 'w' : '-', rope.fraction, ' ',
+             rope.amplitude, ' ', delta_net.key_heads, delta_net.cycles_key_heads ? 'c' : '-',
+             static_cast<int>(part_or_default<MlpSpec>(layer.feed_forward).activation));
   for (const float factor : rope.short_factors) facts += concat(' ', factor);
   for (const float factor : rope.long_factors) facts += concat(' ', factor);
   return facts;
 }
 
-/// Those that the shapes of the tensors do not tell. A rare setting counts only where it is used,
-/// so that a new one leaves the saved sessions of other models valid.
-std::string facts_of(const LayerSpec& layer) {
-  const AttentionSpec& attention = layer.attention;
+std::string version_2_layer_facts(const LayerSpec& layer) {
+  const auto attention = part_or_default<AttentionSpec>(layer.mixer);
   const RopeSpec& rope = attention.rope;
-  const std::string rare = rare_facts_of(layer);
+  const std::string rare = rare_version_2_facts(layer);
   return concat(attention.heads, ' ', attention.kv_heads, ' ', attention.window, ' ',
                 attention.rotates ? 'r' : '-', attention.query_scale, ' ', rope.theta, ' ',
                 static_cast<int>(rope.scaling), ' ', rope.factor, ' ', rope.low_frequency_factor,
                 ' ', rope.high_frequency_factor, ' ', rope.original_context, ' ',
                 layer.norm_epsilon, ' ', layer.residual_scale, '\n',
-                rare == rare_facts_of({}) ? "" : rare + '\n');
+                rare == rare_version_2_facts({}) ? "" : rare + '\n');
 }
 
 }  // namespace
 
-uint64_t whole_fingerprint(const Checkpoint& checkpoint) {
-  std::string facts = concat(checkpoint.spec.embedding_scale, '\n');
-  if (checkpoint.spec.norm_offset != 0) facts += concat(checkpoint.spec.norm_offset, '\n');
-  for (const LayerSpec& layer : checkpoint.spec.layers) facts += facts_of(layer);
+std::string weight_checksums(const Checkpoint& checkpoint) {
+  std::string text;
   uint64_t embedding = 0;
   for (const auto& [spec, tensor, make] : checkpoint.tensors) {
     const uint64_t checksum = checksum_of_weights(tensor);
     if (spec.role == Role::embedding) embedding = checksum;
     // A conversion drops a head that only repeats the embedding.
-    if (spec.role != Role::head || checksum != embedding) facts += concat(checksum, ' ');
+    if (spec.role != Role::head || checksum != embedding) text += concat(checksum, ' ');
   }
-  return checksum_of(as_bytes(facts));
+  return text;
 }
 
-uint64_t sampled_fingerprint(const Checkpoint& checkpoint) {
+std::string facts_of(const ModelSpec& spec) { return Facts::of<DecoderSpec>(spec); }
+
+std::string version_2_facts(const ModelSpec& spec) {
+  std::string facts = concat(spec.embedding_scale, '\n');
+  if (spec.norm_offset != 0) facts += concat(spec.norm_offset, '\n');
+  for (const LayerSpec& layer : spec.layers) facts += version_2_layer_facts(layer);
+  return facts;
+}
+
+uint64_t version_1_fingerprint(const Checkpoint& checkpoint) {
   const LayerSpec& layer = checkpoint.spec.layers.front();
-  const AttentionSpec& first = layer.attention;
+  const auto first = part_or_default<AttentionSpec>(layer.mixer);
   std::string facts = concat(first.heads, ' ', first.kv_heads, ' ', first.rope.theta, ' ',
                              first.rope.factor, ' ', layer.norm_epsilon);
   std::vector<float> weights;

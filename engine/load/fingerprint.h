@@ -1,15 +1,21 @@
-// Numbers that tell models apart. Saved sessions hold them, so for a model that a release could
-// run, what goes into them must never change.
+// What tells models apart. Saved sessions hold a checksum of it, so for a model that a release
+// could run, it must never change.
 #pragma once
 
 #include "engine/load/checkpoint.h"
 
 namespace lacuna {
 
-/// Of every weight, and of every setting that shapes a KV cache. A lossless conversion keeps it.
-uint64_t whole_fingerprint(const Checkpoint& checkpoint);
+/// Of every weight. A lossless conversion keeps them.
+std::string weight_checksums(const Checkpoint& checkpoint);
 
-/// Of one row of each tensor, and a few settings. Saved sessions of version 1 have this one.
-uint64_t sampled_fingerprint(const Checkpoint& checkpoint);
+/// Every field of the mathematics that is not at its default.
+std::string facts_of(const ModelSpec& spec);
+
+/// What a saved session of version 2 has in their place.
+std::string version_2_facts(const ModelSpec& spec);
+
+/// Of one row of each tensor, and a few settings.
+uint64_t version_1_fingerprint(const Checkpoint& checkpoint);
 
 }  // namespace lacuna

@@ -11,57 +11,6 @@
 namespace lacuna {
 namespace {
 
-constexpr TensorNames kGgufNames{.embedding = "token_embd",
-                                 .final_norm = "output_norm",
-                                 .head = "output",
-                                 .layer_embedding = "per_layer_token_embd",
-                                 .layer_embedding_projection = "per_layer_model_proj",
-                                 .layer_embedding_norm = "per_layer_proj_norm",
-                                 .layers = "blk.",
-                                 .mixer_norm = "attn_norm",
-                                 .mixer_output_norm = "post_attention_norm",
-                                 .feed_forward_norm = "ffn_norm",
-                                 .feed_forward_output_norm = "post_ffw_norm",
-                                 .query = "attn_q",
-                                 .key = "attn_k",
-                                 .value = "attn_v",
-                                 .query_key_value = "attn_qkv",
-                                 .query_norm = "attn_q_norm",
-                                 .key_norm = "attn_k_norm",
-                                 .attention_gate = "attn_gate",
-                                 .attention_output = "attn_output",
-                                 .convolution_input = "shortconv.in_proj",
-                                 .convolution_filter = "shortconv.conv",
-                                 .convolution_output = "shortconv.out_proj",
-                                 .delta_input = "attn_qkv",
-                                 .delta_gate = "attn_gate",
-                                 .delta_rate = "ssm_beta",
-                                 .delta_decay = "ssm_alpha",
-                                 .delta_filter = "ssm_conv1d",
-                                 .delta_norm = "ssm_norm",
-                                 .delta_output = "ssm_out",
-                                 .gate = "ffn_gate",
-                                 .up = "ffn_up",
-                                 .gate_up = "ffn_up",
-                                 .down = "ffn_down",
-                                 .per_layer_gate = "inp_gate",
-                                 .per_layer_output = "proj",
-                                 .per_layer_norm = "post_norm",
-                                 .log_decay = "ssm_a",
-                                 .decay_bias = "ssm_dt.bias",
-                                 .output_scale = "layer_output_scale.weight"};
-
-/// Two norms have another name in some architectures.
-TensorNames gguf_names(const ModelSpec& spec, const Inventory& inventory) {
-  TensorNames names = kGgufNames;
-  if (inventory.find("token_embd_norm.weight") != nullptr) names.final_norm = "token_embd_norm";
-  if (!spec.layers[0].has_output_norms &&
-      inventory.find("blk.0.post_attention_norm.weight") != nullptr) {
-    names.feed_forward_norm = "post_attention_norm";
-  }
-  return names;
-}
-
 /// Where the converter has put a row of heads that have `head_dim` each. With 0, it moved none.
 size_t paired_row(size_t row, size_t head_dim) {
   if (head_dim == 0) return row;
@@ -98,12 +47,12 @@ void change_vector(StoredTensor& stored,
 /// `wanted` has the tensor's name in the file.
 StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const ModelSpec& spec,
                      bool has_paired_rows) {
-  const std::string& name = wanted.name;
-  const bool is_paired = has_paired_rows && (name.find(".attn_q.") != std::string::npos ||
-                                             name.find(".attn_k.") != std::string::npos);
-  const size_t head_dim = is_paired ? spec.layers[0].attention.head_dim : 0;
+  const GgufChange change = wanted.kind->change;
+  const bool is_paired = has_paired_rows && change == GgufChange::paired_rows;
+  const size_t head_dim =
+      is_paired ? spec.layers[wanted.half_layer.value_or(0) / 2].find_attention()->head_dim : 0;
   const Encoding encoding = source.type->encoding;
-  StoredTensor stored{.name = name,
+  StoredTensor stored{.name = wanted.name,
                       .tensor = {encoding, source.rows, source.cols},
                       .payload = {source.bytes},
                       .make = repacker(source, source.rows == 1 ? 0 : head_dim)};
@@ -112,7 +61,7 @@ StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const M
   } else if (wanted.role == Role::norm && spec.norm_offset != 0) {
     change_vector(stored,
                   [offset = spec.norm_offset](auto all, size_t i) { return all[i] - offset; });
-  } else if (name.ends_with(kGgufNames.log_decay)) {
+  } else if (change == GgufChange::negated_exp) {
     change_vector(stored, [](auto all, size_t i) { return std::log(std::max(-all[i], 1e-37F)); });
   } else if (!is_paired && encoding.layout == Layout::flat) {
     stored.tensor.values = source.bytes.data();
@@ -121,37 +70,15 @@ StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const M
   return stored;
 }
 
-/// Projections of one input, which the converter may stack into one tensor.
-struct Stack {
-  const char* name;
-  std::vector<std::pair<const char*, size_t>> parts;  ///< Their names and their rows.
-};
-
-std::vector<Stack> stacks_of(const LayerSpec& layer) {
-  const TensorNames& names = kGgufNames;
-  if (layer.mixer == Mixer::delta_net) {
-    const DeltaNetSpec& delta = layer.delta_net;
-    return {
-        {"attn_qkv_gate",
-         {{names.delta_input, layer.convolution.channels}, {names.delta_gate, delta.value_size()}}},
-        {"ssm_beta_alpha",
-         {{names.delta_rate, delta.value_heads}, {names.delta_decay, delta.value_heads}}}};
-  }
-  const AttentionSpec& attention = layer.attention;
-  if (layer.mixer != Mixer::attention || attention.is_fused) return {};
-  const size_t gates = attention.gate == AttentionGate::by_channel ? attention.query_size() : 0;
-  return {{names.query_key_value,
-           {{names.query, attention.query_size() + gates},
-            {names.key, attention.kv_size()},
-            {names.value, attention.kv_size()}}}};
-}
-
 /// Each part is whole rows, so it has whole blocks of any type. A bias has a number for each row.
-void unstack(const GgufTensor& whole, const Stack& stack, size_t layer,
+void unstack(const GgufTensor& whole, std::span<const TensorSpec> parts,
              std::vector<GgufTensor>& tensors) {
   const bool is_bias = whole.name.ends_with(".bias");
+  const auto rows_of = [is_bias](const TensorSpec& part) {
+    return is_bias ? part.cols : part.rows;
+  };
   size_t rows = 0;
-  for (const auto& part : stack.parts) rows += part.second;
+  for (const TensorSpec& part : parts) rows += rows_of(part);
   if (is_bias ? whole.rows != 1 || whole.cols != rows || whole.type->block_weights != 1
               : whole.rows != rows) {
     fail(ErrorKind::malformed, "tensor ", quote(whole.name), " has the wrong shape: expected ",
@@ -159,28 +86,24 @@ void unstack(const GgufTensor& whole, const Stack& stack, size_t layer,
   }
   const size_t row_bytes = whole.bytes.size() / rows;
   Bytes rest = whole.bytes;
-  for (const auto& [name, count] : stack.parts) {
-    tensors.push_back({layer_tensor_name(layer, name, kGgufNames) + (is_bias ? ".bias" : ".weight"),
-                       whole.type, is_bias ? 1 : count, is_bias ? count : whole.cols,
-                       rest.first(count * row_bytes)});
-    rest = rest.subspan(count * row_bytes);
+  for (const TensorSpec& part : parts) {
+    tensors.push_back({part.name, whole.type, part.rows, is_bias ? part.cols : whole.cols,
+                       rest.first(rows_of(part) * row_bytes)});
+    rest = rest.subspan(rows_of(part) * row_bytes);
   }
 }
 
 std::vector<GgufTensor> unstacked(const std::vector<GgufTensor>& stored, const ModelSpec& spec) {
+  std::map<std::string, std::vector<TensorSpec>> stacks;
+  for (const Decoder decoder(spec); const TensorSpec& part : decoder.needs.tensors) {
+    if (!part.stack.empty()) stacks[part.stack].push_back(part);
+  }
   std::vector<GgufTensor> tensors;
   for (const GgufTensor& tensor : stored) {
-    const size_t layer = layer_of(tensor.name, kGgufNames).value_or(kMaxLayers);
-    const auto stacks =
-        layer < spec.layers.size() ? stacks_of(spec.layers[layer]) : std::vector<Stack>();
-    const auto stack = std::ranges::find_if(stacks, [&](const Stack& one) {
-      const std::string stem = layer_tensor_name(layer, one.name, kGgufNames);
-      return tensor.name == stem + ".weight" || tensor.name == stem + ".bias";
-    });
-    if (stack == stacks.end()) {
-      tensors.push_back(tensor);
+    if (const auto stack = stacks.find(tensor.name); stack != stacks.end()) {
+      unstack(tensor, stack->second, tensors);
     } else {
-      unstack(tensor, *stack, layer, tensors);
+      tensors.push_back(tensor);
     }
   }
   return tensors;
@@ -194,7 +117,8 @@ Archive outline(const GgufFile& file, size_t layers, size_t blocks) {
         tensor.name == kLongRopeFactors) {
       continue;
     }
-    if (const auto layer = layer_of(tensor.name, kGgufNames); layer >= layers && layer < blocks)
+    if (const auto layer = layer_of(tensor.name, {.are_of_gguf = true});
+        layer >= layers && layer < blocks)
       continue;
     archive.tensors.push_back(
         {tensor.name, {tensor.type->encoding, tensor.rows, tensor.cols}, {tensor.bytes}});
@@ -212,12 +136,11 @@ Archive read_gguf_archive(const std::filesystem::path& path) {
 Archive archive_of_gguf(GgufFile file) {
   const GgufConfig config = read_gguf_config(file);
   const ModelSpec spec = read_spec(JsonField(config.json));
-  file.tensors = unstacked(file.tensors, spec);
-  const Archive stored = outline(file, spec.layers.size(), config.blocks);
-  const Inventory inventory(stored);
   ModelSpec as_stored = spec;
-  as_stored.names = gguf_names(spec, inventory);
-  inventory.expect_fit(as_stored);
+  as_stored.names = {.are_of_gguf = true, .renamed = config.renamed, .fused = spec.names.fused};
+  file.tensors = unstacked(file.tensors, as_stored);
+  const Archive stored = outline(file, spec.layers.size(), config.blocks);
+  Inventory(stored).expect_fit(as_stored);
 
   std::map<std::string_view, const GgufTensor*> sources;
   for (const GgufTensor& tensor : file.tensors) sources[tensor.name] = &tensor;

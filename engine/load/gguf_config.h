@@ -1,21 +1,15 @@
-// From a GGUF file's metadata to the config.json that its model had.
+// Checks a GGUF file's metadata, and has its family make a config of it.
 #pragma once
 
-#include "formats/gguf/reader.h"
+#include "engine/families/family.h"
 
 namespace lacuna {
-
-/// The tensors whose numbers go into the config.
-constexpr std::string_view kRopeFactors = "rope_freqs.weight";
-constexpr std::string_view kShortRopeFactors = "rope_factors_short.weight";
-constexpr std::string_view kLongRopeFactors = "rope_factors_long.weight";
 
 struct GgufConfig {
   Json json;
   size_t blocks;  ///< The layers, and after them those that only predict further tokens (MTP).
-  /// llama.cpp's converter has put each pair of rows that turn together side by side, in the query
-  /// and key projections.
-  bool has_paired_rows;
+  bool has_paired_rows;                              ///< See GgufChange.
+  std::map<const TensorName*, const char*> renamed;  ///< As in TensorNames.
 };
 
 /// Refuses, by its name, an architecture or a setting that is not implemented.

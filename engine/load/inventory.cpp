@@ -108,8 +108,8 @@ std::optional<std::string> Inventory::contradiction(const ModelSpec& model) cons
                   model.layers.size(), " layers");
   }
   for (const LayerSpec& layer : model.layers) {
-    const size_t head_dim = layer.attention.head_dim;
-    if (layer.mixer != Mixer::attention) continue;
+    if (layer.find_attention() == nullptr) continue;
+    const size_t head_dim = layer.find_attention()->head_dim;
     if (head_dim != 0 && head_dim % 2 == 0 && head_dim <= kMaxHeadDim) continue;
     return concat("head_dim: expected an even number up to ", kMaxHeadDim, ", found ", head_dim);
   }

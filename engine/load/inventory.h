@@ -3,7 +3,7 @@
 #include <map>
 
 #include "engine/families/family.h"
-#include "engine/model/weights.h"
+#include "engine/model/decoder.h"
 #include "formats/archive.h"
 
 namespace lacuna {

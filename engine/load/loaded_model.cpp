@@ -12,9 +12,6 @@ namespace lacuna {
 LoadedModel::LoadedModel(Source source, LoadOptions options,
                          std::optional<std::filesystem::path> tokenizer)
     : options_(std::move(options)), checkpoint_(load_checkpoint(std::move(source), options_)) {
-  guard_files();
-  make_tensors();
-  bind_tensors();
   try {
     text_files_ = std::make_unique<const TextFiles>(
         read_text_files(checkpoint_.source.text_places(std::move(tokenizer), options_.config)));
@@ -28,18 +25,12 @@ LoadedModel::LoadedModel(Checkpoint checkpoint, TextFiles text, Warn warn)
     : options_{.warn = std::move(warn)},
       checkpoint_(std::move(checkpoint)),
       embedding_files_(text.embedding),
-      text_files_(std::make_unique<const TextFiles>(std::move(text))) {
-  guard_files();
-  make_tensors();
-  bind_tensors();
-}
+      text_files_(std::make_unique<const TextFiles>(std::move(text))) {}
 
 LoadedModel::LoadedModel(std::string name, ModelSpec spec, std::vector<ModelTensor> tensors)
     : checkpoint_{{std::move(name), {Container::tbm_2}}, std::move(spec), std::move(tensors)},
       text_failure_(std::make_exception_ptr(
-          Error(ErrorKind::invalid_argument, checkpoint_.source.name + " has no tokenizer"))) {
-  bind_tensors();
-}
+          Error(ErrorKind::invalid_argument, checkpoint_.source.name + " has no tokenizer"))) {}
 
 void LoadedModel::guard_files() {
   std::vector<Bytes> tables;
@@ -54,9 +45,11 @@ void LoadedModel::guard_files() {
   }
 }
 
-void LoadedModel::bind_tensors() {
+Decoder LoadedModel::make_decoder() {
+  guard_files();
+  make_tensors();
   auto next = checkpoint_.tensors.begin();
-  weights_ = bind_weights(spec(), [&next](const TensorSpec& /*spec*/) { return next++->tensor; });
+  return Decoder(spec(), [&next](const TensorSpec& /*spec*/) { return next++->tensor; });
 }
 
 void LoadedModel::make_tensors() {
@@ -102,28 +95,24 @@ bool LoadedModel::has_pooling() const {
 
 const OutlierChannels& LoadedModel::outlier_channels() const {
   const std::lock_guard lock(mutex_);
-  if (!outlier_channels_) outlier_channels_ = find_outlier_channels(spec(), weights());
+  if (!outlier_channels_) outlier_channels_ = find_outlier_channels(decoder_);
   return *outlier_channels_;
 }
 
-uint64_t LoadedModel::fingerprint() const {
+uint64_t LoadedModel::fingerprint(uint32_t session_version) const {
+  if (session_version == 1) return version_1_fingerprint(checkpoint_);
   const std::lock_guard lock(mutex_);
-  if (!fingerprint_) fingerprint_ = whole_fingerprint(checkpoint_);
-  return *fingerprint_;
+  if (weight_checksums_.empty()) weight_checksums_ = weight_checksums(checkpoint_);
+  const std::string facts = session_version == 2 ? version_2_facts(spec()) : facts_of(spec());
+  return checksum_of(as_bytes(facts + weight_checksums_));
 }
 
 std::vector<Tensor> LoadedModel::streamed_tensors() const {
-  std::vector<Tensor> tensors{weights().head.weights};
+  std::vector<Tensor> tensors{decoder_.head.weights};
   for (const auto& [spec, tensor, make] : checkpoint_.tensors) {
     if (spec.role == Role::projection) tensors.push_back(tensor);
   }
   return tensors;
-}
-
-uint64_t LoadedModel::bytes_per_token() const {
-  uint64_t bytes = 0;
-  for (const Tensor& tensor : streamed_tensors()) bytes += stored_bytes(tensor);
-  return bytes;
 }
 
 void LoadedModel::expect_unchanged_files() const {

@@ -22,7 +22,7 @@ class LoadedModel {
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const ModelSpec& spec() const { return checkpoint_.spec; }
-  [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] const Decoder& decoder() const { return decoder_; }
   /// Its files are read with the weights, since a path may later lead elsewhere. But logits need no
   /// tokenizer, so only the first call builds it, and only this throws for a fault in those files.
   [[nodiscard]] const TextCodec& codec() const;
@@ -33,24 +33,25 @@ class LoadedModel {
 
   // These two read weights at their first call.
   [[nodiscard]] const OutlierChannels& outlier_channels() const;
-  [[nodiscard]] uint64_t fingerprint() const;
+  [[nodiscard]] uint64_t fingerprint(uint32_t session_version) const;
 
   /// The matrices that each token reads.
   [[nodiscard]] std::vector<Tensor> streamed_tensors() const;
-  [[nodiscard]] uint64_t bytes_per_token() const;
+  [[nodiscard]] uint64_t bytes_per_token() const { return decoder_.active_bytes(); }
   void expect_unchanged_files() const;
   void warn(const std::string& message) const { options_.warn(message); }
 
  private:
   void guard_files();
   void make_tensors();
-  void bind_tensors();
+  /// Readies the tensors first.
+  Decoder make_decoder();
 
   LoadOptions options_;
   Checkpoint checkpoint_;  ///< Its tensors have all been made.
   std::vector<ReadyTensor> made_;
-  Weights weights_;
   std::vector<OverwriteGuard> guards_;
+  Decoder decoder_ = make_decoder();
   std::exception_ptr text_failure_;
   Json embedding_files_;
   mutable std::mutex mutex_;
@@ -58,7 +59,7 @@ class LoadedModel {
   mutable std::unique_ptr<const TextCodec> codec_;
   mutable std::unique_ptr<const EmbeddingRecipe> embedding_recipe_;
   mutable std::optional<OutlierChannels> outlier_channels_;
-  mutable std::optional<uint64_t> fingerprint_;
+  mutable std::string weight_checksums_;
 };
 
 }  // namespace lacuna

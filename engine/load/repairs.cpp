@@ -111,7 +111,8 @@ class Chooser {
 
   [[noreturn]] void give_up() const {
     // No config would mend a file that lacks tensors.
-    ModelSpec plain{.ties_embeddings = true};
+    ModelSpec plain;
+    plain.ties_embeddings = true;
     plain.layers.resize(std::max<size_t>(inventory_.layer_count(), 1));
     inventory_.expect_all(plain);
     fail(ErrorKind::malformed, objections(), "pass the model's own config.json with `config_path`");
@@ -138,27 +139,35 @@ class Chooser {
   std::vector<std::string> objections_;
 };
 
+double rope_theta(const ModelSpec& model) {
+  const auto layer = std::ranges::find_if(model.layers, &LayerSpec::find_attention);
+  return (layer == model.layers.end() ? RopeSpec() : layer->find_attention()->rope).theta;
+}
+
 /// Null if the keys of a version-1 config say all about the model.
 const char* obstacle_to_version_1(const ModelSpec& model) {
   if (model.lacks_head) return "no output head";
-  const LayerSpec& first = model.layers.front();
-  const LayerSpec plain{.attention = {.heads = first.attention.heads,
-                                      .kv_heads = first.attention.kv_heads,
-                                      .head_dim = first.attention.head_dim,
-                                      .rope = {.theta = first.attention.rope.theta}},
-                        .feed_forward = {.width = first.feed_forward.width},
+  if (!std::ranges::all_of(model.layers, &LayerSpec::find_attention)) return "recurrent layers";
+  constexpr const char* kOtherLayers = "layers that are not LLaMA's";
+  const AttentionSpec& first = *model.layers.front().find_attention();
+  const auto* mlp = std::get_if<MlpSpec>(&model.layers.front().feed_forward);
+  if (mlp == nullptr) return kOtherLayers;
+  const LayerSpec plain{.mixer = AttentionSpec{.heads = first.heads,
+                                               .kv_heads = first.kv_heads,
+                                               .head_dim = first.head_dim,
+                                               .rope = {.theta = first.rope.theta}},
+                        .feed_forward = MlpSpec{.width = mlp->width},
                         .norm_epsilon = model.final_norm_epsilon};
   for (LayerSpec layer : model.layers) {
-    AttentionSpec& attention = layer.attention;
-    if (layer.mixer != Mixer::attention) return "recurrent layers";
+    AttentionSpec& attention = layer.attention();
     if (attention.window >= model.trained_context) attention.window = 0;
-    if (attention.has_qkv_bias || layer.feed_forward.has_bias) return "biases";
+    if (attention.has_qkv_bias || mlp->has_bias) return "biases";
     if (attention.has_qk_norm) return "q/k norms";
     if (attention.rope.scaling != RopeSpec::Scaling::none) return "rope scaling";
     if (attention.window != 0 || !attention.rotates) {
       return "a sliding window, or layers without rotary embedding";
     }
-    if (layer != plain) return "layers that are not LLaMA's";
+    if (layer != plain || !model.names.fused.empty()) return kOtherLayers;
   }
   return model.embedding_scale != 1 || model.logit_scale != 1 ? "scaled embeddings or logits"
                                                               : nullptr;
@@ -179,8 +188,8 @@ ModelSpec repair_spec(const Source& source, const Inventory& inventory,
   // A producer's index states both, but they are constants.
   const bool index_guesses = is_from_producer(source.archive) || !states_constants(index["config"]);
   const auto with_warning = [&](const ModelSpec& spec) {
-    options.warn(concat(chooser.objections(), "rope_theta (", spec.layers[0].attention.rope.theta,
-                        ") and norm_eps (", spec.final_norm_epsilon,
+    options.warn(concat(chooser.objections(), "rope_theta (", rope_theta(spec), ") and norm_eps (",
+                        spec.final_norm_epsilon,
                         ") are guesses in this file, and wrong ones give wrong answers: put the "
                         "model's config.json beside it, or pass `config_path`"));
     return spec;
@@ -215,15 +224,16 @@ Json write_version_1_config(const ModelSpec& model) {
          "; use version 2");
   }
   const LayerSpec& layer = model.layers.front();
+  const AttentionSpec& attention = *layer.find_attention();
   return Json::Object{{"hidden_size", model.hidden_size},
-                      {"num_heads", layer.attention.heads},
-                      {"num_kv_heads", layer.attention.kv_heads},
-                      {"intermediate_size", layer.feed_forward.width},
+                      {"num_heads", attention.heads},
+                      {"num_kv_heads", attention.kv_heads},
+                      {"intermediate_size", std::get<MlpSpec>(layer.feed_forward).width},
                       {"vocab_size", model.vocabulary},
                       {"num_layers", model.layers.size()},
                       {"max_seq_len", model.trained_context},
                       {"norm_eps", Json::parse(number_text(layer.norm_epsilon))},
-                      {"rope_theta", layer.attention.rope.theta}};
+                      {"rope_theta", attention.rope.theta}};
 }
 
 }  // namespace lacuna

@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
+#include "engine/families/family.h"
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 
 namespace lacuna {
 namespace {
 
-/// The first parts of the names in a model that was saved without any head.
-constexpr std::string_view kBareModules[] = {"embed_tokens",
-                                             "layers",
-                                             "norm",
-                                             "embedding_norm",
-                                             "embed_tokens_per_layer",
-                                             "per_layer_model_projection",
-                                             "per_layer_projection_norm"};
+/// Whether names start so in a model that was saved without any head.
+bool is_bare_module(std::string_view module) {
+  return module == "embed_tokens" || module == "layers" || module == "norm" ||
+         std::ranges::any_of(all_families(), [module](const Family& family) {
+           return std::ranges::count(family.bare_modules, module) != 0;
+         });
+}
 
 /// What follows the name of the text model's module, if a tensor is in that.
 std::optional<std::string_view> within_text_part(std::string_view name) {
@@ -51,15 +51,17 @@ std::optional<std::string> text_model_name(std::string name, bool has_towers) {
   } else if (has_towers && !name.starts_with("lm_head.")) {
     return std::nullopt;
   }
-  // LFM3's checkpoints and transformers' class differ in this.
-  constexpr std::string_view kSavedGate = ".self_attn.gate_proj.";
-  if (const size_t at = name.find(kSavedGate); at != std::string::npos) {
-    name.replace(at, kSavedGate.size(), ".self_attn.g_proj.");
+  // The family is not known yet.
+  for (const Family& family : all_families()) {
+    for (const auto& [saved, usual] : family.saved_names) {
+      if (const size_t at = name.find(saved); at != std::string::npos)
+        name.replace(at, saved.size(), usual);
+    }
   }
   std::string_view rest = name;
   const std::string_view module = take_until(rest, '.');
   if (module == "model" || module == "lm_head") return name;
-  if (std::ranges::count(kBareModules, module) == 0) return std::nullopt;
+  if (!is_bare_module(module)) return std::nullopt;
   return "model." + name;
 }
 

@@ -1,34 +1,30 @@
 // The first step of a model: from tokens to vectors.
 #pragma once
 
-#include "engine/layers/batch.h"
+#include "engine/model/spec.h"
 
 namespace lacuna {
 
 /// Writes one token's residual.
-void embed(const ModelSpec& spec, const Weights& weights, Token token, float* residual);
+void embed(const DecoderSpec& spec, const Tensor& embedding, Token token, float* residual);
 
-/// A token's further embeddings, one for each layer, in a model that has such.
-class LayerEmbeddings {
+/// The source of a token's per-layer embeddings, as in Gemma 4. With x as its usual embedding, they
+/// are (norm(projection(x) / sqrt(hidden_size)) + table[token] x sqrt(width)) / sqrt(2).
+class PerLayerTable {
  public:
-  LayerEmbeddings(const ModelSpec& spec, size_t max_rows, Backend& backend, Arena& arena);
+  PerLayerTable() = default;
+  PerLayerTable(const DecoderSpec& spec, PartBuilder& builder);
 
-  /// `residual` is what `embed` gave for the tokens.
-  void compute(const Weights& weights, Tokens tokens, const float* residual);
-
-  /// Those of the following rows are `stride` apart.
-  [[nodiscard]] const float* of(size_t row, size_t layer) const {
-    return embeddings_ + row * stride() + layer * width_;
-  }
-  [[nodiscard]] size_t stride() const { return spec_.layer_embedding_size(); }
+  /// `residual` is what `embed` gave for the tokens. Does nothing in a model without such a table.
+  void look_up(LayerContext& context, Tokens tokens, const float* residual,
+               float* embeddings) const;
+  [[nodiscard]] uint64_t active_bytes() const { return projection_.bytes(); }
 
  private:
-  const ModelSpec& spec_;
-  Backend& backend_;
-  size_t width_;
-  Matmul matmul_;
-  float* embeddings_;
-  float* looked_up_;  ///< A row for each thread.
+  Tensor table_;
+  Projection projection_;
+  RmsNorm norm_;
+  Scratch looked_up_;
 };
 
 }  // namespace lacuna

@@ -13,17 +13,15 @@ namespace {
 double squared(float number) { return double{number} * number; }
 
 /// The mean square of a key's channel, if the channels of the normed residual were independent.
-float mean_square(const AttentionSpec& spec, const LayerWeights& layer, size_t channel,
+float mean_square(const Attention& attention, const RmsNorm& norm, size_t channel,
                   std::vector<float>& weights) {
-  const Projection& key = spec.is_fused ? layer.input : layer.key;
-  const size_t row = (spec.is_fused ? spec.query_size() : 0) + channel;
+  const Projection& key = attention.key();
   weights.resize(key.weights.cols);
-  decode(key.weights, row, 0, weights.size(), weights.data());
-  double sum = key.bias.empty() ? 0 : squared(key.bias[row]);
-  for (size_t col = 0; col < weights.size(); ++col) {
-    sum += squared(weights[col] * layer.mixer_norm[col]);
-  }
-  if (spec.has_qk_norm) sum *= squared(layer.key_norm[channel % spec.head_dim]);
+  decode(key.weights, key.first_row + channel, 0, weights.size(), weights.data());
+  double sum = key.bias.empty() ? 0 : squared(key.bias[channel]);
+  for (size_t col = 0; col < weights.size(); ++col)
+    sum += squared(weights[col] * norm.weights[col]);
+  if (const RmsNorm& own = attention.key_norm()) sum *= squared(own.weights[channel % own.size]);
   return std::isnan(sum) ? 0 : static_cast<float>(std::min(sum, 1e30));
 }
 
@@ -34,7 +32,8 @@ std::array<size_t, 2> channels_of(const AttentionSpec& spec, size_t pair) {
   return {2 * pair, 2 * pair + 1};
 }
 
-std::vector<uint16_t> outlier_channels_of(const AttentionSpec& spec, const LayerWeights& layer) {
+std::vector<uint16_t> outlier_channels_of(const Attention& attention, const RmsNorm& norm) {
+  const AttentionSpec& spec = attention.spec();
   std::vector<uint16_t> channels;
   std::vector<float> weights;
   std::vector<float> of_pair(spec.head_dim / 2);
@@ -42,8 +41,8 @@ std::vector<uint16_t> outlier_channels_of(const AttentionSpec& spec, const Layer
   for (size_t first = 0; first < spec.kv_size(); first += spec.head_dim) {
     for (size_t pair = 0; pair < pairs.size(); ++pair) {
       const auto [one, other] = channels_of(spec, pair);
-      of_pair[pair] = mean_square(spec, layer, first + one, weights) +
-                      mean_square(spec, layer, first + other, weights);
+      of_pair[pair] = mean_square(attention, norm, first + one, weights) +
+                      mean_square(attention, norm, first + other, weights);
     }
     std::iota(pairs.begin(), pairs.end(), 0);
     std::ranges::stable_sort(pairs, std::greater(), [&](uint16_t pair) { return of_pair[pair]; });
@@ -58,13 +57,14 @@ std::vector<uint16_t> outlier_channels_of(const AttentionSpec& spec, const Layer
 
 }  // namespace
 
-OutlierChannels find_outlier_channels(const ModelSpec& spec, const Weights& weights) {
-  OutlierChannels layers(spec.layers.size());
-  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
-    if (!spec.layers[layer].stores_kv()) continue;
-    layers[layer] = outlier_channels_of(spec.layers[layer].attention, weights.layers[layer]);
+OutlierChannels find_outlier_channels(const Decoder& decoder) {
+  OutlierChannels channels;
+  for (const Layer& layer : decoder.layers) {
+    const auto* attention = dynamic_cast<const Attention*>(layer.mixer().part.get());
+    if (attention == nullptr || attention->spec().kv_source) continue;
+    channels.push_back(outlier_channels_of(*attention, layer.mixer().norm));
   }
-  return layers;
+  return channels;
 }
 
 }  // namespace lacuna

@@ -2,13 +2,12 @@
 // the others, as Qwen2's biases make them, and would otherwise leave those only a few levels.
 #pragma once
 
-#include "engine/cache/kv_cache.h"
-#include "engine/model/weights.h"
+#include "engine/model/decoder.h"
 
 namespace lacuna {
 
 /// Judges by the weights alone, and gives the same on every machine, since saved sessions rely on
 /// it.
-OutlierChannels find_outlier_channels(const ModelSpec& spec, const Weights& weights);
+OutlierChannels find_outlier_channels(const Decoder& decoder);
 
 }  // namespace lacuna

@@ -4,7 +4,6 @@
 
 #include "formats/base/error.h"
 #include "formats/base/stopwatch.h"
-#include "formats/weights/encoding.h"
 
 namespace lacuna {
 namespace {
@@ -27,24 +26,20 @@ Autotuner fetch_tuner() {
 
 }  // namespace
 
-Runner::Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits, Backend& backend,
+Runner::Runner(const ModelSpec& spec, const Decoder& decoder, BatchLimits limits, Backend& backend,
                Arena& arena)
     : spec_(spec),
-      weights_(weights),
+      decoder_(decoder),
       backend_(backend),
       max_rows_(limits.rows),
       decode_threads_(thread_tuner(backend)),
       fetching_(fetch_tuner()),
-      layer_embeddings_(spec, limits.rows, backend, arena),
-      layer_(spec, limits, backend, arena),
-      head_(limits.rows, spec.hidden_size, backend, arena),
+      context_(decoder.needs, spec.hidden_size, limits, backend, arena),
       rows_(arena.take<Row>(limits.rows)),
       tokens_(arena.take<Token>(limits.rows)),
-      residual_(arena.take<float>(uint64_t{limits.rows} * spec.hidden_size)) {
-  for (size_t index = 0; index < spec.layers.size(); ++index) {
-    if (!spec.layers[index].attention.kv_source) last_storing_layer_ = index;
-  }
-}
+      residual_(arena.take<float>(uint64_t{limits.rows} * spec.hidden_size)),
+      per_layer_embeddings_(
+          arena.take<float>(uint64_t{limits.rows} * spec.layer_embedding_size())) {}
 
 bool Runner::run(std::span<const Work> works, float* logits,
                  const std::function<bool()>& keep_going, Shortcut shortcut) {
@@ -54,9 +49,10 @@ bool Runner::run(std::span<const Work> works, float* logits,
                                   decodes ? decode_threads_.next() : backend_.pool.size());
   Stopwatch watch;
   backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
-    embed(spec_, weights_, tokens_[row], residual_ + row * spec_.hidden_size);
+    embed(spec_, decoder_.embedding, tokens_[row], residual_ + row * spec_.hidden_size);
   });
-  layer_embeddings_.compute(weights_, {tokens_, batch.rows.size()}, residual_);
+  decoder_.per_layer_table.look_up(context_, {tokens_, batch.rows.size()}, residual_,
+                                   per_layer_embeddings_);
   if (shortcut.residual != nullptr) {
     std::copy_n(shortcut.residual, batch.rows.size() * spec_.hidden_size, residual_);
   }
@@ -76,38 +72,31 @@ bool Runner::run(std::span<const Work> works, float* logits,
 }
 
 bool Runner::run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going) {
-  size_t state_offset = 0;
-  for (size_t index = 0; index < spec_.layers.size(); ++index) {
+  const size_t last_storing = decoder_.needs.last_storing_layer;
+  for (size_t index = 0; index < decoder_.layers.size(); ++index) {
     if (keep_going && !keep_going()) return false;
-    const Layer layer{spec_.layers[index], weights_.layers[index], index, state_offset};
-    state_offset += static_cast<size_t>(layer.spec.state_size());
     if (index < first_layer) continue;
     // A row without an output is done once it has left all that later tokens will need.
-    const size_t first = index > last_storing_layer_ ? batch.first_wanted : 0;
-    if (first == batch.rows.size()) break;
-    const Batch part{residual_ + first * spec_.hidden_size, batch.rows.subspan(first),
-                     index == last_storing_layer_ ? batch.first_wanted : 0};
-    layer_.run_mixer(layer, part);
-    run_feed_forward(layer, part);
-    layer_.run_per_layer_embedding(layer, part, layer_embeddings_.of(first, index),
-                                   layer_embeddings_.stride());
-    layer_.scale_output(layer, part);
+    Batch rows = index > last_storing ? batch.only_wanted() : batch;
+    if (index < last_storing) rows.first_wanted = 0;
+    if (rows.rows.empty()) break;
+    const Layer& layer = decoder_.layers[index];
+    layer.run_mixer(context_, rows);
+    run_feed_forward(layer, rows);
+    layer.finish(context_, rows);
   }
   return true;
 }
 
-void Runner::run_feed_forward(Layer layer, Batch batch) {
+void Runner::run_feed_forward(const Layer& layer, Batch batch) {
   if (batch.wanted() == 0 || batch.wanted() > kMemoryBoundTokens) {
-    return layer_.run_feed_forward(layer, batch);
+    return layer.run_feed_forward(context_, batch);
   }
   backend_.fetching = static_cast<Fetching>(fetching_.next());
   Stopwatch watch;
-  layer_.run_feed_forward(layer, batch);
+  layer.run_feed_forward(context_, batch);
   const double seconds = watch.lap();
-  const uint64_t bytes =
-      stored_bytes(layer.weights.up.weights) + stored_bytes(layer.weights.down.weights) +
-      (layer.spec.feed_forward.is_fused ? 0 : stored_bytes(layer.weights.gate.weights));
-  fetching_.note(seconds / static_cast<double>(bytes));
+  fetching_.note(seconds / static_cast<double>(layer.feed_forward().active_bytes()));
   backend_.fetching = static_cast<Fetching>(fetching_.best());
 }
 
@@ -130,7 +119,9 @@ Batch Runner::gather(std::span<const Work> works) {
       if (work.output == output) add(*work.sequence, work.count - work.wanted, work.count);
     }
   }
-  return {residual_, {rows_, size}, first_wanted};
+  return {{rows_, size},         residual_,
+          spec_.hidden_size,     first_wanted,
+          per_layer_embeddings_, spec_.layer_embedding_size()};
 }
 
 void Runner::run_final_norm(Batch batch) {
@@ -139,13 +130,12 @@ void Runner::run_final_norm(Batch batch) {
   if (batch.wanted() == 0) return;
   backend_.pool.for_each(batch.wanted(), [&](size_t row) {
     float* state = hidden_states_ + row * hidden;
-    backend_.kernels.rms_norm(state, weights_.final_norm.data(), spec_.final_norm_epsilon, hidden,
-                              state);
+    decoder_.final_norm.apply(backend_.kernels, state, state);
   });
 }
 
 void Runner::run_head(const float* states, size_t rows, float* logits) {
-  head_.multiply(states, rows, {{weights_.head, logits}});
+  context_.matmul.multiply(states, rows, {{decoder_.head, logits}});
   scale({logits, rows * spec_.vocabulary}, spec_.logit_scale);
   if (spec_.logit_cap == 0) return;
   backend_.pool.for_each(rows, [&](size_t row) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "engine/cache/sequence.h"
-#include "engine/layers/layer.h"
-#include "engine/model/embedding.h"
+#include "engine/model/decoder.h"
 #include "engine/runtime/autotuner.h"
 
 namespace lacuna {
@@ -34,7 +32,7 @@ class Runner {
   };
 
   /// The references must outlive this.
-  Runner(const ModelSpec& spec, const Weights& weights, BatchLimits limits, Backend& backend,
+  Runner(const ModelSpec& spec, const Decoder& decoder, BatchLimits limits, Backend& backend,
          Arena& arena);
 
   [[nodiscard]] size_t max_rows() const { return max_rows_; }
@@ -69,23 +67,21 @@ class Runner {
  private:
   Batch gather(std::span<const Work> works);
   bool run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going);
-  void run_feed_forward(Layer layer, Batch batch);
+  void run_feed_forward(const Layer& layer, Batch batch);
   void run_final_norm(Batch batch);
   void run_head(const float* states, size_t rows, float* logits);
 
   const ModelSpec& spec_;
-  const Weights& weights_;
+  const Decoder& decoder_;
   Backend& backend_;
   size_t max_rows_;
-  size_t last_storing_layer_ = 0;  ///< The last that leaves anything in a sequence.
-  Autotuner decode_threads_;       ///< Timed by the pass.
-  Autotuner fetching_;             ///< Timed by the feed-forward of a layer.
-  LayerEmbeddings layer_embeddings_;
-  DecoderLayer layer_;
-  Matmul head_;
+  Autotuner decode_threads_;  ///< Timed by the pass.
+  Autotuner fetching_;        ///< Timed by the feed-forward of a layer.
+  LayerContext context_;
   Row* rows_;
   Token* tokens_;
   float* residual_;
+  float* per_layer_embeddings_;
   float* hidden_states_ = nullptr;  ///< Within the residual.
 };
 

@@ -2,10 +2,10 @@
 
 namespace lacuna {
 
-Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
+Workspace::Workspace(const ModelSpec& spec, const Decoder& decoder,
                      const OutlierChannels* outlier_channels, Capacity capacity, Backend& backend,
                      Arena& arena)
-    : runner(spec, weights,
+    : runner(spec, decoder,
              {.rows = std::min(capacity.context * capacity.sequences, Runner::kMaxRows),
               .context = capacity.context},
              backend, arena),
@@ -13,13 +13,14 @@ Workspace::Workspace(const ModelSpec& spec, const Weights& weights,
   const CacheLimits limits{capacity.cache_type, capacity.context, Runner::kMaxRows,
                            outlier_channels};
   sequences.reserve(capacity.sequences);
-  while (sequences.size() < capacity.sequences) sequences.emplace_back(spec, limits, arena);
+  while (sequences.size() < capacity.sequences)
+    sequences.emplace_back(decoder.needs.cache, limits, arena);
 }
 
 uint64_t memory_needed(const ModelSpec& spec, Capacity capacity, Backend& backend) {
   Arena arena(Arena::Mode::measure);
-  const Weights none;
-  const Workspace measured(spec, none, nullptr, capacity, backend, arena);
+  const Decoder outline(spec);
+  const Workspace measured(spec, outline, nullptr, capacity, backend, arena);
   return arena.bytes();
 }
 

@@ -18,7 +18,7 @@ struct Capacity {
 
 /// All that one model takes from an arena in order to run.
 struct Workspace {
-  Workspace(const ModelSpec& spec, const Weights& weights, const OutlierChannels* outlier_channels,
+  Workspace(const ModelSpec& spec, const Decoder& decoder, const OutlierChannels* outlier_channels,
             Capacity capacity, Backend& backend, Arena& arena);
 
   Runner runner;

@@ -26,8 +26,21 @@ struct Backend {
   Fetching fetching = Fetching::in_order;
   /// Those of all the projections so far, as if they were dense.
   uint64_t multiply_adds = 0;
-  /// For compression: sees each input, [tokens][cols], with the first of the weights that it meets.
-  std::function<void(const Tensor& weights, const float* input, size_t tokens)> watcher = nullptr;
+
+  /// For compression. While it lives, it sees each input of a matmul, [tokens][cols], with the name
+  /// of the first tensor that the input meets. It may throw, to end the pass there.
+  class Tap {
+   public:
+    using See = std::function<void(const std::string& tensor, const float* input, size_t tokens)>;
+    Tap(Backend& backend, See see) : backend_(backend) { backend.tap = std::move(see); }
+    Tap(const Tap&) = delete;
+    Tap& operator=(const Tap&) = delete;
+    ~Tap() { backend_.tap = nullptr; }
+
+   private:
+    Backend& backend_;
+  };
+  Tap::See tap = nullptr;
 };
 
 }  // namespace lacuna

@@ -25,8 +25,9 @@ size_t largest_that(size_t lowest, size_t highest, const Fits& fits) {
 size_t default_context(const ModelSpec& spec) {
   size_t context = std::min(spec.trained_context, kDefaultContext);
   for (const LayerSpec& layer : spec.layers) {
+    if (layer.find_attention() == nullptr) continue;
     // LongRoPE's long factors would make short texts worse.
-    const RopeSpec& rope = layer.attention.rope;
+    const RopeSpec& rope = layer.find_attention()->rope;
     if (rope.takes_long_factors(context)) context = rope.original_context;
   }
   return context;
@@ -111,7 +112,7 @@ void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_me
     uint64_t bytes = 0;
     for (const Tensor& tensor : model.streamed_tensors()) {
       // A conversion leaves the head in int8.
-      const bool is_head = tensor.values == model.weights().head.weights.values;
+      const bool is_head = tensor.values == model.decoder().head.weights.values;
       const Encoding encoding{is_head ? Dtype::int8 : type.dtype, Layout::rotated};
       bytes += section_sizes(encoding, tensor.rows, tensor.cols).total();
     }
@@ -131,7 +132,7 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
       capacity_(fit_capacity(model.spec(), model.bytes_per_token() + draft_bytes(options), options,
                              backend_, os::available_memory(),
                              [&](const std::string& message) { model.warn(message); })),
-      workspace_(model.spec(), model.weights(),
+      workspace_(model.spec(), model.decoder(),
                  options.cache_type == CacheType::int8 ? &model.outlier_channels() : nullptr,
                  capacity_, backend_, arena_) {
   if (options.draft) {
@@ -144,6 +145,18 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
   std::optional<uint64_t> free_memory = os::free_memory();
   if (free_memory) *free_memory -= std::min(*free_memory, draft_bytes(options));
   check_weights_fit(model, free_memory);
+}
+
+SessionModel Instance::session_model() const {
+  return {[this](uint32_t version) { return model_.fingerprint(version); },
+          model_.spec().any_attention([this](const AttentionSpec& attention) {
+            return attention.rope.takes_long_factors(capacity_.context);
+          })};
+}
+
+void Instance::save(const std::function<uint8_t*(size_t)>& allocate) {
+  feed({});  // A rewind may have left tokens pending.
+  save_session(sequence(), session_model(), allocate);
 }
 
 }  // namespace lacuna

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "engine/tasks/speculate/drafter.h"
+#include "engine/cache/saved_session.h"
+#include "engine/tasks/task.h"
 
 namespace lacuna {
 
@@ -48,12 +49,21 @@ class Instance {
   /// Null without a draft.
   [[nodiscard]] Drafter* drafter() { return drafter_ ? &*drafter_ : nullptr; }
 
-  /// Runner::feed, for the first sequence.
+  [[nodiscard]] TaskContext task_context() const {
+    return {model_, workspace_.runner, sequence(), drafter_ ? &drafter_->model() : nullptr};
+  }
+
+  // These are for the first sequence.
+
   void feed(Tokens tokens, size_t wanted = 0, float* logits = nullptr) {
     runner().feed(sequence(), tokens, wanted, logits);
   }
+  void save(const std::function<uint8_t*(size_t)>& allocate);
+  void restore(Bytes state) { restore_session(sequence(), session_model(), state); }
 
  private:
+  [[nodiscard]] SessionModel session_model() const;
+
   const LoadedModel& model_;
   Backend backend_;
   Capacity capacity_;

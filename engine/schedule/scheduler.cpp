@@ -47,7 +47,7 @@ Scheduler::Scheduler(Instance& instance, Reuse reuse) : instance_(instance), reu
 }
 
 void Scheduler::submit(GenerationRequest request) {
-  waiting_.push_back(std::make_unique<Generation>(std::move(request), instance_));
+  waiting_.push_back(std::make_unique<Generation>(std::move(request), instance_.task_context()));
 }
 
 size_t Scheduler::unfinished() const {

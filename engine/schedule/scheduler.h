@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "engine/schedule/instance.h"
 #include "engine/tasks/generate/generation.h"
 
 namespace lacuna {

@@ -4,6 +4,14 @@
 
 namespace lacuna {
 
+/// What a task runs on.
+struct TaskContext {
+  const LoadedModel& model;
+  const Runner& runner;
+  const Sequence& any_sequence;  ///< Only for its limits, which all share.
+  const LoadedModel* draft;      ///< Null without one.
+};
+
 /// A request, as the scheduler sees it. It advances a pass at a time: it is asked for its work,
 /// takes what the pass computed, and delivers that.
 class Task {

@@ -36,7 +36,7 @@ struct Operands {
     const size_t stride = product.output_stride;
     for (size_t vector = 0; vector < kVectors && row < end_row; ++vector, row += kLanes) {
       const FloatVector scales = load_bytes(d, tile_of(row) + row % kTileRows * sizeof(float));
-      float* output = product.output + group.first * stride + row;
+      float* output = output_of(product, group.first, row);
       const size_t rows = end_row - row;
       for (size_t token = 0; token < group.tokens; ++token, output += stride) {
         const auto head = load_scalar<TokenHead>(heads + token * sizeof(TokenHead));

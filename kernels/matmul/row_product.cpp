@@ -107,7 +107,7 @@ HWY_FLATTEN void multiply_one(const Product& product, size_t row, size_t stride)
     float totals[round_up(kRowsAtOnce, kLanes)];
     sum_lanes(sums, totals);
     for (size_t which = 0; which < kRowsAtOnce; ++which) {
-      add_chunk(totals[which], chunk, product.output[row + which * stride]);
+      add_chunk(totals[which], chunk, *output_of(product, 0, row + which * stride));
     }
   }
 }
@@ -171,7 +171,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_panel(const Product& product, Patch patch
   float totals[round_up(kTokens * kPatchRows, kLanes)];
   sum_lanes(sums, totals);
   for (size_t i = 0; i < kTokens; ++i) {
-    float* output = product.output + (token + i) * product.output_stride + patch.row;
+    float* output = output_of(product, token + i, patch.row);
     for (size_t row = 0; row < patch.rows; ++row) {
       add_chunk(totals[i * kPatchRows + row], patch.col, output[row]);
     }

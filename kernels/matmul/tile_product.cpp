@@ -66,7 +66,7 @@ HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, 
         const uint8_t* tile = tiles + at / kTileRows * work.tile_bytes;
         scales = hn::Mul(load_bytes(d, tile + at % kTileRows * sizeof(float)), scales);
       }
-      float* output = product.output + run.first * product.output_stride + row + at;
+      float* output = output_of(product, run.first, row + at);
       for (size_t token = 0; token < run.tokens; ++token, output += product.output_stride) {
         store_first(hn::Mul(hn::Load(d, sums + token * rows + at), scales), d, output,
                     end_row - row - at);

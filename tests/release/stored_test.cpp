@@ -1,7 +1,6 @@
 // What a release wrote must open in every later one. Never regenerate these fixtures; add to them.
 #include <lacuna/lacuna.hpp>
 
-#include "engine/cache/saved_session.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -36,7 +35,7 @@ TEST(Releases, ASavedSessionStillRestores) {
   const LoadedModel model(open_source(fixture("v1.tbm")), {}, std::nullopt);
   Instance instance(model, {});
   const Sequence& sequence = instance.sequence();
-  restore_state(instance, as_bytes(read_bytes(fixture("v1.session"))));
+  instance.restore(as_bytes(read_bytes(fixture("v1.session"))));
   EXPECT_THAT(std::vector(sequence.tokens().begin(), sequence.tokens().end()),
               ElementsAre(1, 5, 9, 30, 2));
   std::vector<float> logits(model.spec().vocabulary);

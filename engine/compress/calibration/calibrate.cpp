@@ -27,18 +27,16 @@ TextKind text_kind(const Recipe& recipe) {
   return {256, kVariedStyle};
 }
 
-LayerWeights with_fitted(const LoadedModel& model, size_t layer,
-                         const std::map<std::string, Tensor, std::less<>>& fitted) {
-  LayerWeights weights = model.weights().layers[layer];
-  for (const ProjectionSpec& part : projections_of(model.spec(), layer)) {
-    auto& [tensor, bias] = weights.*part.member;
-    tensor = fitted.at(part.stem + ".weight");
-    if (tensor.rows != part.rows || tensor.cols != part.cols) {
-      fail(ErrorKind::malformed, "the saved work on layer ", layer, " is another model's");
-    }
-    if (part.has_bias) decode(fitted.at(part.stem + ".bias"), 0, 0, bias.size(), bias.data());
-  }
-  return weights;
+void expect_same_shapes(const LoadedModel& model, size_t layer, const Source& saved) {
+  const std::vector<StoredTensor>& tensors = saved.archive.tensors;
+  const auto fits = [&](const StoredTensor& stored) {
+    const ModelTensor* own = model.checkpoint().find(stored.name);
+    return own != nullptr && own->spec.rows == stored.tensor.rows &&
+           own->spec.cols == stored.tensor.cols;
+  };
+  if (tensors.size() >= projections_of(model, layer).size() && std::ranges::all_of(tensors, fits))
+    return;
+  fail(ErrorKind::malformed, "the saved work on layer ", layer, " is another model's");
 }
 
 }  // namespace
@@ -127,16 +125,14 @@ void Calibration::fit_layers(const Plan& plan) {
   const auto progress =
       job_.reporter.start("Fitting the layers", static_cast<double>(spec.layers.size()));
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
-    const LayerWeights& original = model.weights().layers[layer];
     const std::string step = concat("layer-", layer);
     std::optional<Source> earlier = job_.steps.find(step, read_tensors);
     const bool was_done = earlier.has_value();
     if (!was_done) {
       TbmWriter writer(job_.steps.path_of(step), kNewestFormatVersion);
       about(concat("layer ", layer), [&] {
-        fit_layer(
-            {spec, job_.recipe, plan, layer, original, dense, compressed, job_.backend, *progress},
-            writer);
+        fit_layer({model, job_.recipe, plan, layer, dense, compressed, job_.backend, *progress},
+                  writer);
       });
       writer.finish(Json::Object{});
     }
@@ -144,8 +140,9 @@ void Calibration::fit_layers(const Plan& plan) {
                                                        : read_tensors(job_.steps.path_of(step)));
     for (const StoredTensor& stored : saved.archive.tensors) fitted_[stored.name] = stored.tensor;
     if (was_done) {
-      dense.pass_layer(original);
-      compressed.pass_layer(with_fitted(model, layer, fitted_));
+      expect_same_shapes(model, layer, saved);
+      dense.pass_layer();
+      compressed.pass_layer(fitted_);
       progress->skip(1);
     }
     for (const MappedFile& file : saved.archive.files) file.release();

@@ -30,26 +30,36 @@ void accumulate(Matrix& sum, const Matrix& addend) {
 
 class LayerFit {
  public:
-  explicit LayerFit(const LayerTask& task)
-      : task_(task), backend_(task.backend), current_(task.original) {}
+  explicit LayerFit(const LayerTask& task) : task_(task), backend_(task.backend) {
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      const ModelTensor* stored = task.model.checkpoint().find(bias_name(part));
+      if (stored == nullptr) continue;
+      std::vector<float>& bias = fitted_[part].bias = stored->decode_band(0, 1);
+      current_[bias_name(part)] =
+          view_tensor({}, 1, bias.size(), reinterpret_cast<const uint8_t*>(bias.data()));
+    }
+  }
 
   void run(TbmWriter& writer) {
-    fit_to_outputs(Stage::mixer);
-    pack_stage(Stage::mixer);
+    for (size_t part = 0; part < output_; ++part) {
+      if (parts_[part].input != parts_[part].name) continue;
+      fit_to_outputs(part);
+      pack_with_siblings(part);
+    }
     fit_last_of_half(output_);
-    pack_stage(Stage::output);
+    pack_with_siblings(output_);
     task_.compressed.pass_half(current_);
-    fit_to_outputs(Stage::gate_up);
+    fit_to_outputs(gate_);
     // Reordering and tuning need floats. Without them, rounding first lets `down` mend it.
     const bool is_pruned =
         choice(gate_).is_pruned || choice(up_).is_pruned || choice(down_).is_pruned;
-    if (!is_pruned) pack_stage(Stage::gate_up);
+    if (!is_pruned) pack_with_siblings(gate_);
     fit_last_of_half(down_);
     if (is_pruned) {
       tune();
-      pack_stage(Stage::gate_up);
+      pack_with_siblings(gate_);
     }
-    pack_stage(Stage::down);
+    pack_with_siblings(down_);
     task_.compressed.pass_half(current_);
     write(writer);
   }
@@ -57,39 +67,47 @@ class LayerFit {
  private:
   struct Fitted {
     Matrix weights;
+    std::vector<float> bias;
     bool has_zeros = false;
     std::shared_ptr<const InputStatistics> inputs;
     std::optional<PackedTensor> packed;
   };
 
-  [[nodiscard]] size_t place_of(Projection LayerWeights::*member) const {
-    return std::ranges::find(parts_, member, &ProjectionSpec::member) - parts_.begin();
+  [[nodiscard]] size_t first_of_feed_forward() const {
+    return std::ranges::find(parts_, parts_.back().half_layer, &TensorSpec::half_layer) -
+           parts_.begin();
   }
-  [[nodiscard]] const Choice& choice(size_t part) const {
-    return task_.plan.at(parts_[part].stem + ".weight");
+  /// Siblings are projections that share their input.
+  [[nodiscard]] bool are_siblings(size_t one, size_t other) const {
+    return parts_[one].input == parts_[other].input;
   }
-  Projection& current(size_t part) { return current_.*parts_[part].member; }
+  [[nodiscard]] std::string bias_name(size_t part) const {
+    const std::string& name = parts_[part].name;
+    return name.substr(0, name.rfind('.')) + ".bias";
+  }
+  [[nodiscard]] const Choice& choice(size_t part) const { return task_.plan.at(parts_[part].name); }
+  Tensor& current(size_t part) { return current_[parts_[part].name]; }
   [[nodiscard]] Matrix original(size_t part) const {
-    return decode_matrix((task_.original.*parts_[part].member).weights);
+    return decode_matrix(task_.model.checkpoint().find(parts_[part].name)->tensor);
   }
 
   [[nodiscard]] Correction correction(Correction if_only_rounded) const {
     return task_.recipe.sparsity.m != 0 ? kPruned : if_only_rounded;
   }
 
-  /// Projections whose targets are their outputs in the dense model.
-  void fit_to_outputs(Stage stage) {
+  /// A projection and its siblings, whose targets are their outputs in the dense model.
+  void fit_to_outputs(size_t first) {
     Matrix products;
     Matrix cross;
     for (size_t chunk = 0; chunk < task_.dense.chunks(); ++chunk) {
-      const Matrix inputs = transposed(task_.compressed.input(current_, chunk, stage));
-      const Matrix dense = transposed(task_.dense.input(task_.original, chunk, stage));
+      const Matrix inputs = transposed(task_.compressed.input(parts_[first], chunk, current_));
+      const Matrix dense = transposed(task_.dense.input(parts_[first], chunk));
       accumulate(products, gram(inputs, backend_));
       accumulate(cross, row_products(inputs, dense, backend_));
     }
     const auto inputs = std::make_shared<const InputStatistics>(std::move(products));
     for (size_t part = 0; part < parts_.size(); ++part) {
-      if (parts_[part].stage != stage) continue;
+      if (!are_siblings(part, first)) continue;
       const Matrix weights = original(part);
       const Matrix wanted = row_products(weights, cross, backend_);
       fit(part, weights,
@@ -99,24 +117,24 @@ class LayerFit {
 
   void fit_last_of_half(size_t part) {
     // Through a norm, the projection cannot aim at the residual.
-    if (spec_.has_output_norms) fit_to_outputs(parts_[part].stage);
-    task_.dense.pass_half(task_.original);
+    if (spec_.has_output_norms) fit_to_outputs(part);
+    task_.dense.pass_half();
     if (!spec_.has_output_norms) fit_to_residual(part);
   }
 
   /// A projection that adds to the residual. Its target is the dense model's residual.
   void fit_to_residual(size_t part) {
-    const std::vector<float>& bias = current(part).bias;
+    const std::vector<float>& bias = fitted_[part].bias;
     Matrix products;
     Matrix wanted;
     for (size_t chunk = 0; chunk < task_.dense.chunks(); ++chunk) {
       const Matrix& goal = task_.dense.residual(chunk);
       const Vector emphasis = emphasis_of(goal);
-      Matrix outputs = goal - task_.compressed.residual(chunk);
+      Matrix outputs = (goal - task_.compressed.residual(chunk)) / spec_.residual_scale;
       if (part == down_ && is_tuned()) keep_example(chunk, outputs, emphasis);
       if (!bias.empty()) outputs.rowwise() -= Eigen::RowVectorXf::Map(bias.data(), outputs.cols());
-      const Matrix inputs = transposed(emphasis.asDiagonal() *
-                                       task_.compressed.input(current_, chunk, parts_[part].stage));
+      const Matrix inputs =
+          transposed(emphasis.asDiagonal() * task_.compressed.input(parts_[part], chunk, current_));
       accumulate(products, gram(inputs, backend_));
       accumulate(wanted,
                  row_products(transposed(emphasis.asDiagonal() * outputs), inputs, backend_));
@@ -141,7 +159,7 @@ class LayerFit {
 
   void fit(size_t part, const Matrix& original, const Matrix& ideal,
            std::shared_ptr<const InputStatistics> inputs) {
-    Tensor& tensor = current(part).weights;
+    Tensor& tensor = current(part);
     Fitted& fitted = fitted_[part];
     const Pattern pattern = task_.recipe.sparsity;
     fitted.has_zeros = choice(part).is_pruned || choice(part).encoding.pattern.m != 0;
@@ -158,7 +176,7 @@ class LayerFit {
 
   [[nodiscard]] double layer_size() const {
     double size = 0;
-    for (const ProjectionSpec& part : parts_) size += static_cast<double>(part.rows * part.cols);
+    for (const TensorSpec& part : parts_) size += static_cast<double>(part.rows * part.cols);
     return size;
   }
 
@@ -169,23 +187,22 @@ class LayerFit {
     inputs.reorder(order);
     for (const size_t part : {gate_, up_}) {
       fitted_[part].weights = Matrix(fitted_[part].weights(order, Eigen::indexing::all));
-      current(part).weights = view_of(fitted_[part].weights);
-      const std::vector<float> bias = current(part).bias;
-      for (size_t i = 0; i < bias.size(); ++i) current(part).bias[i] = bias[order[i]];
+      current(part) = view_of(fitted_[part].weights);
+      const std::vector<float> bias = fitted_[part].bias;
+      for (size_t i = 0; i < bias.size(); ++i) fitted_[part].bias[i] = bias[order[i]];
     }
   }
 
   [[nodiscard]] const CalibrationOptions& options() const { return task_.recipe.calibration; }
 
   [[nodiscard]] size_t tuning_epochs() const {
-    const bool has_enough_text =
-        task_.dense.tokens() >= kTuningTokensPerChannel * spec_.feed_forward.width;
+    const bool has_enough_text = task_.dense.tokens() >= kTuningTokensPerChannel * mlp_.width;
     return options().tuning_epochs.value_or(has_enough_text ? 4 : 0);
   }
 
   /// Reordering and tuning know three projections that add straight to the residual.
   [[nodiscard]] bool is_plain_feed_forward() const {
-    return !spec_.feed_forward.is_fused && !spec_.has_output_norms;
+    return gate_ != up_ && !spec_.has_output_norms;
   }
 
   [[nodiscard]] bool is_tuned() const {
@@ -197,11 +214,11 @@ class LayerFit {
     if (chunk == 0) {
       const auto tokens = static_cast<Index>(task_.dense.tokens());
       examples_ = {Matrix(tokens, outputs.cols()), Matrix(tokens, outputs.cols()), Vector(tokens),
-                   spec_.feed_forward.activation};
+                   mlp_.activation};
     }
     const Index first = length * static_cast<Index>(chunk);
     examples_.inputs.middleRows(first, length) =
-        task_.compressed.input(current_, chunk, Stage::gate_up);
+        task_.compressed.input(parts_[gate_], chunk, current_);
     examples_.outputs.middleRows(first, length) = outputs;
     examples_.emphasis.segment(first, length) = emphasis;
   }
@@ -209,7 +226,7 @@ class LayerFit {
   void tune() {
     if (!is_tuned()) return;
     const auto tuned = [this](size_t part) {
-      return TunedProjection{fitted_[part].weights, current(part).bias,
+      return TunedProjection{fitted_[part].weights, fitted_[part].bias,
                              fitted_[part].inputs->spread};
     };
     tune_feed_forward(tuned(gate_), tuned(up_), tuned(down_), examples_, tuning_epochs(),
@@ -217,27 +234,27 @@ class LayerFit {
     examples_ = {};
   }
 
-  /// The parts of a stage share their input, and so their rotation.
-  [[nodiscard]] Vector choose_rotation(Stage stage, const InputStatistics& inputs) const {
+  /// Siblings share their rotation.
+  [[nodiscard]] Vector choose_rotation(size_t first, const InputStatistics& inputs) const {
     std::vector<Vector> columns;
     for (size_t part = 0; part < parts_.size(); ++part) {
-      if (parts_[part].stage != stage) continue;
+      if (!are_siblings(part, first)) continue;
       columns.push_back(column_energy(view_of(fitted_[part].weights), backend_.pool));
     }
     return choose_factors(with_energy_floor(inputs.spread.cwiseAbs2()), columns, true);
   }
 
-  void pack_stage(Stage stage) {
+  void pack_with_siblings(size_t first) {
     Vector factors;
     std::optional<Feedback> feedback;
     for (size_t part = 0; part < parts_.size(); ++part) {
-      if (parts_[part].stage != stage) continue;
+      if (!are_siblings(part, first)) continue;
       Fitted& fitted = fitted_[part];
       const InputStatistics& inputs = *fitted.inputs;
       if (!fitted.weights.allFinite()) {
         fail(ErrorKind::numeric, "the fit gave NaN or infinite weights");
       }
-      if (factors.size() == 0) factors = choose_rotation(stage, inputs);
+      if (factors.size() == 0) factors = choose_rotation(first, inputs);
       const Encoding encoding = choice(part).encoding;
       if (encoding.layout == Layout::rotated) {
         if (!feedback) feedback.emplace(inputs.moments(), factors, backend_);
@@ -246,7 +263,7 @@ class LayerFit {
       } else {
         fitted.packed = quantize(fitted.weights, encoding, fitted.has_zeros, inputs, backend_);
       }
-      current(part).weights = fitted.packed->view();
+      current(part) = fitted.packed->view();
       fitted.weights = {};
       fitted.inputs.reset();
     }
@@ -254,25 +271,25 @@ class LayerFit {
 
   void write(TbmWriter& writer) {
     for (size_t part = 0; part < parts_.size(); ++part) {
-      const auto& [tensor, bias] = current(part);
-      writer.add_tensor(parts_[part].stem + ".weight", tensor.encoding, tensor.rows, tensor.cols,
-                        {tensor.values, static_cast<size_t>(stored_bytes(tensor))});
-      if (bias.empty()) continue;
-      writer.add_tensor(
-          parts_[part].stem + ".bias", {}, 1, bias.size(),
-          {reinterpret_cast<const uint8_t*>(bias.data()), bias.size() * sizeof(float)});
+      for (const std::string& name : {parts_[part].name, bias_name(part)}) {
+        if (!current_.contains(name)) continue;
+        const Tensor& tensor = current_[name];
+        writer.add_tensor(name, tensor.encoding, tensor.rows, tensor.cols,
+                          {tensor.values, static_cast<size_t>(stored_bytes(tensor))});
+      }
     }
   }
 
   const LayerTask& task_;
-  const LayerSpec& spec_ = task_.spec.layers[task_.layer];
+  const LayerSpec& spec_ = task_.model.spec().layers[task_.layer];
+  const MlpSpec& mlp_ = std::get<MlpSpec>(spec_.feed_forward);
   Backend& backend_;
-  LayerWeights current_;  ///< Fitted as far as the work has come.
-  const std::vector<ProjectionSpec> parts_ = projections_of(task_.spec, task_.layer);
-  const size_t output_ = place_of(&LayerWeights::output);
-  const size_t up_ = place_of(&LayerWeights::up);
-  const size_t gate_ = spec_.feed_forward.is_fused ? up_ : place_of(&LayerWeights::gate);
-  const size_t down_ = place_of(&LayerWeights::down);
+  Replacements current_;  ///< Fitted as far as the work has come.
+  const std::vector<TensorSpec> parts_ = projections_of(task_.model, task_.layer);
+  const size_t gate_ = first_of_feed_forward();
+  const size_t output_ = gate_ - 1;
+  const size_t down_ = parts_.size() - 1;
+  const size_t up_ = down_ - 1;  ///< The same as the gate, if they are fused.
   std::vector<Fitted> fitted_{parts_.size()};
   FeedForwardExamples examples_;
 };
@@ -289,13 +306,14 @@ void expect_fittable(const ModelSpec& spec) {
     // A mixer is only run, so it may be of any kind that needs no other layer. Whatever a spec
     // gains later is refused until it is named here.
     const LayerSpec known{.mixer = layer.mixer,
-                          .attention = layer.attention,
-                          .convolution = layer.convolution,
-                          .delta_net = layer.delta_net,
                           .feed_forward = layer.feed_forward,
                           .norm_epsilon = layer.norm_epsilon,
-                          .has_output_norms = layer.has_output_norms};
-    if (layer == known && !layer.attention.kv_source) continue;
+                          .has_output_norms = layer.has_output_norms,
+                          .residual_scale = layer.residual_scale};
+    const bool stands_alone =
+        layer.find_attention() == nullptr || !layer.find_attention()->kv_source;
+    if (layer == known && stands_alone && std::holds_alternative<MlpSpec>(layer.feed_forward))
+      continue;
     fail(ErrorKind::unsupported, "calibration does not know the layers of this ", spec.family,
          " model; the method quick works for it");
   }

@@ -7,11 +7,10 @@
 namespace lacuna {
 
 struct LayerTask {
-  const ModelSpec& spec;
+  const LoadedModel& model;
   const Recipe& recipe;
   const Plan& plan;
   size_t layer;
-  const LayerWeights& original;
   ResidualStream& dense;       ///< The text, as the original model brings it to this layer.
   ResidualStream& compressed;  ///< As the layers that are already fitted bring it.
   Backend& backend;

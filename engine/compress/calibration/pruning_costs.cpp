@@ -2,7 +2,6 @@
 
 #include "engine/compress/calibration/prune.h"
 #include "engine/compress/calibration/residual_stream.h"
-#include "engine/compress/probe.h"
 
 namespace lacuna {
 namespace {
@@ -18,11 +17,11 @@ Chunks probe_text(const Chunks& chunks) {
   return last;
 }
 
-InputStatistics measure_inputs(ResidualStream& stream, const LayerWeights& weights, Stage stage,
+InputStatistics measure_inputs(ResidualStream& stream, const TensorSpec& projection,
                                Backend& backend) {
-  Matrix products = gram(transposed(stream.input(weights, 0, stage)), backend);
+  Matrix products = gram(transposed(stream.input(projection, 0)), backend);
   for (size_t chunk = 1; chunk < stream.chunks(); ++chunk) {
-    products += gram(transposed(stream.input(weights, chunk, stage)), backend);
+    products += gram(transposed(stream.input(projection, chunk)), backend);
   }
   return InputStatistics(std::move(products));
 }
@@ -31,29 +30,25 @@ InputStatistics measure_inputs(ResidualStream& stream, const LayerWeights& weigh
 
 Sensitivities measure_pruning_costs(Job& job, const Chunks& chunks) {
   const LoadedModel& model = job.model;
-  const std::vector<LayerWeights>& layers = model.weights().layers;
+  const size_t layers = model.spec().layers.size();
   const auto count = static_cast<Index>(std::min(kStatisticsChunks, chunks.size()));
   ResidualStream stream(model, {chunks.begin(), chunks.begin() + count}, job.backend);
   Probe probe(model, probe_text(chunks), job.backend);
-  const auto progress =
-      job.reporter.start("Ranking the tensors", static_cast<double>(layers.size()));
+  const auto progress = job.reporter.start("Ranking the tensors", static_cast<double>(layers));
   Sensitivities costs;
-  for (size_t layer = 0; layer < layers.size(); ++layer) {
-    const std::vector<ProjectionSpec> parts = projections_of(model.spec(), layer);
+  for (size_t layer = 0; layer < layers; ++layer) {
+    const std::vector<TensorSpec> parts = projections_of(model, layer);
     std::optional<InputStatistics> inputs;
-    for (size_t part = 0; part < parts.size(); ++part) {
-      if (!inputs || parts[part].stage != parts[part - 1].stage) {
-        if (parts[part].stage == Stage::gate_up) stream.pass_half(layers[layer]);
-        inputs = measure_inputs(stream, layers[layer], parts[part].stage, job.backend);
-      }
-      const Matrix pruned =
-          prune_roughly(decode_matrix((layers[layer].*parts[part].member).weights),
-                        job.recipe.sparsity, *inputs, job.backend);
-      const std::string name = parts[part].stem + ".weight";
-      costs[name] = probe.divergence_with({{name, view_of(pruned)}});
+    for (size_t index = 0; index < parts.size(); ++index) {
+      const TensorSpec& part = parts[index];
+      if (index != 0 && part.half_layer != parts[index - 1].half_layer) stream.pass_half();
+      if (!inputs || part.input == part.name) inputs = measure_inputs(stream, part, job.backend);
+      const Matrix pruned = prune_roughly(decode_matrix(model.checkpoint().find(part.name)->tensor),
+                                          job.recipe.sparsity, *inputs, job.backend);
+      costs[part.name] = probe.divergence_with({{part.name, view_of(pruned)}});
       progress->advance(1 / static_cast<double>(parts.size()));
     }
-    stream.pass_half(layers[layer]);
+    stream.pass_half();
   }
   return costs;
 }

@@ -1,56 +1,83 @@
 #include "engine/compress/calibration/residual_stream.h"
 
-#include <algorithm>
-
 namespace lacuna {
 
-ResidualStream::Cache::Cache(const LayerSpec& layer, size_t length)
-    : cache({&layer, 1}, {CacheType::fp16, length, length}, arena),
-      state(arena.take<float>(layer.state_size())) {
+ResidualStream::Cache::Cache(const CacheShape& shape, size_t length)
+    : cache(shape.layers, {CacheType::fp16, length, length}, arena),
+      state(arena.take<float>(shape.state_size)) {
   for (size_t position = 0; position < length; ++position)
     rows.push_back({&cache, position, state, nullptr});
 }
 
 ResidualStream::ResidualStream(const LoadedModel& model, const Chunks& chunks, Backend& backend)
-    : spec_(model.spec()),
-      decoder_(spec_, {.rows = chunks[0].size(), .context = chunks[0].size()}, backend, arena_) {
+    : model_(model),
+      backend_(backend),
+      context_(model.decoder().needs, model.spec().hidden_size,
+               {.rows = chunks[0].size(), .context = chunks[0].size()}, backend, arena_) {
   for (const std::vector<Token>& chunk : chunks) {
-    Matrix& residual = residuals_.emplace_back(chunk.size(), spec_.hidden_size);
+    Matrix& residual = residuals_.emplace_back(chunk.size(), model.spec().hidden_size);
     for (size_t i = 0; i < chunk.size(); ++i) {
-      embed(spec_, model.weights(), chunk[i], row_of(residual, i).data());
+      embed(model.spec(), model.decoder().embedding, chunk[i], row_of(residual, i).data());
     }
   }
 }
 
-Matrix ResidualStream::input(const LayerWeights& weights, size_t chunk, Stage stage) {
-  const std::vector<ProjectionSpec> projections = projections_of(spec_, layer());
-  const size_t width = std::ranges::find(projections, stage, &ProjectionSpec::stage)->cols;
+Matrix ResidualStream::input(const TensorSpec& projection, size_t chunk,
+                             const Replacements& changed) {
+  struct Reached : std::exception {};
   Matrix residual = residuals_[chunk];
   Matrix seen;
-  run_half(weights, residual, [&](Stage reached, const float* input) {
-    if (reached == stage) seen = Matrix::Map(input, residual.rows(), static_cast<Index>(width));
-    return reached != stage;
-  });
+  const Backend::Tap tap(
+      backend_, [&](const std::string& tensor, const float* input, size_t /*tokens*/) {
+        if (tensor != projection.input) return;
+        seen = Matrix::Map(input, residual.rows(), static_cast<Index>(projection.cols));
+        throw Reached();
+      });
+  try {
+    run_half(next_layer(changed), residual);
+  } catch (const Reached&) {  // The rest of the half would be wasted.
+  }
   return seen;
 }
 
-void ResidualStream::pass_half(const LayerWeights& weights) {
-  for (Matrix& residual : residuals_) run_half(weights, residual, nullptr);
+void ResidualStream::pass_half(const Replacements& changed) {
+  const Layer layer = next_layer(changed);
+  for (Matrix& residual : residuals_) run_half(layer, residual);
   if (++halves_passed_ % 2 == 0) cache_.reset();
 }
 
-void ResidualStream::pass_layer(const LayerWeights& weights) {
-  pass_half(weights);
-  pass_half(weights);
+void ResidualStream::pass_layer(const Replacements& changed) {
+  pass_half(changed);
+  pass_half(changed);
 }
 
-void ResidualStream::run_half(const LayerWeights& weights, Matrix& residual,
-                              const Observer& observer) {
-  const Layer current{spec_.layers[layer()], weights};
-  if (!cache_) cache_.emplace(current.spec, static_cast<size_t>(residual.rows()));
-  const Batch batch{residual.data(), cache_->rows};
-  if (halves_passed_ % 2 == 0) return decoder_.run_mixer(current, batch, observer);
-  decoder_.run_feed_forward(current, batch, observer);
+Layer ResidualStream::next_layer(const Replacements& changed) {
+  const ModelSpec& spec = model_.spec();
+  PartBuilder builder(
+      spec.names, spec.hidden_size, spec.norm_offset, [&](const TensorSpec& wanted) {
+        const auto found = changed.find(wanted.name);
+        return found != changed.end() ? found->second
+                                      : model_.checkpoint().find(wanted.name)->tensor;
+      });
+  builder.needs().rotaries = model_.decoder().needs.rotaries;  // As the context has them.
+  Layer layer(spec.layers[halves_passed_ / 2], halves_passed_ / 2, builder);
+  if (!cache_) cache_.emplace(builder.needs().cache, static_cast<size_t>(residual(0).rows()));
+  return layer;
+}
+
+void ResidualStream::run_half(const Layer& layer, Matrix& residual) {
+  const Batch batch{cache_->rows, residual.data(), model_.spec().hidden_size};
+  if (halves_passed_ % 2 == 0) return layer.run_mixer(context_, batch);
+  layer.run_feed_forward(context_, batch);
+}
+
+std::vector<TensorSpec> projections_of(const LoadedModel& model, size_t layer) {
+  std::vector<TensorSpec> found;
+  for (const TensorSpec& tensor : model.decoder().needs.tensors) {
+    const bool is_own = tensor.half_layer && *tensor.half_layer / 2 == layer;
+    if (is_own && tensor.role == Role::projection) found.push_back(tensor);
+  }
+  return found;
 }
 
 }  // namespace lacuna

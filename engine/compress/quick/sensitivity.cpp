@@ -20,13 +20,7 @@ std::vector<Members> parts_of(const Checkpoint& checkpoint) {
   std::optional<size_t> last_half;
   for (const ModelTensor& tensor : checkpoint.tensors) {
     if (is_small(tensor.spec.role)) continue;
-    std::optional<size_t> half;
-    if (const std::optional<size_t> layer = layer_of(tensor.spec.name, checkpoint.spec.names)) {
-      for (const ProjectionSpec& one : projections_of(checkpoint.spec, *layer)) {
-        if (one.stem + ".weight" != tensor.spec.name) continue;
-        half = 2 * *layer + (one.stage < Stage::gate_up ? 0 : 1);
-      }
-    }
+    const std::optional<size_t> half = tensor.spec.half_layer;
     if (!half || half != last_half) parts.emplace_back();
     parts.back().push_back(&tensor);
     last_half = half;

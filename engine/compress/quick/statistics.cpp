@@ -42,22 +42,14 @@ void read_chunk(Instance& instance, Tokens chunk) {
 }  // namespace
 
 std::vector<TensorGroup> group_tensors(const ModelSpec& spec) {
-  std::map<std::string, std::pair<size_t, Stage>> inputs;
-  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
-    for (const ProjectionSpec& part : projections_of(spec, layer)) {
-      inputs[part.stem + ".weight"] = {layer, part.stage};
-    }
-  }
   std::vector<TensorGroup> groups;
   const std::vector<TensorSpec> tensors = tensor_specs(spec);
   for (size_t index = 0; index < tensors.size(); ++index) {
-    const auto& [name, role, rows, cols] = tensors[index];
-    if (is_small(role)) continue;
-    const auto own = inputs.find(name);
-    const auto last =
-        groups.empty() ? inputs.end() : inputs.find(tensors[groups.back().members[0]].name);
-    if (own == inputs.end() || last == inputs.end() || own->second != last->second) {
-      groups.push_back({{}, cols, role == Role::projection || is_head(spec, role)});
+    const TensorSpec& tensor = tensors[index];
+    if (is_small(tensor.role)) continue;
+    if (tensor.input.empty() || tensor.input == tensor.name) {
+      groups.push_back(
+          {{}, tensor.cols, tensor.role == Role::projection || is_head(spec, tensor.role)});
     }
     groups.back().members.push_back(index);
   }
@@ -67,11 +59,11 @@ std::vector<TensorGroup> group_tensors(const ModelSpec& spec) {
 Statistics gather_statistics(const Job& job, const LoadedModel& model, PassSize size,
                              const std::string& task) {
   Statistics statistics = empty_statistics(model.spec(), size.window_cols);
-  std::map<const uint8_t*, Moments*> by_weights;
+  std::map<std::string, Moments*> by_name;
   const std::vector<TensorGroup> groups = group_tensors(model.spec());
   for (size_t group = 0; group < groups.size(); ++group) {
     for (const size_t member : groups[group].members) {
-      by_weights[model.checkpoint().tensors[member].tensor.values] = &statistics[group];
+      by_name[model.checkpoint().tensors[member].spec.name] = &statistics[group];
     }
   }
   const uint64_t seed = job.recipe.calibration.seed;
@@ -85,9 +77,10 @@ Statistics gather_statistics(const Job& job, const LoadedModel& model, PassSize 
                              seed, warns ? job.reporter.warn : Reporter().warn);
   }
   Backend& backend = sampler.instance().backend();
-  backend.watcher = [&](const Tensor& weights, const float* input, size_t tokens) {
-    by_weights.at(weights.values)->add(input, tokens, backend);
-  };
+  const Backend::Tap tap(backend,
+                         [&](const std::string& tensor, const float* input, size_t tokens) {
+                           by_name.at(tensor)->add(input, tokens, backend);
+                         });
   const auto progress = job.reporter.start(task, static_cast<double>(size.chunks));
   for (const Tokens chunk : chunks) {
     read_chunk(sampler.instance(), chunk);

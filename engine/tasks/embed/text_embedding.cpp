@@ -4,18 +4,18 @@
 
 namespace lacuna {
 
-TextEmbedding::TextEmbedding(EmbeddingRequest request, Instance& instance)
+TextEmbedding::TextEmbedding(EmbeddingRequest request, TaskContext context)
     : request_(std::move(request)),
-      instance_(instance),
-      pooler_(request_.poolings, instance.model().spec().hidden_size),
+      context_(context),
+      pooler_(request_.poolings, context.model.spec().hidden_size),
       first_pooled_(request_.unpooled_tokens),
       report_{.prompt_tokens = request_.tokens.size()} {
   if (request_.tokens.size() <= first_pooled_) {
     fail(ErrorKind::invalid_argument, "the text has no tokens",
          first_pooled_ == 0 ? "" : " after the model's prompt");
   }
-  instance.sequence().check(request_.tokens, 0);
-  instance.model().expect_unchanged_files();
+  context.any_sequence.check(request_.tokens, 0);
+  context.model.expect_unchanged_files();
   if (request_.poolings == std::vector{Pooling::last}) first_pooled_ = request_.tokens.size() - 1;
 }
 
@@ -38,13 +38,13 @@ Work TextEmbedding::next_work(size_t limit) {
 
 void TextEmbedding::take(const Work& work, const float* states) noexcept try {
   if (has_ended_) return;
-  const size_t width = instance_.model().spec().hidden_size;
-  instance_.runner().expect_finite(states, work.wanted, work.output);
+  const size_t width = context_.model.spec().hidden_size;
+  context_.runner.expect_finite(states, work.wanted, work.output);
   for (size_t row = 0; row < work.wanted; ++row) {
     pooler_.add(states + row * width, sequence_->cached() - work.wanted + row);
   }
   if (sequence_->pending() != 0) return;
-  instance_.model().expect_unchanged_files();
+  context_.model.expect_unchanged_files();
   embedding_ = pooler_.finish(request_.dimensions);
   end(Ending::stop);
 } catch (...) {

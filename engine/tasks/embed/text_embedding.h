@@ -21,8 +21,8 @@ struct EmbeddingRequest {
 /// depends neither on what its sequence held before, nor on how the text is cut.
 class TextEmbedding final : public Task {
  public:
-  /// Throws for a request that the instance cannot serve.
-  TextEmbedding(EmbeddingRequest request, Instance& instance);
+  /// Throws for a request that cannot be served.
+  TextEmbedding(EmbeddingRequest request, TaskContext context);
 
   [[nodiscard]] Tokens prompt() const override { return request_.tokens; }
   [[nodiscard]] Tokens cacheable_start() const override { return prompt().first(first_pooled_); }
@@ -47,7 +47,7 @@ class TextEmbedding final : public Task {
   void end_with_current_exception() noexcept;
 
   EmbeddingRequest request_;
-  Instance& instance_;
+  TaskContext context_;
   Pooler pooler_;
   size_t first_pooled_;
   Sequence* sequence_ = nullptr;

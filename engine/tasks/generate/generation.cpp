@@ -22,21 +22,21 @@ size_t pickable_tokens(const TextCodec* codec, size_t vocabulary) {
   return codec == nullptr ? vocabulary : std::min(vocabulary, codec->tokenizer().size());
 }
 
-Generation::Generation(GenerationRequest request, Instance& instance)
+Generation::Generation(GenerationRequest request, TaskContext context)
     : request_(std::move(request)),
-      model_(instance.model()),
-      runner_(instance.runner()),
-      context_(instance.capacity().context),
-      vocabulary_(instance.model().spec().vocabulary),
+      model_(context.model),
+      runner_(context.runner),
+      context_(context.any_sequence.limits().context),
+      vocabulary_(context.model.spec().vocabulary),
       stream_(std::move(request_.on_piece), request_.stop_strings, loses_leading_space(request_)),
       history_(std::move(request_.prompt)),
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   Sampler::check(request_.sampler, pickable_tokens(request_.codec, vocabulary_));
   runner_.expect_head();
-  instance.sequence().check(history_, 0);
+  context.any_sequence.check(history_, 0);
   model_.expect_unchanged_files();
-  if (const Drafter* drafter = instance.drafter()) drafter->model().expect_unchanged_files();
+  if (context.draft != nullptr) context.draft->expect_unchanged_files();
   if (request_.codec != nullptr && !request_.ignores_stop_tokens) find_turn_markers();
 }
 
@@ -142,19 +142,24 @@ void Generation::take(const Work& work, const float* logits) noexcept {
     }
     if (constraint_ && constraint_->is_complete()) return end(Ending::stop);
     has_forced_text_ = false;
-    // A right draft token makes the next row of logits the one that is needed.
-    const Tokens draft_tokens = sequence_->tokens().last(work.draft_tokens);
-    bool goes_on = true;
-    do {
-      const float* row = logits + picks_.size() * vocabulary_;
-      // Only now, since what follows a wrong draft token must not fail the answer.
-      if (row != logits) runner_.expect_finite(row, 1);
-      goes_on = add_pick({row, vocabulary_});
-    } while (goes_on && picks_.size() <= draft_tokens.size() &&
-             picks_.back().token == draft_tokens[picks_.size() - 1]);
-    lookup_.learn(std::exchange(looked_up_, 0), picks_.size() - 1);
+    bool goes_on = verify_draft(sequence_->tokens().last(work.draft_tokens), logits);
     while (goes_on && has_forced_token() && !request_.wants_all_logits) goes_on = add_pick({});
   });
+}
+
+/// Speculative decoding: samples from each row of logits, for as long as that gives the draft token
+/// which led to the next row. So the answer is the one without a draft. False if it has ended.
+bool Generation::verify_draft(Tokens draft_tokens, const float* logits) {
+  bool goes_on = add_pick({logits, vocabulary_});
+  for (const Token draft_token : draft_tokens) {
+    if (!goes_on || picks_.back().token != draft_token) break;
+    logits += vocabulary_;
+    // Only now, since what follows a rejected token must not fail the answer.
+    runner_.expect_finite(logits, 1);
+    goes_on = add_pick({logits, vocabulary_});
+  }
+  lookup_.learn(std::exchange(looked_up_, 0), picks_.size() - 1);
+  return goes_on;
 }
 
 /// False if the answer ends with this token.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/grammar/constraint_state.h"
-#include "engine/schedule/instance.h"
 #include "engine/tasks/generate/answer_stream.h"
 #include "engine/tasks/generate/sampler.h"
 #include "engine/tasks/speculate/prompt_lookup.h"
@@ -56,8 +55,8 @@ size_t pickable_tokens(const TextCodec* codec, size_t vocabulary);
 /// speculation, nor on how its prompt is cut.
 class Generation final : public Task {
  public:
-  /// Throws for a request that the instance cannot serve.
-  Generation(GenerationRequest request, Instance& instance);
+  /// Throws for a request that cannot be served.
+  Generation(GenerationRequest request, TaskContext context);
 
   [[nodiscard]] Tokens prompt() const override {
     return Tokens(history_).first(report_.prompt_tokens);
@@ -114,6 +113,7 @@ class Generation final : public Task {
   void begin_answer();
   [[nodiscard]] bool has_follow_up() const;
   void allow_turn_end();
+  bool verify_draft(Tokens draft_tokens, const float* logits);
   bool add_pick(std::span<const float> logits);
   void accept(const Pick& pick);
   void follow_up();

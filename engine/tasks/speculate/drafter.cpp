@@ -93,7 +93,7 @@ Drafter::Drafter(std::shared_ptr<const LoadedModel> draft, Capacity capacity, Ba
     : model_(std::move(draft)),
       capacity_(capacity_beside(model_->spec(), capacity)),
       kernels_(backend.kernels),
-      workspace_(model_->spec(), model_->weights(), nullptr, capacity_, backend, arena) {
+      workspace_(model_->spec(), model_->decoder(), nullptr, capacity_, backend, arena) {
   about(model_->checkpoint().source.name, [&] { workspace_.runner.expect_head(); });
   for (Sequence& sequence : workspace_.sequences) lines_.push_back({sequence});
 }

@@ -96,7 +96,7 @@ TEST(TextEmbedding, DependsNeitherOnTheCacheNorOnThePasses) {
           reused = report.reused_tokens;
         };
         Scheduler scheduler(instance);
-        scheduler.submit(std::make_unique<TextEmbedding>(request, instance));
+        scheduler.submit(std::make_unique<TextEmbedding>(request, instance.task_context()));
         while (scheduler.unfinished() != 0) scheduler.step();
         return result;
       };

@@ -1,7 +1,6 @@
 // A recurrent state cannot go back, so a session returns to a snapshot and computes from there.
 #include <lacuna/lacuna.hpp>
 
-#include "engine/cache/saved_session.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -60,7 +59,7 @@ TEST_P(RecurrentLayers, ARestoredSessionComputesLittleAfterAShortRewind) {
   session.feed(tokens_);
   const LoadedModel model(open_source(folder_), {}, std::nullopt);
   Instance instance(model, {});
-  restore_state(instance, as_bytes(session.save()));
+  instance.restore(as_bytes(session.save()));
   EXPECT_EQ(instance.sequence().pending(), 0U);
   instance.sequence().rewind(297);
   EXPECT_LE(instance.sequence().pending(), 5U);

@@ -1,7 +1,6 @@
 // A window layer forgets, so what goes back must be computed again.
 #include <lacuna/lacuna.hpp>
 
-#include "engine/cache/saved_session.h"
 #include "tests/support/support.h"
 
 namespace lacuna {
@@ -40,9 +39,9 @@ TEST_F(Windows, TheRingGivesWhatAWholeCacheGives) {
                           std::nullopt);
   Backend backend({}, 2);
   Arena arena;
-  // With one batch as long as the text, no slot is used twice.
-  Runner runner(model.spec(), model.weights(), {1000, 1000}, backend, arena);
-  Sequence sequence(model.spec(), {CacheType::fp16, 1000, 1000}, arena);
+  // With one batch as long as the text, no block is used twice.
+  Runner runner(model.spec(), model.decoder(), {1000, 1000}, backend, arena);
+  Sequence sequence(model.decoder().needs.cache, {CacheType::fp16, 1000, 1000}, arena);
   std::vector<float> logits(expected_.size());
   runner.feed(sequence, tokens_, tokens_.size(), logits.data());
   EXPECT_TRUE(logits == expected_);
@@ -87,7 +86,7 @@ TEST_F(Windows, ASavedSessionHasOnlyTheRingAndNeedsNoComputingAfterAShortRewind)
   // Segments of 2 heads x 128 positions x (8 + 16) numbers: 8 of the first layer, 3 of the second.
   EXPECT_EQ(state.size(), 24U + 4 * 1000 + 4 + (8 + 3) * 12288 + 8);
   Instance instance(model, {.context = 1024});
-  restore_state(instance, as_bytes(state));
+  instance.restore(as_bytes(state));
   instance.sequence().rewind(800);
   EXPECT_EQ(instance.sequence().pending(), 0U);
 }

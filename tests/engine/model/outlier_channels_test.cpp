@@ -10,7 +10,7 @@ namespace {
 /// that meet it as much smaller.
 void write_with_outlier_keys(float factor, const fs::path& path) {
   const Checkpoint demo = load_checkpoint(open_source(demo_path()));
-  const size_t half = demo.spec.layers[0].attention.head_dim / 2;
+  const size_t half = demo.spec.layers[0].find_attention()->head_dim / 2;
   const auto scale = [&](const ModelTensor& one) -> std::optional<PackedTensor> {
     const bool is_key = one.spec.name.ends_with("k_proj.weight");
     if (!is_key && !one.spec.name.ends_with("q_proj.weight")) return std::nullopt;

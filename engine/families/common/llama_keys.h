@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "engine/families/rope_keys.h"
+#include "engine/families/common/rope_keys.h"
 
 namespace lacuna {
 

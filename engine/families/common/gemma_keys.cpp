@@ -1,4 +1,4 @@
-#include "engine/families/gemma_keys.h"
+#include "engine/families/common/gemma_keys.h"
 
 #include <cmath>
 
@@ -13,17 +13,16 @@ ModelSpec read_gemma_keys(ConfigReader& config, size_t usual_vocabulary, size_t 
                                             .ties_embeddings = true,
                                             .may_have_gelu = true,
                                             .rope = std::nullopt});
-  spec.names.mixer_output_norm = "post_attention_layernorm";
-  spec.names.feed_forward_norm = "pre_feedforward_layernorm";
-  spec.names.feed_forward_output_norm = "post_feedforward_layernorm";
+  spec.names.renamed[&LayerSpec::kMixerOutputNorm] = "post_attention_layernorm";
+  spec.names.renamed[&LayerSpec::kFeedForwardNorm] = "pre_feedforward_layernorm";
+  spec.names.renamed[&LayerSpec::kFeedForwardOutputNorm] = "post_feedforward_layernorm";
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.hidden_size));
   if (config["final_logit_softcapping"].present()) {
     spec.logit_cap = config.positive("final_logit_softcapping", 0);
   }
-  // Gemma 2's key, which transformers and llama.cpp both pass over in the later families.
-  std::ignore = config["attn_logit_softcapping"];
+  std::ignore = config[kIdleCap];
   for (LayerSpec& layer : spec.layers) {
-    layer.attention.has_qk_norm = true;
+    layer.attention().has_qk_norm = true;
     layer.has_output_norms = true;
   }
   return spec;

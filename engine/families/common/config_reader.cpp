@@ -1,4 +1,4 @@
-#include "engine/families/config_reader.h"
+#include "engine/families/common/config_reader.h"
 
 namespace lacuna {
 

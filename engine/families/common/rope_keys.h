@@ -1,7 +1,7 @@
 // The keys of rotary embedding.
 #pragma once
 
-#include "engine/families/config_reader.h"
+#include "engine/families/common/config_reader.h"
 
 namespace lacuna {
 

@@ -1,4 +1,4 @@
-#include "engine/families/rope_keys.h"
+#include "engine/families/common/rope_keys.h"
 
 #include <algorithm>
 #include <cmath>
@@ -204,7 +204,7 @@ void read_rope(ConfigReader& config, const RopeDefaults& defaults, ModelSpec& sp
   const RopeReader reader({group, elsewhere("rope_theta"), elsewhere("partial_rotary_factor"),
                            config[kOriginalContext]},
                           defaults, spec.trained_context);
-  for (LayerSpec& layer : spec.layers) reader.give_to(layer.attention);
+  for (LayerSpec& layer : spec.layers) reader.give_to(layer.attention());
   config.settle("rope_parameters", reader.settled());
 }
 
@@ -233,8 +233,8 @@ void read_rope_by_layer_type(ConfigReader& config, const RopeDefaults& sliding,
         {group, theta, config["partial_rotary_factor"], group[kOriginalContext]}, defaults,
         spec.trained_context);
     for (LayerSpec& layer : spec.layers) {
-      if (layer.mixer != Mixer::attention || (layer.attention.window != 0) != slides) continue;
-      reader.give_to(layer.attention);
+      if (layer.find_attention() == nullptr || (layer.attention().window != 0) != slides) continue;
+      reader.give_to(layer.attention());
     }
     settled.set(layer_type, reader.settled());
   }

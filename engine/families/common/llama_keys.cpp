@@ -1,4 +1,4 @@
-#include "engine/families/llama_keys.h"
+#include "engine/families/common/llama_keys.h"
 
 #include <algorithm>
 
@@ -50,11 +50,11 @@ AttentionSpec read_heads(ConfigReader& config, size_t hidden_size, const LlamaDe
 ModelSpec read_llama_keys(ConfigReader& config, const LlamaDefaults& defaults) {
   ModelSpec spec;
   LayerSpec layer;
-  layer.feed_forward.activation = read_activation(config, defaults.may_have_gelu);
+  layer.mlp().activation = read_activation(config, defaults.may_have_gelu);
   spec.hidden_size = config.count("hidden_size", 2, kMaxWidth);
-  layer.feed_forward.width = config.count(defaults.width_key, 2, kMaxWidth);
+  layer.mlp().width = config.count(defaults.width_key, 2, kMaxWidth);
   const size_t layers = config.count("num_hidden_layers", 1, kMaxLayers);
-  layer.attention = read_heads(config, spec.hidden_size, defaults);
+  layer.attention() = read_heads(config, spec.hidden_size, defaults);
   spec.vocabulary =
       config.count("vocab_size", 2, kMaxVocabulary, unless_required(defaults.vocabulary));
   spec.trained_context = config.count("max_position_embeddings", 1, INT32_MAX, defaults.context);
@@ -62,9 +62,9 @@ ModelSpec read_llama_keys(ConfigReader& config, const LlamaDefaults& defaults) {
   layer.norm_epsilon = spec.final_norm_epsilon;
   spec.ties_embeddings =
       config.flag("tie_word_embeddings", defaults.ties_embeddings) && !config.hints().has_head;
-  layer.attention.has_qkv_bias = config.flag("attention_bias", false);
-  layer.attention.has_output_bias = layer.attention.has_qkv_bias;
-  layer.feed_forward.has_bias = config.flag("mlp_bias", false);
+  layer.attention().has_qkv_bias = config.flag("attention_bias", false);
+  layer.attention().has_output_bias = layer.attention().has_qkv_bias;
+  layer.mlp().has_bias = config.flag("mlp_bias", false);
   spec.layers.assign(layers, layer);
   if (defaults.rope) read_rope(config, *defaults.rope, spec);
   return spec;
@@ -96,7 +96,7 @@ void read_windows(ConfigReader& config, const WindowDefaults& defaults, ModelSpe
     return defaults.slides(layer) ? windowed : kFullAttention;
   });
   for (size_t i = 0; i < types.size(); ++i) {
-    spec.layers[i].attention.window = types[i] == kSlidingAttention ? window : 0;
+    spec.layers[i].attention().window = types[i] == kSlidingAttention ? window : 0;
   }
   const bool has_window = std::ranges::count(types, kSlidingAttention) != 0;
   config.settle("use_sliding_window", has_window);
