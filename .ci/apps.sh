@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# apps.sh BUILD: builds the example outside the checkout, in each way that the docs give.
+# apps.sh BUILD [subproject]: builds the example outside the checkout, in each way that the
+# docs give. As a subproject, the library is compiled once more.
 set -euo pipefail
 checkout=$PWD
 work=$(mktemp -d)
@@ -54,6 +55,7 @@ cmake -S . -B by-cmake -G Ninja >/dev/null
 ninja -C by-cmake
 expect_text by-cmake/generate
 
+if [[ ${2-} != subproject ]]; then exit; fi
 unset PKG_CONFIG_PATH
 mkdir subprojects
 printf '[wrap-git]\nurl = file://%s\nrevision = head\n[provide]\ndependency_names = lacuna\n' \

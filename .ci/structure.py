@@ -1,4 +1,7 @@
-"""structure.py BUILD [TOOL_PREFIX]: the rules of docs/architecture.md that no compiler checks."""
+"""structure.py [BUILD [TOOL_PREFIX]]: the rules of docs/architecture.md that no compiler checks.
+
+Without a build, it checks the sources.
+"""
 
 import re
 import subprocess
@@ -7,22 +10,42 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-LAYERS = ["formats/", "kernels/", "engine/", "tools/"]
-COMPRESSION = ("engine/compress/", "engine/evaluate/")
+ENGINE = (
+    "runtime cache layers model families tokenizer chat load grammar tasks schedule api compress"
+)
+# A folder includes only those before it.
+LAYERS = [
+    "formats/",
+    "kernels/",
+    "engine/include/",
+    *(f"engine/{name}/" for name in ENGINE.split()),
+]
+LAYERS += ["tools/system/", "tools/hub/", "tools/server/", "tools/cli/"]
 # Only these files may come to include such a header, however indirectly.
 ONLY_IN = {
-    "hwy/": ("kernels/simd/", "kernels/x86/", "kernels/arm/"),
+    "hwy/": (
+        *(
+            f"kernels/{name}/"
+            for name in ("arm", "attention", "elementwise", "matmul", "unpack", "x86")
+        ),
+        "kernels/simd",
+        "kernels/prefetch.h",
+    ),
     "rapidjson/": ("formats/base/json.cpp",),
-    "Eigen/": COMPRESSION,
-    "xsimd/": COMPRESSION,
-    "engine/compress/": (*COMPRESSION, "tools/"),
+    "Eigen/": ("engine/compress/",),
+    "xsimd/": ("engine/compress/",),
+    "tools/": ("tools/",),
 }
 # And these files must not.
+THROUGH_THE_API = (
+    "tools/server/",
+    "tools/cli/run.cpp",
+    "tools/cli/chat.cpp",
+    "tools/cli/serve.cpp",
+)
 NEVER_IN = {
-    "engine/model/": ("engine/text/",),
-    "engine/text/": ("engine/model/",),
-    "engine/families/": ("engine/model/",),
-    "engine/": ("tools/server/", "tools/cli/run.cpp", "tools/cli/chat.cpp", "tools/cli/serve.cpp"),
+    # Whatever runs a model includes the runtime.
+    "engine/runtime/": ("engine/tokenizer/", "engine/chat/", *THROUGH_THE_API),
 }
 CRYPTO = r"\t(aes[a-z]+|sha(1|256|512)\w+|sm[34]\w+|eor3|rax1|xar|bcax|pmull2?\tv\d+\.1q)\b"
 
@@ -43,7 +66,8 @@ def sources(*folders: str) -> list[str]:
 @cache
 def direct_includes(path: str) -> list[str]:
     text = Path(path).read_text() if Path(path).is_file() else ""
-    return re.findall(r'#include ["<]([^">]*)[">]', text)
+    names = re.findall(r'#include ["<]([^">]*)[">]', text)
+    return [f"engine/include/{name}" if name.startswith("lacuna/") else name for name in names]
 
 
 def all_includes(path: str) -> dict[str, str]:
@@ -58,10 +82,10 @@ def all_includes(path: str) -> dict[str, str]:
 
 
 def check_includes() -> Iterator[str]:
-    for path in sources(*LAYERS):
+    for path in sources("formats/", "kernels/", "engine/", "tools/"):
         for header, includer in all_includes(path).items():
             if (
-                layer_of(header) > layer_of(path)
+                layer_of(header) > layer_of(path) >= 0
                 or any(header.startswith(a) and not path.startswith(b) for a, b in ONLY_IN.items())
                 or any(header.startswith(a) and path.startswith(b) for a, b in NEVER_IN.items())
             ):
@@ -102,8 +126,10 @@ def check_no_crypto(build: Path, prefix: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) == 1:
+        sys.exit("\n".join([*check_includes(), *check_messages()]) or 0)
     folder, tool_prefix = Path(sys.argv[1]), "".join(sys.argv[2:])
-    faults = [*check_includes(), *check_messages(), *check_symbols(folder, tool_prefix)]
+    faults = list(check_symbols(folder, tool_prefix))
     if tool_prefix.startswith("aarch64"):
         faults += check_no_crypto(folder, tool_prefix)
     sys.exit("\n".join(faults) or 0)

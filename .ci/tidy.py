@@ -1,4 +1,4 @@
-"""tidy.py BUILD [CROSS_BUILD...]: clang-tidy on all the code, as some unity builds compile it.
+"""tidy.py BUILD [CROSS_BUILD...]: clang-tidy on the files that stdin lists.
 
 A unity build includes its sources, and several checks look only at the main file. So the sources
 of each unit are joined into one real file, and findings are traced back to them.
@@ -12,7 +12,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from structure import all_includes
 
 
 @dataclass
@@ -58,7 +61,7 @@ def native_units(build: Path) -> list[Unit]:
     plain = next(unit.flags for unit in units if unit.sources[0].name == "text_probe.cpp")
     listed = subprocess.check_output(["git", "ls-files", "*.cpp"], text=True).split()
     left_out = [file for name in listed if (file := Path(name).resolve()) not in built]
-    return units + [Unit(build, [file], plain + system_flags(file)) for file in left_out]
+    return units + [Unit(build, [file], plain) for file in left_out]
 
 
 def cross_units(build: Path) -> list[Unit]:
@@ -68,6 +71,24 @@ def cross_units(build: Path) -> list[Unit]:
         if not any(flag.startswith("-DLACUNA_TIER") for flag in unit.flags):
             unit.sources = [s for s in unit.sources if re.search("__a(rm|arch64)__", s.read_text())]
     return [unit for unit in units if unit.sources]
+
+
+def choose_sources(units: list[Unit], changed: set[str]) -> None:
+    """A header is seen through one source that includes it, and a kernel's through each tier."""
+    if ".clang-tidy" in changed:
+        return
+    name = partial(os.path.relpath, start=Path.cwd().resolve())
+    chosen = {name(source) for unit in units for source in unit.sources} & changed
+    unseen = changed - {header for source in chosen for header in all_includes(source)}
+    for unit in units:
+        is_tier = any(flag.startswith("-DLACUNA_TIER") for flag in unit.flags)
+        if is_tier and any(path.startswith("kernels/") for path in changed):
+            continue
+        for source in map(name, unit.sources):
+            if headers := unseen & all_includes(source).keys():
+                chosen.add(source)
+                unseen -= headers
+        unit.sources = [source for source in unit.sources if name(source) in chosen]
 
 
 def join(sources: list[Path], joined: Path) -> list[str]:
@@ -90,7 +111,8 @@ def tidy(number: int, unit: Unit) -> bool:
     joined = unit.build / f"joined-{number}{unit.sources[0].suffix}"
     origins = join(unit.sources, joined)
     command = ["clang-tidy", "--quiet", f"--config-file={Path('.clang-tidy').resolve()}"]
-    command += [str(joined), "--", *unit.flags, "-Wno-unknown-warning-option"]
+    command += [str(joined), "--", *unit.flags, *system_flags(unit.sources[0])]
+    command.append("-Wno-unknown-warning-option")
     result = subprocess.run(command, cwd=unit.build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         place = re.escape(str(joined)) + r":(\d+)"
@@ -102,6 +124,8 @@ def tidy(number: int, unit: Unit) -> bool:
 def main() -> int:
     native, *others = (Path(name).resolve() for name in sys.argv[1:])
     units = native_units(native) + [unit for build in others for unit in cross_units(build)]
+    choose_sources(units, set(sys.stdin.read().split()))
+    units = [unit for unit in units if unit.sources]
     # The longest first, so that the threads end together.
     units.sort(key=lambda unit: -len(unit.sources))
     with ThreadPoolExecutor(os.cpu_count()) as pool:

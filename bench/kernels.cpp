@@ -106,7 +106,7 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
                                benchmark::Counter::kIsIterationInvariantRate};
 }
 
-void attend(benchmark::State& state, const Kernels* kernels, CacheType type, size_t heads) {
+void attend(benchmark::State& state, const Kernels* kernels, KvType type, size_t heads) {
   const SegmentShape shape{type, 64};
   const std::vector<float> numbers = random_floats(64 * kSegmentPositions + 1);
   const size_t size = segment_bytes(shape);
@@ -162,7 +162,7 @@ void add_tier(const Tier& tier) {
                   [&] { kernels->read_memory(bytes, kStreamBytes, streams, {}); });
         });
   }
-  for (const DtypeInfo& type : all_dtypes()) {
+  for (const WeightType& type : kWeightTypes) {
     for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
       for (const Layout layout :
            {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact, Layout::rotated}) {
@@ -176,10 +176,11 @@ void add_tier(const Tier& tier) {
     }
   }
   for (const size_t heads : {3U, 8U, 48U}) {
-    benchmark::RegisterBenchmark(name("attend fp16/queries:", heads).c_str(), attend, kernels,
-                                 CacheType::fp16, heads);
-    benchmark::RegisterBenchmark(name("attend int8/queries:", heads).c_str(), attend, kernels,
-                                 CacheType::int8, heads);
+    for (size_t row = 0; row < std::size(kKvTypes); ++row) {
+      const std::string kind = concat("attend ", kKvTypes[row].name, "/queries:");
+      benchmark::RegisterBenchmark(name(kind.c_str(), heads).c_str(), attend, kernels,
+                                   static_cast<KvType>(row), heads);
+    }
   }
   for (const size_t tokens : {1U, 32U}) {
     benchmark::RegisterBenchmark(name("delta_rule/tokens:", tokens).c_str(), delta_rule, kernels,
@@ -200,7 +201,7 @@ void add_tier(const Tier& tier) {
                  });
   }
   add_row_case(name("store_kv"), [=](float* row, const float* other) {
-    kernels->store_kv({CacheType::fp16, kCols}, stream(), 0, row, other);
+    kernels->store_kv({KvType::fp16, kCols}, stream(), 0, row, other);
   });
   add_row_case(name("rms_norm"), [=](float* row, const float* other) {
     kernels->rms_norm(row, other, 1e-5F, kCols, row);

@@ -2,6 +2,7 @@
 // turns. Each answer is replayed token by token, with a fresh automaton as in a new request.
 #include <cstdio>
 
+#include "engine/schedule/instance.h"
 #include "engine/tasks/generate/generation.h"
 #include "formats/base/stopwatch.h"
 

@@ -17,7 +17,7 @@ TILE_KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
 ROTATED_DECODE = r"sum_for_token<(\d+)ul>"
 ROTATED_PREFILL = r"add_panel<(\d+)u, 4ul>"
 JUMP = r"(?:b|b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) "
-TABLES = Path(__file__).resolve().parents[1] / "formats/weights"
+WEIGHT_TYPES = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
 
 
 def inner_loop(body: str) -> list[str]:
@@ -46,13 +46,21 @@ def cycles(loop: list[str], core: str) -> float:
     return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / 100
 
 
+def weight_types() -> list[tuple[str, str]]:
+    """Each row of kWeightTypes: its name, and the text of its layouts."""
+    return re.findall(r'{Dtype::\w+, "(\w+)", \d+,\s+(.*)},', WEIGHT_TYPES.read_text())
+
+
 def tile_formats() -> list[str]:
-    rows = re.findall(r'{Dtype::\w+, "(\w+)", \d, {(.*?)}', (TABLES / "types.h").read_text())
-    return [f"{name} {pattern.replace(', ', ':')}".strip() for name, pattern in rows]
+    formats = []
+    for name, layouts in weight_types():
+        if "Levels" in layouts:
+            formats += [name, f"{name} 2:4", f"{name} 4:8"] if ".sparse" in layouts else [name]
+    return formats
 
 
 def rotated_formats() -> list[str]:
-    return re.findall(r"{Dtype::(\w+),", (TABLES / "rotated.h").read_text())
+    return [name for name, layouts in reversed(weight_types()) if ".rotated" in layouts]
 
 
 def count_products(loop: list[str]) -> int:

@@ -25,7 +25,7 @@ library = static_library(
   'lacuna',
   library_sources,
   # Counting branches in the vector kernels and the tools would only slow them.
-  cpp_args: [get_option('fuzzers') ? '-fsanitize=fuzzer-no-link' : [], static_linking],
+  cpp_args: [get_option('fuzzers') == 'search' ? '-fsanitize=fuzzer-no-link' : [], static_linking],
   include_directories: root,
   dependencies: [linked, header_only],
   gnu_symbol_visibility: 'inlineshidden',
@@ -55,7 +55,7 @@ else
   }
 endif
 
-description = 'LLaMA-family language models on the CPU, with N:M sparse weights'
+description = 'Language models on the CPU, with N:M sparse weights'
 # A build that links all statically cannot make one.
 can_be_shared = get_option('b_staticpic') and '-static' not in get_option('cpp_link_args')
 if is_installed and can_be_shared

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "formats/base/rounding.h"
+#include "formats/weights/kv_types.h"
 #include "formats/weights/rotated.h"
 #include "formats/weights/tensor.h"
 
@@ -58,9 +59,6 @@ struct OuterProducts {
   float* sums;
 };
 
-/// The values are the codes in a saved session.
-enum class CacheType : uint8_t { fp16 = 0, int8 = 1 };
-
 /// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
 /// lanes are positions, and the values [128][padded_dim].
 ///
@@ -68,7 +66,7 @@ enum class CacheType : uint8_t { fp16 = 0, int8 = 1 };
 /// outlier channels. The level of such a channel is 256 x its high byte + its usual one, both
 /// signed.
 struct SegmentShape {
-  CacheType type;
+  KvType type;
   size_t head_dim;
   const uint16_t* outlier_channels =
       nullptr;  ///< `outlier_room` of them. Null: none is an outlier.
@@ -81,7 +79,7 @@ static constexpr size_t padded_dim(SegmentShape shape) { return round_up(shape.h
 
 /// An eighth of the channels, and whole pairs.
 static constexpr size_t outlier_room(SegmentShape shape) {
-  if (shape.type == CacheType::fp16) return 0;
+  if (!info(shape.type).has_scales) return 0;
   if (shape.head_dim < 32) return shape.head_dim < 4 ? shape.head_dim : 4;
   return shape.head_dim < 8 * kMaxOutlierChannels ? shape.head_dim / 16 * 2 : kMaxOutlierChannels;
 }
@@ -95,9 +93,8 @@ static constexpr size_t segment_numbers(SegmentShape shape) {
 }
 
 static constexpr size_t high_bytes_offset(SegmentShape shape) {
-  return shape.type == CacheType::fp16
-             ? 2 * segment_numbers(shape)
-             : segment_numbers(shape) + 2 * kSegmentPositions * sizeof(float);
+  const size_t scales = info(shape.type).has_scales ? 2 * kSegmentPositions : 0;
+  return segment_numbers(shape) * info(shape.type).bits / 8 + scales * sizeof(float);
 }
 
 static constexpr size_t segment_bytes(SegmentShape shape) {

@@ -92,8 +92,12 @@ foreach tier : tiers
   if tier['name'] not in tier_names
     tier_names += tier['name']
   endif
-  if tier['cpu'] != host_machine.cpu_family()
+  is_wanted = get_option('tiers') == [] or tier['name'] in get_option('tiers')
+  if tier['cpu'] != host_machine.cpu_family() or not is_wanted
     continue
+  endif
+  if 'floats' in tier and get_option('tiers') != [] and tier['floats'] not in get_option('tiers')
+    error('The tier', tier['name'], 'needs', tier['floats'], 'in -Dtiers too')
   endif
   space = tier['name'].underscorify()
   row_dot = tier.get('row_dot', tier['dot'].replace('/', '/row_'))
@@ -124,6 +128,12 @@ foreach tier : tiers
     # Even in a debug build: code that is not inlined would be shared between the tiers.
     override_options: ['optimization=2'],
   )
+endforeach
+
+foreach name : get_option('tiers')
+  if name not in tier_names + 'portable'
+    error('-Dtiers: there is no tier', name + '; choose from', ', '.join(tier_names))
+  endif
 endforeach
 
 configure_file(

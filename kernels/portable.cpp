@@ -69,10 +69,12 @@ Place value_place(SegmentShape shape, size_t position) {
           segment_numbers(shape) + (kSegmentPositions + position) * sizeof(float)};
 }
 
-void write_fp16(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
+void write_floats(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
+  const Dtype dtype = info(shape.type).dtype;
+  const float limit = dtype == Dtype::fp16 ? kLargestFp16 : INFINITY;
   for (size_t i = 0; i < shape.head_dim; ++i) {
-    store(segment + 2 * (place.first + i * place.stride),
-          float_to_fp16(std::clamp(numbers[i], -kLargestFp16, kLargestFp16)));
+    encode_float(dtype, std::clamp(numbers[i], -limit, limit), segment,
+                 place.first + i * place.stride);
   }
 }
 
@@ -101,17 +103,22 @@ void write_int8(SegmentShape shape, uint8_t* segment, Place place, const float* 
   }
 }
 
-double read(SegmentShape shape, const uint8_t* segment, Place place, size_t i) {
+template <Dtype kDtype>
+double read(const uint8_t* segment, Place place, size_t i) {
   const size_t index = place.first + i * place.stride;
-  if (shape.type == CacheType::fp16) return fp16_to_float(load<uint16_t>(segment + 2 * index));
-  return static_cast<int8_t>(segment[index]) * double{load<float>(segment + place.scale_offset)};
+  if constexpr (info(kDtype).is_integer) {
+    static_assert(kDtype == Dtype::int8);
+    return static_cast<int8_t>(segment[index]) * double{load<float>(segment + place.scale_offset)};
+  } else {
+    return decode_float<kDtype>(segment, index);
+  }
 }
 
 void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
               const float* value) {
-  if (shape.type == CacheType::fp16) {
-    write_fp16(shape, segment, key_place(shape, position), key);
-    write_fp16(shape, segment, value_place(shape, position), value);
+  if (!info(shape.type).has_scales) {
+    write_floats(shape, segment, key_place(shape, position), key);
+    write_floats(shape, segment, value_place(shape, position), value);
     return;
   }
   write_int8(shape, segment, key_place(shape, position), key,
@@ -122,15 +129,16 @@ void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float
 double read_high_part(SegmentShape shape, const uint8_t* segment, size_t position, size_t i) {
   Place place = key_place(shape, position);
   place.first += high_bytes_offset(shape);
-  return kHighByteWeight * read(shape, segment, place, i);
+  return kHighByteWeight * read<Dtype::int8>(segment, place, i);
 }
 
+template <Dtype kDtype>
 void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
   std::array<double, kSegmentPositions> weights{};
   query.top_score = -INFINITY;
   for (size_t position = query.first; position < query.end; ++position) {
     for (size_t i = 0; i < shape.head_dim; ++i) {
-      weights[position] += query.vector[i] * read(shape, segment, key_place(shape, position), i);
+      weights[position] += query.vector[i] * read<kDtype>(segment, key_place(shape, position), i);
     }
     for (size_t i = 0; i < outlier_count(shape); ++i) {
       weights[position] +=
@@ -149,14 +157,16 @@ void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
   for (size_t i = 0; i < shape.head_dim; ++i) {
     double sum = 0;
     for (size_t position = query.first; position < query.end; ++position) {
-      sum += weights[position] * read(shape, segment, value_place(shape, position), i);
+      sum += weights[position] * read<kDtype>(segment, value_place(shape, position), i);
     }
     query.weighted[i] = static_cast<float>(sum);
   }
 }
 
 void attend(const Segment& segment, Query* queries, size_t count) {
-  for (size_t i = 0; i < count; ++i) attend_one(segment.shape, segment.bytes, queries[i]);
+  with_dtype(segment.shape.type, [&]<Dtype kDtype>() {
+    for (size_t i = 0; i < count; ++i) attend_one<kDtype>(segment.shape, segment.bytes, queries[i]);
+  });
 }
 
 void merge_one(const Query& part, size_t head_dim, Query& total) {

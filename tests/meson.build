@@ -1,4 +1,4 @@
-if get_option('fuzzers')
+if get_option('fuzzers') != 'none'
   foreach name : [
     'gbnf',
     'gguf_tokenizer',
@@ -20,7 +20,7 @@ if get_option('fuzzers')
   endforeach
 endif
 
-executable('text-probe', 'outside/text_probe.cpp', dependencies: tools, build_by_default: false)
+executable('text-probe', 'outside/text_probe.cpp', dependencies: engine, build_by_default: false)
 
 foreach release : ['f49ed42', '76c74a5']
   foreach name, header : {'its': 'release' / release, 'current': '../engine/include'}
@@ -59,6 +59,7 @@ unit_tests = executable(
   'engine/compress/quick_test.cpp',
   'engine/grammar/constraint_test.cpp',
   'engine/grammar/grammar_test.cpp',
+  'engine/load/fingerprint_test.cpp',
   'engine/load/text_files_test.cpp',
   'engine/model/outlier_channels_test.cpp',
   'engine/model/reference_test.cpp',
@@ -103,10 +104,15 @@ foreach name : ['python3', '/usr/bin/python3']
   endif
 endforeach
 if python.found() and not meson.is_cross_build()
+  has_xdist = run_command(python, '-c', 'import xdist', check: false).returncode() == 0
   test(
     'command-line',
     python,
-    args: ['-m', 'pytest', '--junitxml', reports / 'command-line.xml', meson.current_source_dir() / 'cli'],
+    args: [
+      ['-m', 'pytest', meson.current_source_dir() / 'cli'],
+      ['--junitxml', reports / 'command-line.xml'],
+      has_xdist ? ['--numprocesses', 'auto'] : [],
+    ],
     env: {'LACUNA': program.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'},
     depends: [program, python_package],
     suite: 'program',

@@ -15,7 +15,6 @@ if is_windows
 endif
 
 tool_sources = files(
-  'cli/terminal.cpp',
   'hub/cache.cpp',
   'hub/conversions.cpp',
   'hub/fetch.cpp',
@@ -30,7 +29,7 @@ tool_sources = files(
   is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
 )
 if curl.found() and (is_windows or crypto.found())
-  tool_sources += files('hub/download.cpp', 'hub/hash.cpp', is_windows ? [] : 'hub/digest.cpp')
+  tool_sources += files('hub/download.cpp', 'hub/hash.cpp', is_windows ? [] : 'system/digest.cpp')
 else
   tool_sources += files('hub/no_download.cpp')
 endif
@@ -80,12 +79,14 @@ program = executable(
   'cli/inspect.cpp',
   'cli/line_reader.cpp',
   'cli/main.cpp',
+  'cli/manual.cpp',
   'cli/mock.cpp',
   'cli/probes.cpp',
   'cli/report.cpp',
   'cli/run.cpp',
   'cli/serve.cpp',
   'cli/speeds.cpp',
+  'cli/terminal.cpp',
   'cli/verify.cpp',
   resources,
   cpp_args: [

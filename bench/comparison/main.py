@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from models import SHAPES, write_models
 from same_files import compare_files
 
-# Each of Lacuna's types, and the peers' of about its quality. docs/performance.md has the evidence.
+# Each of Lacuna's types, and the peers' of about as many bits.
 PEER_TYPES = {
     "bf16": "F16",
     "int8": "Q8_0",

@@ -108,6 +108,10 @@ const char* lacuna_status_name(lacuna_status status) {
   return static_cast<size_t>(status) < kNames.size() ? kNames[status] : "unknown status";
 }
 
+const char* lacuna_cache_type_name(size_t cache_type) {
+  return cache_type < std::size(lacuna::kKvTypes) ? lacuna::kKvTypes[cache_type].name : nullptr;
+}
+
 const char* lacuna_isa(size_t index) {
   const char* name = nullptr;
   lacuna::api::guarded([&] {

@@ -1,6 +1,7 @@
 // The functions of the C API that make forms.
 
 #include "engine/api/generating.h"
+#include "engine/api/requests.h"
 
 using namespace lacuna;
 using namespace lacuna::api;
@@ -20,6 +21,15 @@ std::unique_ptr<lacuna_form> wrap_form(const lacuna_model& model, Constraint con
   return std::make_unique<lacuna_form>(lacuna_form{model.loaded, std::move(settings)});
 }
 
+std::unique_ptr<lacuna_form> prepare(const lacuna_model* model, const JsonField& request,
+                                     size_t context, std::vector<Token>& tokens) {
+  const TextCodec& codec = codec_of(model);
+  const ChatRequest chat = read_chat_request(request);
+  ChatPrompt prompt = codec.encode_request(chat, context);
+  tokens = std::move(prompt.tokens);
+  return wrap_form(*model, compile_constraint(chat, prompt.text, codec));
+}
+
 /// What is wrong in a caller's own JSON is no damaged file.
 template <class Body>
 lacuna_status guarded_input(lacuna_form** form, const Body& body) {
@@ -35,6 +45,16 @@ Json parse_argument(const char* text, size_t size, const char* name) {
 }
 
 }  // namespace
+
+PreparedChat lacuna::prepare_chat(const Model& model, const JsonField& request, size_t context) {
+  PreparedChat chat;
+  chat.form = prepare(model.handle(), request, context, chat.prompt);
+  return chat;
+}
+
+Form lacuna::compile_form(const Model& model, const ConstraintField& constraint) {
+  return wrap_form(*model.handle(), compile_constraint(constraint, codec_of(model.handle())));
+}
 
 lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
                                       size_t size, lacuna_form** form) {
@@ -66,13 +86,10 @@ lacuna_status lacuna_chat_prepare(const lacuna_model* model, const char* request
                                   size_t context, lacuna_token** tokens, size_t* count,
                                   lacuna_form** form) {
   return guarded_input(form, [&] {
-    const TextCodec& codec = codec_of(model);
     const Json json = parse_argument(request, size, "request");
-    const ChatRequest chat = read_chat_request(JsonField(json));
-    const ChatPrompt prompt = codec.encode_request(chat, context);
-    std::unique_ptr<lacuna_form> made =
-        wrap_form(*model, compile_constraint(chat, prompt.text, codec));
-    hand_over(prompt.tokens, tokens, &required(count, "count"));
+    std::vector<Token> prompt;
+    std::unique_ptr<lacuna_form> made = prepare(model, JsonField(json), context, prompt);
+    hand_over(prompt, tokens, &required(count, "count"));
     return made;
   });
 }

@@ -58,13 +58,13 @@ lacuna_finish finish_of(Ending ending) {
 
 InstanceOptions read_instance_options(const lacuna_session_options* given) {
   const auto options = read_options<lacuna_session_options>(given, LACUNA_SESSION_OPTIONS_INIT);
-  if (options.cache_type != LACUNA_CACHE_FP16 && options.cache_type != LACUNA_CACHE_INT8) {
+  if (options.cache_type >= std::size(kKvTypes)) {
     fail(ErrorKind::invalid_argument, "unknown cache_type ", options.cache_type);
   }
   return {.context = non_negative(options.context, "context"),
           .threads = non_negative(options.threads, "threads"),
           .isa = options.isa == nullptr ? "" : options.isa,
-          .cache_type = options.cache_type == LACUNA_CACHE_INT8 ? CacheType::int8 : CacheType::fp16,
+          .cache_type = static_cast<KvType>(options.cache_type),
           .decode_threads = options.decode_threads,
           .draft = options.draft == nullptr ? nullptr : options.draft->loaded};
 }

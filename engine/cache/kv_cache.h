@@ -43,7 +43,7 @@ struct LayerCache {
 };
 
 struct CacheLimits {
-  CacheType type;
+  KvType type;
   size_t context;
   size_t batch;  ///< The most tokens that are stored before any of them attends.
   const OutlierChannels* outlier_channels = nullptr;  ///< For int8. They must outlive the cache.

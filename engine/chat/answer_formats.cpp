@@ -37,7 +37,7 @@ constexpr ToolFormat kToolFormats[] = {
                   .is_python = true,
                   .has_bare_strings = true},
      .closing = "\n</tool_call>"},
-    // Qwen 2.5 and 3
+    // Qwen 2.5 and 3, and Granite 4
     hermes_format("<tool_call>"),
     // SmolLM3, whose template is also passed around without its part on tools
     hermes_format("Reasoning Mode: "),
@@ -64,6 +64,13 @@ constexpr ToolFormat kToolFormats[] = {
          {.open = "{", .after_key = ":", .separator = ",", .close = "}", .raw_quote = R"(<|"|>)"},
      .closing = "<tool_call|>",
      .afterthought = "<|tool_response>"},
+    // Granite 3
+    {.sign = "<|tool_call|>",
+     .opener = "<|tool_call|>",
+     .before_first = "[",
+     .arguments_key = "arguments",
+     .separator = ", ",
+     .closing = "]"},
     // LFM 2, 2.5 and 3
     lfm_format("List of tools: "),
     lfm_format("<|tool_call_start|>"),

@@ -228,8 +228,8 @@ void read_variables(const JsonField& given, ChatRequest& request) {
     variables.insert(variables.end(), given.object().begin(), given.object().end());
   }
   if (Json(variables).dump().size() > kMaxVariableBytes) {
-    fail(ErrorKind::invalid_argument, given.path(),
-         ": the template's variables are over the limit of ", kMaxVariableBytes, " bytes");
+    fail_at(given.path(), ErrorKind::invalid_argument,
+            "the template's variables are over the limit of ", kMaxVariableBytes, " bytes");
   }
   const JsonField thinks = given["enable_thinking"];
   if (thinks.is<bool>() && !thinks.boolean(true)) request.answer.thinking_budget = 0;

@@ -21,7 +21,7 @@ Dtype choose_dtype(const Recipe& recipe, const ModelSpec& spec, Role role, Encod
   const bool is_integer = recipe.dtype && info(*recipe.dtype).is_integer;
   if (!recipe.dtype || (is_integer && is_small(role))) {
     const bool is_changed = role == Role::projection && recipe.sparsity.m != 0;
-    const DtypeInfo type = info(stored.dtype);
+    const WeightType& type = info(stored.dtype);
     if (is_changed && stored.dtype == Dtype::fp64) return Dtype::fp32;
     // It holds the weights of any integer type.
     if (type.is_integer && lowest_version(stored) > recipe.format_version) return Dtype::fp32;

@@ -21,7 +21,7 @@ Probe::Probe(const LoadedModel& model, Chunks chunks, Backend& backend)
       runner_(model.spec(), decoder_, {rows_, length_}, backend, arena_) {
   sequences_.reserve(chunks_.size());
   while (sequences_.size() < chunks_.size()) {
-    sequences_.emplace_back(decoder_.needs.cache, CacheLimits{CacheType::fp16, length_, length_},
+    sequences_.emplace_back(decoder_.needs.cache, CacheLimits{KvType::fp16, length_, length_},
                             arena_);
   }
   predict(original_, {}, [this] {
@@ -34,7 +34,7 @@ Probe::Probe(const LoadedModel& model, Chunks chunks, Backend& backend)
 uint64_t Probe::bytes(const ModelSpec& spec, size_t chunks, size_t length, Backend& backend) {
   const uint64_t logits = uint64_t{2} * judged_tokens(length) * spec.vocabulary;
   const uint64_t residuals = uint64_t{spec.layers.size()} * length * spec.hidden_size;
-  return memory_needed(spec, {length, chunks, CacheType::fp16}, backend) +
+  return memory_needed(spec, {length, chunks, KvType::fp16}, backend) +
          chunks * (logits + residuals) * sizeof(float);
 }
 

@@ -2,6 +2,7 @@
 families = [
   'gemma3',
   'gemma4',
+  'granite',
   'lfm2',
   'lfm3',
   'llama',

@@ -26,15 +26,6 @@ Expr compile_marker(std::string_view text, Marker marker, const Tokenizer& token
   return grammar.sequence(result, grammar.literal(text));
 }
 
-Expr compile_named(const JsonField& schema, const std::function<Expr()>& compile) {
-  try {
-    return compile();
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(schema.path())) throw;
-    fail(error.kind(), schema.path(), ": ", error.what());
-  }
-}
-
 CallCompiler::CallCompiler(const AnswerRules& rules, const TextCodec& codec, CallCheck check,
                            Grammar& grammar)
     : format_(codec.tool_format()),
@@ -101,7 +92,7 @@ Expr CallCompiler::call_of_tools(const std::vector<Tool>& tools, CallCheck check
   std::vector<Expr> names;
   std::vector<Expr> options;
   for (const Tool& tool : tools) {
-    const Expr arguments = compile_named(tool.parameters, [&] {
+    const Expr arguments = about_field(tool.parameters.path(), [&] {
       return compile_arguments(read_schema(tool.parameters, tool.is_strict), format_.notation,
                                raw_quote_, grammar_, leeway);
     });

@@ -13,9 +13,6 @@ enum class Marker { as_token, also_spelled };
 Expr compile_marker(std::string_view text, Marker marker, const Tokenizer& tokenizer,
                     Grammar& grammar);
 
-/// Most errors name their place in the schema, but not those of the automaton's limits.
-Expr compile_named(const JsonField& schema, const std::function<Expr()>& compile);
-
 enum class CallCheck {
   schemas,  ///< The request's tools, with arguments that fit.
   keys,     ///< Any other name too, and any values, but under the keys that a tool has.

@@ -55,8 +55,8 @@ class ValueCompiler {
  private:
   [[nodiscard]] Expr checked(Expr whole) const {
     if (whole != Expr::nothing) return whole;
-    fail(ErrorKind::invalid_argument, root_.path, ": no value can fit this schema",
-         has_cut_recursion_ ? " within the limit on nesting" : "");
+    fail_at(root_.path, ErrorKind::invalid_argument, "no value can fit this schema",
+            has_cut_recursion_ ? " within the limit on nesting" : "");
   }
 
   std::vector<SchemaShape> checked_shapes(const Schemas& schemas) {
@@ -186,8 +186,8 @@ class ValueCompiler {
       return grammar_.literal(name);
     }
     if (!is_required && !is_strict_) return Expr::nothing;
-    fail(ErrorKind::unsupported, root_.path, ": this model's format of calls cannot have the name ",
-         quote(name));
+    fail_at(root_.path, ErrorKind::unsupported,
+            "this model's format of calls cannot have the name ", quote(name));
   }
 
   /// A mark of the notation, after any white space that stands for its own.

@@ -54,9 +54,10 @@ void refuse_foreign_root(const JsonField& json, const Schema& root) {
                           kRulelessKeywords.find(concat(' ', key, ' ')) != std::string::npos ||
                           std::ranges::count(kUnenforcedKeywords, key, &KeywordRow::first) != 0;
     if (is_known) continue;
-    fail(ErrorKind::malformed, root.path, ": ", quote(key),
-         R"( is no keyword, and this would allow any value; expected the schema itself, such as )"
-         R"({"type": "object", "properties": {"name": {"type": "string"}}})");
+    fail_at(
+        root.path, ErrorKind::malformed, quote(key),
+        R"( is no keyword, and this would allow any value; expected the schema itself, such as )"
+        R"({"type": "object", "properties": {"name": {"type": "string"}}})");
   }
 }
 
@@ -95,8 +96,8 @@ class SchemaReader {
  private:
   Schema& add(std::string path) {
     if (document_.schemas.size() == SchemaDocument::kMaxSchemas) {
-      fail(ErrorKind::unsupported, root_path_, ": it has more than the limit of ",
-           SchemaDocument::kMaxSchemas, " subschemas");
+      fail_at(root_path_, ErrorKind::unsupported, "it has more than the limit of ",
+              SchemaDocument::kMaxSchemas, " subschemas");
     }
     return document_.schemas.emplace_back(Schema{std::move(path)});
   }
@@ -379,8 +380,8 @@ unsigned type_of(const Json& value) {
 SchemaDocument read_schema(const JsonField& root, bool is_strict) {
   if (!root.present()) root.reject("a schema");
   if (root.value().dump().size() > SchemaDocument::kMaxBytes) {
-    fail(ErrorKind::unsupported, root.path(), ": it is over the limit of ",
-         SchemaDocument::kMaxBytes, " bytes");
+    fail_at(root.path(), ErrorKind::unsupported, "it is over the limit of ",
+            SchemaDocument::kMaxBytes, " bytes");
   }
   SchemaDocument document = SchemaReader(root, is_strict).take();
   if (is_strict) refuse_foreign_root(root, document.schemas.front());
@@ -388,8 +389,8 @@ SchemaDocument read_schema(const JsonField& root, bool is_strict) {
 }
 
 void refuse_keyword(const Schema& schema, std::string_view keyword, std::string_view when) {
-  fail(ErrorKind::unsupported, schema.path, ": Lacuna cannot enforce the keyword \"", keyword, '"',
-       when);
+  fail_at(schema.path, ErrorKind::unsupported, "Lacuna cannot enforce the keyword \"", keyword, '"',
+          when);
 }
 
 }  // namespace lacuna

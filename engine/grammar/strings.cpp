@@ -81,8 +81,8 @@ Expr StringCompiler::matching(const std::string& pattern, const Schema& owner,
   grammar_.spend(1 + pattern.size() / 64);
   if (const auto known = patterns_.find({pattern, sense}); known != patterns_.end())
     return known->second;
-  const Expr texts = about(concat(owner.path, '.', keyword),
-                           [&] { return compile_pattern(pattern, speller_, sense); });
+  const Expr texts = about_field(concat(owner.path, '.', keyword),
+                                 [&] { return compile_pattern(pattern, speller_, sense); });
   return patterns_[{pattern, sense}] = texts;
 }
 

@@ -46,7 +46,7 @@ std::vector<uint16_t> outlier_channels_of(const Attention& attention, const RmsN
     }
     std::iota(pairs.begin(), pairs.end(), 0);
     std::ranges::stable_sort(pairs, std::greater(), [&](uint16_t pair) { return of_pair[pair]; });
-    for (size_t i = 0; i < outlier_room({CacheType::int8, spec.head_dim}) / 2; ++i) {
+    for (size_t i = 0; i < outlier_room({KvType::int8, spec.head_dim}) / 2; ++i) {
       for (const size_t channel : channels_of(spec, pairs[i])) {
         channels.push_back(static_cast<uint16_t>(channel));
       }

@@ -13,7 +13,7 @@ constexpr size_t kMaxDraftTokens = 7;
 struct Capacity {
   size_t context;
   size_t sequences;
-  CacheType cache_type;
+  KvType cache_type;
 };
 
 /// All that one model takes from an arena in order to run.

@@ -107,7 +107,7 @@ void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_me
   if (!free_memory || model.bytes_per_token() <= *free_memory) return;
   std::string remedy = "no type makes this model small enough, so choose a smaller one";
   uint64_t best_bytes = 0;
-  for (const DtypeInfo& type : all_dtypes()) {
+  for (const WeightType& type : kWeightTypes) {
     if (!type.is_integer || !type.is_writable) continue;
     uint64_t bytes = 0;
     for (const Tensor& tensor : model.streamed_tensors()) {
@@ -133,7 +133,7 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
                              backend_, os::available_memory(),
                              [&](const std::string& message) { model.warn(message); })),
       workspace_(model.spec(), model.decoder(),
-                 options.cache_type == CacheType::int8 ? &model.outlier_channels() : nullptr,
+                 info(options.cache_type).has_scales ? &model.outlier_channels() : nullptr,
                  capacity_, backend_, arena_) {
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);

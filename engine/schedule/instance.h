@@ -11,7 +11,7 @@ struct InstanceOptions {
   size_t context = 0;  ///< 0: the model's, at most kDefaultContext, and less if memory is short.
   size_t threads = 0;
   std::string isa = {};
-  CacheType cache_type = CacheType::fp16;
+  KvType cache_type = KvType::fp16;
   size_t sequences = 1;
   bool may_have_fewer = false;  ///< If so, only as many sequences as fit.
   size_t decode_threads = 0;    ///< 0: `threads`, or if that is 0 too, as many as prove fastest.

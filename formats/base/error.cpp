@@ -49,6 +49,11 @@ std::string quote(std::string_view text, size_t longest) {
 
 std::string system_message(int code) { return std::generic_category().message(code); }
 
+Error::Error(ErrorKind kind, const std::string& message, std::string_view field)
+    : std::runtime_error(message),
+      kind_(kind),
+      field_(std::make_shared<const std::string>(field)) {}
+
 std::string join_parts(std::initializer_list<MessagePart> parts) {
   std::string text;
   const auto append = [&text]<class Part>(Part part) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -24,11 +25,14 @@ enum class ErrorKind {
 /// The one exception that Lacuna throws. The C API turns it into a status and a message.
 class Error : public std::runtime_error {
  public:
-  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(ErrorKind kind, const std::string& message, std::string_view field = "");
   [[nodiscard]] ErrorKind kind() const { return kind_; }
+  /// The path of the JSON field that is at fault, such as "tools[0].function". It may be empty.
+  [[nodiscard]] const std::string& field() const { return *field_; }
 
  private:
   ErrorKind kind_;
+  std::shared_ptr<const std::string> field_;  ///< Shared, since a copy must not throw.
 };
 
 /// The shortest text that reads back as `value`, whatever the host's locale.
@@ -75,13 +79,30 @@ template <class... Parts>
   throw Error(kind, concat(parts...));
 }
 
+/// For a fault in the JSON field at `path`. The message starts with that path.
+template <class... Parts>
+[[noreturn, gnu::cold]] void fail_at(std::string_view path, ErrorKind kind, const Parts&... parts) {
+  throw Error(kind, concat(path, path.empty() ? "" : ": ", parts...), path);
+}
+
 /// Runs `action`; an Error that leaves it gets "`subject`: " in front.
 template <class Action>
 decltype(auto) about(std::string_view subject, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail(error.kind(), subject, ": ", error.what());
+    throw Error(error.kind(), concat(subject, ": ", error.what()), error.field());
+  }
+}
+
+/// Runs `action`; an Error that names no field is put down to the one at `path`.
+template <class Action>
+decltype(auto) about_field(std::string_view path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    if (!error.field().empty()) throw;
+    fail_at(path, error.kind(), error.what());
   }
 }
 

@@ -98,8 +98,7 @@ std::vector<JsonField> JsonField::one_or_more(size_t max_items) const {
 }
 
 void JsonField::reject(std::string_view expected) const {
-  fail(ErrorKind::malformed, path_, path_.empty() ? "" : ": ", "expected ", expected, ", found ",
-       describe(value_));
+  fail_at(path_, ErrorKind::malformed, "expected ", expected, ", found ", describe(value_));
 }
 
 void with_json_file(const std::filesystem::path& path,

@@ -23,7 +23,7 @@ void for_each_field(Header& header, Visit visit) {
 }  // namespace
 
 int lowest_version(Encoding encoding) {
-  if (encoding.layout == Layout::rotated || std::ranges::count(kRowDtypes, encoding.dtype) == 0) {
+  if (encoding.layout == Layout::rotated || !info(encoding.dtype).layouts.rows) {
     return 3;
   }
   return encoding.layout == Layout::flat && !info(encoding.dtype).is_integer ? 1 : 2;

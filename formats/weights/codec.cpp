@@ -14,10 +14,10 @@
 namespace lacuna {
 namespace {
 
-template <class Stored, class Widen>
-void widen_values(const Tensor& tensor, size_t first, size_t count, float* out, Widen widen) {
-  const uint8_t* values = tensor.values + first * sizeof(Stored);
-  for (size_t i = 0; i < count; ++i) out[i] = widen(load<Stored>(values + i * sizeof(Stored)));
+template <Dtype kDtype>
+void widen_values(const Tensor& tensor, size_t first, size_t count, float* out) {
+  const uint8_t* values = tensor.values;
+  for (size_t i = 0; i < count; ++i) out[i] = decode_float<kDtype>(values, first + i);
 }
 
 /// Two's complement, with the first of a byte in its low bits.
@@ -90,16 +90,15 @@ void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, fl
 }
 
 void decode_stored(const Tensor& tensor, size_t first, size_t count, float* out) {
-  const auto to_float = [](auto value) { return static_cast<float>(value); };
   switch (tensor.encoding.dtype) {
     case Dtype::fp32:
-      return widen_values<float>(tensor, first, count, out, to_float);
+      return widen_values<Dtype::fp32>(tensor, first, count, out);
     case Dtype::fp64:
-      return widen_values<double>(tensor, first, count, out, to_float);
+      return widen_values<Dtype::fp64>(tensor, first, count, out);
     case Dtype::fp16:
-      return widen_values<uint16_t>(tensor, first, count, out, fp16_to_float);
+      return widen_values<Dtype::fp16>(tensor, first, count, out);
     case Dtype::bf16:
-      return widen_values<uint16_t>(tensor, first, count, out, bf16_to_float);
+      return widen_values<Dtype::bf16>(tensor, first, count, out);
     default:
       return scale_integers(tensor, first, count, out);
   }

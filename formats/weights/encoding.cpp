@@ -17,17 +17,9 @@ constexpr std::pair<Layout, const char*> kLayoutNames[] = {{Layout::flat, "flat"
 
 }  // namespace
 
-std::vector<DtypeInfo> all_dtypes() {
-  std::vector<DtypeInfo> types(std::begin(kFloatTypes), std::end(kFloatTypes));
-  for (const TileFormat& format : kTileFormats) {
-    if (format.pattern.m == 0) types.push_back(info(format.dtype));
-  }
-  return types;
-}
-
 std::vector<std::string> writable_dtypes() {
   std::vector<std::string> names;
-  for (const DtypeInfo& type : all_dtypes()) {
+  for (const WeightType& type : kWeightTypes) {
     if (type.is_writable) names.emplace_back(type.name);
   }
   return names;
@@ -35,7 +27,7 @@ std::vector<std::string> writable_dtypes() {
 
 Dtype parse_dtype(std::string_view name) {
   std::string names;
-  for (const DtypeInfo& known : all_dtypes()) {
+  for (const WeightType& known : kWeightTypes) {
     if (name == known.name) return known.dtype;
     names += concat(names.empty() ? "" : ", ", known.name);
   }
@@ -65,7 +57,7 @@ std::string encoding_name(Encoding encoding) {
 bool can_encode(Encoding encoding, uint64_t cols) {
   const Pattern pattern = encoding.pattern;
   const bool is_sparse = pattern.n >= 1 && pattern.n <= pattern.m;
-  const bool fits_rows = std::ranges::count(kRowDtypes, encoding.dtype) != 0;
+  const bool fits_rows = info(encoding.dtype).layouts.rows;
   switch (encoding.layout) {
     case Layout::flat:
       return fits_rows && (pattern == Pattern{} || is_sparse);

@@ -10,9 +10,7 @@
 
 namespace lacuna {
 
-/// The float types, then the integer ones.
-std::vector<DtypeInfo> all_dtypes();
-/// The names of those that are writable.
+/// The names of the types that are writable.
 std::vector<std::string> writable_dtypes();
 
 /// These throw for an unknown name.

@@ -23,33 +23,20 @@ constexpr size_t kWidestTransform = 512;
 /// So many products of 128 x 127 fit in 32 bits.
 constexpr size_t kMaxCols = size_t{1} << 17;
 
-struct Format {
+struct Format : Rotation {
   Dtype dtype;
   unsigned bits;
-  /// What the largest sub-scale makes of the last level, in standard deviations of the row.
-  float reach;
-  /// The mean squared error of normal numbers that are rounded to it, for a variance of 1.
-  float error;
-  /// A block has a nibble that picks one. The levels are lopsided, so the sign matters.
-  alignas(16) int8_t sub_scales[16];
 };
 
 /// From the narrowest to the widest.
-inline constexpr Format kFormats[] = {
-    {Dtype::int3,
-     3,
-     3.4F,
-     0.027F,
-     {13, 15, 17, 19, 21, 24, 27, 31, -13, -15, -17, -19, -21, -24, -27, -31}},
-    {Dtype::int4,
-     4,
-     3.5F,
-     0.0070F,
-     {7, 8, 9, 10, 11, 12, 13, 15, -7, -8, -9, -10, -11, -12, -13, -15}},
-    {Dtype::int5, 5, 3.9F, 0.0021F, {0, 1, 2, 3, 4, 5, 6, 7, 8, -7, -6, -5, -4, -3, -2, -1}},
-    {Dtype::int6, 6, 3.8F, 0.00066F, {0, 1, 2, 3, 4, -3, -2, -1}},
-    {Dtype::int8, 8, 3.9F, 0.00006F, {1}},
-};
+inline constexpr auto kFormats = [] {
+  constexpr auto kWidestFirst = from_weight_types<Format, [](const WeightType& type, auto add) {
+    if (type.layouts.rotated.reach != 0) add({type.layouts.rotated, type.dtype, type.bits});
+  }>();
+  auto formats = kWidestFirst;
+  for (size_t i = 0; i < formats.size(); ++i) formats[i] = kWidestFirst[formats.size() - 1 - i];
+  return formats;
+}();
 
 // These are static, because kernel tiers use them.
 

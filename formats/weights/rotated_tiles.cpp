@@ -49,8 +49,8 @@ void read_block(const Format& format, const uint8_t* tile, size_t lane, size_t i
 }  // namespace
 
 const Format* find_format(Dtype dtype) {
-  const Format* found = std::ranges::find(kFormats, dtype, &Format::dtype);
-  return found == std::end(kFormats) ? nullptr : found;
+  const auto found = std::ranges::find(kFormats, dtype, &Format::dtype);
+  return found == kFormats.end() ? nullptr : &*found;
 }
 
 void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {

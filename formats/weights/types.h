@@ -1,10 +1,10 @@
-// Every type that a weight can have. The codec, the rounding grid, the kernels' dispatch, the
-// program's choices, the tests and the benchmarks all derive from these tables.
+// Every type that a weight can have, as a row of kWeightTypes. The codec, the rounding grid, the
+// kernels' dispatch, the program's choices, the tests and the benchmarks all derive from it.
 //
-// Plain data and static functions, because every kernel tier includes this. The program has one
-// copy of each table, which the tiers read only as they are compiled.
+// Plain data and static functions, because every kernel tier includes this.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -42,27 +42,9 @@ struct Pattern {
   bool operator==(const Pattern&) const = default;
 };
 
-struct DtypeInfo {
-  Dtype dtype;
-  const char* name;
-  unsigned bits;
-  bool is_integer;
-  bool is_writable;  ///< Whether any weights can be converted to it. The others are only read.
-};
-
-inline constexpr DtypeInfo kFloatTypes[] = {
-    {Dtype::fp32, "fp32", 32, false, true},
-    {Dtype::fp16, "fp16", 16, false, true},
-    {Dtype::bf16, "bf16", 16, false, true},
-    {Dtype::fp64, "fp64", 64, false, false},  // No weight gains from being written in it.
-};
-
-/// What the flat and compact layouts can hold. Tensorbit's specification closes this list.
-constexpr Dtype kRowDtypes[] = {Dtype::fp32, Dtype::fp16, Dtype::bf16,
-                                Dtype::fp64, Dtype::int8, Dtype::int4};
-
 /// How a stored code gives its level, the integer that the scales multiply.
 enum class Coding : uint8_t {
+  none,         ///< There are no levels.
   signed_byte,  ///< The code is the level. For 8 bits only.
   offset,       ///< The code less half of its range.
   from_zero,    ///< The code is the level, unsigned. For formats that have minimums.
@@ -70,7 +52,7 @@ enum class Coding : uint8_t {
 };
 
 struct Levels {
-  Coding coding;
+  Coding coding = Coding::none;
   /// The levels that the search for a scale tries to give a block's largest weight, the smallest in
   /// size last. Beyond the grid's ends, that weight is clipped so that the others get a finer step.
   float reaches[16] = {};
@@ -120,7 +102,7 @@ struct Scales {
 
 constexpr Scales kRowScales{0, 32, 8};
 
-/// How the activations are prepared for a product. Weights of one form share that work.
+/// How the activations are prepared for a product. Weights that agree on it share that work.
 enum class InputForm : uint8_t {
   in_order,  ///< Signed bytes in blocks of 32, each block with a scale.
   gathered,  ///< The same, laid out for the shuffle that picks the kept columns.
@@ -130,61 +112,140 @@ enum class InputForm : uint8_t {
 constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered, InputForm::summed,
                                      InputForm::rotated};
 
+/// How an integer type is stored in the rotated layout. See rotated.h.
+struct Rotation {
+  /// What the largest sub-scale makes of the last level, in standard deviations of the row.
+  float reach = 0;
+  /// The mean squared error of normal numbers that are rounded to it, for a variance of 1.
+  float error = 0;
+  /// A block has a nibble that picks one. The levels are lopsided, so the sign matters.
+  alignas(16) int8_t sub_scales[16] = {};
+};
+
+inline constexpr Rotation kInt8Rotation{3.9F, 0.00006F, {1}};
+inline constexpr Rotation kInt6Rotation{3.8F, 0.00066F, {0, 1, 2, 3, 4, -3, -2, -1}};
+inline constexpr Rotation kInt5Rotation{
+    3.9F, 0.0021F, {0, 1, 2, 3, 4, 5, 6, 7, 8, -7, -6, -5, -4, -3, -2, -1}};
+inline constexpr Rotation kInt4Rotation{
+    3.5F, 0.0070F, {7, 8, 9, 10, 11, 12, 13, 15, -7, -8, -9, -10, -11, -12, -13, -15}};
+inline constexpr Rotation kInt3Rotation{
+    3.4F, 0.027F, {13, 15, 17, 19, 21, 24, 27, 31, -13, -15, -17, -19, -21, -24, -27, -31}};
+
+/// The layouts that hold a type. It lacks those that are left empty.
+struct Layouts {
+  bool rows = false;  ///< Flat and compact. Tensorbit's specification closes the list of these.
+  Levels tiled = {};
+  Levels sparse = {};  ///< Tiled, with each of kTiledPatterns.
+  Rotation rotated = {};
+  InputForm input = InputForm::in_order;  ///< Of the dense tiles.
+  Scales scales = kRowScales;             ///< Of the dense tiles.
+};
+
+struct WeightType {
+  Dtype dtype;
+  const char* name;
+  unsigned bits;
+  Layouts layouts;
+  bool is_integer = layouts.tiled.coding != Coding::none;
+  /// Whether any weights can be converted to it. GGUF's types are only read, and so is fp64.
+  bool is_writable = layouts.scales.span_cols == 0 && bits <= 32;
+};
+
+/// Tiles that hold the weights of the GGUF type of the same name.
+static constexpr Layouts as_in_gguf(const Levels& levels, Scales scales) {
+  const bool needs_sums = scales.has_minimums || scales.group_cols == 16;
+  return {.tiled = levels,
+          .input = needs_sums ? InputForm::summed : InputForm::in_order,
+          .scales = scales};
+}
+
+/// The rotated types go from the widest to the narrowest.
+// clang-format off
+inline constexpr WeightType kWeightTypes[] = {
+    {Dtype::fp32, "fp32", 32, {.rows = true}},
+    {Dtype::fp16, "fp16", 16, {.rows = true}},
+    {Dtype::bf16, "bf16", 16, {.rows = true}},
+    {Dtype::fp64, "fp64", 64, {.rows = true}},
+    {Dtype::int8, "int8", 8,
+     {.rows = true, .tiled = kInt8Levels, .sparse = kInt8Levels, .rotated = kInt8Rotation}},
+    {Dtype::int6, "int6", 6, {.tiled = kInt6Levels, .rotated = kInt6Rotation}},
+    {Dtype::int5, "int5", 5, {.tiled = kInt5Levels, .rotated = kInt5Rotation}},
+    {Dtype::int4, "int4", 4,
+     {.rows = true, .tiled = kInt4Levels, .sparse = kSparseInt4Levels, .rotated = kInt4Rotation}},
+    {Dtype::int3, "int3", 3, {.tiled = kInt3Levels, .rotated = kInt3Rotation}},
+    {Dtype::q4_0, "q4_0", 4, as_in_gguf(kCenteredLevels, {32, 32, 0})},
+    {Dtype::q4_1, "q4_1", 4, as_in_gguf(kUnsignedLevels, {32, 32, 0, true})},
+    {Dtype::q5_0, "q5_0", 5, as_in_gguf(kCenteredLevels, {32, 32, 0})},
+    {Dtype::q5_1, "q5_1", 5, as_in_gguf(kUnsignedLevels, {32, 32, 0, true})},
+    {Dtype::q8_0, "q8_0", 8, as_in_gguf(kInt8Levels, {32, 32, 0})},
+    {Dtype::q2_k, "q2_k", 2, as_in_gguf(kUnsignedLevels, {256, 16, 4, true})},
+    {Dtype::q3_k, "q3_k", 3, as_in_gguf(kCenteredLevels, {256, 16, 8})},
+    {Dtype::q4_k, "q4_k", 4, as_in_gguf(kUnsignedLevels, {256, 32, 8, true})},
+    {Dtype::q5_k, "q5_k", 5, as_in_gguf(kUnsignedLevels, {256, 32, 8, true})},
+    {Dtype::q6_k, "q6_k", 6, as_in_gguf(kCenteredLevels, {256, 16, 8})},
+    {Dtype::iq4_nl, "iq4_nl", 4, as_in_gguf(kIq4Levels, {32, 32, 0})},
+    {Dtype::iq4_xs, "iq4_xs", 4, as_in_gguf(kIq4Levels, {256, 32, 8})},
+};
+// clang-format on
+
+static constexpr const WeightType& info(Dtype dtype) {
+  for (const WeightType& type : kWeightTypes) {
+    if (type.dtype == dtype) return type;
+  }
+  __builtin_unreachable();
+}
+
+/// An array of all that `list(type, add)` adds for the types, one after the other.
+template <class Item, auto kList>
+consteval auto from_weight_types() {
+  constexpr size_t kCount = [] {
+    size_t count = 0;
+    for (const WeightType& type : kWeightTypes) kList(type, [&](const Item&) { ++count; });
+    return count;
+  }();
+  std::array<Item, kCount> items{};
+  size_t next = 0;
+  for (const WeightType& type : kWeightTypes) {
+    kList(type, [&](const Item& item) { items[next++] = item; });
+  }
+  return items;
+}
+
 /// An integer type with one pattern, in the tiled layout. See tiled.h.
 struct TileFormat {
   Dtype dtype;
   const char* name;
   unsigned bits;
   Pattern pattern;
-  const Levels& levels;
+  Levels levels;
   InputForm input;
-  Scales scales = kRowScales;
+  Scales scales;
 };
 
-/// A type's dense row comes first, and then its sparse ones, the best first.
-inline constexpr TileFormat kTileFormats[] = {
-    {Dtype::int8, "int8", 8, {}, kInt8Levels, InputForm::in_order},
-    {Dtype::int8, "int8", 8, {2, 4}, kInt8Levels, InputForm::gathered},
-    {Dtype::int8, "int8", 8, {4, 8}, kInt8Levels, InputForm::gathered},
-    {Dtype::int6, "int6", 6, {}, kInt6Levels, InputForm::in_order},
-    {Dtype::int5, "int5", 5, {}, kInt5Levels, InputForm::in_order},
-    {Dtype::int4, "int4", 4, {}, kInt4Levels, InputForm::in_order},
-    {Dtype::int4, "int4", 4, {2, 4}, kSparseInt4Levels, InputForm::gathered},
-    {Dtype::int4, "int4", 4, {4, 8}, kSparseInt4Levels, InputForm::gathered},
-    {Dtype::int3, "int3", 3, {}, kInt3Levels, InputForm::in_order},
-    // These hold the weights of the GGUF types of the same names.
-    {Dtype::q4_0, "q4_0", 4, {}, kCenteredLevels, InputForm::in_order, {32, 32, 0}},
-    {Dtype::q4_1, "q4_1", 4, {}, kUnsignedLevels, InputForm::summed, {32, 32, 0, true}},
-    {Dtype::q5_0, "q5_0", 5, {}, kCenteredLevels, InputForm::in_order, {32, 32, 0}},
-    {Dtype::q5_1, "q5_1", 5, {}, kUnsignedLevels, InputForm::summed, {32, 32, 0, true}},
-    {Dtype::q8_0, "q8_0", 8, {}, kInt8Levels, InputForm::in_order, {32, 32, 0}},
-    {Dtype::q2_k, "q2_k", 2, {}, kUnsignedLevels, InputForm::summed, {256, 16, 4, true}},
-    {Dtype::q3_k, "q3_k", 3, {}, kCenteredLevels, InputForm::summed, {256, 16, 8}},
-    {Dtype::q4_k, "q4_k", 4, {}, kUnsignedLevels, InputForm::summed, {256, 32, 8, true}},
-    {Dtype::q5_k, "q5_k", 5, {}, kUnsignedLevels, InputForm::summed, {256, 32, 8, true}},
-    {Dtype::q6_k, "q6_k", 6, {}, kCenteredLevels, InputForm::summed, {256, 16, 8}},
-    {Dtype::iq4_nl, "iq4_nl", 4, {}, kIq4Levels, InputForm::in_order, {32, 32, 0}},
-    {Dtype::iq4_xs, "iq4_xs", 4, {}, kIq4Levels, InputForm::in_order, {256, 32, 8}},
-};
+/// The best first.
+constexpr Pattern kTiledPatterns[] = {{2, 4}, {4, 8}};
+
+/// A type's dense format comes first, and then its sparse ones.
+inline constexpr auto kTileFormats = from_weight_types<TileFormat, [](const WeightType& type,
+                                                                      auto add) {
+  const Layouts& has = type.layouts;
+  if (!type.is_integer) return;
+  add({type.dtype, type.name, type.bits, {}, has.tiled, has.input, has.scales});
+  if (has.sparse.coding == Coding::none) return;
+  for (const Pattern pattern : kTiledPatterns) {
+    add({type.dtype, type.name, type.bits, pattern, has.sparse, InputForm::gathered, kRowScales});
+  }
+}>();
 
 /// Only these formats have a rounding grid. The others take their weights from a GGUF file.
 static constexpr bool has_row_scales(const TileFormat& format) {
   return format.scales.span_cols == 0;
 }
 
-static constexpr DtypeInfo info(Dtype dtype) {
-  for (const DtypeInfo& type : kFloatTypes) {
-    if (type.dtype == dtype) return type;
-  }
-  for (const TileFormat& format : kTileFormats) {
-    if (format.dtype == dtype)
-      return {dtype, format.name, format.bits, true, has_row_scales(format)};
-  }
-  __builtin_unreachable();
-}
-
 static constexpr int level_of(const TileFormat& format, unsigned code) {
   switch (format.levels.coding) {
+    case Coding::none:
+      break;
     case Coding::signed_byte:
       return static_cast<int8_t>(code);
     case Coding::offset:

@@ -178,10 +178,10 @@ HWY_INLINE void add_high_bytes(SegmentShape shape, const uint8_t* segment, const
 HWY_FLATTEN HWY_NOINLINE void weigh_scores(const Segment& segment, Range lanes,
                                            float* const* scores, Query* queries, size_t count,
                                            Lookahead& lookahead) {
-  const bool is_int8 = segment.shape.type == CacheType::int8;
+  const bool has_scales = info(segment.shape.type).has_scales;
   const uint8_t* scales = segment.bytes + segment_numbers(segment.shape);
   const float unit = 1 / __builtin_sqrtf(static_cast<float>(segment.shape.head_dim));
-  for (size_t i = 0; is_int8 && i < count; ++i) {
+  for (size_t i = 0; has_scales && i < count; ++i) {
     add_high_bytes(segment.shape, segment.bytes, queries[i].vector, lanes, scores[i]);
     apply_scales(scores[i], lanes, scales);
   }
@@ -192,7 +192,7 @@ HWY_FLATTEN HWY_NOINLINE void weigh_scores(const Segment& segment, Range lanes,
     weigh(scores[i], lanes, unit, queries[i]);
   }
   lookahead = ahead;
-  for (size_t i = 0; is_int8 && i < count; ++i) {
+  for (size_t i = 0; has_scales && i < count; ++i) {
     apply_scales(scores[i], lanes, scales + kSegmentPositions * sizeof(float));
     // A hidden position's scale may be NaN.
     fill_hidden(scores[i], lanes, queries[i], 0);
@@ -232,11 +232,11 @@ void attend_together(const Segment& segment, Query* queries, size_t count) {
 
 void attend(const Segment& segment, Query* queries, size_t count) {
   static_assert(kQueriesAtOnce % kBatchQueries == 0);
-  const auto together = segment.shape.type == CacheType::fp16 ? attend_together<Dtype::fp16>
-                                                              : attend_together<Dtype::int8>;
-  for (size_t i = 0; i < count; i += kQueriesAtOnce) {
-    together(segment, queries + i, smaller(kQueriesAtOnce, count - i));
-  }
+  with_dtype(segment.shape.type, [&]<Dtype kDtype>() {
+    for (size_t i = 0; i < count; i += kQueriesAtOnce) {
+      attend_together<kDtype>(segment, queries + i, smaller(kQueriesAtOnce, count - i));
+    }
+  });
 }
 
 HWY_FLATTEN void merge(const Query* parts, Query* totals, size_t count, size_t head_dim) {

@@ -30,7 +30,7 @@ HWY_INLINE void narrow(D d, const float* numbers, size_t count, uint8_t* target,
 HWY_FLATTEN void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
                           const float* value) {
   // Without the instruction, Highway 1.0.3 truncates where it should round.
-  if (shape.type == CacheType::int8 || !kHasFp16) {
+  if (shape.type != KvType::fp16 || !kHasFp16) {
     return portable::kKernels.store_kv(shape, segment, position, key, value);
   }
   const size_t values = shape.head_dim * kSegmentPositions;

@@ -233,7 +233,7 @@ void multiply_batch(const Operands& operands, size_t first_row,
 }  // namespace
 
 void multiply_rotated(const Product& product, size_t first_row, size_t end_row) {
-  unroll<sizeof rotated::kFormats / sizeof rotated::kFormats[0]>([&]<size_t kIndex>() {
+  unroll<rotated::kFormats.size()>([&]<size_t kIndex>() {
     constexpr rotated::Format kFormat = rotated::kFormats[kIndex];
     constexpr unsigned kPanelBits = RowDot<kFormat.bits>::kPanelBits;
     if (product.weights->encoding.dtype != kFormat.dtype) return;

@@ -244,9 +244,11 @@ void multiply_rows(const Product& product, size_t first_row, size_t end_row) {
   const Tensor& weights = *product.weights;
   RowCode code;
   const bool is_readable = RowScaleReader::can_read(weights);
-  unroll<sizeof kRowDtypes / sizeof kRowDtypes[0]>([&]<size_t kIndex>() {
-    constexpr Dtype kDtype = kRowDtypes[kIndex];
-    if (is_readable && weights.encoding.dtype == kDtype) code = choose_code<kDtype>(weights);
+  unroll<std::size(kWeightTypes)>([&]<size_t kIndex>() {
+    constexpr Dtype kDtype = kWeightTypes[kIndex].dtype;
+    if constexpr (info(kDtype).layouts.rows) {
+      if (is_readable && weights.encoding.dtype == kDtype) code = choose_code<kDtype>(weights);
+    }
   });
 
   if (product.tokens == 1 && weights.cols % kStepCols == 0 && first_row < code.safe_rows) {

@@ -25,7 +25,7 @@ struct FormatLoops {
 
 FormatLoops loops_for(const TileFormat& format) {
   FormatLoops loops{};
-  unroll<sizeof kTileFormats / sizeof kTileFormats[0]>([&]<size_t kIndex>() {
+  unroll<kTileFormats.size()>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
     if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
       constexpr size_t kGroupTokens = Format::kIsSparse ? kSparseTokens : kTokensInRegisters;

@@ -30,7 +30,7 @@ PEER = r"""
 #include <stdio.h>
 int main(int count, char** words) {
   if (count == 0) __asm__("vpmaddubsw %ymm0, %ymm0, %ymm0");
-  return puts("[\n{\"avg_ts\": 100}, {\"avg_ts\": 10}]") < 0;
+  return printf("[\n{\"avg_ts\": %d}, {\"avg_ts\": %d}]", PREFILL, DECODE) < 0;
 }
 """
 PEER_SCRIPTS = {
@@ -59,11 +59,32 @@ def test_kernels():
     assert all(case["bytes_per_second"] > 0 for case in cases)
 
 
+def rows_of(table):
+    """The cells of each row that has a figure."""
+    rows = [line.strip("| ").replace("*", "").split(" | ") for line in table.splitlines()]
+    return [row for row in rows if re.search(NUMBER, row[-1])]
+
+
+def stand_in_for_lacuna(name, rate):
+    """Its `bench` reports that expression of `n`, the number of sequences."""
+    Path(name).write_text(f"""#!{sys.executable}
+import json, sys
+n = int(dict(zip(sys.argv, sys.argv[1:])).get("--sequences", 1))
+print(json.dumps({{"prefill_tokens_per_s": 2 * {rate}, "decode_tokens_per_s": {rate}}}))""")
+    Path(name).chmod(0o755)
+    return f"./{name}"
+
+
 def test_batching():
-    assert "| 1.00 |" in bench("batching.py", PROGRAM, DEMO, "--rounds", 1)
+    rows = rows_of(bench("batching.py", stand_in_for_lacuna("root", "50 * n**0.5"), DEMO))
+    assert [row[2] for row in rows] == ["1.00", "1.41", "2.00", "2.83", "4.00"]
+    rows = rows_of(bench("batching.py", PROGRAM, DEMO, "--rounds", 1))
+    assert [row[0] for row in rows if float(row[1]) > 0] == ["1", "2", "4", "8", "16"]
 
 
 def test_earlier():
+    sides = stand_in_for_lacuna("now", "30"), stand_in_for_lacuna("then", "20")
+    assert "| decode | 30.0 | 20.0 | 1.50 | 1.50 to 1.50 |" in bench("earlier.py", *sides, DEMO)
     words = ("earlier.py", PROGRAM, PROGRAM, DEMO, "--rounds", 2)
     assert re.search(rf"\| decode .* {NUMBER} to {NUMBER} \| \d+% ", bench(*words))
     assert re.search(rf"\| calibration text .* {NUMBER} to", bench(*words, "--text"))
@@ -98,12 +119,21 @@ def test_compression():
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def stand_in_for_a_peer():
+def stand_in_for_a_peer(name="peer", prefill=100, decode=10):
     if platform.machine() != "x86_64":
         pytest.skip("the stand-in for a peer is for x86")
-    peer = Path("peer/bin")
+    peer = Path(name, "bin")
     peer.mkdir(parents=True)
-    compile_c = ["cc", "-x", "c", "-", "-o", peer / "llama-bench"]
+    compile_c = [
+        "cc",
+        f"-DPREFILL={prefill}",
+        f"-DDECODE={decode}",
+        "-x",
+        "c",
+        "-",
+        "-o",
+        peer / "llama-bench",
+    ]
     subprocess.run(compile_c, input=PEER, text=True, check=True)
     for name, script in PEER_SCRIPTS.items():
         (peer / name).write_text(f"#!/bin/bash\n{script}\n")
@@ -112,22 +142,36 @@ def stand_in_for_a_peer():
 
 
 def compare(*words):
-    peer = stand_in_for_a_peer()
-    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, "--ik", peer, "--rounds", "1", *words]
+    """Each peer is the faster in one phase."""
+    peers = [
+        "--ik",
+        stand_in_for_a_peer("ik", 100, 5),
+        "--llama",
+        stand_in_for_a_peer("cpp", 70, 10),
+    ]
+    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, *peers, "--rounds", "1", *words]
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     settings = {"PATH": path, "XDG_CACHE_HOME": str(Path("cache").resolve())}
     return subprocess.check_output(command, text=True, env=os.environ | settings)
 
 
+def expect_ratios_to_the_faster_peer(table, count):
+    rows = rows_of(table)
+    assert len(rows) == count
+    for *_, measure, own, _, _, ratio, _ in rows:
+        faster = {"prefill": 100, "decode": 10}[measure]
+        assert float(ratio) == pytest.approx(float(own) / faster, abs=0.011)
+
+
 def test_compare():
     table = compare("--work", ".", "--shape", "SmolLM2-135M", "--chart", "chart.png")
-    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 6
+    expect_ratios_to_the_faster_peer(table, 12)
 
 
 def test_compare_on_a_gguf_file():
     bench("comparison/published_shapes.py", "LFM2-1.2B", "model.gguf", 1)
     table = compare("--gguf", "model.gguf")
-    assert table.count("| 100.0 |") == table.count("| 10.0 |") == 1
+    expect_ratios_to_the_faster_peer(table, 2)
 
 
 def test_sizes(monkeypatch):
@@ -145,7 +189,14 @@ def test_sizes(monkeypatch):
     options = ("--peer-text", "text", "--ik", stand_in_for_a_peer(), "--work", ".", "--rounds", 1)
     programs = ("--lacuna", PROGRAM, "--earlier", PROGRAM)
     tables = bench("comparison/sizes.py", source, "text", *options, *programs, "--chart", "a.png")
-    assert tables.count("| 0.5000 |") == tables.count("| 100.0 |") == 3
+    qualities = [row for row in rows_of(tables) if row[2] == "text"]
+    assert len(qualities) == 3
+    own = lacuna("eval", "1MB.tbm", "--text", "text", "--reference", source, "--json")
+    for *_, divergence, _, theirs, ratio in qualities:
+        assert float(divergence) == pytest.approx(json.loads(own.stdout)["mean_kl"], abs=1e-4)
+        assert float(ratio) == pytest.approx(float(divergence) / float(theirs), abs=0.011)
+    for _, _, _, speed, other, ratio, _ in rows_of(tables)[3:]:
+        assert float(ratio) == pytest.approx(float(speed) / float(other), rel=0.01, abs=0.011)
     assert tables.count("The earlier build's int4") == 2
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     assert distance(logits("fp16.gguf"), logits(source)) < 0.003

@@ -42,5 +42,6 @@ def hub(parrot, monkeypatch):
     with Hub(parrot) as running:
         monkeypatch.delenv("HF_HUB_OFFLINE")
         monkeypatch.setenv("HF_ENDPOINT", f"{running.url}/")
+        monkeypatch.setenv("LACUNA_TIME_SCALE", "0.1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield running

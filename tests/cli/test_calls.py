@@ -15,6 +15,7 @@ SIGNS = {
     "lfm": "List of tools: ",
     "ministral": "[ARGS]",
     "mistral": "[TOOL_CALLS]",
+    "granite": "<|tool_call|>",
     "described": "",
 }
 ROOM = {"type": "string", "enum": ["kitchen", "living_room"]}
@@ -39,6 +40,7 @@ def written(name, arguments, tool="lamp"):
         "lfm": f"<|tool_call_start|>[{tool}({keywords})]<|tool_call_end|>",
         "ministral": f"[TOOL_CALLS]{tool}[ARGS]{text}",
         "mistral": f"[TOOL_CALLS][{call}]",
+        "granite": f"<|tool_call|>[{call}]",
         "described": f"<tool_call>[{call}]</tool_call>",
     }[name]
 
@@ -185,9 +187,10 @@ def test_a_strict_tool_takes_no_unlisted_argument():
     assert answer("hermes", written("hermes", {"room": "kitchen", "x": 1}), strict=True) == DECLINED
 
 
-def test_of_several_calls_only_those_that_fit_are_made():
+def test_of_several_calls_only_those_that_fit_are_made_and_words_tell_of_the_rest():
     texts = [written("hermes", {"room": room}) for room in ("kitchen", "garage", "living_room")]
-    assert answer("hermes", texts) == calls({"room": "kitchen"}, {"room": "living_room"})
+    made = calls({"room": "kitchen"}, {"room": "living_room"})[0]
+    assert answer("hermes", texts) == (made, "No.", None)
 
 
 def test_words_after_a_call_that_is_not_made_are_dropped():

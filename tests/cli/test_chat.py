@@ -31,23 +31,23 @@ def test_chat_drops_the_oldest_turns_and_says_so():
     assert messages[-2]["content"].endswith("8?")
 
 
-def test_chat_outlives_mistakes():
+def test_chat_outlives_mistakes_and_tells_a_script_of_them():
     Path("notes").write_text("mine")
     mistakes = "/load missing\n/save notes\n" + "a " * 400 + "\nWho?\n"
-    result = lacuna("chat", DEMO, *GREEDY, stdin=mistakes)
-    assert result.stderr.count("lacuna: ") == 3
+    result = lacuna("chat", DEMO, *GREEDY, stdin=mistakes, status=1)
+    assert result.stderr.count("lacuna: ") == 3 + 1
     assert result.stdout.strip()
     assert Path("notes").read_text() == "mine"
 
 
 def test_save_typed_for_load_loses_nothing():
     lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n")
-    assert "use /load" in lacuna("chat", DEMO, stdin="/save a\n").stderr
+    assert "use /load" in lacuna("chat", DEMO, stdin="/save a\n", status=1).stderr
     assert len(saved("a")) == 2
 
 
 def test_a_conversation_after_a_reset_is_another_one():
-    lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n/reset\n/save a\n")
+    lacuna("chat", DEMO, *GREEDY, stdin="Who?\n/save a\n/reset\n/save a\n", status=1)
     assert len(saved("a")) == 2
     lacuna("chat", DEMO, stdin="/save a --force\n")
     assert saved("a") == []

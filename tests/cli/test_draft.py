@@ -43,8 +43,8 @@ def test_the_answer_stays_the_same(draft, options):
 
 def test_the_last_line_counts_the_right_guesses():
     words = ("run", DEMO, *TEXT, "--seed", 1, "--draft", DEMO)
-    assert int(re.search(r"(\d+) of them guessed", lacuna(*words).stderr)[1]) > 0
-    assert ", 0 of them guessed" in lacuna(*words, "--no-speculation").stderr
+    assert int(re.search(r"(\d+) of them drafted", lacuna(*words).stderr)[1]) > 0
+    assert ", 0 of them drafted" in lacuna(*words, "--no-speculation").stderr
 
 
 def test_a_missing_or_a_large_draft_is_named_as_the_draft():

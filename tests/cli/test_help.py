@@ -38,9 +38,14 @@ def test_help_has_the_commands_before_the_flags_of_tb_run():
     assert text.index(" serve ") < text.index("--mock")
 
 
+def test_the_man_page_is_the_programs_own():
+    """To renew it: lacuna __man-page >tools/install/lacuna.1"""
+    assert (ROOT / "tools/install/lacuna.1").read_text() == lacuna("__man-page").stdout
+
+
 def test_the_man_page_has_every_command_and_flag_and_no_other():
     section = MAN_PAGE.split(".SH COMMANDS")[1].split(".SH")[0]
-    assert set(re.findall(r"^\.TP\n\.B[IR]? (\w+)", section, re.MULTILINE)) == set(commands())
+    assert re.findall(r"^\.TP\n\\fB(\w+)", section, re.MULTILINE) == commands()
     assert set(re.findall(FLAG, re.sub(r"\\f[BIR]", " ", MAN_PAGE))) == all_flags()
 
 
@@ -49,6 +54,9 @@ def test_the_completion_has_every_command_and_flag():
     for command in commands():
         assert set(completions(command, "--")) == flags_of(command)
     assert completions("convert", "--dtype", "int") == "int8 int6 int5 int4 int3".split()
+    assert completions("run", "--kv-cache", "") == ["fp16", "int8"]
+    assert completions("--mock-v") == ["--mock-vocab"]
+    assert completions("run", "") == completions("run", "--file", "") == []
     assert "portable" in completions("run", "--isa", "")
 
 

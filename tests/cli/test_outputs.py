@@ -22,8 +22,9 @@ def test_an_output_replaces_only_its_own_kind(words, name):
     lacuna(*words, "-o", Path(name).rename("earlier"))
 
 
-def chat(parrot, *lines):
-    return lacuna("chat", parrot, stdin="".join(f"{line}\n" for line in lines)).stderr
+def chat(parrot, *lines, status=0):
+    text = "".join(f"{line}\n" for line in lines)
+    return lacuna("chat", parrot, stdin=text, status=status).stderr
 
 
 def test_a_chat_replaces_only_its_own_file(parrot):
@@ -31,8 +32,8 @@ def test_a_chat_replaces_only_its_own_file(parrot):
     saved = Path("a").read_text()
     assert "Second?" in saved and stat.S_IMODE(Path("a").stat().st_mode) == 0o600
     Path("b").write_text(saved)
-    assert "/save --force" in chat(parrot, "Other?", "/save a")
-    assert "/save --force" in chat(parrot, "/load a", "/load b", "Other?", "/save a")
+    assert "/save --force" in chat(parrot, "Other?", "/save a", status=1)
+    assert "/save --force" in chat(parrot, "/load a", "/load b", "Other?", "/save a", status=1)
     assert Path("a").read_text() == saved
     chat(parrot, "/load ./b", "Third?", "/save b")
     assert "Third?" in Path("b").read_text() and stat.S_IMODE(Path("b").stat().st_mode) == 0o600

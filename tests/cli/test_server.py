@@ -103,10 +103,12 @@ def test_bodies_and_headers_are_bounded(server):
     assert server.ask("/health")[0] == 200
 
 
-def test_idle_connections_block_no_one_and_are_closed(server):
-    idle = [server.connect() for _ in range(40)]
-    assert server.ask(CHAT, QUESTION)[0] == 200
-    assert all(client.recv(1) == b"" for client in idle)
+def test_idle_connections_block_no_one_and_are_closed(monkeypatch):
+    monkeypatch.setenv("LACUNA_TIME_SCALE", "0.2")
+    with Server(DEMO) as server:
+        idle = [server.connect() for _ in range(40)]
+        assert server.ask(CHAT, QUESTION)[0] == 200
+        assert all(client.recv(1) == b"" for client in idle)
 
 
 def test_answers_do_not_cross(server):

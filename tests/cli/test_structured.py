@@ -131,7 +131,7 @@ def test_thinking_goes_to_stderr():
     assert (result.stdout, "[thinking] abc\n" in result.stderr) == ("OK\n", True)
     assert "[thinking] a\n" in lacuna("run", model, "Why?", "--thinking-budget", 1, "-n", 9).stderr
     assert "[thinking]" not in lacuna("run", model, "Why?", "--no-thinking", "-n", 9).stderr
-    assert lacuna("run", model, "-p", "Why?", "--chat").stdout == "<think>abc</think>OK\n"
+    assert lacuna("run", model, "-p", "Why?", "--chat").stdout == "OK\n"
     assert lacuna("chat", model, stdin="Why?\n/save chat.json\n").stdout == "OK\n"
     answer = {"role": "assistant", "content": "OK", "reasoning_content": "abc"}
     assert json.loads(Path("chat.json").read_text())["messages"][-1] == answer

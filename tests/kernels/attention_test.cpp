@@ -40,7 +40,8 @@ class Attending : public TierTest {
 };
 
 TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
-  for (const CacheType type : {CacheType::fp16, CacheType::int8}) {
+  for (size_t row = 0; row < std::size(kKvTypes); ++row) {
+    const auto type = static_cast<KvType>(row);
     for (const size_t dim : {2U, 20U, 64U, 136U}) {
       const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
       const std::vector<float> together = attend(kernels(), {type, dim}, numbers, 7);
@@ -53,7 +54,8 @@ TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
 
 TEST_P(Attending, ManyQueriesGetTheBitsOfSingleOnes) {
   constexpr size_t kCount = kQueriesAtOnce + 11;
-  for (const CacheType type : {CacheType::fp16, CacheType::int8}) {
+  for (size_t row = 0; row < std::size(kKvTypes); ++row) {
+    const auto type = static_cast<KvType>(row);
     for (const size_t dim : {20U, 64U, 264U}) {
       const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
       EXPECT_EQ(attend(kernels(), {type, dim}, numbers, kCount, kCount),
@@ -72,11 +74,10 @@ TEST_P(AnyAttending, KeepsOutlierChannelsFromDrowningTheOthers) {
   // The first numbers are the queries too.
   for (size_t at = 1; at < kSegmentPositions; ++at) numbers[2 * at * kDim + 13] += 40;
   for (size_t i = 0; i < 2 * kDim; ++i) numbers[i] /= 40;
-  const SegmentShape shape{CacheType::int8, kDim, kOutliers.data()};
+  const SegmentShape shape{KvType::int8, kDim, kOutliers.data()};
   const std::vector<float> results = attend(kernels(), shape, numbers, 7);
   EXPECT_LT(relative_error(results, attend(reference(), shape, numbers, 7)), 1e-4);
-  EXPECT_LT(relative_error(results, attend(reference(), {CacheType::fp16, kDim}, numbers, 7)),
-            0.01);
+  EXPECT_LT(relative_error(results, attend(reference(), {KvType::fp16, kDim}, numbers, 7)), 0.01);
 }
 
 TEST_P(AnyAttending, MergesPartsByTheirTopScores) {
@@ -101,14 +102,14 @@ TEST_P(AnyAttending, ANanInAnInt8CacheReachesOnlyTheQueriesThatSeeIt) {
   constexpr size_t kDim = 16;
   std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
   numbers[2 * kDim * 100] = numbers[2 * kDim * 100 + kDim] = NAN;
-  const std::vector<float> results = attend(kernels(), {CacheType::int8, kDim}, numbers, 7);
+  const std::vector<float> results = attend(kernels(), {KvType::int8, kDim}, numbers, 7);
   for (size_t query = 0; query < 7; ++query) {
     EXPECT_EQ(std::isnan(results[query * (kDim + 1)]), query == 1) << query;
   }
 }
 
 TEST_P(AnyAttending, SurvivesNumbersBeyondFp16) {
-  const SegmentShape shape{CacheType::fp16, 16};
+  const SegmentShape shape{KvType::fp16, 16};
   const std::vector<float> results =
       attend(kernels(), shape, std::vector<float>(2 * kSegmentPositions * 16, 1e6F), 7);
   EXPECT_EQ(results[0], 65504);

@@ -57,8 +57,7 @@ TEST_P(PyTorch, Attention) {
   const std::vector<float> keys = numbers("keys");
   const std::vector<float> values = numbers("values");
   const size_t positions = keys.size() / size_;
-  for (const auto& [type, tolerance] :
-       {std::pair(CacheType::fp16, 1e-5), {CacheType::int8, 0.02}}) {
+  for (const auto& [type, tolerance] : {std::pair(KvType::fp16, 1e-5), {KvType::int8, 0.02}}) {
     const SegmentShape shape{type, size_};
     const GuardedBytes segment(segment_bytes(shape));
     for (size_t at = 0; at < positions; ++at) {

@@ -123,7 +123,7 @@ std::vector<float> extreme_input(size_t cols) {
 
 std::vector<Encoding> row_encodings() {
   std::vector<Encoding> encodings;
-  for (const DtypeInfo& type : all_dtypes()) {
+  for (const WeightType& type : kWeightTypes) {
     for (const Layout layout : {Layout::flat, Layout::compact}) {
       for (const Pattern pattern :
            std::vector<Pattern>{{}, {2, 4}, {1, 2}, {3, 8}, {8, 16}, {9, 32}, {2, 5}, {7, 12}}) {

@@ -12,6 +12,7 @@ ARCHITECTURES = {
     "gemma3_text": "gemma3",
     "gemma4_text": "gemma4",
     "gemma4_unified_text": "gemma4",
+    "granitemoehybrid": "granite",
     "ministral3": "mistral3",
     "mistral": "llama",
     "qwen3_5_text": "qwen35",
@@ -149,6 +150,21 @@ class Conversion:
             self.keys |= {key: wide, f"{key}_swa": self.head_dim}
         self.rename("layer_scalar", "layer_scalar.weight")
 
+    def add_granite(self):
+        config = self.config
+        self.keys |= {
+            "attention.scale": float(config.attention_multiplier),
+            "embedding_scale": float(config.embedding_multiplier),
+            "residual_scale": float(config.residual_multiplier),
+            "logit_scale": float(config.logits_scaling),
+        }
+        for name in [name for name in self.tensors if "shared_mlp.input_linear" in name]:
+            halves = np.split(self.tensors.pop(name), 2)
+            for module, half in zip(("mlp.gate_proj", "mlp.up_proj"), halves, strict=True):
+                self.tensors[name.replace("shared_mlp.input_linear", module)] = half
+            self.keys["feed_forward_length"] = len(half)
+        self.rename("shared_mlp.output_linear", "mlp.down_proj")
+
     def add_convolutions(self):
         heads = self.config.num_key_value_heads
         kv_heads = [0 if kind == "conv" else heads for kind in self.config.layer_types]
@@ -235,6 +251,7 @@ class Conversion:
 STEPS = {
     "gemma3": [Conversion.fold_ones_into_norms, Conversion.add_windows],
     "gemma4": [Conversion.add_windows, Conversion.add_gemma4],
+    "granite": [Conversion.pair_rows, Conversion.add_granite],
     "lfm2": [Conversion.add_convolutions],
     "lfm3": [Conversion.add_convolutions, Conversion.add_windows, Conversion.add_lfm3],
     "llama": [Conversion.pair_rows],

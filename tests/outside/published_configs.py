@@ -348,3 +348,44 @@ PHI4_MINI = (
         "tie_word_embeddings": True,
     }
 )
+GRANITE3 = (
+    named("GraniteForCausalLM", "granite")
+    | USUAL
+    | {
+        "attention_bias": False,
+        "attention_multiplier": 0.0625,
+        "embedding_multiplier": 12.0,
+        "logits_scaling": 8.0,
+        "mlp_bias": False,
+        "pad_token_id": 0,
+        "residual_multiplier": 0.22,
+        "rms_norm_eps": 1e-05,
+        "rope_scaling": None,
+        "rope_theta": 10000000.0,
+        "tie_word_embeddings": True,
+    }
+)
+GRANITE4 = (
+    without(GRANITE3, "mlp_bias")
+    | named("GraniteMoeHybridForCausalLM", "granitemoehybrid")
+    | {
+        "init_method": "mup",
+        "layer_types": ["attention"] * 2,
+        "mamba_chunk_size": 256,
+        "mamba_conv_bias": True,
+        "mamba_d_conv": 4,
+        "mamba_d_head": 16,
+        "mamba_d_state": 256,
+        "mamba_expand": 2,
+        "mamba_n_groups": 1,
+        "mamba_n_heads": 8,
+        "mamba_proj_bias": False,
+        "normalization_function": "rmsnorm",
+        "num_experts_per_tok": 0,
+        "num_local_experts": 0,
+        "output_router_logits": False,
+        "position_embedding_type": "rope",
+        "router_aux_loss_coef": 0.01,
+        "shared_intermediate_size": 96,
+    }
+)

@@ -56,6 +56,12 @@ GEMMA4_KEYS = keys(4, 1e6, 1e-6, 32) | {
     "rope.dimension_count": 32,
     "rope.dimension_count_swa": 16,
 }
+GRANITE_KEYS = (keys(2, 1e7, 1e-5) | LLAMA_KEYS) | {
+    "attention.scale": 0.0625,
+    "embedding_scale": 12.0,
+    "residual_scale": 0.22,
+    "logit_scale": 8.0,
+}
 # transformers' names of the modules, and those in the makers' files.
 OLDER_TOWERS = {
     "model.language_model.": "language_model.model.",
@@ -147,6 +153,23 @@ FORMS = {
         renames={
             "embed_vision.p": "vision_embedder.p",
             "embed_vision.multimodal_embedder": "embed_vision",
+        },
+    ),
+    "granite-3.3": Form(configs.GRANITE3, GRANITE_KEYS),
+    "granite-4.0-350m": Form(
+        configs.GRANITE4,
+        GRANITE_KEYS
+        | {
+            KV_HEADS: [2, 2],
+            "expert_count": 0,
+            "expert_used_count": 0,
+            "expert_shared_feed_forward_length": 96,
+            "ssm.conv_kernel": 4,
+            "ssm.state_size": 256,
+            "ssm.group_count": 1,
+            "ssm.inner_size": 128,
+            "ssm.time_step_rank": 8,
+            "rope.scaling.finetuned": True,
         },
     ),
     "LFM2": Form(

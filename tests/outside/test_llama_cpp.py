@@ -30,6 +30,8 @@ CHANGES = {
         "hidden_size_per_layer_input": 32,
         "vocab_size_per_layer_input": VOCABULARY,
     },
+    "granite": {},
+    "granite4": {"shared_intermediate_size": 512},
     "lfm2": {"block_ff_dim": 256, "block_auto_adjust_ff_dim": False, "conv_bias": False},
     "llama-biases": {},
     "llama2-linear": {},

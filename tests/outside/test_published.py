@@ -5,6 +5,7 @@ import dataclasses
 import json
 import math
 import re
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -12,7 +13,6 @@ import published_configs as configs
 import pytest
 from gguf_models import PIECES, VOCABULARY, Conversion
 from harness import (
-    ROOT,
     distance,
     edit_json,
     logits,
@@ -52,10 +52,12 @@ def refusal_of(path):
 
 
 def test_every_family_has_a_published_form():
-    listed = (ROOT / "engine/families/meson.build").read_text().split("]")[0]
+    Path("config.json").write_text('{"model_type": "unheard of"}')
+    write_safetensors(Path("model.safetensors"), {})
+    listed = refusal_of(".").split("Lacuna runs ")[1]
     texts = [form.config.get("text_config", form.config) for form in FORMS.values()]
     covered = {text["model_type"].removesuffix("_text") for text in texts}
-    assert covered == set(re.findall(r"'(\w+)'", listed))
+    assert covered == set(re.findall(r"\w+", listed))
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -120,6 +122,13 @@ def test_qwen3_5_as_an_early_transformers_5_saved_it():
     model = published("Qwen3.5")
     renames = {"language_model.": "language_model." * 3, ".visual.": ".language_model.visual."}
     assert error_of(model.save(renames), model) < 0.003
+
+
+def test_granite_4_may_have_no_positions():
+    model = variant("granite-4.0-350m", position_embedding_type="nope")
+    assert distance(model.logits, published("granite-4.0-350m").logits) > 0.003
+    for saved in saved_and_converted(model.save()):
+        assert error_of(saved, model) < 0.001
 
 
 def test_a_text_config_may_leave_out_a_size_that_is_the_default():
@@ -245,6 +254,8 @@ def test_a_harmless_gguf_key_changes_nothing(name, keys):
         ("Qwen3", "hidden_activation", "relu"),
         ("Qwen3", WINDOW, 24),
         ("LFM3-1.7B", "rope.dimension_count", 16),
+        ("granite-3.3", "rope.scaling.finetuned", False),
+        ("granite-3.3", "expert_count", 8),
         ("gemma-3-4b", "rope.dimension_count_swa", 128),
         ("gemma-3-4b", "rope.local.freq_base", 1e4),
     ],
@@ -281,6 +292,9 @@ def test_a_config_may_correct_the_amplitude_of_yarn():
         ("Qwen3", {"rope_scaling": YARN | {"long_mscale": 1.2}}, "rope_scaling.long_mscale"),
         ("Qwen3", {"rope_parameters": {"alpha": 1000}}, "rope_parameters.alpha"),
         ("Qwen3", {"rope_scaling": YARN | {"extrapolation_factor": 0}}, "extrapolation_factor"),
+        ("granite-4.0-350m", {"num_local_experts": 8}, "without experts"),
+        ("granite-4.0-350m", {"layer_types": ["mamba", "attention"]}, "without Mamba"),
+        ("granite-4.0-350m", {"layer_types": None}, "without Mamba"),
         ("Qwen3.5", {"output_gate_type": "sigmoid"}, "output_gate_type"),
         ("LFM3-1.7B", {"rope_parameters": {"full_attention": {"shift": 1}}}, "attention.shift"),
         ("LFM3-1.7B", {"rope_parameters": {"conv": {"rope_theta": 1}}}, "rope_parameters.conv"),

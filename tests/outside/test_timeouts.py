@@ -1,4 +1,4 @@
-"""Both sides of the server's limits of time. They take a minute, so they run together."""
+"""Both sides of the server's limits of time. They only wait, so they run together."""
 
 import json
 import time
@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import DEMO
 from serving import TEXT, Server
 
+SCALE = 0.25  # The pauses below are in the seconds of the manual.
 REQUEST = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
@@ -16,7 +17,7 @@ def trickle(server, pieces, pause):
         try:
             client.sendall(pieces[0])
             for piece in pieces[1:]:
-                time.sleep(pause)
+                time.sleep(pause * SCALE)
                 client.sendall(piece)
             return client.recv(12)
         except ConnectionError:
@@ -34,11 +35,12 @@ def beside_uploads(count, pauses):
     with Server(DEMO) as server, ThreadPoolExecutor(count) as uploads:
         for _ in range(count):
             uploads.submit(trickle, server, [start] + [b" "] * pauses + [bytes(4 << 20)], 5)
-        time.sleep(2)
+        time.sleep(2 * SCALE)
         return server.ask(TEXT, json.dumps({"prompt": "a"}).ljust(100_000))[0]
 
 
-def test_silence_slow_requests_and_slow_uploads():
+def test_silence_slow_requests_and_slow_uploads(monkeypatch):
+    monkeypatch.setenv("LACUNA_TIME_SCALE", str(SCALE))
     with Server(DEMO) as server, ThreadPoolExecutor(8) as pool:
         cases = [
             (pool.submit(slowly, server, 1, 7), b"HTTP/1.1 200"),

@@ -8,6 +8,7 @@
 //   text-probe sample COUNT            for each schema, so many random texts that fit it
 #include <unistd.h>
 
+#include <iostream>
 #include <random>
 
 #include "engine/grammar/constraint_state.h"
@@ -16,10 +17,11 @@
 #include "engine/load/read_text_files.h"
 #include "formats/base/text_file.h"
 #include "formats/base/utf8.h"
-#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {
+
+void print(std::string_view text) { std::cout << text; }
 
 void encode(const char* path, const JsonField& texts) {
   const TextCodec language(read_text_files({.tokenizer = path}));
@@ -139,6 +141,6 @@ int main(int argc, char** argv) try {
       {"read", read_calls}, {"match", match},   {"sample", sample}};
   commands.at(argv[1])(argv[2], JsonField(input));
 } catch (const std::exception& error) {
-  lacuna::note(error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

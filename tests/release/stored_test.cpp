@@ -61,15 +61,16 @@ TEST(Releases, SavedSessionsOfAWindowModelStillRestore) {
   }
 }
 
-TEST(Releases, SavedSessionsOfRecurrentModelsStillRestore) {
-  for (const std::string family : {"lfm2", "qwen3.5"}) {
+TEST(Releases, SavedSessionsOfEachKindOfPartStillRestore) {
+  for (const std::string name : {"v2-lfm2", "v2-qwen3.5", "v3-lfm2", "v3-qwen3.5", "v3-granite"}) {
+    const std::string family = name.substr(3);
     const Model model(source_path("tests/fixtures/families/" + family));
     Session restored(model);
     Session computed(model);
-    restored.restore(read_bytes(fixture("v2-" + family + ".session")));
+    restored.restore(read_bytes(fixture(name + ".session")));
     for (int i = 0; i < 20; ++i) computed.feed({i * i % 47});
     for (Session* session : {&restored, &computed}) session->feed({7});
-    EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << family;
+    EXPECT_LT(relative_error({restored.logits(), 48}, {computed.logits(), 48}), 0.003) << name;
   }
 }
 
@@ -82,7 +83,7 @@ TEST(Releases, ASavedInt8SessionStillRestoresWithEveryNumber) {
   session.restore(stored);
   const std::string again = session.save();
   constexpr size_t kCacheStart = 24 + 20 * sizeof(Token);
-  constexpr size_t kSegment = high_bytes_offset({CacheType::int8, 8});
+  constexpr size_t kSegment = high_bytes_offset({KvType::int8, 8});
   for (size_t at = kCacheStart; at + kSegment < stored.size(); at += kSegment) {
     EXPECT_NE(again.find(stored.substr(at, kSegment)), std::string::npos) << at;
   }

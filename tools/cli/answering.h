@@ -11,7 +11,6 @@ class AnswerFlags {
   /// Reads the files and checks them, so that an error comes before the user types.
   AnswerFlags(const Model& model, const ConstraintArguments& arguments);
 
-  [[nodiscard]] bool is_any_given() const { return !request_.is_null(); }
   /// For the continuation of a text. It may be null.
   [[nodiscard]] const Form& text_constraint() const { return text_constraint_; }
   [[nodiscard]] std::string chat_request(const std::vector<Message>& messages) const;

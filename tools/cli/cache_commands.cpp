@@ -1,6 +1,7 @@
 // pull, locate, list and rm.
 #include <algorithm>
 
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/paths.h"
 #include "tools/cli/inputs.h"
@@ -13,8 +14,17 @@
 namespace lacuna {
 namespace {
 
+/// `list` spells out the control characters of a path.
+std::filesystem::path gguf_listed_as(const std::string& name, const HubSettings& settings) {
+  for (const CacheEntry& entry : list_repacked(settings)) {
+    if (trimmed(cell(entry.repository, 0)) == name) return to_path(entry.repository);
+  }
+  return to_path(name);
+}
+
 void remove_model(const std::string& name, const HubSettings& settings) {
-  if (const uint64_t bytes = remove_repacked(to_path(name), settings); bytes != 0) {
+  if (const uint64_t bytes = remove_repacked(gguf_listed_as(name, settings), settings);
+      bytes != 0) {
     return note(concat("Removed the repacked copy of ", name, ", which frees ",
                        size_text(static_cast<double>(bytes)), '.'));
   }
@@ -38,7 +48,7 @@ void pull_model(const std::string& name) {
   const HubNeeds needs{.tokenizer = true, .full_check = true, .every_file = true};
   const std::filesystem::path path = [&] {
     const ProgressBar waiting("Fetching and checking");
-    return find_hub_model(hub_name, HubSettings::from_environment(), needs);
+    return find_hub_model(hub_name, HubSettings::from_environment(terminal_reporter()), needs);
   }();
   print(path.string() + '\n');
 }
@@ -53,7 +63,7 @@ void locate(const ModelArguments& model, bool as_json) {
 }
 
 void list_models(bool as_json) {
-  const HubSettings settings = HubSettings::from_environment();
+  const HubSettings settings = HubSettings::from_environment(terminal_reporter());
   std::vector<CacheEntry> entries = list_cache(settings);
   std::ranges::copy(list_repacked(settings, entries), std::back_inserter(entries));
   std::ranges::stable_sort(entries, {}, &CacheEntry::repository);
@@ -78,7 +88,7 @@ void list_models(bool as_json) {
 }
 
 void remove_models(const std::vector<std::string>& names) {
-  const HubSettings settings = HubSettings::from_environment();
+  const HubSettings settings = HubSettings::from_environment(terminal_reporter());
   std::string failures;
   for (const std::string& name : names) {
     try {

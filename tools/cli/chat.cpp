@@ -165,15 +165,21 @@ void chat(const RunArguments& arguments) {
   Chat chat(arguments);
   const LineReader read_line = make_line_reader();
   note(kHelp);
+  bool has_failed = false;
   while (const std::optional<std::string> line = read_lines(read_line)) {
     try {
       if (!chat.respond(*line)) break;
     } catch (const std::runtime_error& error) {
       if (std::ferror(stdout) != 0) throw;
       complain(error);
+      has_failed = true;
     }
   }
   chat.expect_whole_answers();
+  // A person has seen the error and gone on, but a script knows only the status.
+  if (has_failed && !sys::is_terminal(stdin)) {
+    fail(ErrorKind::invalid_argument, "not every line of the input could be carried out");
+  }
 }
 
 }  // namespace lacuna

@@ -7,6 +7,7 @@
 
 #include <lacuna/lacuna.hpp>
 
+#include "formats/weights/kv_types.h"
 #include "tools/server/server.h"
 
 namespace lacuna {
@@ -18,7 +19,7 @@ struct ModelArguments {
   int threads = 0;
   int context = 0;
   std::string isa = "auto";
-  std::string cache_type = "fp16";
+  KvType cache_type = KvType::fp16;
   OptionalText tokenizer = std::nullopt;
   OptionalText config = std::nullopt;
   OptionalText adapter = std::nullopt;

@@ -17,7 +17,7 @@ inline InstanceOptions instance_options(const ModelArguments& arguments) {
   return {.context = static_cast<size_t>(arguments.context),
           .threads = static_cast<size_t>(arguments.threads),
           .isa = arguments.isa,
-          .cache_type = arguments.cache_type == "int8" ? CacheType::int8 : CacheType::fp16,
+          .cache_type = arguments.cache_type,
           .decode_threads = arguments.decode_threads};
 }
 
@@ -32,7 +32,7 @@ inline Source open_files(const ModelFiles& files) {
 }
 
 inline Source open_to_run(const ModelFiles& files) {
-  return open_source(files.path, {files.adapter, repack_once(files.path)});
+  return open_source(files.path, {files.adapter, repack_once(files.path, terminal_reporter())});
 }
 
 inline LoadedModel load_to_run(const ModelArguments& arguments, Use use) {

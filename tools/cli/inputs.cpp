@@ -42,8 +42,9 @@ std::string suggest_for_path(const fs::path& path) {
     neighbours.push_back((path.parent_path() / entry->path().filename()).string());
   }
   const std::string neighbour = did_you_mean(path.string(), neighbours);
-  return !neighbour.empty() ? neighbour
-                            : suggest_model(path.string(), HubSettings::from_environment());
+  return !neighbour.empty()
+             ? neighbour
+             : suggest_model(path.string(), HubSettings::from_environment(terminal_reporter()));
 }
 
 /// A mapped file that has been cut short would otherwise end the program without a word.
@@ -59,7 +60,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
   if (means_hub(name)) {
     HubName hub_name = parse_hub_name(name);
     if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = usual_type;
-    path = find_hub_model(hub_name, HubSettings::from_environment(), needs);
+    path = find_hub_model(hub_name, HubSettings::from_environment(terminal_reporter()), needs);
   } else if (std::error_code error; !fs::exists(path, error) && !error) {
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),
          suggest_for_path(without_last_slash(path)));
@@ -72,7 +73,7 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
 ModelFiles find_files(const ModelArguments& arguments, std::string_view usual_type,
                       const HubNeeds& needs) {
   fs::path path = find_path(arguments.name, usual_type, needs);
-  if (!arguments.adapter) return with_adapters_base(path, needs);
+  if (!arguments.adapter) return with_adapters_base(path, needs, terminal_reporter());
   return {std::move(path), find_path(*arguments.adapter, kExactType, {.tokenizer = false})};
 }
 
@@ -117,7 +118,7 @@ std::string short_name(const ModelArguments& arguments) {
 ModelPlaces locate_model(const ModelArguments& arguments, Use use) {
   const ProgressBar waiting(kPreparing);
   const auto [path, adapter] = find_model(arguments, use);
-  return {path.string(), text_of(adapter), text_of(repack_once(path))};
+  return {path.string(), text_of(adapter), text_of(repack_once(path, terminal_reporter()))};
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {
@@ -141,7 +142,7 @@ SessionSettings::SessionSettings(const ModelArguments& arguments) {
   context = arguments.context;
   threads = arguments.threads;
   isa = arguments.isa.c_str();
-  cache_type = arguments.cache_type == "int8" ? LACUNA_CACHE_INT8 : LACUNA_CACHE_FP16;
+  cache_type = static_cast<size_t>(arguments.cache_type);
   decode_threads = arguments.decode_threads;
   if (!arguments.draft) return;
   try {

@@ -1,15 +1,12 @@
-// The command line. CLI11 is slow to compile, so all of it is in this file.
-#include <CLI/CLI.hpp>
-
-#include <charconv>
-
+// The commands, and the options of each.
 #include "engine/schedule/instance.h"
 #include "formats/base/error.h"
 #include "formats/base/paths.h"
 #include "formats/weights/encoding.h"
 #include "formats/weights/pattern.h"
-#include "kernels/tiers.h"
 #include "tools/cli/convert.h"
+#include "tools/cli/manual.h"
+#include "tools/cli/options.h"
 #include "tools/cli/terminal.h"
 #include "tools/suggestion.h"
 #include "tools/system/system.h"
@@ -19,30 +16,6 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
-constexpr const char* kModelHelp =
-    "A .tbm or GGUF file, a model's folder, or a hub name: owner/name[:TYPE], "
-    "owner/name:Q4_K_M or owner/name/FILE.gguf";
-
-/// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
-template <class T>
-T parse_number(const std::string& name, const std::string& text, T lowest, T highest) {
-  T value{};
-  bool is_number = false;
-  if constexpr (std::is_floating_point_v<T>) {
-    const std::optional<double> number = number_of(text);
-    is_number = number.has_value();
-    value = static_cast<T>(number.value_or(0));
-  } else {
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
-    is_number = error == std::errc() && stop == end;
-  }
-  if (!is_number || value < lowest || value > highest) {
-    throw CLI::ValidationError(
-        name, concat("expected a number from ", lowest, " to ", highest, ", found ", quote(text)));
-  }
-  return value;
-}
 
 /// As CLI11 takes them. It would give `--prompt=` the next word as its value.
 std::vector<std::string> words_in_reverse(int argc, char** argv) {
@@ -57,113 +30,6 @@ std::vector<std::string> words_in_reverse(int argc, char** argv) {
   }
   return words;
 }
-
-class Command {
- public:
-  explicit Command(CLI::App& app) : app_(app) {}
-  Command(CLI::App& parent, const char* name, const char* help, std::function<void()> action,
-          std::function<void()>& chosen)
-      : app_(*parent.add_subcommand(name, help)) {
-    app_.footer("");  // It would inherit the program's.
-    app_.callback([&chosen, action = std::move(action)] { chosen = action; });
-  }
-
-  [[nodiscard]] CLI::App& app() const { return app_; }
-
-  CLI::Option* value(const std::string& name, const char* kind, const std::string& help,
-                     const std::function<void(const std::string&)>& use) const {
-    return app_.add_option_function<std::string>(name, use, help)->type_name(kind);
-  }
-
-  template <class Text>
-  CLI::Option* text(const std::string& name, const char* kind, Text& target,
-                    const std::string& help) const {
-    return value(name, kind, help, [&target](const std::string& given) { target = given; });
-  }
-
-  /// `T` is needed for a target that is optional.
-  template <class T = void, class Target,
-            class Number = std::conditional_t<std::is_void_v<T>, Target, T>>
-  CLI::Option* number(const std::string& name, Target& target, std::type_identity_t<Number> lowest,
-                      std::type_identity_t<Number> highest, const std::string& help) const {
-    return value(name, "N", help, [=, &target](const std::string& given) {
-      target = parse_number(name, given, lowest, highest);
-    });
-  }
-
-  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
-    return app_.add_flag_callback(
-        name, [&target] { target = true; }, help);
-  }
-
-  void machine_options(ModelArguments& model) const {
-    number("-t,--threads", model.threads, 0, 256, "Threads [the big cores that may be used]");
-    std::vector<std::string> tiers = all_tier_names();
-    tiers.insert(tiers.begin(), "auto");
-    text("--isa", "TIER", model.isa, "The kernels; `lacuna cpu` lists them [the fastest]")
-        ->check(CLI::IsMember(tiers).description(""));
-  }
-
-  void model_options(ModelArguments& model) const {
-    machine_options(model);
-    number("-c,--context", model.context, 1, 1 << 24,
-           "The most tokens in prompt and answer [the model's, at most 4096]");
-    text("--kv-cache", "TYPE", model.cache_type, "int8 halves the cache [fp16]")
-        ->check(CLI::IsMember({"fp16", "int8"}));
-    text("--tokenizer", "PATH", model.tokenizer,
-         "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
-    text("--config", "PATH", model.config, "A config.json that outranks the model's");
-    text("--adapter", "FOLDER", model.adapter, "A PEFT LoRA adapter to merge into the model");
-  }
-
-  CLI::Option* model(ModelArguments& model) const {
-    CLI::Option* name = text("MODEL", "", model.name, kModelHelp)->required();
-    model_options(model);
-    return name;
-  }
-
-  CLI::Option* decode_threads(ModelArguments& model) const {
-    return number("--decode-threads", model.decode_threads, 0, 256,
-                  "Threads for a single token [--threads, or else the number that proves fastest]");
-  }
-
-  void answering_model(ModelArguments& arguments) const {
-    model(arguments);
-    decode_threads(arguments);
-    text("--draft", "MODEL", arguments.draft,
-         "A small model of the same vocabulary that guesses ahead (the answer is the same)");
-  }
-
-  void sampling(SamplingArguments& flags) const {
-    number<int32_t>("-n,--max-tokens", flags.max_tokens, -1, INT32_MAX,
-                    "The most tokens to write [all]");
-    number<float>("--temperature", flags.temperature, -1000, 1000, "0 is greedy [0.8]");
-    number<int32_t>("--top-k", flags.top_k, 0, INT32_MAX, "Pick among the best N; 0 is off [40]");
-    number<float>("--top-p", flags.top_p, 0, 1,
-                  "Pick within this much probability; 1 is off [0.95]");
-    number<float>("--min-p", flags.min_p, 0, 1, "Skip tokens below this part of the best [0.05]");
-    number<float>("--repetition-penalty", flags.repetition_penalty, 0.01F, 100, "1 is off [1]");
-    number("--seed", flags.seed, 0, UINT64_MAX - 1, "Makes the answer repeatable [random]");
-    app_.add_option("--stop", flags.stop_strings, "End before this text; may be repeated")
-        ->allow_extra_args(false);
-    flag("--no-speculation", flags.forbids_speculation,
-         "Do not guess tokens ahead (the answer is the same)");
-    app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
-  }
-
-  void constraint(ConstraintArguments& flags) const {
-    CLI::Option* schema =
-        text("--json-schema", "FILE", flags.schema_file, "Answer in JSON that fits this schema");
-    text("--grammar", "FILE", flags.grammar_file, "Answer by this grammar, in llama.cpp's GBNF")
-        ->excludes(schema);
-    flag("--no-thinking", flags.forbids_thinking, "Make a model that thinks answer at once");
-    number<int32_t>("--thinking-budget", flags.thinking_budget, 0, INT32_MAX,
-                    "The most tokens to think [all]");
-  }
-
- private:
-  CLI::App& app_;
-};
 
 class CommandLine {
  public:
@@ -187,7 +53,7 @@ class CommandLine {
   void add_tb_run_flags() {
     // Hidden, since --help would put them before the commands. `execute` prints them last.
     tb_run_flags_ = app_.add_option_group("")->group("");
-    const Command flags(*tb_run_flags_);
+    const Command flags(*tb_run_flags_, registry_);
     run_.text.prompt = "hello";
     run_.sampling.max_tokens = 50;
     run_.gives_advice = false;
@@ -196,20 +62,23 @@ class CommandLine {
                 [this](const std::string& path) {
                   run_.model.name = path + '/';  // So that it cannot be taken for a hub name.
                 });
-    flags.text("--prompt", "TEXT", run_.text.prompt, "[hello]");
-    flags.number<int32_t>("--max-tokens", run_.sampling.max_tokens, 0, INT32_MAX, "[50]");
+    flags.text("--prompt", "TEXT", run_.text.prompt, "The text to continue [hello]");
+    flags.number<int32_t>("--max-tokens", run_.sampling.max_tokens, 0, INT32_MAX,
+                          "The most tokens to write [50]");
     flags.number<float>("--temperature", run_.sampling.temperature, -1000, 1000,
                         "0 is greedy [the model's, else 0.8]");
-    flags.number("--seed", run_.sampling.seed, 0, UINT64_MAX - 1, "[random]");
+    flags.number("--seed", run_.sampling.seed, 0, UINT64_MAX - 1,
+                 "Makes the answer repeatable [random]");
     flags.flag("--mock", is_mock_, "Run a random 2:4 model");
-    flags.number("--mock-hidden", mock_.hidden, 2, 16384, "[256]");
-    flags.number("--mock-intermediate", mock_.intermediate, 2, 65536, "[1024]");
-    flags.number("--mock-layers", mock_.layers, 1, 128, "[2]");
-    flags.number("--mock-vocab", mock_.vocabulary, 2, 1 << 18, "[100]");
-    flags.number("--mock-seq-len", mock_.context, 1, 1 << 20, "[64]");
+    flags.number("--mock-hidden", mock_.hidden, 2, 16384, "Its width [256]");
+    flags.number("--mock-intermediate", mock_.intermediate, 2, 65536,
+                 "The width of its feed-forward networks [1024]");
+    flags.number("--mock-layers", mock_.layers, 1, 128, "Its layers [2]");
+    flags.number("--mock-vocab", mock_.vocabulary, 2, 1 << 18, "The size of its vocabulary [100]");
+    flags.number("--mock-seq-len", mock_.context, 1, 1 << 20, "Its context [64]");
     flags.text("--temp-dir", "DIR", mock_.folder, "Where the random model is written");
     flags.model_options(run_.model);
-    action_ = [this] {
+    registry_.action = [this] {
       if (is_mock_) return run_mock(run_, mock_);
       if (run_.model.name.empty()) {
         fail(ErrorKind::invalid_argument,
@@ -222,7 +91,7 @@ class CommandLine {
   int execute(int argc, char** argv, int status_for_wrong_usage) {
     try {
       app_.parse(words_in_reverse(argc, argv));
-      if (action_) action_();
+      if (registry_.action) registry_.action();
       return 0;
     } catch (const CLI::CallForHelp&) {
       print(app_.help());
@@ -249,7 +118,30 @@ class CommandLine {
     return names;
   }
 
+  /// The commands, and last the flags of tb-run.
+  [[nodiscard]] std::vector<CommandHelp> describe() const {
+    std::vector<CommandHelp> commands;
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) {
+      CommandHelp& help = commands.emplace_back(
+          CommandHelp{command->get_name(), command->get_description(), command->get_footer(), {}});
+      for (const CLI::Option* option : command->get_options()) {
+        if (option != command->get_help_ptr()) help.options.push_back(describe(*option));
+      }
+    }
+    return commands;
+  }
+
  private:
+  [[nodiscard]] OptionHelp describe(const CLI::Option& option) const {
+    OptionHelp help{{}, "", option.get_description(), {}, option.get_required()};
+    for (const std::string& name : option.get_snames()) help.names.push_back('-' + name);
+    for (const std::string& name : option.get_lnames()) help.names.push_back("--" + name);
+    const std::string type = option.get_type_name();
+    help.value = help.names.empty() ? option.get_name() : type.substr(0, type.find(':'));
+    if (registry_.choices.contains(&option)) help.choices = registry_.choices.at(&option);
+    return help;
+  }
+
   [[nodiscard]] std::string describe_unexpected() const {
     const std::vector<std::string> words = app_.remaining(true);
     const std::string word = words.empty() ? "" : words.front();
@@ -267,7 +159,7 @@ class CommandLine {
   }
 
   Command add(const char* name, const char* help, std::function<void()> action) {
-    return {app_, name, help, std::move(action), action_};
+    return {app_, name, help, std::move(action), registry_};
   }
 
   void add_talking() {
@@ -293,6 +185,9 @@ class CommandLine {
     talk.text("--system", "TEXT", run_.system, "The system prompt");
     talk.constraint(run_.constraint);
     talk.sampling(run_.sampling);
+    talk.app().footer(
+        talk.app().get_footer() +
+        "\n/reset, /save FILE, /load FILE and /exit are commands. Ctrl-C stops an answer.");
 
     const Command http =
         add("serve", "Serve OpenAI's HTTP API and a chat page", [this] { serve(serve_); });
@@ -306,6 +201,7 @@ class CommandLine {
     http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait, up to 100 [32]");
     http.app()
         .add_option("--allow-origin", server.allowed_origins, "Let this web origin in, or *")
+        ->type_name("ORIGIN")
         ->allow_extra_args(false);
   }
 
@@ -336,6 +232,8 @@ class CommandLine {
           settle_recipe();
           convert(convert_);
         });
+    command.app().footer(
+        "With no option but -o, nothing is lost. After an interruption, the same command goes on.");
     Recipe& recipe = convert_.recipe;
     command.app()
         .add_option("SOURCE", convert_.sources, concat(kModelHelp, "; or several shards"))
@@ -349,21 +247,23 @@ class CommandLine {
     command.flag("--dry-run", convert_.is_dry_run, "Print the plan, and write nothing");
     CalibrationOptions& calibration = recipe.calibration;
     const auto dtype = [&](const char* name, std::optional<Dtype>& target, const char* help) {
-      command
-          .value(name, "TYPE", help, [&](const std::string& given) { target = parse_dtype(given); })
-          ->check(CLI::IsMember(writable_dtypes()));
+      const auto use = [&target](const std::string& given) { target = parse_dtype(given); };
+      command.choose(command.value(name, "TYPE", help, use), writable_dtypes());
     };
     dtype("--dtype", recipe.dtype, "The weights' type [unchanged]");
     dtype("--head-dtype", recipe.head_dtype, "The output head's [int8 for an integer type]");
-    command.value("--sparsity", "N:M", "Keep N of every M weights of the projections",
-                  [&recipe](const std::string& given) {
-                    as_usage("--sparsity", [&] { recipe.sparsity = parse_pattern(given); });
-                  });
-    command
-        .text("--method", "NAME", method_,
-              "How weights are rounded [quick; calibrated with one of the next four options, or "
-              "with --sparsity but no --size]")
-        ->check(CLI::IsMember({"magnitude", "quick", "calibrated"}));
+    CLI::Option* sparsity =
+        command.value("--sparsity", "N:M", "Keep N of every M weights of the projections",
+                      [&recipe](const std::string& given) {
+                        as_usage("--sparsity", [&] { recipe.sparsity = parse_pattern(given); });
+                      });
+    command.suggest(sparsity, {"2:4", "4:8"});
+    command.choose(
+        command.text(
+            "--method", "NAME", method_,
+            "How weights are rounded [quick; calibrated with one of the next four options, or "
+            "with --sparsity but no --size]"),
+        {"magnitude", "quick", "calibrated"});
     calibration_options_ = {
         command.value(
             "--calibration", "FILE", "The text to measure on [written by the model]",
@@ -480,9 +380,9 @@ class CommandLine {
     cpu.flag("--json", as_json_, "Print JSON");
   }
 
-  CLI::App app_{"Runs LLaMA-family language models on the CPU.", "lacuna"};
+  CLI::App app_{"Runs language models on the CPU.", "lacuna"};
   CLI::App* tb_run_flags_ = nullptr;
-  std::function<void()> action_;
+  Registry registry_;
   ModelArguments model_;
   std::vector<std::string> names_;
   TextArguments text_;
@@ -517,8 +417,30 @@ std::string advice_for_unknown(const std::string& word, const std::vector<std::s
   return "; choose from" + advice;
 }
 
+std::vector<CommandHelp> describe_commands() {
+  CommandLine line;
+  line.add_commands();
+  line.add_tb_run_flags();
+  return line.describe();
+}
+
+void complete(const std::vector<std::string>& words) {
+  std::vector<CommandHelp> commands = describe_commands();
+  for (CommandHelp& command : commands) {
+    for (OptionHelp& option : command.options) {
+      if (option.value != "TIER") continue;
+      for (const Tier& tier : available_tiers()) option.choices.emplace_back(tier.name);
+    }
+  }
+  for (const std::string& word : completions(commands, words)) print(word + '\n');
+}
+
 int dispatch(int argc, char** argv) {
   const std::string first = argc > 1 ? argv[1] : "";
+  // These two serve the files in tools/install.
+  if (first == "__man-page") print(man_page(describe_commands()));
+  if (first == "__complete") complete({argv + 2, argv + argc});
+  if (first == "__man-page" || first == "__complete") return 0;
   const bool has_command = !first.empty() && first[0] != '-';
   CommandLine line;
   if (has_command || first == "--help" || first == "-h") line.add_commands();

@@ -84,7 +84,7 @@ void eval(const EvalArguments& arguments, bool as_json) {
     // A hub name means the exact model here, not its int8 conversion.
     const ModelArguments named{.name = *arguments.reference, .threads = arguments.model.threads};
     reference.emplace(open_to_run(find_source(named)), load_options(named), std::nullopt);
-    options.cache_type = CacheType::fp16;
+    options.cache_type = KvType::fp16;
     reference_instance.emplace(*reference, options);
   }
   const Scores scores = evaluate(instance, reference_instance ? &*reference_instance : nullptr,

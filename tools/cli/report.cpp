@@ -26,19 +26,19 @@ std::string code_span(std::string name) {
 
 std::string heading(const LoadedModel& model, const BenchArguments& arguments) {
   const std::string machine = os::machine_name();
-  return concat("## Lacuna ", lacuna_version(), " on ",
-                machine.empty() ? "a machine without a name" : code_span(machine),
-                "\n\nIt runs the ", 8 * sizeof(void*), "-bit build with the `",
-                choose_tier(arguments.model.isa).name, "` tier, and has ",
-                size_text(static_cast<double>(os::free_memory().value_or(0))),
-                " of memory free.\nThe model is ", code_span(short_name(arguments.model)),
-                ", which reads ", size_text(static_cast<double>(model.bytes_per_token())),
-                " for each token.\nThe figures are from `-p ", arguments.prefill, " -n ",
-                arguments.decode, " -d ", arguments.depth, " -r ", arguments.repetitions,
-                " --sequences ", arguments.sequences, " --kv-cache ", arguments.model.cache_type,
-                "`.\n\n| Threads | Prefill, tokens/s | Multiply-adds, G/s | The CPU's peak | "
-                "Decode, tokens/s | "
-                "Reads, GB/s | The memory's peak |\n|---|---|---|---|---|---|---|\n");
+  return concat(
+      "## Lacuna ", lacuna_version(), " on ",
+      machine.empty() ? "a machine without a name" : code_span(machine), "\n\nIt runs the ",
+      8 * sizeof(void*), "-bit build with the `", choose_tier(arguments.model.isa).name,
+      "` tier, and has ", size_text(static_cast<double>(os::free_memory().value_or(0))),
+      " of memory free.\nThe model is ", code_span(short_name(arguments.model)), ", which reads ",
+      size_text(static_cast<double>(model.bytes_per_token())),
+      " for each token.\nThe figures are from `-p ", arguments.prefill, " -n ", arguments.decode,
+      " -d ", arguments.depth, " -r ", arguments.repetitions, " --sequences ", arguments.sequences,
+      " --kv-cache ", info(arguments.model.cache_type).name,
+      "`.\n\n| Threads | Prefill, tokens/s | Multiply-adds, G/s | The CPU's peak | "
+      "Decode, tokens/s | "
+      "Reads, GB/s | The memory's peak |\n|---|---|---|---|---|---|---|\n");
 }
 
 }  // namespace

@@ -57,11 +57,8 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
   std::vector<Message> messages;
   if (arguments.system) messages.push_back({"system", *arguments.system});
   messages.push_back({"user", read_prompt(arguments, session)});
-  // Scripts rely on --chat alone to print all that the model writes, with its thinking.
-  const bool is_verbatim = !arguments.question && !flags.is_any_given();
   return print_answer(options, [&](const GenerateOptions& shown) {
-    return is_verbatim ? session.chat(messages, shown)
-                       : session.respond(flags.chat_request(messages), shown);
+    return session.respond(flags.chat_request(messages), shown);
   });
 }
 

@@ -18,7 +18,7 @@ inline std::string speed_line(const Answer& answer, const Session& session, bool
   const lacuna_session_info info = session.info();
   return concat("[read ", read, rate(read, answer.prompt_seconds), ", wrote ",
                 answer.generated_tokens, steps == 0 ? "" : rate(steps, answer.generation_seconds),
-                has_draft ? concat(", ", answer.guessed_tokens, " of them guessed") : "", "; ",
+                has_draft ? concat(", ", answer.guessed_tokens, " of them drafted") : "", "; ",
                 info.isa, ", ", info.threads, info.threads == 1 ? " thread" : " threads",
                 ", context ", info.context, ']');
 }

@@ -126,7 +126,7 @@ void verify(const ModelArguments& model) {
   if (source.adapter) check("", [&] { check_adapter(files, model, pool); });
   if (archive.container == Container::gguf) {
     warn_of_holes(source);
-    check("", [&] { discard_damaged_copy(path); });
+    check("", [&] { discard_damaged_copy(path, warn); });
   }
   if (is_folder(path)) check("", [&] { expect_as_downloaded(path); });
   if (faults != 0) {

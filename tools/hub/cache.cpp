@@ -5,7 +5,6 @@
 #include "formats/base/error.h"
 #include "formats/base/os.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/record.h"
 #include "tools/suggestion.h"
 
@@ -32,7 +31,8 @@ std::vector<std::string> repositories_in(const fs::path& folder) {
 }
 
 /// Returns how many things there were.
-size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64_t& bytes) {
+size_t remove_within(const fs::path& folder, std::vector<fs::path> paths,
+                     const HubSettings& settings, uint64_t& bytes) {
   const auto refuse_link = [](const fs::path& path) {
     if (!os::is_link(path)) return;
     fail(ErrorKind::io, path.string(),
@@ -42,7 +42,7 @@ size_t remove_within(const fs::path& folder, std::vector<fs::path> paths, uint64
   if (paths.empty() && os::is_link(folder)) return fs::remove(folder) ? 1 : 0;
   refuse_link(folder);
   if (!is_folder(folder)) return 0;
-  const FolderLock lock = lock_in_cache(folder);
+  const FolderLock lock = lock_in_cache(folder, settings);
   size_t count = 0;
   if (paths.empty()) paths = contents(folder);  // The record comes first, by its name.
   for (const fs::path& path : paths) {
@@ -95,8 +95,8 @@ fs::path stamp_file(const fs::path& conversion) {
   return conversion.parent_path() / concat('.', conversion.stem().string(), ".checked");
 }
 
-FolderLock lock_in_cache(fs::path folder) try {
-  return {std::move(folder), FolderLock::Parents::own, note};
+FolderLock lock_in_cache(fs::path folder, const HubSettings& settings) try {
+  return {std::move(folder), FolderLock::Parents::own, settings.reporter.note};
 } catch (const Error& error) {
   fail(error.kind(), error.what(), "; XDG_CACHE_HOME can name another place for the cache");
 }
@@ -145,16 +145,16 @@ uint64_t remove_from_cache(const HubName& name, const HubSettings& settings) {
   for (const HubName& gguf : gguf_downloads(settings)) {
     if (gguf.repository != name.repository || !name.type.empty()) continue;
     if (!name.file.empty() && gguf.file != name.file) continue;
-    count += remove_within(gguf_download(gguf, settings).parent_path(), {}, bytes);
+    count += remove_within(gguf_download(gguf, settings).parent_path(), {}, settings, bytes);
   }
   if (name.file.empty() && name.type != kExactType) {
     const fs::path file = conversion_file(name, settings);
     std::vector<fs::path> chosen;
     if (!name.type.empty()) chosen = {file, stamp_file(file)};
-    count += remove_within(file.parent_path(), chosen, bytes);
+    count += remove_within(file.parent_path(), chosen, settings, bytes);
   }
   if (name.file.empty() && (name.type.empty() || name.type == kExactType)) {
-    count += remove_within(download_folder(name.repository, settings), {}, bytes);
+    count += remove_within(download_folder(name.repository, settings), {}, settings, bytes);
   }
   if (count != 0) return bytes;
   fail(ErrorKind::io, text_of(name), " is not in Lacuna's cache, which `lacuna list` shows",

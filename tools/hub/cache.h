@@ -24,7 +24,7 @@ std::filesystem::path conversion_file(const HubName& name, const HubSettings& se
 std::filesystem::path stamp_file(const std::filesystem::path& conversion);
 
 /// Who needs two takes that of the conversions first.
-FolderLock lock_in_cache(std::filesystem::path folder);
+FolderLock lock_in_cache(std::filesystem::path folder, const HubSettings& settings);
 
 struct CacheEntry {
   std::string repository;  ///< For a GGUF file, with its name.

@@ -8,7 +8,6 @@
 #include "formats/base/os.h"
 #include "formats/base/text_file.h"
 #include "formats/weights/encoding.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/record.h"
 #include "tools/hub/tags.h"
@@ -48,17 +47,16 @@ Conversion examine_conversion(const HubName& name, const HubSettings& settings,
 }
 
 void make_conversion(const HubName& name, const fs::path& download, const fs::path& file,
-                     const HubNeeds& needs) {
-  const auto [path, adapter] = with_adapters_base(download, {.full_check = true});
+                     const HubNeeds& needs, const Reporter& reporter) {
+  const auto [path, adapter] = with_adapters_base(download, {.full_check = true}, reporter);
   Source source = open_source(path, {adapter});
   const TextFiles text = read_text_files(source.text_places());
   if (needs.tokenizer && text.tokenizer.empty()) {
     fail(ErrorKind::io, download.string(), " has no tokenizer.json, and the hub gave none");
   }
-  note(concat("Converting ", name.repository, " to ", name.type, ", once"));
-  compress(load_checkpoint(std::move(source), {.warn = warn}), text,
-           default_recipe(parse_dtype(name.type)), {.threads = needs.threads}, file,
-           terminal_reporter());
+  reporter.note(concat("Converting ", name.repository, " to ", name.type, ", once"));
+  compress(load_checkpoint(std::move(source), {.warn = reporter.warn}), text,
+           default_recipe(parse_dtype(name.type)), {.threads = needs.threads}, file, reporter);
   stamp(file);
 }
 
@@ -68,18 +66,19 @@ void renew_conversion(const HubName& name, const HubSettings& settings, const Hu
   try {
     const std::optional<fs::path> download = find_checked_download(name.repository, settings);
     if (!download) return;
-    const FolderLock lock = lock_in_cache(file.parent_path());
+    const FolderLock lock = lock_in_cache(file.parent_path(), settings);
     if (examine_conversion(name, settings, needs) == Conversion::sound) return;
-    make_conversion(name, *download, file, needs);
+    make_conversion(name, *download, file, needs, settings.reporter);
   } catch (const Error& error) {
     if (!is_file(file)) throw;
-    warn(concat("using ", file.string(), " as it is, since ", error.what()));
+    settings.reporter.warn(concat("using ", file.string(), " as it is, since ", error.what()));
   }
 }
 
 }  // namespace
 
-ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs) {
+ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs,
+                              const Reporter& reporter) {
   if (!has_only_adapter(path)) return {path};
   const AdapterConfig config(path);
   if (const std::optional<fs::path> base = config.find_base()) return {*base, path};
@@ -88,7 +87,7 @@ ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs) {
   HubNeeds of_base = needs;
   of_base.tokenizer = false;
   return {about(concat("the base model of ", path.string()),
-                [&] { return pull(repository, HubSettings::from_environment(), of_base); }),
+                [&] { return pull(repository, HubSettings::from_environment(reporter), of_base); }),
           path};
 }
 
@@ -105,14 +104,15 @@ fs::path find_hub_model(const HubName& name, const HubSettings& settings, const 
   const Conversion found = examine_conversion(name, settings, needs);
   if (found == Conversion::outdated) renew_conversion(name, settings, needs);
   if (found == Conversion::sound || found == Conversion::outdated) return file;
-  if (found == Conversion::damaged) warn(concat(file.string(), " is damaged, and is made again"));
+  if (found == Conversion::damaged)
+    settings.reporter.warn(concat(file.string(), " is damaged, and is made again"));
 
-  const FolderLock lock = lock_in_cache(file.parent_path());
+  const FolderLock lock = lock_in_cache(file.parent_path(), settings);
   // Another process may have made it meanwhile.
   if (examine_conversion(name, settings, needs) == Conversion::sound) return file;
   const fs::path download =
       pull(name.repository, settings, {.tokenizer = needs.tokenizer, .full_check = true});
-  make_conversion(name, download, file, needs);
+  make_conversion(name, download, file, needs, settings.reporter);
   return file;
 }
 

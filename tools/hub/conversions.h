@@ -16,6 +16,7 @@ struct ModelFiles {
 };
 
 /// For a folder with only an adapter: its base, which may be a download, and itself. Else the path.
-ModelFiles with_adapters_base(const std::filesystem::path& path, const HubNeeds& needs);
+ModelFiles with_adapters_base(const std::filesystem::path& path, const HubNeeds& needs,
+                              const Reporter& reporter);
 
 }  // namespace lacuna

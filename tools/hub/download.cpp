@@ -15,8 +15,8 @@
 #include "formats/base/error.h"
 #include "formats/base/os.h"
 #include "formats/base/text_file.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/hash.h"
+#include "tools/time_scale.h"
 
 namespace lacuna {
 namespace {
@@ -133,8 +133,9 @@ class Exchange {
 /// Makes an exchange append to the partial file, if the server still has the same version of it.
 class Transfer {
  public:
-  Transfer(Exchange& exchange, const fs::path& target)
+  Transfer(Exchange& exchange, const fs::path& target, const Reporter& reporter)
       : exchange_(exchange),
+        reporter_(reporter),
         name_(target.filename().string()),
         part_(partial_file(target)),
         version_(version_file(target)),
@@ -187,7 +188,7 @@ class Transfer {
       fs::remove(version_);
       fail(ErrorKind::io, name_, ": the server sent the wrong part of the file; try again");
     }
-    progress_.emplace(
+    progress_ = reporter_.start(
         name_, static_cast<double>(exchange_.get<curl_off_t>(CURLINFO_CONTENT_LENGTH_DOWNLOAD_T)));
   }
 
@@ -197,7 +198,7 @@ class Transfer {
       if (self.exchange_.status() != 200 && self.exchange_.status() != 206) return size;
       if (!self.progress_) self.start_body();
       self.check_file(os::write_all(self.file_, as_bytes({data, size})));
-      if (self.progress_) self.progress_->advance(static_cast<double>(size));
+      self.progress_->advance(static_cast<double>(size));
       return size;
     } catch (...) {
       self.failure_ = std::current_exception();
@@ -210,6 +211,7 @@ class Transfer {
   }
 
   Exchange& exchange_;
+  const Reporter& reporter_;
   std::string name_;
   fs::path part_;
   fs::path version_;
@@ -217,7 +219,7 @@ class Transfer {
   uint64_t had_ = 0;
   bool has_advanced_ = false;
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
-  std::optional<ProgressBar> progress_;
+  std::unique_ptr<Progress> progress_;
   std::exception_ptr failure_;
 };
 
@@ -231,7 +233,7 @@ HubReply keep_trying(const HubRequest& request, const fs::path* target) {
   for (int failures = 0, waits = 0;;) {
     Exchange exchange(request);
     std::optional<Transfer> transfer;
-    if (target != nullptr) transfer.emplace(exchange, *target);
+    if (target != nullptr) transfer.emplace(exchange, *target, request.reporter);
     if (!may_pass(transfer ? transfer->run() : exchange.run())) return exchange.reply();
     if (transfer && transfer->has_advanced()) failures = 0;
     const auto give_up = [&](const auto&... advice) {
@@ -242,14 +244,15 @@ HubReply keep_trying(const HubRequest& request, const fs::path* target) {
       if (seconds > kLongestWaitSeconds || ++waits > kMaxRequestedWaits) {
         give_up("wait ", seconds, " s, as the server asks,");
       }
-      note(concat("Waiting for ", seconds, " s, as the server asks (", exchange.problem(), ')'));
-      std::this_thread::sleep_for(std::chrono::seconds(seconds));
+      request.reporter.note(
+          concat("Waiting for ", seconds, " s, as the server asks (", exchange.problem(), ')'));
+      std::this_thread::sleep_for(scaled(std::chrono::seconds(seconds)));
       continue;
     }
     if (++failures == kMaxFailuresInARow || exchange.is_hopeless()) {
       give_up(exchange.status() >= 429 ? "wait a little" : "check the connection");
     }
-    std::this_thread::sleep_for(kFirstPause * (1 << (failures - 1)));
+    std::this_thread::sleep_for(scaled(kFirstPause * (1 << (failures - 1))));
   }
 }
 
@@ -258,7 +261,7 @@ HubReply with_or_without_token(const HubRequest& request,
                                const std::function<HubReply(const HubRequest&)>& send) {
   HubReply reply = send(request);
   if (reply.status != 401 || request.token.empty()) return reply;
-  HubReply anonymous = send({request.url, ""});
+  HubReply anonymous = send({request.url, "", request.reporter});
   return anonymous.status == 401 || anonymous.status == 403 ? reply : anonymous;
 }
 

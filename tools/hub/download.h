@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "formats/base/reporter.h"
+
 namespace lacuna {
 
 struct HubRequest {
@@ -11,6 +13,7 @@ struct HubRequest {
   /// Sent to the first host only, never after a redirect. It may have expired, so after a 401 the
   /// request is tried once without it.
   std::string token;
+  const Reporter& reporter;
 };
 
 /// A text is empty if the hub did not say.

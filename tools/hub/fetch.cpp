@@ -11,7 +11,6 @@
 #include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
 #include "formats/sentencepiece/reader.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/fetcher.h"
 
 namespace lacuna {
@@ -75,7 +74,7 @@ bool fetch_weights(Fetcher& hub) {
       return is_plain_name(shard) && hub.exists(shard);
     };
     if (!shards.empty() && std::ranges::all_of(shards, is_there)) {
-      warn(unused_shards_warning(hub.repository()));
+      hub.reporter().warn(unused_shards_warning(hub.repository()));
     }
     hub.drop(kSafetensorsIndexFile);
     return true;

@@ -11,7 +11,6 @@
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/hash.h"
 
@@ -68,10 +67,12 @@ void Fetcher::run(const HubName& name, const HubSettings& settings,
       choose(fetcher);
       fetcher.swap_in();
       if (!fetcher.has_unhashed_files_) return;
-      return warn(concat(settings.endpoint, " states no hash for some files of ", name.repository,
-                         ", so damage on the way may go unseen"));
+      return settings.reporter.warn(concat(settings.endpoint, " states no hash for some files of ",
+                                           name.repository,
+                                           ", so damage on the way may go unseen"));
     } catch (const RepositoryMoved&) {
-      note(concat(name.repository, " has changed on the hub; fetching what is new"));
+      settings.reporter.note(
+          concat(name.repository, " has changed on the hub; fetching what is new"));
     }
   }
   fail(ErrorKind::io, name.repository, " keeps changing on the hub; try again later");
@@ -163,7 +164,7 @@ bool Fetcher::exists(const std::string& file) { return request(file, ask_about).
 HubReply Fetcher::request(const std::string& file,
                           const std::function<HubReply(const HubRequest&)>& send) {
   const auto at = [&](std::string_view revision) {
-    return send({hub_url(repository_, revision, subfolder_ + file, settings_), settings_.token});
+    return send(hub_request(repository_, revision, subfolder_ + file, settings_));
   };
   const std::string revision = is_plain_name(commit_) ? commit_ : "main";
   HubReply reply = at(revision);
@@ -203,7 +204,8 @@ bool Fetcher::changes_the_model(const DownloadRecord& record) const {
     if (!is_file(target)) {
       changes |= earlier_.has_value();
     } else if (path != target && RecordedFile::of(target) != record.files.at(file)) {
-      warn(concat(target.string(), " was damaged, or has changed on the hub; it is replaced"));
+      reporter().warn(
+          concat(target.string(), " was damaged, or has changed on the hub; it is replaced"));
       changes = true;
     }
   }
@@ -243,9 +245,10 @@ void Fetcher::fail_as_refused(const std::string& file, const HubReply& reply) co
        "); ", on_access, files_.empty() ? ", or " + advice_on_name() : "");
 }
 
-std::string hub_url(const std::string& repository, std::string_view revision, std::string_view file,
-                    const HubSettings& settings) {
-  return concat(settings.endpoint, '/', repository, "/resolve/", revision, '/', file);
+HubRequest hub_request(const std::string& repository, std::string_view revision,
+                       std::string_view file, const HubSettings& settings) {
+  return {concat(settings.endpoint, '/', repository, "/resolve/", revision, '/', file),
+          settings.token, settings.reporter};
 }
 
 }  // namespace lacuna

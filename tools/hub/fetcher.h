@@ -30,6 +30,7 @@ class Fetcher {
   }
 
   [[nodiscard]] const std::string& repository() const { return repository_; }
+  [[nodiscard]] const Reporter& reporter() const { return settings_.reporter; }
   [[nodiscard]] std::string advice_on_name() const;
   [[noreturn]] void fail_to_find(std::string_view file, std::string_view advice) const;
 
@@ -63,7 +64,7 @@ class Fetcher {
   bool has_unhashed_files_ = false;
 };
 
-std::string hub_url(const std::string& repository, std::string_view revision, std::string_view file,
-                    const HubSettings& settings);
+HubRequest hub_request(const std::string& repository, std::string_view revision,
+                       std::string_view file, const HubSettings& settings);
 
 }  // namespace lacuna

@@ -2,7 +2,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/mapped_file.h"
-#include "tools/hub/digest.h"
+#include "tools/system/digest.h"
 
 namespace lacuna {
 

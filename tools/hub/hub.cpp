@@ -11,7 +11,6 @@
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
-#include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/download.h"
 #include "tools/hub/fetch.h"
@@ -39,36 +38,38 @@ bool has_tokenizer(const fs::path& folder) {
 }
 
 /// Each file there is a link to one that is named after its hash.
-bool is_damaged_link(const fs::path& path) {
+bool is_damaged_link(const fs::path& path, const HubSettings& settings) {
   std::error_code error;
   const std::string hash = fs::read_symlink(path, error).filename().string();
   if (!is_hub_hash(hash) || !is_file(path) || !differs_from_hash(path, hash)) return false;
-  warn(concat(path.string(), " is damaged, so Hugging Face's cache is not used"));
+  settings.reporter.warn(concat(path.string(), " is damaged, so Hugging Face's cache is not used"));
   return true;
 }
 
-std::optional<fs::path> find_gguf_in_shared_cache(const HubName& name, const fs::path& cache,
+std::optional<fs::path> find_gguf_in_shared_cache(const HubName& name, const HubSettings& settings,
                                                   bool full_check) {
-  const std::optional<fs::path> snapshot = find_snapshot(name.repository, cache);
+  const std::optional<fs::path> snapshot = find_snapshot(name.repository, settings.shared_cache);
   if (!snapshot) return std::nullopt;
   for (const std::string& part : gguf_part_names(name.file)) {
     const fs::path path = *snapshot / part;
-    if (!is_file(path) || (full_check && is_damaged_link(path))) return std::nullopt;
+    if (!is_file(path) || (full_check && is_damaged_link(path, settings))) return std::nullopt;
   }
   return *snapshot / name.file;
 }
 
-std::optional<fs::path> find_in_shared_cache(const std::string& repository, const fs::path& cache,
-                                             bool full_check) {
-  const fs::path snapshot = find_snapshot(repository, cache).value_or("");
+std::optional<fs::path> find_in_shared_cache(const std::string& repository,
+                                             const HubSettings& settings, bool full_check) {
+  const auto is_damaged = [&](const fs::path& path) { return is_damaged_link(path, settings); };
+  const fs::path snapshot = find_snapshot(repository, settings.shared_cache).value_or("");
   if (snapshot.empty() || !has_weights(snapshot) || !has_tokenizer(snapshot) ||
-      (full_check && std::ranges::any_of(fs::directory_iterator(snapshot), is_damaged_link))) {
+      (full_check && std::ranges::any_of(fs::directory_iterator(snapshot), is_damaged))) {
     return std::nullopt;
   }
   if (!is_file(snapshot / "tokenizer_config.json") && !has_adapter(snapshot)) {
-    warn(concat(snapshot.string(),
-                " has no tokenizer_config.json, and so no chat template; to "
-                "download the model instead, set HF_HUB_CACHE to an empty folder"));
+    settings.reporter.warn(
+        concat(snapshot.string(),
+               " has no tokenizer_config.json, and so no chat template; to "
+               "download the model instead, set HF_HUB_CACHE to an empty folder"));
   }
   return snapshot;
 }
@@ -105,7 +106,8 @@ void announce_download(const std::string& name, const Standing& standing,
     fail(ErrorKind::io, standing.damage.empty() ? name + " is in no cache" : standing.damage,
          ", and HF_HUB_OFFLINE forbids a download", suggest_model(name, settings));
   }
-  if (!standing.damage.empty()) warn(concat(standing.damage, "; asking the hub for it"));
+  if (!standing.damage.empty())
+    settings.reporter.warn(concat(standing.damage, "; asking the hub for it"));
 }
 
 /// Those whose absence changes a model's answers.
@@ -136,21 +138,22 @@ fs::path pull(const std::string& repository, const HubSettings& settings, const 
   const Standing standing = examine(folder, needs);
   if (standing.is_final || (standing.is_usable && settings.is_offline)) return folder;
   if (!standing.is_usable) {
-    const auto snapshot = find_in_shared_cache(repository, settings.shared_cache, needs.full_check);
+    const auto snapshot = find_in_shared_cache(repository, settings, needs.full_check);
     if (snapshot) return *snapshot;
   }
   announce_download(repository, standing, settings);
   try {
     if (standing.is_usable &&
-        ask_once({hub_url(repository, "main", "config.json", settings), settings.token}) == 0) {
+        ask_once(hub_request(repository, "main", "config.json", settings)) == 0) {
       fail(ErrorKind::io, settings.endpoint, " does not answer, or is busy");
     }
-    const FolderLock lock = lock_in_cache(folder);
+    const FolderLock lock = lock_in_cache(folder, settings);
     // Another process may have done it meanwhile.
     if (!examine(folder, needs).is_final) fetch_model(repository, settings, needs.tokenizer);
   } catch (const Error& error) {
     if (!standing.is_usable) throw;
-    warn(concat("using ", repository, " as it is in the cache, unchecked, since ", error.what()));
+    settings.reporter.warn(
+        concat("using ", repository, " as it is in the cache, unchecked, since ", error.what()));
   }
   return folder;
 }
@@ -158,7 +161,7 @@ fs::path pull(const std::string& repository, const HubSettings& settings, const 
 std::optional<fs::path> find_checked_download(const std::string& repository,
                                               const HubSettings& settings) {
   const fs::path folder = download_folder(repository, settings);
-  if (!has_weights(folder)) return find_in_shared_cache(repository, settings.shared_cache, true);
+  if (!has_weights(folder)) return find_in_shared_cache(repository, settings, true);
   const fs::path found = pull(repository, settings, {.tokenizer = false, .full_check = true});
   return is_unchecked_download(found) ? std::nullopt : std::optional(found);
 }
@@ -168,10 +171,9 @@ fs::path pull_gguf(const HubName& name, const HubSettings& settings, bool full_c
   const fs::path folder = file.parent_path();
   const Standing standing = examine_files(folder, full_check);
   if (standing.is_final) return file;
-  if (auto shared = find_gguf_in_shared_cache(name, settings.shared_cache, full_check))
-    return *shared;
+  if (auto shared = find_gguf_in_shared_cache(name, settings, full_check)) return *shared;
   announce_download(text_of(name), standing, settings);
-  const FolderLock lock = lock_in_cache(folder);
+  const FolderLock lock = lock_in_cache(folder, settings);
   // Another process may have done it meanwhile.
   if (!examine_files(folder, full_check).is_final) fetch_gguf(name, settings);
   return file;
@@ -184,10 +186,10 @@ void fetch_overlooked_files(const std::string& repository, const HubSettings& se
   if (!record || !record->is_checked() || settings.is_offline) return;
   for (const char* file : files_to_ask_about(folder, needs)) {
     if (record->files.contains(file)) continue;
-    const long status = ask_once({hub_url(repository, "main", file, settings), settings.token});
+    const long status = ask_once(hub_request(repository, "main", file, settings));
     if (status == 0) return;
     if (status != 200) continue;
-    const FolderLock lock = lock_in_cache(folder);
+    const FolderLock lock = lock_in_cache(folder, settings);
     return fetch_model(repository, settings, needs.tokenizer);
   }
 }

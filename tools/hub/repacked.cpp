@@ -10,7 +10,6 @@
 #include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "formats/tbm/reader.h"
-#include "tools/cli/terminal.h"
 
 namespace lacuna {
 namespace {
@@ -55,19 +54,19 @@ uint64_t remove_orphans(const fs::path& folder, const fs::path& place) {
 
 }  // namespace
 
-std::optional<fs::path> repack_once(const fs::path& model) {
+std::optional<fs::path> repack_once(const fs::path& model, const Reporter& reporter) {
   if (!is_gguf_file(model)) return std::nullopt;
   std::optional<fs::path> folder = find_repacked_folder();
   // The file may only have been moved, which must not leave its old copy behind.
   if (folder && !is_file(repacked_path(model, *folder)))
     remove_orphans(*folder, fs::absolute(model).root_path());
-  if (folder && open_repacked(model, *folder, terminal_reporter()).container == Container::gguf) {
+  if (folder && open_repacked(model, *folder, reporter).container == Container::gguf) {
     folder.reset();
   }
   return folder;
 }
 
-void discard_damaged_copy(const fs::path& gguf) {
+void discard_damaged_copy(const fs::path& gguf, const Warn& warn) {
   const std::optional<fs::path> folder = find_repacked_folder();
   if (!folder) return;
   const fs::path copy = repacked_path(gguf, *folder);
@@ -97,8 +96,7 @@ std::vector<CacheEntry> list_repacked(const HubSettings& settings,
 uint64_t remove_repacked(const fs::path& gguf, const HubSettings& settings) {
   const fs::path own = repacked_path(model_file_in(gguf), repacked_folder(settings.cache));
   for (const CacheEntry& entry : list_repacked(settings)) {
-    const bool is_named =
-        to_path(entry.repository) == gguf || trimmed(cell(entry.repository, 0)) == gguf.string();
+    const bool is_named = to_path(entry.repository) == gguf;
     if ((entry.path == own || is_named) && fs::remove(entry.path)) return entry.bytes;
   }
   return 0;

@@ -63,7 +63,7 @@ fs::path cache_from_environment() {
   return expand_path(environment({"XDG_CACHE_HOME"}, sys::user_cache_folder())) / "lacuna";
 }
 
-HubSettings HubSettings::from_environment() {
+HubSettings HubSettings::from_environment(Reporter reporter) {
   // Hugging Face's is in ~/.cache on Windows too.
   const fs::path home = expand_path(
       environment({"HF_HOME"}, environment({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
@@ -74,7 +74,8 @@ HubSettings HubSettings::from_environment() {
           .cache = cache_from_environment(),
           .shared_cache = expand_path(
               environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, (home / "hub").string())),
-          .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})};
+          .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+          .reporter = std::move(reporter)};
 }
 
 }  // namespace lacuna

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "formats/base/reporter.h"
+
 namespace lacuna {
 
 struct HubSettings {
@@ -11,9 +13,10 @@ struct HubSettings {
   std::filesystem::path cache;         ///< Lacuna's own.
   std::filesystem::path shared_cache;  ///< Hugging Face's, which is only read.
   bool is_offline = false;
+  Reporter reporter;
 
   /// Reads the variables that huggingface_hub reads, and gives them the same meaning.
-  static HubSettings from_environment();
+  static HubSettings from_environment(Reporter reporter);
 };
 
 /// Lacuna's own cache.

@@ -61,7 +61,7 @@ Files files_in_shared_cache(const HubName& name, const HubSettings& settings) {
 /// None if the hub will not tell, as a plain mirror does not.
 Files files_on_hub(const HubName& name, const HubSettings& settings) try {
   const std::string url = concat(settings.endpoint, "/api/models/", name.repository);
-  const Json model = Json::parse(ask_for_text({url, settings.token}));
+  const Json model = Json::parse(ask_for_text({url, settings.token, settings.reporter}));
   Files files;
   for (const JsonField& file : JsonField(model)["siblings"].items()) {
     files.push_back(file["rfilename"].string());
@@ -85,8 +85,7 @@ std::optional<HubName> guess_file(const HubName& name, const HubSettings& settin
           ? Files{name.tag}
           : Files{usual, concat(stem, '.', tag, kGgufExtension), lower_case(usual)};
   for (const std::string& file : guesses) {
-    const long status =
-        ask_about({hub_url(name.repository, "main", file, settings), settings.token}).status;
+    const long status = ask_about(hub_request(name.repository, "main", file, settings)).status;
     // The download explains a refusal.
     if (status != 404) return {{.repository = name.repository, .file = file}};
   }

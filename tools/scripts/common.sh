@@ -5,7 +5,7 @@ library_packages=(libhwy-dev libpcre2-dev libutf8proc-dev libxxhash-dev)
 feature_packages=(libcurl4-openssl-dev libssl-dev libcpp-httplib-dev libedit-dev)
 build_packages=(g++ meson ninja-build pkg-config ca-certificates rapidjson-dev libxsimd-dev
   libcli11-dev libeigen3-dev "${library_packages[@]}" "${feature_packages[@]}")
-test_packages=(libgtest-dev libgmock-dev python3-pytest python3-numpy)
+test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-numpy)
 
 # Reading the standard headers once for many files saves most of a build.
 unity=(-Dunity=on -Dunity_size=32)
@@ -17,7 +17,7 @@ as_root() {
 # Prints nothing for a package whose part macOS itself has.
 homebrew_formula() {
   case $1 in
-    g++ | ca-certificates | libedit-dev | libgmock-dev) ;;
+    g++ | ca-certificates | libedit-dev | libgmock-dev | python3-pytest-xdist) ;;
     ninja-build) echo ninja ;;
     pkg-config) echo pkgconf ;;
     libhwy-dev) echo highway ;;
@@ -103,7 +103,9 @@ configure() {
 use_virtual_environment() {
   install_missing python3-venv
   if [[ ! -x $1/bin/pip ]]; then /usr/bin/python3 -m venv "$1"; fi
-  "$1/bin/pip" install --quiet --no-compile "${@:2}"
+  # uv unpacks PyTorch several times as fast as pip.
+  "$1/bin/pip" install --quiet uv==0.14.0
+  "$1/bin/uv" pip install --quiet --no-cache --python "$1/bin/python" "${@:2}"
   PATH=$PWD/$1/bin:$PATH
 }
 

@@ -92,7 +92,7 @@ void check_key(const ServerOptions& options, const httplib::Request& request,
   const std::string scheme = lower_case(take_until(key, ' '));
   if (scheme == "bearer" && is_secret(trimmed(key), options.api_key)) return;
   response.set_header("WWW-Authenticate", "Bearer");
-  throw ApiError(401, "the API key is missing or wrong", nullptr, "invalid_api_key");
+  throw ApiError(401, "the API key is missing or wrong", "", "invalid_api_key");
 }
 
 }  // namespace lacuna

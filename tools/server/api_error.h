@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -13,10 +14,15 @@ constexpr const char* kOutOfMemory = "the server is out of memory; try again";
 /// A failed request, in OpenAI's shape.
 class ApiError : public std::runtime_error {
  public:
-  /// `param` and `code` are literals, or null.
-  ApiError(int status, const std::string& message, const char* param = nullptr,
+  /// `param` may be empty. `code` is a literal, or null.
+  ApiError(int status, const std::string& message, const std::string& param = "",
            const char* code = nullptr)
-      : std::runtime_error(message), status_(status), param_(param), code_(code) {}
+      : std::runtime_error(message),
+        status_(status),
+        param_(std::make_shared<const std::string>(param)),
+        code_(code) {}
+
+  ApiError(int, const std::string&, std::nullptr_t, const char* = nullptr) = delete;
 
   [[nodiscard]] int status() const { return status_; }
 
@@ -27,14 +33,14 @@ class ApiError : public std::runtime_error {
                                         : "invalid_request_error";
     const Json error = Json::Object{{"message", repair_utf8(what())},
                                     {"type", type},
-                                    {"param", or_null(param_)},
+                                    {"param", or_null(param_->empty() ? nullptr : param_->c_str())},
                                     {"code", or_null(code_)}};
     return Json(Json::Object{{"error", error}}).dump();
   }
 
  private:
   int status_;
-  const char* param_;
+  std::shared_ptr<const std::string> param_;  ///< Shared, since a copy must not throw.
   const char* code_;
 };
 

@@ -5,6 +5,7 @@
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "tools/server/api_error.h"
+#include "tools/time_scale.h"
 
 namespace lacuna {
 namespace {
@@ -108,12 +109,14 @@ void Connection::linger() {
 }
 
 bool Connection::wait_readable() const {
-  const Clock::time_point deadline = start_ + kRequestLimit;
+  const Clock::time_point deadline = start_ + scaled(kRequestLimit);
   return Clock::now() < deadline &&
-         await(Event::readable, std::min(Clock::now() + kIdleLimit, deadline));
+         await(Event::readable, std::min(Clock::now() + scaled(kIdleLimit), deadline));
 }
 
-bool Connection::wait_writable() const { return await(Event::writable, Clock::now() + kIdleLimit); }
+bool Connection::wait_writable() const {
+  return await(Event::writable, Clock::now() + scaled(kIdleLimit));
+}
 
 time_t Connection::duration() const {
   return (Clock::now() - start_) / std::chrono::milliseconds(1);

@@ -10,7 +10,8 @@ struct Dispatcher::Job {
   Job(Request checked, MemoryBudget& budget)
       : request(std::move(checked)),
         request_lease(budget),
-        reply_lease(std::make_shared<MemoryBudget::Lease>(budget)) {}
+        reply_lease(std::make_shared<MemoryBudget::Lease>(budget)),
+        mailbox(is_streamed()) {}
 
   [[nodiscard]] bool is_streamed() const {
     const auto* completion = std::get_if<CompletionRequest>(&request);
@@ -18,32 +19,16 @@ struct Dispatcher::Job {
   }
 
   void post(Delta delta) {
-    const std::lock_guard lock(mutex);
-    reply_lease->cover(unsent_bytes += delta.bytes());
-    // Waking a thread for each token would take a core from the model.
-    is_urgent |= delta.end || is_streamed();
-    mailbox.push_back(std::move(delta));
-    if (is_urgent) has_mail.notify_one();
-  }
-
-  void fail(const std::exception_ptr& cause) {
-    is_cancelled = true;
-    const std::lock_guard lock(mutex);
-    if (!failure) failure = cause;
-    has_mail.notify_one();
+    reply_lease->cover(unsent_bytes += delta_bytes(delta));
+    mailbox.post(std::move(delta));
   }
 
   const Request request;
   MemoryBudget::Lease request_lease;
   std::shared_ptr<MemoryBudget::Lease> reply_lease;
+  Mailbox mailbox;
   size_t submitted = 0;  ///< Of its choices or inputs. Only the dispatcher's thread uses this.
-  std::atomic<bool> is_cancelled = false;
-  std::mutex mutex;
-  std::condition_variable has_mail;
-  std::vector<Delta> mailbox;
-  size_t unsent_bytes = 0;
-  bool is_urgent = false;
-  std::exception_ptr failure;
+  std::atomic<size_t> unsent_bytes = 0;
 };
 
 Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
@@ -51,7 +36,7 @@ Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
   dispatcher.reserve_memory(*job_);
   const std::lock_guard lock(dispatcher.mutex_);
   if (dispatcher.tickets_ == dispatcher.max_tickets_) {
-    throw ApiError(429, "the queue is full; try again", nullptr, "rate_limit_exceeded");
+    throw ApiError(429, "the queue is full; try again", "", "rate_limit_exceeded");
   }
   dispatcher.arrivals_.push_back(job_);
   ++dispatcher.tickets_;
@@ -59,7 +44,7 @@ Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
 }
 
 Dispatcher::Ticket::~Ticket() {
-  job_->is_cancelled = true;
+  job_->mailbox.cancel();
   const std::lock_guard lock(dispatcher_.mutex_);
   --dispatcher_.tickets_;
 }
@@ -77,12 +62,11 @@ std::shared_ptr<const MemoryBudget::Lease> Dispatcher::Ticket::reply_lease() con
 }
 
 std::vector<Delta> Dispatcher::Ticket::collect(std::chrono::milliseconds patience) const {
-  std::unique_lock lock(job_->mutex);
-  job_->has_mail.wait_for(lock, patience, [&] { return job_->is_urgent || job_->failure; });
-  job_->is_urgent = false;
-  if (job_->is_streamed()) job_->unsent_bytes = 0;
-  if (job_->mailbox.empty() && job_->failure) std::rethrow_exception(job_->failure);
-  return std::exchange(job_->mailbox, {});
+  std::vector<Delta> deltas = job_->mailbox.pull(patience);
+  if (job_->is_streamed()) {
+    for (const Delta& delta : deltas) job_->unsent_bytes -= delta_bytes(delta);
+  }
+  return deltas;
 }
 
 Dispatcher::Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting,
@@ -148,12 +132,12 @@ void Dispatcher::run() {
 }
 
 void Dispatcher::submit_next(const std::shared_ptr<Job>& job) try {
-  if (job->is_cancelled) return;
+  if (job->mailbox.is_cancelled()) return;
   if (const auto* completion = std::get_if<CompletionRequest>(&job->request))
     return submit_choice(job, *completion);
   submit_input(job, std::get<EmbeddingsRequest>(job->request));
 } catch (const std::exception&) {
-  job->fail(std::current_exception());
+  job->mailbox.fail(std::current_exception());
 }
 
 void Dispatcher::submit_choice(const std::shared_ptr<Job>& job, const CompletionRequest& request) {
@@ -166,11 +150,11 @@ void Dispatcher::submit_choice(const std::shared_ptr<Job>& job, const Completion
   options.receive = [this, job, &request, choice](const lacuna_piece& piece) {
     job->post(describe_piece(request, model_, choice, piece));
   };
-  options.is_cancelled = [this, job] { return job->is_cancelled || breakdown_; };
+  options.is_cancelled = [this, job] { return job->mailbox.is_cancelled() || breakdown_; };
   batcher_.submit(request.prompt, options,
                   [this, job, choice](const Answer& answer, const std::exception_ptr& failure) {
                     if (failure || answer.finish == LACUNA_FINISH_CANCELLED) {
-                      return job->fail(failure ? failure : breakdown_);
+                      return job->mailbox.fail(failure ? failure : breakdown_);
                     }
                     job->post({.choice = choice, .end = static_cast<const lacuna_result&>(answer)});
                     submit_next(job);
@@ -181,9 +165,9 @@ void Dispatcher::submit_input(const std::shared_ptr<Job>& job, const EmbeddingsR
   if (job->submitted == request.inputs.size()) return;
   const size_t index = job->submitted++;
   EmbedOptions options = request.options();
-  options.is_cancelled = [this, job] { return job->is_cancelled || breakdown_; };
+  options.is_cancelled = [this, job] { return job->mailbox.is_cancelled() || breakdown_; };
   const auto on_end = [this, job, index](Embedding embedding, const std::exception_ptr& failure) {
-    if (embedding.empty()) return job->fail(failure ? failure : breakdown_);
+    if (embedding.empty()) return job->mailbox.fail(failure ? failure : breakdown_);
     job->post({.choice = index, .end = lacuna_result{}, .embedding = std::move(embedding)});
     submit_next(job);
   };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -12,8 +11,7 @@
 
 namespace lacuna {
 
-/// Runs a batcher on a thread of its own, for the requests of many connections. Answers wait in a
-/// mailbox, so a client that reads slowly holds up no one else.
+/// Runs a batcher on a thread of its own, for the requests of many connections.
 class Dispatcher {
   struct Job;
 

@@ -18,14 +18,19 @@ Json parse_body(std::string_view body, size_t context) {
   }
 }
 
-void blame(const std::function<const char*(std::string_view message)>& find) {
+void blame(const char* key) {
   try {
     throw;
   } catch (const Error& error) {
-    throw ApiError(400, error.what(), find(error.what()));
+    if (error.kind() == ErrorKind::memory) throw std::bad_alloc();
+    const std::string& path = error.field();
+    // A message about a field quotes the client's text, which must stay as it is.
+    throw ApiError(400, path.empty() ? with_flag_names(error.what()) : error.what(),
+                   path.empty() ? key : path.substr(0, path.find_first_of(".[")),
+                   error.kind() == ErrorKind::context_full ? kContextExceeded : nullptr);
   } catch (const Exception& error) {
     if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
-    throw ApiError(400, with_flag_names(error.what()), find(error.what()),
+    throw ApiError(400, with_flag_names(error.what()), key,
                    error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
   }
 }

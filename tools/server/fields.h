@@ -15,8 +15,9 @@ constexpr const char* kContextExceeded = "context_length_exceeded";
 /// Throws ApiError unless it is an object.
 Json parse_body(std::string_view body, size_t context);
 
-/// Turns the failure that is being handled into a 400, for the field that `find` gives.
-[[noreturn]] void blame(const std::function<const char*(std::string_view message)>& find);
+/// Turns the failure that is being handled into a 400, for the body's member that holds the field
+/// at fault. If it names no field, that member is `key`.
+[[noreturn]] void blame(const char* key);
 
 /// Calls `use` on a member that is present, and blames it for a failure.
 template <class Use>
@@ -24,7 +25,7 @@ void with(const JsonField& json, const char* key, const Use& use) {
   try {
     if (json[key].present()) use(json[key]);
   } catch (...) {
-    blame([key](std::string_view /*message*/) { return key; });
+    blame(key);
   }
 }
 

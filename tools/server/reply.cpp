@@ -40,8 +40,9 @@ size_t logprob_bytes(size_t top_logprobs) {
   return (top_logprobs + 1) * (kLogprobTextBytes + 2 * sizeof(Logprob));
 }
 
-size_t Delta::bytes() const {
-  return sizeof(Delta) + 4 * text.size() + (logprobs ? logprob_bytes(logprobs->top.size()) : 0);
+size_t delta_bytes(const Delta& delta) {
+  return sizeof(Delta) + 4 * delta.text.size() +
+         (delta.logprobs ? logprob_bytes(delta.logprobs->top.size()) : 0);
 }
 
 Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,

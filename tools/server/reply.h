@@ -3,32 +3,13 @@
 #include <string>
 
 #include "formats/base/json.h"
+#include "tools/mailbox.h"
 #include "tools/server/request.h"
 
 namespace lacuna {
 
-struct Logprob {
-  lacuna_token token;
-  double value;
-};
-
-struct TokenLogprobs {
-  Logprob picked;
-  std::vector<Logprob> top;
-};
-
-/// A piece of one choice, or its end. An embedding counts as a choice of one piece.
-struct Delta {
-  size_t choice;
-  std::string text = {};
-  lacuna_piece_kind kind = LACUNA_PIECE_TEXT;
-  std::optional<TokenLogprobs> logprobs = std::nullopt;
-  std::optional<lacuna_result> end = std::nullopt;
-  Embedding embedding = {};
-
-  /// About the memory that it takes until it is sent, and as text.
-  [[nodiscard]] size_t bytes() const;
-};
+/// About the memory that a delta takes until it is sent, and as text.
+size_t delta_bytes(const Delta& delta);
 
 /// What a token with so many alternatives adds to that.
 size_t logprob_bytes(size_t top_logprobs);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "engine/api/requests.h"
 #include "engine/chat/generation_settings.h"
-#include "engine/chat/request_fields.h"
 #include "tools/server/fields.h"
 #include "tools/server/unsupported.h"
 
@@ -12,33 +12,6 @@ namespace lacuna {
 namespace {
 
 constexpr size_t kMaxChoices = 128;
-
-/// The library reads these, and starts its message with the one that is wrong.
-constexpr const char* kLibraryFields[] = {"tools",
-                                          "tool_choice",
-                                          "parallel_tool_calls",
-                                          "response_format",
-                                          "json_schema",
-                                          "grammar",
-                                          "format",
-                                          "think",
-                                          "thinking",
-                                          "enable_thinking",
-                                          "reasoning",
-                                          "reasoning_effort",
-                                          "reasoning_budget",
-                                          "thinking_budget_tokens",
-                                          "thinking_token_budget",
-                                          "thinking_budget",
-                                          "chat_template_kwargs",
-                                          "add_generation_prompt",
-                                          "continue_final_message"};
-
-const char* field_named_by(std::string_view message, const char* fallback) {
-  const std::string_view first = message.substr(0, message.find_first_of(".:["));
-  const auto* field = std::ranges::find(kLibraryFields, first);
-  return field == std::end(kLibraryFields) ? fallback : *field;
-}
 
 void read_text_constraint(const JsonField& json, const Model& model, GenerateOptions& options) {
   with(json, "tools", [](const JsonField& field) {
@@ -48,19 +21,13 @@ void read_text_constraint(const JsonField& json, const Model& model, GenerateOpt
     if (asks_for_nothing(field) || field.string() == "none" || field.string() == "auto") return;
     field.reject("auto or none, since only a chat can have tools");
   });
-  std::optional<ConstraintField> constraint;
   try {
-    constraint = read_constraint_field(json);
+    const std::optional<ConstraintField> constraint = read_constraint_field(json);
     if (!constraint) return;
-    const auto& [is_grammar, field, is_strict] = *constraint;
-    if (!field.present()) field.reject("a schema");
-    options.answer_form = is_grammar ? model.form_from_grammar(field.string())
-                                     : model.form_from_schema(field.value().dump(),
-                                                              is_strict ? 0 : LACUNA_SCHEMA_LAX);
+    if (!constraint->field.present()) constraint->field.reject("a schema");
+    options.answer_form = compile_form(model, *constraint);
   } catch (...) {
-    blame([&](std::string_view message) {
-      return field_named_by(constraint ? constraint->field.path() : message, nullptr);
-    });
+    blame("");
   }
 }
 
@@ -85,17 +52,17 @@ void read_text_prompt(const JsonField& json, const ServedModel& served,
   });
 }
 
-void read_chat_prompt(const JsonField& json, std::string_view body, const ServedModel& served,
+void read_chat_prompt(const JsonField& json, const ServedModel& served,
                       CompletionRequest& request) {
   with(json, "add_special_tokens", [](const JsonField& field) {
     if (field.boolean(false)) field.reject("false, since the chat template writes them");
   });
   try {
-    PreparedChat chat = served.model.prepare_chat(body, served.context);
+    PreparedChat chat = prepare_chat(served.model, json, served.context);
     request.prompt = std::move(chat.prompt);
     request.options.answer_form = std::move(chat.form);
   } catch (...) {
-    blame([](std::string_view message) { return field_named_by(message, "messages"); });
+    blame("messages");
   }
   // A continuation may well begin with a space.
   request.options.is_answer = json["continue_final_message"].boolean(false) ? 0 : 1;
@@ -249,7 +216,7 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body, std::st
   with(json, "logit_bias",
        [&](const JsonField& field) { read_logit_bias(field, served.model, request.options); });
   if (is_chat) {
-    read_chat_prompt(json, body, served, request);
+    read_chat_prompt(json, served, request);
   } else {
     read_text_prompt(json, served, request);
     read_text_constraint(json, served.model, request.options);

@@ -32,7 +32,7 @@ ApiError as_api_error(const Exception& error) {
     case LACUNA_OUT_OF_MEMORY:
       return {503, kOutOfMemory};
     case LACUNA_CONTEXT_FULL:
-      return {400, message, nullptr, kContextExceeded};
+      return {400, message, "", kContextExceeded};
     case LACUNA_INVALID_ARGUMENT:
     case LACUNA_UNSUPPORTED:
       return {400, message};

@@ -13,7 +13,7 @@
 #include <cstdlib>
 
 #include "formats/base/error.h"
-#include "tools/hub/digest.h"
+#include "tools/system/digest.h"
 #include "tools/system/system.h"
 
 /// Else MinGW's start-up code would take the * of an argument for a pattern of file names.

@@ -3,7 +3,7 @@
 namespace lacuna {
 
 ResidualStream::Cache::Cache(const CacheShape& shape, size_t length)
-    : cache(shape.layers, {CacheType::fp16, length, length}, arena),
+    : cache(shape.layers, {KvType::fp16, length, length}, arena),
       state(arena.take<float>(shape.state_size)) {
   for (size_t position = 0; position < length; ++position)
     rows.push_back({&cache, position, state, nullptr});

@@ -1,4 +1,4 @@
-/* Lacuna: LLaMA-family language models on the CPU. docs/apps.md is the guide.
+/* Lacuna: language models on the CPU. docs/apps.md is the guide.
  *
  * A model is immutable, and any number of threads may use it at once. A session or a batcher
  * belongs to one caller at a time. The library never prints, exits or throws: a function that can
@@ -177,8 +177,9 @@ LACUNA_API lacuna_status lacuna_chat_tokenize_with(const lacuna_model* model,
 
 /* ---- Forms: JSON by a schema, grammars, tool calls and thinking ----
  *
- * A form says what an answer is held to, and how it is taken apart. It is immutable, and serves any
- * number of generations of its model. docs/structured-output.md has the rules and the limits. */
+ * A form is a constraint: what an answer is held to, and how it is taken apart. It is immutable,
+ * and serves any number of generations of its model. docs/structured-output.md has the rules and
+ * the limits. */
 
 /* LACUNA_UNSUPPORTED names a keyword that constrains, and that cannot be enforced. */
 LACUNA_API lacuna_status lacuna_form_from_schema(const lacuna_model* model, const char* json_schema,
@@ -216,6 +217,9 @@ LACUNA_API void lacuna_form_close(lacuna_form* form);
 
 enum { LACUNA_CACHE_FP16 = 0, LACUNA_CACHE_INT8 = 1 };
 
+/* The name of a type of KV cache, such as "fp16". Null past the last. */
+LACUNA_API const char* lacuna_cache_type_name(size_t cache_type);
+
 typedef struct lacuna_session_options {
   size_t struct_size;
   int32_t context;   /* 0: the model's, at most 4096, and less if memory is short. */
@@ -225,7 +229,7 @@ typedef struct lacuna_session_options {
   /* Those of the threads that decode a single token. 0: all, or if `threads` is 0 too, as many as
    * prove fastest. */
   size_t decode_threads;
-  /* A small model of the same vocabulary, which guesses tokens where `speculate` allows it. The
+  /* A small model of the same vocabulary, which drafts tokens where `speculate` allows it. The
    * answers stay the same. It may be closed once the session or the batcher is open. */
   const lacuna_model* draft;
 } lacuna_session_options;
@@ -310,7 +314,7 @@ typedef struct lacuna_generate_options {
   float presence_penalty;   /* 0 is off. These two count the answer, as OpenAI's API does. */
   float frequency_penalty;
   uint64_t seed;
-  int32_t speculate; /* Check guesses in batches. It never changes the answer. */
+  int32_t speculate; /* Verify draft tokens in batches. It never changes the answer. */
   int32_t is_answer; /* The text starts anew, as in a chat: drop a space that only marks that. */
   const char* const* stop; /* The answer ends before the first of these strings. */
   size_t stop_count;
@@ -357,7 +361,7 @@ typedef struct lacuna_result {
   size_t prompt_tokens;
   size_t cached_tokens;    /* Of the prompt's: those that the session already held. */
   size_t generated_tokens; /* A stop token counts. */
-  size_t guessed_tokens;   /* Of those: the ones that speculation had right. */
+  size_t guessed_tokens;   /* Of those: the accepted draft tokens. */
   double prompt_seconds;
   double generation_seconds;
   size_t forced_tokens; /* Of the generated ones: those that the form left no choice about. */
@@ -386,8 +390,8 @@ LACUNA_API lacuna_status lacuna_chat(lacuna_session* session, const lacuna_messa
 
 typedef struct lacuna_batcher_info {
   size_t struct_size;
-  size_t places;  /* The generations that advance together. Each place has a KV cache. */
-  size_t context; /* Of each place. */
+  size_t places;  /* Slots: the generations that advance together. Each has a KV cache. */
+  size_t context; /* Of each slot. */
   size_t threads;
   const char* isa;
   size_t unfinished; /* The requests that run or wait. */
@@ -399,7 +403,7 @@ typedef struct lacuna_batcher_info {
  * lacuna_last_error() has the message. */
 typedef void (*lacuna_on_end)(void* user_data, lacuna_status status, const lacuna_result* result);
 
-/* `places` is at most 128. 0 means 4, or as many as fit in memory. */
+/* `places`, the number of slots, is at most 128. 0 means 4, or as many as fit in memory. */
 LACUNA_API lacuna_status lacuna_batcher_open(const lacuna_model* model,
                                              const lacuna_session_options* options, size_t places,
                                              lacuna_batcher** batcher);
@@ -410,7 +414,7 @@ LACUNA_API void lacuna_batcher_close(lacuna_batcher* batcher);
 LACUNA_API lacuna_status lacuna_batcher_get_info(const lacuna_batcher* batcher,
                                                  lacuna_batcher_info* info);
 
-/* Adds a request, which joins at the next step that has a free place. Its answer is the one that
+/* Adds a request, which joins at the next step that has a free slot. Its answer is the one that
  * lacuna_generate gives, whatever else runs. The prompt and the options are copied. If this
  * succeeds, `on_end` will be called exactly once, unless it is null. */
 LACUNA_API lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const lacuna_token* prompt,

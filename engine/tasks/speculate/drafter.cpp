@@ -84,8 +84,7 @@ void Excerpt::follow(Tokens text, Sequence& sequence, size_t context, size_t voc
 
 Capacity Drafter::capacity_beside(const ModelSpec& draft, Capacity capacity) {
   const size_t context = std::min(capacity.context, draft.trained_context);
-  return {std::clamp(context, kShortestContext, kLongestContext), capacity.sequences,
-          CacheType::fp16};
+  return {std::clamp(context, kShortestContext, kLongestContext), capacity.sequences, KvType::fp16};
 }
 
 Drafter::Drafter(std::shared_ptr<const LoadedModel> draft, Capacity capacity, Backend& backend,

@@ -41,7 +41,7 @@ TEST_F(Windows, TheRingGivesWhatAWholeCacheGives) {
   Arena arena;
   // With one batch as long as the text, no block is used twice.
   Runner runner(model.spec(), model.decoder(), {1000, 1000}, backend, arena);
-  Sequence sequence(model.decoder().needs.cache, {CacheType::fp16, 1000, 1000}, arena);
+  Sequence sequence(model.decoder().needs.cache, {KvType::fp16, 1000, 1000}, arena);
   std::vector<float> logits(expected_.size());
   runner.feed(sequence, tokens_, tokens_.size(), logits.data());
   EXPECT_TRUE(logits == expected_);

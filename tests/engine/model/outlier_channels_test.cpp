@@ -36,7 +36,7 @@ TEST(OutlierChannels, CostAnInt8CacheNoAccuracy) {
   const auto error_with = [&](float factor) {
     const fs::path path = folder / "model.tbm";
     write_with_outlier_keys(factor, path);
-    return relative_error(logits_of(path, tokens, {.cache_type = CacheType::int8}),
+    return relative_error(logits_of(path, tokens, {.cache_type = KvType::int8}),
                           logits_of(path, tokens));
   };
   EXPECT_LT(error_with(30), 1.5 * error_with(1));

@@ -60,7 +60,7 @@ TEST_P(Reference, TheFirstTokensOfEveryFamily) {
 }
 
 TEST_P(Reference, EveryFamilyAtFullLength) {
-  EXPECT_GE(expect_logits_in_each(source_path("tests/fixtures/families")), 23U);
+  EXPECT_GE(expect_logits_in_each(source_path("tests/fixtures/families")), 25U);
 }
 
 TEST_P(Reference, StoriesModelWritesItsPublishedText) {
@@ -87,9 +87,8 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
                                      {"use_sliding_window", true},
                                      {"sliding_window", 131},
                                      {"max_window_layers", 1}});
-  for (const auto& [dtype, pattern, cache] :
-       {std::tuple(Dtype::int4, Pattern{2, 4}, CacheType::fp16),
-        {Dtype::int8, Pattern{}, CacheType::int8}}) {
+  for (const auto& [dtype, pattern, cache] : {std::tuple(Dtype::int4, Pattern{2, 4}, KvType::fp16),
+                                              {Dtype::int8, Pattern{}, KvType::int8}}) {
     write_random_model({spec, dtype, pattern}, folder / "model.tbm");
     const auto logits = [&, type = cache](size_t threads, size_t batch) {
       InstanceOptions settings = options(threads);
@@ -107,7 +106,7 @@ TEST_P(Reference, LogitsDependOnNeitherBatchesNorThreads) {
 TEST_P(Reference, TheInt8CacheIsNearTheFp16One) {
   const fs::path folder = source_path("tests/fixtures/families/llama2");
   InstanceOptions settings = options();
-  settings.cache_type = CacheType::int8;
+  settings.cache_type = KvType::int8;
   EXPECT_LT(relative_error(logits_of(folder, read_tokens(folder / "tokens.json"), settings),
                            read_npy(folder / "logits.npy")),
             0.06);

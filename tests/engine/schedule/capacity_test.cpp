@@ -45,7 +45,7 @@ TEST_F(Fitting, EveryCacheCounts) {
 
 TEST_F(Fitting, AWindowLayerNeedsOnlyItsWindowAndOnePass) {
   for (LayerSpec& layer : spec_.layers) layer.attention().window = 512;
-  const uint64_t needed = memory_needed(spec_, {131072, 1, CacheType::fp16}, backend_);
+  const uint64_t needed = memory_needed(spec_, {131072, 1, KvType::fp16}, backend_);
   EXPECT_GT(needed, (512 + 256) / 2 * kMebibyte);
   EXPECT_LT(needed, (512 + 256) / 2 * kMebibyte + 32 * kMebibyte);
 }

@@ -125,7 +125,7 @@ TEST_F(Scheduling, AnAnswerIsTheSameToTheBitWhoeverJoinsOrLeaves) {
     const LoadedModel model = round % 3 == 0   ? random_model(Dtype::bf16, {}, settings)
                               : round % 3 == 1 ? random_model(Dtype::int4, {2, 4}, settings)
                                                : random_model(Dtype::int8, {}, settings);
-    const CacheType cache_type = round % 4 == 0 ? CacheType::int8 : CacheType::fp16;
+    const KvType cache_type = round % 4 == 0 ? KvType::int8 : KvType::fp16;
     InstanceOptions options{
         .threads = 1 + below(4), .cache_type = cache_type, .sequences = 1 + below(6)};
     options.decode_threads = below(options.threads + 1);

@@ -1,4 +1,4 @@
-"""LLaMA-family language models on the CPU.
+"""Language models on the CPU.
 
 model = lacuna.Model("HuggingFaceTB/SmolLM2-135M-Instruct")
 for piece in model.chat("What is the capital of France?"):

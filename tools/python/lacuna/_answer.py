@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from ._batcher import Batcher
-from ._library import ARGUMENTS, CALL, END, TEXT, THINKING, Inbox, Result
+from ._library import ARGUMENTS, CALL, END, TEXT, THINKING, Mailbox, Result
 
 Finish = Literal["stop", "length", "context_full", "cancelled"]
 FINISHES: tuple[Finish, ...] = ("stop", "length", "context_full", "cancelled")
@@ -25,9 +25,9 @@ class Answer(Iterator[str]):
     hold what has been read so far; `finish` and the counts are set at the end.
     """
 
-    def __init__(self, batcher: Batcher, inbox: Inbox) -> None:
+    def __init__(self, batcher: Batcher, mailbox: Mailbox) -> None:
         self.finish: Finish | None = None
-        self._request: tuple[Batcher, Inbox] | None = (batcher, inbox)
+        self._request: tuple[Batcher, Mailbox] | None = (batcher, mailbox)
         self._parts: dict[int, list[str]] = {TEXT: [], THINKING: []}
         self._calls: list[list[str]] = []
         self._has_begun = False
@@ -35,11 +35,11 @@ class Answer(Iterator[str]):
 
     def __next__(self) -> str:
         while self._request:
-            batcher, inbox = self._request
+            batcher, mailbox = self._request
             try:
-                kind, data = batcher.wait_for(inbox, reads_prompt=not self._has_begun)
+                kind, data = batcher.wait_for(mailbox, reads_prompt=not self._has_begun)
                 if kind == END:
-                    self._result = inbox.result(data)
+                    self._result = Result.from_buffer_copy(data)
             except BaseException:
                 self.close()
                 raise

@@ -9,7 +9,7 @@ from ._library import (
     NOTHING,
     BatcherInfo,
     Handle,
-    Inbox,
+    Mailbox,
     SessionOptions,
     Struct,
     check,
@@ -21,7 +21,7 @@ from ._library import (
 
 class Batcher:
     def __init__(
-        self, model: Handle, options: SessionOptions, slots: int, warnings: Inbox
+        self, model: Handle, options: SessionOptions, slots: int, warnings: Mailbox
     ) -> None:
         self.model = model
         self.handle = Handle(library.lacuna_shared_batcher_close, model)
@@ -31,33 +31,33 @@ class Batcher:
         check(library.lacuna_shared_batcher_open(*inputs, byref(self.info), self.handle.slot))
         self._pass_on_warnings()
 
-    def submit(self, submit: Callable[..., int], tokens: Sized, options: Struct) -> Inbox:
-        inbox = Inbox()
-        check(submit(inbox, self.handle, tokens, c_size_t(len(tokens)), byref(options)))
+    def submit(self, submit: Callable[..., int], tokens: Sized, options: Struct) -> Mailbox:
+        mailbox = Mailbox()
+        check(submit(mailbox, self.handle, tokens, c_size_t(len(tokens)), byref(options)))
         self._pass_on_warnings()
-        return inbox
+        return mailbox
 
-    def wait_for(self, inbox: Inbox, *, reads_prompt: bool) -> tuple[int, bytes]:
+    def wait_for(self, mailbox: Mailbox, *, reads_prompt: bool) -> tuple[int, bytes]:
         """Its next item. Ctrl-C cancels its request."""
         self.handle.require_open()
-        inbox.require_open()
+        mailbox.require_open()
         main = threading.main_thread()
         # At exit it counts as ended, and Python would refuse to start a helper.
         if not (reads_prompt and threading.current_thread() is main and main.is_alive()):
-            return self._step_until_news(inbox)
+            return self._step_until_news(mailbox)
         # Python hears of Ctrl-C only between calls, and a prompt can keep one for a minute.
         with ThreadPoolExecutor(1) as helper:
             try:
-                return helper.submit(self._step_until_news, inbox).result()
+                return helper.submit(self._step_until_news, mailbox).result()
             except BaseException:
-                inbox.cancel()
+                mailbox.cancel()
                 raise
 
-    def _step_until_news(self, inbox: Inbox) -> tuple[int, bytes]:
-        while (item := inbox.take())[0] == NOTHING:
-            check(library.lacuna_inbox_step(inbox, self.handle))
+    def _step_until_news(self, mailbox: Mailbox) -> tuple[int, bytes]:
+        while (item := mailbox.pull())[0] == NOTHING:
+            check(library.lacuna_mailbox_step(mailbox, self.handle))
         return item
 
     def _pass_on_warnings(self) -> None:
-        for _, message in iter(self._warnings.take, (NOTHING, b"")):
+        for _, message in iter(self._warnings.pull, (NOTHING, b"")):
             warn(with_keywords(message))

@@ -1,6 +1,7 @@
-"""lacuna.h and inbox.cpp for ctypes, which releases the interpreter's lock during each call."""
+"""lacuna.h and binding.cpp for ctypes, which releases the interpreter's lock during each call."""
 
 import ctypes
+import itertools
 import operator
 import os
 import re
@@ -22,11 +23,14 @@ from pathlib import Path
 from typing import Any
 
 library = ctypes.CDLL(str(Path(__file__).with_name("liblacuna-python.so")))
-for _name in ("lacuna_version", "lacuna_last_error", "lacuna_status_name"):
-    getattr(library, _name).restype = c_char_p
+for _name in ("version", "last_error", "status_name", "cache_type_name"):
+    getattr(library, f"lacuna_{_name}").restype = c_char_p
+
+_names = (library.lacuna_cache_type_name(c_size_t(row)) for row in itertools.count())
+CACHE_TYPES = [name.decode() for name in itertools.takewhile(bool, _names)]
 
 TEXT, THINKING, CALL, ARGUMENTS = range(4)
-NOTHING, WARNING, EMBEDDING, END = -1, -2, -3, -4
+NOTHING, FAILURE, EMBEDDING, END = -1, -2, -3, -4
 
 
 class Error(RuntimeError):
@@ -204,24 +208,22 @@ class Result(Struct):
     )
 
 
-class Inbox(Handle):
+class Mailbox(Handle):
     """Gets the pieces of one request, which is cancelled if this is dropped."""
 
     def __init__(self) -> None:
-        super().__init__(library.lacuna_inbox_close)
-        library.lacuna_inbox_open(self.slot)
+        super().__init__(library.lacuna_mailbox_close)
+        library.lacuna_mailbox_open(self.slot)
 
-    def take(self) -> tuple[int, bytes]:
-        data, size = c_void_p(), c_size_t()
-        kind = library.lacuna_inbox_take(self, byref(data), byref(size))
-        return kind, ctypes.string_at(data, size.value)
+    def pull(self) -> tuple[int, bytes]:
+        """The kind of the oldest piece, and its bytes. After the last, a failure is raised."""
+        data, size, status = c_void_p(), c_size_t(), c_int()
+        kind = library.lacuna_mailbox_pull(self, byref(data), byref(size), byref(status))
+        piece = ctypes.string_at(data, size.value)
+        if kind == FAILURE:
+            check(status.value, piece)
+        return kind, piece
 
     def cancel(self) -> None:
         if not self.is_closed:
-            library.lacuna_inbox_cancel(self)
-
-    def result(self, message: bytes) -> Result:
-        """After END, whose bytes are the message."""
-        result = Result()
-        check(library.lacuna_inbox_result(self, byref(result)), message)
-        return result
+            library.lacuna_mailbox_cancel(self)

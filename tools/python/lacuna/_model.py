@@ -4,15 +4,15 @@ import os
 from array import array
 from collections.abc import Iterable, Mapping
 from ctypes import byref, c_int32, c_size_t
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
 from ._answer import Answer
 from ._batcher import Batcher
 from ._library import (
-    END,
+    CACHE_TYPES,
     EmbedOptions,
     Handle,
-    Inbox,
+    Mailbox,
     ModelOptions,
     SessionOptions,
     allocated,
@@ -26,13 +26,12 @@ from ._sampling import Sampling, generate_options
 
 Name = str | os.PathLike[str]
 Json = Mapping[str, Any]
-CACHE_TYPES = ["fp16", "int8"]
 BARE, PLAIN = 1, 2
 
 
 def open_model(
     name: Name,
-    warnings: Inbox,
+    warnings: Mailbox,
     adapter: Name | None = None,
     tokenizer: Name | None = None,
     config: Name | None = None,
@@ -47,7 +46,7 @@ def open_model(
         adapter_path=c_text(places.get("adapter_path")),
         cache_folder=c_text(places.get("cache_folder")),
     )
-    library.lacuna_inbox_take_warnings(warnings, byref(options))
+    library.lacuna_mailbox_take_warnings(warnings, byref(options))
     model = Handle(library.lacuna_model_close, warnings)
     check(library.lacuna_model_open(c_text(places["path"]), byref(options), model.slot))
     return model
@@ -90,7 +89,7 @@ class Model:
         context: int | None = None,
         threads: int | None = None,
         isa: str | None = None,
-        kv_cache: Literal["fp16", "int8"] = "fp16",
+        kv_cache: str = "fp16",
         parallel: int = 1,
         adapter: Name | None = None,
         tokenizer: Name | None = None,
@@ -107,7 +106,7 @@ class Model:
             isa=c_text(isa),
             cache_type=CACHE_TYPES.index(kv_cache),
         )
-        warnings = Inbox()
+        warnings = Mailbox()
         handle = open_model(model, warnings, adapter, tokenizer, config)
         drafter = None if draft is None else open_model(draft, warnings)
         options.draft = drafter and drafter.pointer
@@ -252,26 +251,26 @@ class Model:
         options = generate_options(batcher.model, sampling)
         options.form, options.is_answer = form.pointer, is_answer
         return Answer(
-            batcher, batcher.submit(library.lacuna_inbox_submit, c_tokens(tokens), options)
+            batcher, batcher.submit(library.lacuna_mailbox_submit, c_tokens(tokens), options)
         )
 
     def _embed(self, texts: Iterable[str], options: EmbedOptions) -> list[list[float]]:
         batcher = self._batcher
-        inboxes: list[Inbox] = []
+        mailboxes: list[Mailbox] = []
         try:
             for text in texts:
                 tokens, count = allocated()
                 inputs = batcher.model, *sized(text), byref(options), c_size_t(self.context)
                 check(library.lacuna_embed_tokenize(*inputs, tokens.slot, byref(count)))
                 ids = c_tokens(token_list(tokens, count))
-                inboxes.append(batcher.submit(library.lacuna_inbox_submit_embedding, ids, options))
+                mailboxes.append(
+                    batcher.submit(library.lacuna_mailbox_submit_embedding, ids, options)
+                )
             vectors = []
-            for inbox in inboxes:
-                kind, data = batcher.wait_for(inbox, reads_prompt=True)
-                if kind == END:
-                    inbox.result(data)  # It comes first only for a failure, which this raises.
+            for mailbox in mailboxes:
+                _, data = batcher.wait_for(mailbox, reads_prompt=True)
                 vectors.append(array("f", data).tolist())
             return vectors
         finally:
-            for inbox in inboxes:
-                inbox.cancel()
+            for mailbox in mailboxes:
+                mailbox.cancel()

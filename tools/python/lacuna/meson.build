@@ -12,7 +12,8 @@ python_sources = [
 ]
 python_package = shared_library(
   'lacuna-python',
-  'inbox.cpp',
+  'binding.cpp',
+  include_directories: root,
   link_whole: library,
   dependencies: [linked, lacuna_dep.partial_dependency(includes: true)],
   kwargs: only_c_api,

@@ -1,4 +1,4 @@
-#include "tools/hub/digest.h"
+#include "tools/system/digest.h"
 
 #include <openssl/evp.h>
 

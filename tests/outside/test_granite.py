@@ -1,0 +1,57 @@
+"""The real granite-4.0-350m against transformers. LACUNA_TEST_GRANITE is its folder."""
+
+import json
+import os
+
+import pytest
+import torch
+from harness import distance, lacuna, logits, shared, tokens_of
+from serving import CHAT, Server
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+FOLDER = os.environ.get("LACUNA_TEST_GRANITE")
+pytestmark = [
+    pytest.mark.skipif(not FOLDER, reason="needs Granite: set LACUNA_TEST_GRANITE"),
+    pytest.mark.xdist_group("granite"),  # So that it is converted once.
+]
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+WEATHER = {"name": "get_weather", "description": "The weather in a city", "parameters": CITY}
+
+
+@pytest.fixture(scope="module")
+def int8(tmp_path_factory):
+    path = tmp_path_factory.mktemp("granite") / "int8.tbm"
+    lacuna("convert", FOLDER, "-o", path, "--dtype", "int8")
+    yield path
+    path.unlink()
+
+
+def test_logits_over_real_text(int8):
+    text = shared("wikitext-2/test.txt").read_text()[:3000]
+    tokens = tokens_of(FOLDER, text)
+    assert tokens == AutoTokenizer.from_pretrained(FOLDER).encode(text)
+    tokens = tokens[:512]
+    reference = AutoModelForCausalLM.from_pretrained(FOLDER, dtype=torch.float32)
+    with torch.no_grad():
+        expected = reference(torch.tensor([tokens])).logits[0]
+    exact = distance(logits(FOLDER, tokens=tokens), expected.numpy())
+    theirs = expected.log_softmax(-1)
+    ours = torch.tensor(logits(int8, tokens=tokens)).log_softmax(-1)
+    divergence = (theirs.exp() * (theirs - ours)).sum(-1).mean().item()
+    print("distance:", exact, "KL in int8:", divergence)
+    assert exact < 0.003
+    assert divergence < 0.005
+
+
+def test_a_tool_round_trip(int8):
+    messages = [{"role": "user", "content": "What is the weather in Oslo?"}]
+    tools = [{"type": "function", "function": WEATHER}]
+    request = {"messages": messages, "tools": tools, "temperature": 0, "max_tokens": 60}
+    with Server(int8) as server:
+        message = server.ask(CHAT, request)[1]["choices"][0]["message"]
+        (call,) = message["tool_calls"]
+        assert call["function"]["name"] == "get_weather"
+        assert json.loads(call["function"]["arguments"]) == {"city": "Oslo"}
+        result = {"role": "tool", "tool_call_id": call["id"], "content": '{"celsius": 17}'}
+        messages += [message, result]
+        assert "17" in server.ask(CHAT, request)[1]["choices"][0]["message"]["content"]

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+
+#include <lacuna/lacuna.hpp>
+
+namespace lacuna {
+
+struct Logprob {
+  lacuna_token token;
+  double value;
+};
+
+struct TokenLogprobs {
+  Logprob picked;
+  std::vector<Logprob> top;
+};
+
+/// A piece of one choice, or its end. An embedding counts as a choice of one piece.
+struct Delta {
+  size_t choice;
+  std::string text = {};
+  lacuna_piece_kind kind = LACUNA_PIECE_TEXT;
+  std::optional<TokenLogprobs> logprobs = std::nullopt;
+  std::optional<lacuna_result> end = std::nullopt;
+  Embedding embedding = {};
+};
+
+/// Takes a request's deltas from the batcher's callbacks to whoever pulls them: a connection of the
+/// server, or Python. So a reader that is slow holds up no one else. Any thread may use it.
+class Mailbox {
+ public:
+  /// Unless it is streamed, only an end wakes the reader: waking one for each token would take a
+  /// core from the model.
+  explicit Mailbox(bool is_streamed = true) : is_streamed_(is_streamed) {}
+
+  void post(Delta delta) {
+    const std::lock_guard lock(mutex_);
+    is_urgent_ |= delta.end || is_streamed_;
+    deltas_.push_back(std::move(delta));
+    if (is_urgent_) has_news_.notify_one();
+  }
+
+  /// Only the first cause is kept.
+  void fail(const std::exception_ptr& cause) {
+    cancel();
+    const std::lock_guard lock(mutex_);
+    if (!failure_) failure_ = cause;
+    has_news_.notify_one();
+  }
+
+  /// The request ends at once, or at the batcher's next step.
+  void cancel() { is_cancelled_ = true; }
+  [[nodiscard]] bool is_cancelled() const { return is_cancelled_; }
+
+  /// Whether `pull` would return or throw at once.
+  [[nodiscard]] bool has_news() {
+    const std::lock_guard lock(mutex_);
+    return is_urgent_ || failure_;
+  }
+
+  /// The oldest deltas, perhaps none if `patience` runs out. After the last, it throws a failure.
+  std::vector<Delta> pull(std::chrono::milliseconds patience, size_t most = SIZE_MAX) {
+    std::unique_lock lock(mutex_);
+    if (patience.count() != 0) {
+      has_news_.wait_for(lock, patience, [&] { return is_urgent_ || failure_; });
+    }
+    if (deltas_.empty() && failure_) std::rethrow_exception(failure_);
+    const auto end = deltas_.begin() + static_cast<ptrdiff_t>(std::min(most, deltas_.size()));
+    std::vector<Delta> pulled(std::move_iterator(deltas_.begin()), std::move_iterator{end});
+    deltas_.erase(deltas_.begin(), end);
+    is_urgent_ &= !deltas_.empty();
+    return pulled;
+  }
+
+ private:
+  bool is_streamed_;
+  std::atomic<bool> is_cancelled_ = false;
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  std::deque<Delta> deltas_;
+  bool is_urgent_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace lacuna
