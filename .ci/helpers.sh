@@ -105,12 +105,12 @@ build_sanitized() {
   build build-sanitized all tests/unit-tests
 }
 
+# test_sanitized [PYTEST_OPTION...]
 # Clang 14's runtimes do not know the address layouts of newer kernels, hence setarch.
 test_sanitized() {
-  LACUNA_EXPECTED_ISA=$(build-sanitized/tools/lacuna cpu | sed -n 's/^isa: //p') \
-    in_shards setarch -R build-sanitized/tests/unit-tests
+  in_shards setarch -R build-sanitized/tests/unit-tests
   LACUNA=$PWD/build-sanitized/tools/lacuna setarch -R /usr/bin/python3 -m pytest tests/cli \
-    --numprocesses auto --durations 15
+    --numprocesses auto "$@"
 }
 
 # fuzz_all OPTION: of libFuzzer, to say for how long.

@@ -12,6 +12,7 @@ subdir('schedule')
 subdir('api')
 
 linked = [dependency('threads'), libraries['libpcre2-8'], libraries['libutf8proc']]
+linked += declare_dependency(link_args: borrowed_tiers)
 header_only = []
 foreach name : ['RapidJSON', 'libxxhash']
   header_only += libraries[name].partial_dependency(compile_args: true, includes: true)

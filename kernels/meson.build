@@ -88,6 +88,7 @@ endif
 
 tier_names = []
 built_tiers = []
+borrowed_tiers = []
 foreach tier : tiers
   if tier['name'] not in tier_names
     tier_names += tier['name']
@@ -110,6 +111,10 @@ foreach tier : tiers
     features += '"@0@"'.format(feature)
   endforeach
   built_tiers += 'TIER(@0@, "@1@", @2@)'.format(space, tier['name'], ', '.join(features))
+  if get_option('tiers_from') != ''
+    borrowed_tiers += get_option('tiers_from') / 'kernels/liblacuna-@0@.a'.format(space)
+    continue
+  endif
   library_parts += static_library(
     'lacuna-' + space,
     integer_sources,
