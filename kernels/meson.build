@@ -93,12 +93,8 @@ foreach tier : tiers
   if tier['name'] not in tier_names
     tier_names += tier['name']
   endif
-  is_wanted = get_option('tiers') == [] or tier['name'] in get_option('tiers')
-  if tier['cpu'] != host_machine.cpu_family() or not is_wanted
+  if tier['cpu'] != host_machine.cpu_family()
     continue
-  endif
-  if 'floats' in tier and get_option('tiers') != [] and tier['floats'] not in get_option('tiers')
-    error('The tier', tier['name'], 'needs', tier['floats'], 'in -Dtiers too')
   endif
   space = tier['name'].underscorify()
   row_dot = tier.get('row_dot', tier['dot'].replace('/', '/row_'))
@@ -133,12 +129,6 @@ foreach tier : tiers
     # Even in a debug build: code that is not inlined would be shared between the tiers.
     override_options: ['optimization=2'],
   )
-endforeach
-
-foreach name : get_option('tiers')
-  if name not in tier_names + 'portable'
-    error('-Dtiers: there is no tier', name + '; choose from', ', '.join(tier_names))
-  endif
 endforeach
 
 configure_file(
