@@ -10,6 +10,8 @@ namespace lacuna {
 namespace {
 
 constexpr size_t kNowhere = std::string::npos;
+constexpr const char* kDroppedCallNotice =
+    "I left out a call, since no tool accepts it with those values.";
 
 bool is_space(char byte) { return kAsciiSpaces.find(byte) != kNowhere; }
 
@@ -208,7 +210,12 @@ size_t AnswerReader::find_object_end() {
 }
 
 void AnswerReader::give_call(const std::optional<CallJudge::Call>& call) {
-  (call ? has_call_ : has_unfit_call_) = true;
+  const bool is_first_of_its_kind = !std::exchange(call ? has_call_ : has_unfit_call_, true);
+  // Asked for these words, a small model denies the calls that were made too. An answer to a schema
+  // can have no words.
+  if (is_first_of_its_kind && has_call_ && has_unfit_call_ && !layout_.has_calls_only_at_start) {
+    parts_.push_back({PartKind::text, concat(has_text_ ? "\n\n" : "", kDroppedCallNotice)});
+  }
   if (!call) return;
   parts_.push_back({PartKind::call, call->name});
   parts_.push_back({PartKind::arguments, call->arguments});

@@ -68,9 +68,8 @@ class AnswerReader {
            step_ != &AnswerReader::read_text &&
            (step_ != &AnswerReader::read_text_start || marks_to_skip_ != 0);
   }
-  // Whether a tool has taken one of the model's calls, and whether one has fitted no tool.
-  [[nodiscard]] bool has_call() const { return has_call_; }
-  [[nodiscard]] bool has_unfit_call() const { return has_unfit_call_; }
+  /// The model has made calls, and no tool has taken one.
+  [[nodiscard]] bool has_only_unfit_calls() const { return has_unfit_call_ && !has_call_; }
 
  private:
   /// Reads what it can. True if it has passed on to another step.

@@ -27,16 +27,17 @@ ModelSpec read_granite(ConfigReader& config) {
 
 /// Without these keys, transformers gives the model experts, and Mamba in every layer.
 void expect_dense(ConfigReader& config, const ModelSpec& spec) {
-  if (config.count("num_local_experts", 0, INT32_MAX, 8) != 0) {
-    fail(ErrorKind::unsupported, "num_local_experts: Lacuna runs Granite only without experts");
+  if (const size_t experts = config.count("num_local_experts", 0, INT32_MAX, 8); experts != 0) {
+    fail(ErrorKind::unsupported, "num_local_experts is ", experts,
+         config["num_local_experts"].present() ? "" : " by default",
+         ", but Lacuna runs Granite only without experts");
   }
+  constexpr const char* kNoMamba = ", but Lacuna runs Granite only without Mamba layers";
   const JsonField listed = config["layer_types"].or_else(config["layers_block_type"]);
-  const std::vector<JsonField> types = per_layer(listed, spec);
-  const auto attends = [](const JsonField& type) {
-    return type.string() == "attention" || type.string() == kFullAttention;
-  };
-  if (types.empty() || !std::ranges::all_of(types, attends)) {
-    fail(ErrorKind::unsupported, listed.path(), ": Lacuna runs Granite only without Mamba layers");
+  if (!listed.present()) fail(ErrorKind::unsupported, "layer_types is mamba by default", kNoMamba);
+  for (const JsonField& type : per_layer(listed, spec)) {
+    if (type.string() == "attention" || type.string() == kFullAttention) continue;
+    fail(ErrorKind::unsupported, type.path(), " is ", quote(type.string()), kNoMamba);
   }
   config.settle("layer_types", listed.value());
 }

@@ -11,9 +11,6 @@ constexpr uint32_t kMaxSpaceAfterThinking = 4;
 constexpr const char* kUnfitCallNotice =
     "The tool does not accept that value, so nothing was done. Tell me in a sentence which value "
     "it does not accept.";
-constexpr const char* kPartlyUnfitNotice =
-    "One of those calls was not made, since the tool does not accept its value. Tell me in a "
-    "sentence which value it does not accept.";
 constexpr const char* kSilenceNotice = "Now give me your answer in words.";
 
 /// Where a call is bare JSON, and so may the answer be, only a tool's name tells them apart.
@@ -179,8 +176,7 @@ Constraint::FollowUp make_follow_up(const AnswerRules& asked, const AnswerLayout
   AnswerCompiler compiler(rules, constraint.layout, codec);
   constraint.grammars.push_back(
       compiler.finish(compiler.without_calls(banned, layout.has_calls_only_at_start)));
-  return {std::move(prompt.tokens), codec.encode_follow_up(kPartlyUnfitNotice).tokens,
-          codec.encode_follow_up(kSilenceNotice).tokens,
+  return {std::move(prompt.tokens), codec.encode_follow_up(kSilenceNotice).tokens,
           std::make_shared<const Constraint>(std::move(constraint))};
 }
 

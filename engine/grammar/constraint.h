@@ -21,7 +21,6 @@ struct Constraint {
   /// A turn that the user does not see, which asks for an answer in words.
   struct FollowUp {
     std::vector<Token> after_unfit_calls;
-    std::vector<Token> after_some_unfit_calls;
     std::vector<Token> after_silence;  ///< The model would open another turn before it answers.
     std::shared_ptr<const Constraint> constraint;
   };

@@ -31,8 +31,7 @@ class ConstraintState final : private CallJudge {
   [[nodiscard]] bool is_complete() const { return is_complete_; }
   [[nodiscard]] bool is_thinking() const { return reader_.is_thinking(); }
   /// Then the constraint's follow-up must give the answer.
-  [[nodiscard]] bool has_call() const { return reader_.has_call(); }
-  [[nodiscard]] bool has_unfit_call() const { return reader_.has_unfit_call(); }
+  [[nodiscard]] bool has_only_unfit_calls() const { return reader_.has_only_unfit_calls(); }
   /// Whether the text of an answer fits the constraint's schema or grammar, if it has one.
   [[nodiscard]] bool fits(std::string_view text) const;
 

@@ -57,6 +57,7 @@ void Matmul::multiply(const float* input, size_t tokens, std::initializer_list<T
   for (const Target& target : targets) multiply_together(input, tokens, {target});
 }
 
+/// Splits a matmul among the threads: the tokens into slices, and the rows at multiples of `grain`.
 template <class Body>
 void Matmul::for_pieces(size_t tokens, size_t rows, size_t grain, const Body& body) {
   const size_t slice_rows = round_up(rows, grain);

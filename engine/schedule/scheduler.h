@@ -26,8 +26,9 @@ enum class Reuse {
 
 constexpr size_t kReuseBlock = 128;
 
-/// Advances many tasks together, each in a *slot*: one of an instance's sequences. A slot
-/// keeps its tokens afterwards, so that the conversation's next request need not read them again.
+/// Continuous batching with chunked prefill: advances many tasks together, each in a *slot*, which
+/// is one of an instance's sequences. A slot keeps its tokens afterwards as a prefix cache, so that
+/// the conversation's next request need not read them again.
 class Scheduler {
  public:
   /// `instance` must outlive this, and nothing else may use it while a request is unfinished.

@@ -190,7 +190,8 @@ def test_a_strict_tool_takes_no_unlisted_argument():
 def test_of_several_calls_only_those_that_fit_are_made_and_words_tell_of_the_rest():
     texts = [written("hermes", {"room": room}) for room in ("kitchen", "garage", "living_room")]
     made = calls({"room": "kitchen"}, {"room": "living_room"})[0]
-    assert answer("hermes", texts) == (made, "No.", None)
+    words = "I left out a call, since no tool accepts it with those values."
+    assert answer("hermes", texts) == (made, words, None)
 
 
 def test_words_after_a_call_that_is_not_made_are_dropped():

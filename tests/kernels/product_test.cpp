@@ -16,6 +16,7 @@ namespace {
 
 std::vector<Encoding> tiled_encodings() {
   std::vector<Encoding> encodings;
+  encodings.reserve(kTileFormats.size());
   for (const TileFormat& format : kTileFormats) {
     encodings.push_back({format.dtype, Layout::tiled, format.pattern});
   }
@@ -301,6 +302,7 @@ TEST_P(Products, RotatedTilesMatchTheReference) {
 TEST_P(Products, ABatchOfAnySizeGivesTheBitsOfItsSingleTokens) {
   constexpr size_t kCols = 320;
   std::vector<PackedTensor> tensors;
+  tensors.reserve(rotated::kFormats.size());
   for (const rotated::Format& format : rotated::kFormats) {
     tensors.push_back(random_rotated(format, 20, kCols));
   }

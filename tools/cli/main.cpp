@@ -137,7 +137,7 @@ class CommandLine {
     for (const std::string& name : option.get_snames()) help.names.push_back('-' + name);
     for (const std::string& name : option.get_lnames()) help.names.push_back("--" + name);
     const std::string type = option.get_type_name();
-    help.value = help.names.empty() ? option.get_name() : type.substr(0, type.find(':'));
+    help.value = help.names.empty() ? option.get_name() : type.substr(0, type.find(":{"));
     if (registry_.choices.contains(&option)) help.choices = registry_.choices.at(&option);
     return help;
   }

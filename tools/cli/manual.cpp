@@ -97,14 +97,17 @@ std::string option_entry(const OptionHelp& option) {
   return concat(entry, "(", roff(listed(option.choices, ", ")), ")\n");
 }
 
-/// The names of the commands that have the option.
+/// The commands that have the option, or those that lack it if they are fewer.
 std::string owners(const OptionHelp& option, std::span<const CommandHelp> commands) {
-  std::vector<std::string> names;
+  std::vector<std::string> with;
+  std::vector<std::string> without;
   for (const CommandHelp& command : commands) {
-    if (std::ranges::count(command.options, option) == 0) continue;
-    names.push_back(command.name.empty() ? "lacuna without a command (tb\\-run)" : command.name);
+    const bool has_it = std::ranges::count(command.options, option) != 0;
+    if (!command.name.empty()) (has_it ? with : without).push_back(command.name);
   }
-  return listed(names, ", ");
+  if (with.empty()) return "no command, in place of Tensorbit's tb\\-run";
+  return with.size() > without.size() ? "every command but " + listed(without, ", ")
+                                      : listed(with, ", ");
 }
 
 /// Each option stands once, among those that the same commands have.
@@ -121,7 +124,7 @@ std::string option_sections(std::span<const CommandHelp> commands) {
     }
   }
   std::string text;
-  for (const auto& [title, entries] : sections) text += concat(".SS Of ", title, '\n', entries);
+  for (const auto& [title, entries] : sections) text += concat(".SS With ", title, '\n', entries);
   return text;
 }
 
@@ -159,10 +162,22 @@ std::string man_page(std::span<const CommandHelp> commands) {
 }
 
 std::vector<std::string> completions(std::span<const CommandHelp> commands,
-                                     std::span<const std::string> words) {
+                                     std::span<const std::string> typed) {
+  // bash breaks words at = and :, and wants only what follows the last break.
+  std::vector<std::string> words;
+  size_t typed_start = 0;
+  for (size_t i = 0; i < typed.size(); ++i) {
+    const bool is_joined =
+        i != 0 && (typed[i] == ":" || typed[i - 1] == ":" || typed[i - 1] == "=");
+    if (!is_joined) words.emplace_back();
+    typed_start = words.back().size() + (typed[i] == ":" ? 1 : 0);
+    if (typed[i] != "=") words.back() += typed[i];
+  }
   if (words.empty()) return {};
-  std::vector<std::string> found = candidates(commands, words);
-  std::erase_if(found, [&](const std::string& word) { return !word.starts_with(words.back()); });
+  std::vector<std::string> found;
+  for (const std::string& word : candidates(commands, words)) {
+    if (word.starts_with(words.back())) found.push_back(word.substr(typed_start));
+  }
   return found;
 }
 

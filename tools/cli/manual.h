@@ -26,8 +26,8 @@ struct CommandHelp {
 /// In roff. tools/install/lacuna.1 is a copy, since a cross build cannot run the program.
 std::string man_page(std::span<const CommandHelp> commands);
 
-/// What may stand in the place of the last of `words`, which follow the program's name.
+/// What may stand in the place of the last word of `typed`. They follow the program's name.
 std::vector<std::string> completions(std::span<const CommandHelp> commands,
-                                     std::span<const std::string> words);
+                                     std::span<const std::string> typed);
 
 }  // namespace lacuna

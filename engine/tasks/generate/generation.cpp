@@ -187,7 +187,7 @@ bool Generation::add_pick(std::span<const float> logits) {
     pick.parts.back().is_unseen |= is_stop;
   }
   if (std::ranges::any_of(pick.parts, begins_answer) ||
-      (constraint_ && constraint_->has_unfit_call())) {
+      (constraint_ && constraint_->has_only_unfit_calls())) {
     allow_turn_end();
   }
   picks_.push_back(std::move(pick));
@@ -245,7 +245,7 @@ void Generation::accept(const Pick& pick) {
     return end(!constraint_ || constraint_->fits(stream_.text()) ? Ending::stop : Ending::length);
   }
   const bool is_silent = !has_begun_ && std::ranges::count(turn_openers_, pick.token) != 0;
-  const bool needs_words = has_follow_up() && (is_silent || constraint_->has_unfit_call());
+  const bool needs_words = has_follow_up() && (is_silent || constraint_->has_only_unfit_calls());
   if (pick.is_last && !needs_words) return end(Ending::stop);
   if (report_.generated_tokens == request_.max_tokens) return end(Ending::length);
   if (pick.is_last) return follow_up();
@@ -255,9 +255,8 @@ void Generation::accept(const Pick& pick) {
 /// Tells the model what is amiss, and lets it answer anew.
 void Generation::follow_up() {
   const Constraint::FollowUp next = request_.constraint.compiled->follow_up;
-  const Tokens notice = !constraint_->has_unfit_call() ? next.after_silence
-                        : constraint_->has_call()      ? next.after_some_unfit_calls
-                                                       : next.after_unfit_calls;
+  const Tokens notice =
+      constraint_->has_only_unfit_calls() ? next.after_unfit_calls : next.after_silence;
   if (history_.size() + notice.size() >= context_) return end(Ending::context_full);
   sequence_->rewind(std::min(sequence_->tokens().size(), history_.size() - 1));
   if (is_stop_token(history_.back())) history_.pop_back();  // The template ends the turn itself.
