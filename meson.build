@@ -40,13 +40,6 @@ add_project_link_arguments(
 )
 subdir('tools/dependencies')
 
-# -O3 takes half as long again to compile. Of what it adds, only its vector loops pay here.
-optimization = []
-if get_option('optimization') == '3'
-  optimization = ['optimization=2']
-  add_project_arguments(compiler.get_supported_arguments('-fvect-cost-model=dynamic'), language: 'cpp')
-endif
-
 root = include_directories('.', 'engine/include')
 library_sources = []
 library_parts = []

@@ -30,7 +30,6 @@ library = static_library(
   include_directories: root,
   dependencies: [linked, header_only],
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: optimization,
   link_whole: library_parts,
   install: is_installed,
 )

@@ -57,7 +57,6 @@ tools = declare_dependency(
     tool_sources,
     cpp_args: is_windows and get_option('prefer_static') ? '-DCURL_STATICLIB' : [],
     dependencies: [compress, curl, crypto, httplib, system_libraries],
-    override_options: optimization,
   ),
   dependencies: compress,
 )
@@ -94,7 +93,6 @@ program = executable(
     libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
   ],
   dependencies: [tools, libraries['CLI11'], libedit],
-  override_options: optimization,
   install: true,
   install_dir: get_option('python') ? python_folder : get_option('bindir'),
 )

@@ -124,10 +124,11 @@ void CalibrationSampler::write(Sample& sample, size_t limit, bool stops,
                                std::function<void()> then) {
   limit = std::min(limit, length_);
   if (sample.tokens.size() >= limit) return then();
+  const SamplerSettings sampler{.temperature = style_.temperature, .seed = sample.random()};
   scheduler_.submit({.prompt = sample.tokens,
                      .codec = codec_,
                      .max_tokens = limit - sample.tokens.size(),
-                     .sampler = {.temperature = style_.temperature, .seed = sample.random()},
+                     .sampler = sampler,
                      .ignores_stop_tokens = !stops,
                      .on_piece =
                          [&sample](const GeneratedPiece& piece) {

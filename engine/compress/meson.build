@@ -46,7 +46,6 @@ compress = declare_dependency(
     # So that the scale search rounds alike with and without vectors.
     cpp_args: ['-ffp-contract=off', '-fno-math-errno'],
     dependencies: [engine, eigen, libraries['xsimd']],
-    override_options: optimization,
   ),
   dependencies: engine,
 )

@@ -51,9 +51,9 @@ Layer::Layer(const LayerSpec& spec, size_t index, PartBuilder& builder) {
       block(1, LayerSpec::kFeedForwardNorm, spec.feed_forward, LayerSpec::kFeedForwardOutputNorm);
   builder.begin_part(2 * index + 1, spec.norm_epsilon);
   if (spec.per_layer_embedding.width != 0) {
-    per_layer_embedding_ = {.part = spec.per_layer_embedding.build(builder),
-                            .output_norm = builder.norm(kPerLayerNorm, hidden),
-                            .scale = spec.residual_scale};
+    per_layer_embedding_.part = spec.per_layer_embedding.build(builder);
+    per_layer_embedding_.output_norm = builder.norm(kPerLayerNorm, hidden);
+    per_layer_embedding_.scale = spec.residual_scale;
   }
   if (spec.has_output_scale) output_scale_ = builder.parameter(kOutputScale, 1, 1);
 }
