@@ -17,6 +17,8 @@ namespace {
 
 double dot(const float* a, const float* b, size_t size) {
   double sum = 0;
+  // The speed of a shorter loop depends on where the linker puts it.
+#pragma GCC unroll 8
   for (size_t i = 0; i < size; ++i) sum += double{a[i]} * double{b[i]};
   return sum;
 }

@@ -57,8 +57,8 @@ void for_each_code_part(const RowPlace& place, const Visit& visit) {
 class Positions {
  public:
   explicit Positions(const RowPlace& place)
-      : low_(positions_offset(place.format), 2, steps(place.format), place.lane),
-        halves_(positions_offset(place.format) + kPlaneBytes + 2 * place.lane),
+      : low_(place.positions, 2, steps(place.format), place.lane),
+        halves_(place.positions + kPlaneBytes + 2 * place.lane),
         has_halves_(place.format.pattern.m == 8) {}
 
   [[nodiscard]] SlotBytes read(const uint8_t* block) const {
@@ -136,7 +136,8 @@ RowPlace::RowPlace(const Tensor& tensor, size_t row)
       tile(row / kTileRows * static_cast<size_t>(tile_bytes(format, tensor.cols))),
       first_span(tile + tile_head_bytes(format)),
       span_size(span_bytes(format)),
-      block_size(block_bytes(format)) {
+      block_size(block_bytes(format)),
+      positions(positions_offset(format)) {
   unsigned first_bit = 0;
   for (CodePart& part : code_parts) {
     part = code_part(format, 0, first_bit);

@@ -36,6 +36,7 @@ struct RowPlace {
   size_t first_span;
   size_t span_size;
   size_t block_size;
+  size_t positions;                      ///< Within a sparse block.
   std::array<CodePart, 3> code_parts{};  ///< Those of the first step. The last ones may be empty.
 };
 
