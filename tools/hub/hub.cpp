@@ -115,7 +115,8 @@ std::vector<const char*> files_to_ask_about(const fs::path& folder, const HubNee
   std::vector<const char*> files;
   if (needs.every_file) files = {"generation_config.json", kSafetensorsFile, kModulesFile};
   if ((needs.every_file || needs.chat) && read_tokenizer_config(folder).chat_template.empty()) {
-    files.insert(files.end(), {"chat_template.jinja", "chat_template.json"});
+    files.push_back("chat_template.jinja");
+    files.push_back("chat_template.json");
   }
   if (!files.empty()) files.push_back("tokenizer_config.json");
   return files;
