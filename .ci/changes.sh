@@ -19,6 +19,12 @@ changed_files() {
   fi
 }
 
+headers_that_lost_an_include() {
+  if [[ $base == none ]]; then return; fi
+  git diff --no-prefix --unified=0 "$base" -- '*.h' |
+    awk '/^--- / { header = $2 } /^-#include/ { print header }'
+}
+
 # has_changed PATTERN...: whether a changed path starts with one of these.
 has_changed() {
   local IFS='|'

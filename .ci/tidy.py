@@ -4,38 +4,16 @@ A unity build includes its sources, and several checks look only at the main fil
 of each unit are joined into one real file, and findings are traced back to them.
 """
 
-import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from structure import all_includes
-
-
-@dataclass
-class Unit:
-    build: Path
-    sources: list[Path]
-    flags: list[str]
-
-
-def read_units(build: Path) -> list[Unit]:
-    units = []
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        flags = [word for word in words if re.match(r"-(I|D|W|std|isys|m(?!fp16))", word)]
-        flags += [f"--target={word[:-4]}" for word in words if word.endswith("-g++")]
-        file = build / entry["file"]
-        names = re.findall(r"#include<(.*)>", file.read_text()) or [file]
-        if file.suffix == ".cpp" or "-std=c11" in flags:
-            units.append(Unit(build, [(build / name).resolve() for name in names], flags))
-    return units
+from units import Unit, read_units
 
 
 def system_flags(file: Path) -> list[str]:

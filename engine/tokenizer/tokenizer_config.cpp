@@ -4,6 +4,7 @@
 #include <charconv>
 #include <set>
 
+#include "formats/base/error.h"
 #include "formats/base/text_file.h"
 
 namespace lacuna {

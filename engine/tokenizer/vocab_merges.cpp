@@ -4,6 +4,7 @@
 
 #include "engine/tokenizer/word_patterns.h"
 #include "formats/base/ascii.h"
+#include "formats/base/error.h"
 #include "formats/base/file_kind.h"
 #include "formats/base/text_file.h"
 
