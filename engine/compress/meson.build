@@ -46,6 +46,8 @@ compress = declare_dependency(
     # So that the scale search rounds alike with and without vectors.
     cpp_args: ['-ffp-contract=off', '-fno-math-errno'],
     dependencies: [engine, eigen, libraries['xsimd']],
+    # With Eigen, a unity file of 32 takes the compiler over 1 GB.
+    override_options: ['unity_size=11'],
   ),
   dependencies: engine,
 )
