@@ -4,13 +4,20 @@ import argparse
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from engines import Lacuna, Peer
-from matplotlib.figure import Figure
+from engines.base import Engine, made
+from engines.lacuna import Lacuna
+from engines.llama_cpp import IkLlamaCpp, LlamaCpp
+from engines.ollama import Ollama
+from engines.onnx_runtime import OnnxRuntime
+from engines.openvino import OpenVino
 from models import SHAPES, write_models
+from ratios import ratio_cells
 from same_files import compare_files
+from same_source import SHORT, compare_source
 
 # Each of Lacuna's types, and the peers' of about as many bits.
 PEER_TYPES = {
@@ -36,7 +43,7 @@ class Row:
 class Contest:
     """All the engines on one shape."""
 
-    def __init__(self, shape: str, lacuna: Lacuna, peers: list[Peer], work: Path) -> None:
+    def __init__(self, shape: str, lacuna: Lacuna, peers: list[LlamaCpp], work: Path) -> None:
         self.shape, self.lacuna, self.peers, self.folder = shape, lacuna, peers, work / shape
         self.samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
 
@@ -49,15 +56,13 @@ class Contest:
         if not source.exists():
             write_models(SHAPES[self.shape], self.folder, source)
         for kind, peer_kind in PEER_TYPES.items():
-            if not self.model("Lacuna", kind).exists():
-                self.lacuna.convert(self.folder, kind, self.model("Lacuna", kind))
+            made(self.model("Lacuna", kind), partial(self.lacuna.convert, self.folder, kind))
             for peer in self.peers:
-                if not self.model(peer.name, peer_kind).exists():
-                    peer.convert(source, peer_kind, self.model(peer.name, peer_kind))
+                made(self.model(peer.name, peer_kind), partial(peer.convert, source, peer_kind))
 
     def play_round(self, is_deep: bool, tokenizer: Path | None) -> None:
         for kind, peer_kind in PEER_TYPES.items():
-            engines: list[tuple[str, str, Lacuna | Peer]] = [("Lacuna", kind, self.lacuna)]
+            engines: list[tuple[str, str, Lacuna | LlamaCpp]] = [("Lacuna", kind, self.lacuna)]
             if ":" not in kind:
                 engines += [(peer.name, peer_kind, peer) for peer in self.peers]
             for name, own_kind, engine in engines:
@@ -94,11 +99,14 @@ def print_table(rows: list[Row]) -> None:
         figures = " | ".join(f"{figure:.1f}" for figure in [row.own, *row.peers.values()])
         print(
             f"| {row.shape} | {row.kind} ({PEER_TYPES[row.kind]}) | {row.measure} | {figures} "
-            f"| **{median(row.ratios):.2f}** | {min(row.ratios):.2f} to {max(row.ratios):.2f} |"
+            f"| {ratio_cells(row.ratios)} |"
         )
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
+    # It is slow to import, and only this needs it.
+    from matplotlib.figure import Figure
+
     shapes = list(dict.fromkeys(row.shape for row in rows))
     figure = Figure(figsize=(4.2 * len(shapes), 3), layout="constrained")
     panels = figure.subplots(1, len(shapes), sharey=True, squeeze=False)[0]
@@ -116,30 +124,61 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     parser.add_argument("--lacuna", type=Path, default=Path("build/tools/lacuna"))
     parser.add_argument("--ik", type=Path, help="ik_llama.cpp's bin folder")
     parser.add_argument("--llama", type=Path, help="llama.cpp's bin folder")
     models = parser.add_mutually_exclusive_group(required=True)
-    models.add_argument("--work", type=Path, help="for the models that it makes: 25 GB")
+    models.add_argument("--work", type=Path, help="keeps the models: 25 GB for all the shapes")
     models.add_argument("--gguf", type=Path, nargs="+", help="files that every engine runs")
-    parser.add_argument("--shape", choices=SHAPES, action="append", help="default: all")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--isa", default="auto", help="Lacuna's tier")
+    parser.add_argument("--kv-cache", help="Lacuna's type of cache")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--deep", action="store_true", help="also decode after 2,048 tokens")
-    parser.add_argument("--tokenizer", type=Path, help="LLaMA 2's: also time the first token")
-    parser.add_argument("--chart", type=Path, help="the picture to write")
-    arguments = parser.parse_args()
+    real = parser.add_argument_group("a real model in 4 bits, with --work")
+    real.add_argument("--model", type=Path, help="the Hugging Face folder of a SmolLM2")
+    real.add_argument("--long", type=int, default=4096, help="the long prompt's tokens: 4096")
+    real.add_argument("--openvino", type=Path, help="a venv with openvino-genai and optimum-intel")
+    real.add_argument("--onnx", type=Path, help="a venv with onnxruntime-genai and its builder")
+    real.add_argument("--ollama", type=Path, help="the program; it runs --llama's or --ik's file")
+    shapes = parser.add_argument_group("random weights in every type, with --work but no --model")
+    shapes.add_argument("--shape", choices=SHAPES, action="append", help="default: all")
+    shapes.add_argument("--deep", action="store_true", help="also decode after 2,048 tokens")
+    shapes.add_argument("--tokenizer", type=Path, help="LLaMA 2's: also time the first token")
+    shapes.add_argument("--chart", type=Path, help="the picture to write")
+    given = parser.parse_args()
 
-    folders = {"ik_llama.cpp": arguments.ik, "llama.cpp": arguments.llama}
-    peers = [Peer(name, folder, arguments.threads) for name, folder in folders.items() if folder]
-    if not peers or arguments.rounds < 1:
-        parser.error("name a peer with --ik or --llama, and at least one round")
+    if not (given.ik or given.llama or given.openvino or given.onnx) or given.rounds < 1:
+        parser.error("name a peer with --ik, --llama, --openvino or --onnx, and at least one round")
+    if given.ollama and not (given.ik or given.llama):
+        parser.error("--ollama needs --ik or --llama, to write its model")
+    if not given.model and (given.openvino or given.onnx or given.ollama):
+        parser.error("--openvino, --onnx and --ollama need --model")
+    if given.model and any((given.gguf, given.shape, given.deep, given.tokenizer, given.chart)):
+        parser.error("--model excludes --gguf, --shape, --deep, --tokenizer and --chart")
+    if given.long <= SHORT:
+        parser.error(f"--long must be more than the short prompt's {SHORT} tokens")
+    return given
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    threads = arguments.threads
+    lacuna = Lacuna(arguments.lacuna, threads, arguments.isa, arguments.kv_cache)
+    forks = {IkLlamaCpp: arguments.ik, LlamaCpp: arguments.llama}
+    peers = [fork(folder, threads) for fork, folder in forks.items() if folder]
     for peer in peers:
         peer.refuse_scalar_build()
-    lacuna = Lacuna(arguments.lacuna, arguments.threads, arguments.isa)
+    if arguments.model:
+        libraries = ((OpenVino, arguments.openvino), (OnnxRuntime, arguments.onnx))
+        engines: list[Engine] = [lacuna, *peers]
+        engines += [library(folder, threads) for library, folder in libraries if folder]
+        if arguments.ollama:
+            engines.append(Ollama(arguments.ollama, threads, quantizer=peers[-1]))
+        return compare_source(
+            arguments.model, engines, arguments.work, arguments.long, arguments.rounds
+        )
     if arguments.gguf:
         return compare_files(arguments.gguf, lacuna, peers, arguments.rounds)
     rows = []

@@ -81,9 +81,11 @@ def write_folder(shape: Shape, weights: dict[str, NDArray[np.floating]], folder:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def start_gguf(shape: Shape, path: Path, epsilon: float = EPSILON) -> gguf.GGUFWriter:
+def start_gguf(
+    shape: Shape, path: Path, epsilon: float = EPSILON, context: int = CONTEXT
+) -> gguf.GGUFWriter:
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(CONTEXT)
+    writer.add_context_length(context)
     writer.add_embedding_length(shape.hidden)
     writer.add_feed_forward_length(shape.feed_forward)
     writer.add_block_count(shape.layers)

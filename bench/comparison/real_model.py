@@ -44,12 +44,14 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
 
 def write_real_gguf(folder: Path, path: Path) -> None:
     config = json.loads((folder / "config.json").read_text())
+    if config["model_type"] != "llama":
+        raise SystemExit(f"{folder} is a {config['model_type']}; this script writes only llama")
     keys = (
         "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads "
         "vocab_size tie_word_embeddings"
     )
     shape = Shape(*(config[key] for key in keys.split()))
-    writer = start_gguf(shape, path, config["rms_norm_eps"])
+    writer = start_gguf(shape, path, config["rms_norm_eps"], config["max_position_embeddings"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])

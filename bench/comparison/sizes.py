@@ -12,8 +12,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from engines import Lacuna, Peer, run
+from engines.base import made, megabytes, run
+from engines.lacuna import Lacuna
+from engines.llama_cpp import IkLlamaCpp
 from matplotlib.figure import Figure
+from ratios import ratio_cells
 from real_model import write_real_gguf
 
 PEER_TYPES = ("IQ3_K", "IQ4_KS", "Q4_K_M")
@@ -30,15 +33,11 @@ def kept(path: Path, measure: Callable[[], float]) -> float:
     return float(path.read_text())
 
 
-def megabytes(path: Path) -> int:
-    return path.stat().st_size // 1_000_000
-
-
 @dataclass
 class Study:
     source: Path
     lacuna: Lacuna
-    peer: Peer
+    peer: IkLlamaCpp
     work: Path
 
     def run_peer(self, program: str, model: Path, text: Path, *options: object) -> str:
@@ -46,12 +45,7 @@ class Study:
         return run(self.peer.folder / program, "-m", model, "-f", text, *amount, *options)
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
-        path = self.work / name
-        if not path.exists():
-            unfinished = path.with_name(f"unfinished-{name}")
-            make(unfinished)
-            unfinished.rename(path)
-        return path
+        return made(self.work / name, make)
 
     def exact_gguf(self) -> Path:
         return self.made("fp16.gguf", partial(write_real_gguf, self.source))
@@ -135,8 +129,7 @@ def print_speeds(study: Study, pairs: list[Pair], earlier: Lacuna | None, rounds
                 ratios = [a / b for a, b in zip(own, theirs, strict=True)]
                 print(
                     f"| {megabytes(pair.theirs)} | {name} | {measure} | {median(own):.1f} "
-                    f"| {median(theirs):.1f} | **{median(ratios):.2f}** "
-                    f"| {min(ratios):.2f} to {max(ratios):.2f} |",
+                    f"| {median(theirs):.1f} | {ratio_cells(ratios)} |",
                     flush=True,
                 )
 
@@ -176,7 +169,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     arguments.work.mkdir(parents=True, exist_ok=True)
-    peer = Peer("ik_llama.cpp", arguments.ik, arguments.threads)
+    peer = IkLlamaCpp(arguments.ik, arguments.threads)
     peer.refuse_scalar_build()
     lacuna = Lacuna(arguments.lacuna, arguments.threads, "auto")
     earlier = Lacuna(arguments.earlier, arguments.threads, "auto") if arguments.earlier else None

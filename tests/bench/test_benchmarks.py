@@ -1,10 +1,7 @@
 """Runs each benchmark on something small, to see that it still works. No time is judged."""
 
 import json
-import os
-import platform
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,32 +9,17 @@ from pathlib import Path
 import pytest
 from harness import (
     DEMO,
-    FAMILIES,
     PROGRAM,
     ROOT,
     Tbm,
-    character_tokenizer,
     distance,
-    edit_json,
     lacuna,
     logits,
 )
 from parrot import CALLER, CALLS_THEN_SAYS_OK, make_parrot
+from stand_ins import run_compare, stand_in_for_a_peer, tiny_source
 
 NUMBER = r"\d+\.\d+"
-# The comparison refuses a peer whose code has no vector instruction.
-PEER = r"""
-#include <stdio.h>
-int main(int count, char** words) {
-  if (count == 0) __asm__("vpmaddubsw %ymm0, %ymm0, %ymm0");
-  return printf("[\n{\"avg_ts\": %d}, {\"avg_ts\": %d}]", PREFILL, DECODE) < 0;
-}
-"""
-PEER_SCRIPTS = {
-    "llama-quantize": 'truncate -s 1000000 "${@: -2:1}"',
-    "llama-imatrix": 'touch "${@: -1}"',
-    "llama-perplexity": 'touch -- "${@: -1}"; echo "Mean    KLD:   0.500000"',
-}
 
 
 @pytest.fixture(autouse=True)
@@ -119,40 +101,10 @@ def test_compression():
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def stand_in_for_a_peer(name="peer", prefill=100, decode=10):
-    if platform.machine() != "x86_64":
-        pytest.skip("the stand-in for a peer is for x86")
-    peer = Path(name, "bin")
-    peer.mkdir(parents=True)
-    compile_c = [
-        "cc",
-        f"-DPREFILL={prefill}",
-        f"-DDECODE={decode}",
-        "-x",
-        "c",
-        "-",
-        "-o",
-        peer / "llama-bench",
-    ]
-    subprocess.run(compile_c, input=PEER, text=True, check=True)
-    for name, script in PEER_SCRIPTS.items():
-        (peer / name).write_text(f"#!/bin/bash\n{script}\n")
-        (peer / name).chmod(0o755)
-    return peer
-
-
 def compare(*words):
     """Each peer is the faster in one phase."""
-    peers = [
-        "--ik",
-        stand_in_for_a_peer("ik", 100, 5),
-        "--llama",
-        stand_in_for_a_peer("cpp", 70, 10),
-    ]
-    command = [ROOT / "bench/compare", "--lacuna", PROGRAM, *peers, "--rounds", "1", *words]
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    settings = {"PATH": path, "XDG_CACHE_HOME": str(Path("cache").resolve())}
-    return subprocess.check_output(command, text=True, env=os.environ | settings)
+    ik, llama = stand_in_for_a_peer("ik", 100, 5), stand_in_for_a_peer("cpp", 70, 10)
+    return run_compare("--ik", ik, "--llama", llama, "--rounds", 1, *words).stdout
 
 
 def expect_ratios_to_the_faster_peer(table, count):
@@ -176,15 +128,7 @@ def test_compare_on_a_gguf_file():
 
 def test_sizes(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
-    source = shutil.copytree(FAMILIES / "llama2", Path("source"))
-    edit_json(
-        source / "config.json",
-        tie_word_embeddings=False,
-        rope_theta=1e4,
-        max_position_embeddings=512,
-    )
-    (source / "tokenizer.json").write_text(character_tokenizer(48))
-    edit_json(source / "tokenizer.json", added_tokens=[])
+    source = tiny_source(context=512)
     Path("text").write_text("ABRACADABRA" * 400)
     options = ("--peer-text", "text", "--ik", stand_in_for_a_peer(), "--work", ".", "--rounds", 1)
     programs = ("--lacuna", PROGRAM, "--earlier", PROGRAM)

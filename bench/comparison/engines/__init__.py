@@ -1,0 +1,1 @@
+"""How each engine makes its model and reports its speed, with a file for each."""
