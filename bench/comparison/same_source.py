@@ -10,7 +10,7 @@ from engines.base import Engine, context_for, megabytes
 from ratios import spread
 
 SHORT = 512
-# The speeds of one phase: for each engine's name, a figure for each round. Lacuna is the first.
+# The speeds of one phase: for each engine's label, a figure for each round. Lacuna is the first.
 Phase = dict[str, list[float]]
 
 
@@ -29,9 +29,9 @@ def play(players: list[tuple[Engine, Path]], long: int, rounds: int) -> dict[str
         for length in (SHORT, long):
             for engine, model in players:
                 prefill, decode = engine.time_prompt(model, length)
-                phases[f"Prefill of {length:,}"][engine.name].append(prefill)
-                phases[f"Decode after {length:,}"][engine.name].append(decode)
-                progress = f"round {number} of {rounds}, {length:,} tokens, {engine.name}"
+                phases[f"Prefill of {length:,}"][engine.label].append(prefill)
+                phases[f"Decode after {length:,}"][engine.label].append(decode)
+                progress = f"round {number} of {rounds}, {length:,} tokens, {engine.label}"
                 print(f"{progress}: {prefill:.1f} and {decode:.1f}", file=sys.stderr)
     return phases
 
@@ -50,13 +50,14 @@ def compare_source(source: Path, engines: list[Engine], work: Path, long: int, r
     players = []
     for engine in engines:
         print(f"preparing {engine.name}", file=sys.stderr)
-        players.append((engine, engine.prepare(source, work / source.resolve().name)))
+        model = engine.prepare(source, work / source.resolve().name)
+        players += [(variant, model) for variant in engine.variants()]
     phases = play(players, long, rounds)
     print("| Engine and type | MB |", " | ".join(phases), "|")
     print("|---" * (2 + len(phases)) + "|")
     for engine, model in players:
-        figures = " | ".join(f"{median(phase[engine.name]):.1f}" for phase in phases.values())
-        print(f"| {engine.name}, {engine.kind} | {megabytes(model):,} | {figures} |")
+        figures = " | ".join(f"{median(phase[engine.label]):.1f}" for phase in phases.values())
+        print(f"| {engine.label}, {engine.kind} | {megabytes(model):,} | {figures} |")
     verdicts = zip(*map(against_the_fastest, phases.values()), strict=True)
     for label, cells in zip(("Fastest peer", "Lacuna's ratio", "Range"), verdicts, strict=True):
         print(f"| {label} | | {' | '.join(cells)} |")

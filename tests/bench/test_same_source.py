@@ -8,11 +8,14 @@ import pytest
 from stand_ins import run_compare, stand_in_for_a_peer, tiny_source
 
 LONG = 600
-# It gives the next of its speeds for each run.
+PLAIN_IK = "ik_llama.cpp without flash attention"
+# It gives the next of its speeds for each run with flash attention.
 BATCHED_BENCH = """
 length = int(after("-npp").split(",")[-1])
-note("ik", length, after("-t"))
-prefill, decode = SPEEDS[Path("calls").read_text().count("ik") - 1]
+note(f"ik-{after('-fa')}", length, after("-t"))
+prefill, decode = SPEEDS[Path("calls").read_text().count("ik-on") - 1]
+if after("-fa") == "off":
+    prefill, decode = prefill / 2, decode * 2
 print("|   128 | 64 | 1 | 192 | 0.1 | 9999.0 | 0.1 | 9999.0 | 0.2 | 9999.0 |", file=sys.stderr)
 print(f"| {length:5} | 64 | 1 | 1 | 0.1 | {prefill} | 0.1 | {decode} | 0.2 | 1 |", file=sys.stderr)
 """
@@ -117,11 +120,11 @@ def test_each_phase_has_its_own_fastest_peer():
     assert rows["ik_llama.cpp, Q4_0"] == ["1", "400.0", "1.0", "1.0", "40.0"]
     assert rows["ONNX Runtime GenAI, int4"] == ["2", "3.0", "4.0", "3.0", "4.0"]
     assert rows["Ollama, Q4_0"][1:] == ["5.0", "20.0", "5.0", "20.0"]
-    assert rows["Fastest peer"][1:] == ["ik_llama.cpp", "Ollama", "OpenVINO GenAI", "ik_llama.cpp"]
+    assert rows["Fastest peer"][1:] == ["ik_llama.cpp", "Ollama", "OpenVINO GenAI", PLAIN_IK]
     own, ratios = rows["Lacuna, int4"][1:], rows["Lacuna's ratio"][1:]
-    for speed, fastest, ratio in zip(own, (400, 20, 300, 40), ratios, strict=True):
+    for speed, fastest, ratio in zip(own, (400, 20, 300, 80), ratios, strict=True):
         assert float(ratio) == pytest.approx(float(speed) / fastest, abs=0.011)
-    names = ("ik", "engines.openvino", "engines.onnx_runtime", "ollama")
+    names = ("ik-on", "ik-off", "engines.openvino", "engines.onnx_runtime", "ollama")
     assert calls()[2:] == [f"{name} {length} 1" for length in (512, LONG) for name in names]
 
 
@@ -130,7 +133,7 @@ def test_the_fastest_peer_has_the_best_median_and_ratios_pair_the_rounds():
     result = compare(*ik(speeds), *library("openvino", [50, 0.5]), "--rounds", 3)
     rows = rows_of(result)
     assert rows["ik_llama.cpp, Q4_0"][1] == "20.0"
-    assert rows["Fastest peer"][1:3] == ["OpenVINO GenAI", "ik_llama.cpp"]
+    assert rows["Fastest peer"][1:3] == ["OpenVINO GenAI", PLAIN_IK]
     own = [line for line in result.stderr.splitlines() if "512 tokens, Lacuna" in line]
     low, middle, high = sorted(float(line.split()[-3]) / 50 for line in own)
     printed = [rows["Lacuna's ratio"][1], *rows["Range"][1].split(" to ")]
@@ -149,7 +152,7 @@ def test_a_model_is_made_once_and_half_of_one_is_not_kept():
 
 
 def test_an_answer_that_ends_early_is_no_measurement():
-    result = compare(*ik([(1, 1)]), *ollama(5, 20, most_tokens=3), status=1)
+    result = compare(*ik([(1, 1)] * 2), *ollama(5, 20, most_tokens=3), status=1)
     assert "Ollama's answer: 3 tokens instead of 65" in result.stderr
     assert result.stdout == ""
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -42,6 +42,14 @@ class Speeds(NamedTuple):
 class Engine(ABC):
     name: ClassVar[str]
     kind: ClassVar[str] = "int4"
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def variants(self) -> Sequence["Engine"]:
+        """More than itself if no one setting is the fastest in both phases."""
+        return [self]
 
     @abstractmethod
     def prepare(self, source: Path, work: Path) -> Path:

@@ -3,6 +3,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from engines.base import (
     DECODE,
@@ -71,17 +72,21 @@ class Lacuna(Engine):
 def time_requests(address: str, length: int) -> Speeds:
     """The second request goes on from the cache that the first has left."""
     *prompt, following = random_tokens(length + 1)
-    prefill = seconds_to_answer(address, prompt, cached=0, tokens=1)
-    decode = seconds_to_answer(address, [*prompt, following], cached=length, tokens=STEPS)
+    # With a new salt, nothing of any earlier prompt is reused.
+    salt = uuid4().hex
+    prefill = seconds_to_answer(address, salt, prompt, cached=0, tokens=1)
+    decode = seconds_to_answer(address, salt, [*prompt, following], cached=length, tokens=STEPS)
     return Speeds(length / prefill, STEPS / decode)
 
 
-def seconds_to_answer(address: str, prompt: list[int], cached: int, tokens: int) -> float:
+def seconds_to_answer(
+    address: str, salt: str, prompt: list[int], cached: int, tokens: int
+) -> float:
     request = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}
     # If no token comes twice, prompt lookup has nothing to draft, and each token takes a pass.
     request["repetition_penalty"] = 100
     began = time.perf_counter()
-    usage = post(f"{address}/v1/completions", request)["usage"]
+    usage = post(f"{address}/v1/completions", request | {"cache_salt": salt})["usage"]
     seconds = time.perf_counter() - began
     expect_count("Lacuna's cache", usage["prompt_tokens_details"]["cached_tokens"], cached)
     expect_count("Lacuna's answer", usage["completion_tokens"], tokens)

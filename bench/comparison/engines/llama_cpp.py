@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -36,10 +36,20 @@ class LlamaCpp(Engine):
     deep: ClassVar[Options] = ("-n", DECODE, "-d", DEPTH)
     cold: ClassVar[Options] = ("--no-warmup",)
     # For llama-batched-bench.
-    fastest: ClassVar[Options] = ("-fa", "on")
+    repacking: ClassVar[Options] = ()
+    cache: ClassVar[str] = "f16"
 
     folder: Path
     threads: int
+    has_flash_attention: bool = True
+
+    @property
+    def label(self) -> str:
+        return self.name if self.has_flash_attention else f"{self.name} without flash attention"
+
+    def variants(self) -> list["LlamaCpp"]:
+        """Flash attention reads a long prompt faster, but can be slower to decode after it."""
+        return [replace(self, has_flash_attention=choice) for choice in (True, False)]
 
     def refuse_scalar_build(self) -> None:
         """By its code, since llama-bench does not say what it was built for."""
@@ -86,7 +96,12 @@ class LlamaCpp(Engine):
         program = self.folder / "llama-batched-bench"
         machine = ("-t", self.threads, "-tb", self.threads, "-c", context_for(length))
         tests = ("-npp", f"{WARM_UP},{length}", "-ntg", STEPS, "-npl", 1)
-        report = run(program, "-m", model, *machine, *tests, *self.fastest, with_errors=True)
+        # Only flash attention can read values of 8 bits.
+        attention = (
+            ("-fa", "on", "-ctv", self.cache) if self.has_flash_attention else ("-fa", "off")
+        )
+        fastest = (*self.repacking, "-ctk", self.cache, *attention)
+        report = run(program, "-m", model, *machine, *tests, *fastest, with_errors=True)
         rows = re.findall(rf"^\| *{length} \|.*", report, re.MULTILINE)
         if not rows:
             sys.exit(f"{program} did not time {length} tokens:\n{report[-2000:]}")
@@ -99,4 +114,5 @@ class IkLlamaCpp(LlamaCpp):
     always = ("-rtr", 1)
     deep = ("-n", 0, "-gp", f"{DEPTH},{DECODE}")
     cold = ("-w", 0)
-    fastest = ("-rtr", "-fa", "on")
+    repacking = ("-rtr",)
+    cache = "q8_0"

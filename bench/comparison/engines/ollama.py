@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
 
 from engines.base import (
@@ -20,9 +20,10 @@ from engines.base import (
 from engines.llama_cpp import LlamaCpp
 from engines.server import post, serving
 
-FASTEST = {"OLLAMA_FLASH_ATTENTION": "1", "OLLAMA_KV_CACHE_TYPE": "f16"}
+# Its flash attention is slower in both phases, and a cache of 8 bits needs that.
+FASTEST = {"OLLAMA_FLASH_ATTENTION": "0", "OLLAMA_KV_CACHE_TYPE": "f16"}
 MODEL = "compared"
-# It takes only text. Each of these is one token, with or without a space before it.
+# It takes only text. Each of these is one token after a space.
 WORDS = "the of and to in is it that for on with as at by from or".split()
 
 
@@ -65,7 +66,8 @@ class Ollama(Engine):
     def generate(self, address: str, context: int, length: int) -> Speeds:
         # Its prefix cache has no switch, so the warm-up starts with another word.
         first = "one" if length == WARM_UP else "two"
-        prompt = " ".join([first, *Random(length).choices(WORDS, k=length - 1)])
+        # It cannot ignore the end of a text, but a model goes on with a cycle for ever.
+        prompt = " ".join([first, *islice(cycle(WORDS), length - 1)])
         options = {
             "num_thread": self.threads,
             "num_gpu": 0,
@@ -76,9 +78,9 @@ class Ollama(Engine):
         }
         request = {"model": MODEL, "prompt": prompt, "raw": True, "stream": False}
         reply = post(f"{address}/api/generate", request | {"options": options})
-        expect_count("Ollama's prompt", reply["prompt_eval_count"], length)
         # The first token comes of the prompt's pass, and is in the prompt's time.
-        expect_count("Ollama's answer", reply["eval_count"], STEPS + 1)
+        expect_count("Ollama's answer", reply.get("eval_count", 0), STEPS + 1)
+        expect_count("Ollama's prompt", reply["prompt_eval_count"], length)
         return Speeds(
             length / reply["prompt_eval_duration"] * 1e9, STEPS / reply["eval_duration"] * 1e9
         )

@@ -18,7 +18,6 @@ EXPORT = (
     "--precision int4 --execution_provider cpu "
     "--extra_options accuracy_level=4 block_size=128 prune_lm_head=true hf_token=false"
 ).split()
-FASTEST: dict[str, object] = {}
 
 
 class OnnxRuntime(PythonPeer):
@@ -37,7 +36,7 @@ def load(folder: str, threads: int) -> Timer:
 
     config = genai.Config(folder)
     decoder = {"session_options": {"intra_op_num_threads": threads}}
-    config.overlay(json.dumps({"model": {"decoder": decoder}, "search": FASTEST}))
+    config.overlay(json.dumps({"model": {"decoder": decoder}}))
     model = genai.Model(config)
 
     def timer(length: int) -> Speeds:

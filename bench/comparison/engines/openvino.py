@@ -17,6 +17,7 @@ EXPORT = (
     "--group-size 128 --group-size-fallback adjust"
 ).split()
 FASTEST = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 128, "KV_CACHE_PRECISION": "u8"}
+# Of the prompt, in one pass. Fewer are slower, and more are no faster.
 BATCH = 512
 
 
