@@ -110,21 +110,31 @@ void attend(benchmark::State& state, const Kernels* kernels, KvType type, size_t
   const SegmentShape shape{type, 64};
   const std::vector<float> numbers = random_floats(64 * kSegmentPositions + 1);
   const size_t size = segment_bytes(shape);
+  const AttentionKernels& attention = attention_of(*kernels, type);
   for (size_t at = 0; at < kSegmentPositions; ++at) {
-    kernels->store_kv(shape, stream(), at, &numbers[64 * at], &numbers[64 * at + 1]);
+    attention.store(shape, stream(), at, &numbers[64 * at], &numbers[64 * at + 1]);
   }
   const size_t copies = kStreamBytes / size;
   for (size_t copy = 1; copy < copies; ++copy) std::memcpy(stream() + copy * size, stream(), size);
   std::vector<float> weighted(heads * 64);
+  std::vector<int8_t> levels(heads * 64);
+  std::vector<float> scratch(kQueriesAtOnce * 64);
   std::vector<Query> queries;
   for (size_t head = 0; head < heads; ++head) {
-    queries.push_back({&numbers[head], 0, kSegmentPositions, &weighted[64 * head], 0, 0});
+    queries.push_back({&numbers[head], 0, kSegmentPositions, &weighted[64 * head], 0, 0,
+                       &levels[64 * head], 0, 0});
+    if (attention.prepare != nullptr) attention.prepare(shape, queries.back());
   }
   size_t copy = 0;
   measure(state, size, [&] {
     const uint8_t* segment = stream() + copy++ % copies * size;
-    kernels->attend({shape, segment, stream() + copy % copies * size}, queries.data(), heads);
+    // Or else the segment would soon weigh too little to count.
+    for (Query& query : queries) query.weight_sum = 0;
+    attention.attend({shape, segment, 0, scratch.data(), stream() + copy % copies * size},
+                     queries.data(), heads);
   });
+  state.counters["scores"] = {static_cast<double>(heads * kSegmentPositions),
+                              benchmark::Counter::kIsIterationInvariantRate};
 }
 
 void delta_rule(benchmark::State& state, const Kernels* kernels, size_t tokens) {
@@ -175,7 +185,7 @@ void add_tier(const Tier& tier) {
       }
     }
   }
-  for (const size_t heads : {3U, 8U, 48U}) {
+  for (const size_t heads : {1U, 3U, 8U, 96U}) {
     for (size_t row = 0; row < std::size(kKvTypes); ++row) {
       const std::string kind = concat("attend ", kKvTypes[row].name, "/queries:");
       benchmark::RegisterBenchmark(name(kind.c_str(), heads).c_str(), attend, kernels,
@@ -200,9 +210,14 @@ void add_tier(const Tier& tier) {
                    kernels->quantize({&weights, other, 0, 1, row}, stream());
                  });
   }
-  add_row_case(name("store_kv"), [=](float* row, const float* other) {
-    kernels->store_kv({KvType::fp16, kCols}, stream(), 0, row, other);
-  });
+  for (size_t type = 0; type < std::size(kKvTypes); ++type) {
+    add_row_case(name("store ", kKvTypes[type].name), [=](float* row, const float* other) {
+      const SegmentShape shape{static_cast<KvType>(type), 64};
+      for (size_t at = 0; at < kCols; at += 64) {
+        attention_of(*kernels, shape.type).store(shape, stream(), at / 64, row + at, other + at);
+      }
+    });
+  }
   add_row_case(name("rms_norm"), [=](float* row, const float* other) {
     kernels->rms_norm(row, other, 1e-5F, kCols, row);
   });

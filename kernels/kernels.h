@@ -6,9 +6,9 @@
 #pragma once
 
 #include "formats/base/rounding.h"
-#include "formats/weights/kv_types.h"
 #include "formats/weights/rotated.h"
 #include "formats/weights/tensor.h"
+#include "kernels/attention_kernels.h"
 
 namespace lacuna {
 
@@ -18,10 +18,6 @@ constexpr size_t kRowGrain = 32;
 /// ranges of a multiple of this many rows.
 constexpr size_t kSliceTokens = 128;
 constexpr size_t kBatchRowGrain = 64;
-
-/// How a kernel asks the memory for its data. Some CPUs read a third faster from 8 pages at once,
-/// and others slower. The results are the same.
-enum class Fetching : uint8_t { in_order, interleaved };
 
 /// One token of a batch, to be quantized for some weights.
 struct InputRow {
@@ -57,68 +53,6 @@ struct OuterProducts {
   const float* right;
   size_t count;
   float* sums;
-};
-
-/// The KV cache of one head is a list of segments. Each has the keys [head_dim][128], so that
-/// lanes are positions, and the values [128][padded_dim].
-///
-/// int8 adds their scales, 2 x float[128], and the high bytes [outlier_room][128] of the keys'
-/// outlier channels. The level of such a channel is 256 x its high byte + its usual one, both
-/// signed.
-struct SegmentShape {
-  KvType type;
-  size_t head_dim;
-  const uint16_t* outlier_channels =
-      nullptr;  ///< `outlier_room` of them. Null: none is an outlier.
-};
-constexpr size_t kSegmentPositions = 128;
-constexpr size_t kMaxOutlierChannels = 16;
-constexpr int kHighByteWeight = 256;
-
-static constexpr size_t padded_dim(SegmentShape shape) { return round_up(shape.head_dim, 16); }
-
-/// An eighth of the channels, and whole pairs.
-static constexpr size_t outlier_room(SegmentShape shape) {
-  if (!info(shape.type).has_scales) return 0;
-  if (shape.head_dim < 32) return shape.head_dim < 4 ? shape.head_dim : 4;
-  return shape.head_dim < 8 * kMaxOutlierChannels ? shape.head_dim / 16 * 2 : kMaxOutlierChannels;
-}
-
-static constexpr size_t outlier_count(SegmentShape shape) {
-  return shape.outlier_channels == nullptr ? 0 : outlier_room(shape);
-}
-
-static constexpr size_t segment_numbers(SegmentShape shape) {
-  return kSegmentPositions * (shape.head_dim + padded_dim(shape));
-}
-
-static constexpr size_t high_bytes_offset(SegmentShape shape) {
-  const size_t scales = info(shape.type).has_scales ? 2 * kSegmentPositions : 0;
-  return segment_numbers(shape) * info(shape.type).bits / 8 + scales * sizeof(float);
-}
-
-static constexpr size_t segment_bytes(SegmentShape shape) {
-  return high_bytes_offset(shape) + outlier_room(shape) * kSegmentPositions;
-}
-
-struct Segment {
-  SegmentShape shape;
-  const uint8_t* bytes;
-  const uint8_t* next = nullptr;  ///< The one that is likely to be read after it.
-  Fetching fetching = Fetching::in_order;
-};
-
-/// So many queries share the work of reading a segment.
-constexpr size_t kQueriesAtOnce = 96;
-
-/// One head of one token, attending to one segment.
-struct Query {
-  const float* vector;  ///< [head_dim]
-  size_t first;         ///< It sees the positions [first, end) of the segment: at least one.
-  size_t end;
-  float* weighted;   ///< Result, [padded_dim]: the sum of exp(score - top_score) x value.
-  float top_score;   ///< Result.
-  float weight_sum;  ///< Result: the sum of exp(score - top_score).
 };
 
 enum class Activation : uint8_t { identity, sigmoid, silu, gelu_tanh };
@@ -160,14 +94,8 @@ struct Kernels {
   /// For compression.
   void (*add_outer_products)(const OuterProducts& work);
 
-  /// Numbers beyond fp16's range are clamped.
-  void (*store_kv)(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
-                   const float* value);
-  /// A score is query . key / sqrt(head_dim).
-  void (*attend)(const Segment& segment, Query* queries, size_t count);
-  /// Adds each result of `attend` to its total, which is empty while its `weight_sum` is 0. A total
-  /// has only `head_dim` numbers.
-  void (*merge)(const Query* parts, Query* totals, size_t count, size_t head_dim);
+  const AttentionKernels* float_attention;
+  const AttentionKernels* integer_attention;
 
   /// Filters one token's `x` in place, and adds it to the history.
   void (*convolve)(Filter filter, float* x, size_t size);
@@ -194,9 +122,17 @@ struct Kernels {
   uint64_t (*repeat_dots)(size_t rounds);
 };
 
+static constexpr const AttentionKernels& attention_of(const Kernels& kernels, KvType type) {
+  return *(info(type).is_integer ? kernels.integer_attention : kernels.float_attention);
+}
+
 namespace portable {
 /// The scalar reference.
 extern const Kernels kKernels;
+extern const AttentionKernels kFloatAttention;
+extern const AttentionKernels kIntegerAttention;
+/// The keys of the outlier channels, for every tier: they are few.
+void store_outliers(const SegmentShape& shape, uint8_t* segment, size_t position, const float* key);
 }  // namespace portable
 
 }  // namespace lacuna

@@ -1,7 +1,7 @@
 # The one list of tiers, each CPU's from the slowest to the fastest. `needs` are the features that
 # cpu_features.cpp must find. They give the compiler's flags too, unless `flags` does. `dot` has the
 # tier's dot product and the layout of its input; its namesake with 'row_', or else `row_dot`, has
-# those for rotated weights. A tier takes all but its integer products from the one in `floats`.
+# those for rotated weights, and the one with 'cache_' those for attention. A tier takes all but its integer products from the one in `floats`.
 avx2 = ['avx2', 'fma', 'f16c', 'bmi', 'bmi2']
 avx512 = avx2 + ['avx512f', 'avx512vl', 'avx512dq', 'avx512bw', 'avx512cd', 'avx512vnni']
 ieee_halves = compiler.get_id() == 'gcc' ? ['-mfp16-format=ieee'] : []
@@ -44,9 +44,17 @@ tiers = [
   },
 ]
 
-library_sources += files('cpu_features.cpp', 'portable.cpp', 'tiers.cpp')
+library_sources += files(
+  'cpu_features.cpp',
+  'portable.cpp',
+  'attention/portable_floats.cpp',
+  'attention/portable_integers.cpp',
+  'tiers.cpp',
+)
 
 integer_sources = files(
+  'attention/integer_attention.cpp',
+  'attention/integer_rounding.cpp',
   'matmul/peak.cpp',
   'matmul/quantize.cpp',
   'matmul/rotate_input.cpp',
@@ -55,12 +63,12 @@ integer_sources = files(
   'matmul/tile_product.cpp',
 )
 float_sources = files(
-  'attention/attention.cpp',
+  'attention/float_attention.cpp',
   'elementwise/elementwise.cpp',
   'matmul/outer_products.cpp',
   'attention/recurrence.cpp',
   'matmul/row_product.cpp',
-  'attention/store_kv.cpp',
+  'attention/float_store.cpp',
 )
 
 highway_headers = libraries['libhwy'].partial_dependency(compile_args: true, includes: true)
@@ -122,6 +130,7 @@ foreach tier : tiers
       '-DLACUNA_FLOAT_TIER=' + tier.get('floats', space).underscorify(),
       '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),
       '-DLACUNA_ROW_DOT_HEADER="kernels/@0@"'.format(row_dot),
+      '-DLACUNA_CACHE_DOT_HEADER="kernels/@0@"'.format(tier['dot'].replace('/', '/cache_')),
     ],
     include_directories: root,
     dependencies: highway_headers,

@@ -9,7 +9,6 @@
 
 #include "formats/base/bytes.h"
 #include "formats/weights/codec.h"
-#include "formats/weights/half.h"
 #include "kernels/kernels.h"
 
 namespace lacuna::portable {
@@ -53,141 +52,6 @@ void add_outer_products(const OuterProducts& work) {
     }
     for (size_t col = 0; col < kOuterSize; ++col) work.sums[row * kOuterSize + col] += sums[col];
   }
-}
-
-/// Where a key's or a value's numbers are in a segment.
-struct Place {
-  size_t first;
-  size_t stride;
-  size_t scale_offset;
-};
-
-Place key_place(SegmentShape shape, size_t position) {
-  return {position, kSegmentPositions, segment_numbers(shape) + position * sizeof(float)};
-}
-
-Place value_place(SegmentShape shape, size_t position) {
-  return {shape.head_dim * kSegmentPositions + position * padded_dim(shape), 1,
-          segment_numbers(shape) + (kSegmentPositions + position) * sizeof(float)};
-}
-
-void write_floats(SegmentShape shape, uint8_t* segment, Place place, const float* numbers) {
-  const Dtype dtype = info(shape.type).dtype;
-  const float limit = dtype == Dtype::fp16 ? kLargestFp16 : INFINITY;
-  for (size_t i = 0; i < shape.head_dim; ++i) {
-    encode_float(dtype, std::clamp(numbers[i], -limit, limit), segment,
-                 place.first + i * place.stride);
-  }
-}
-
-/// `high_bytes` has room for the shape's outlier channels, a row of the segment apart.
-void write_int8(SegmentShape shape, uint8_t* segment, Place place, const float* numbers,
-                uint8_t* high_bytes) {
-  const std::span outliers(shape.outlier_channels, outlier_count(shape));
-  float largest = 0;
-  for (size_t i = 0; i < shape.head_dim; ++i) {
-    if (std::abs(numbers[i]) <= largest) continue;
-    const bool is_outlier = std::ranges::find(outliers, i) != outliers.end();
-    const float size = std::abs(numbers[i]) / (is_outlier ? kHighByteWeight : 1);
-    largest = std::isfinite(size) ? std::max(largest, size) : NAN;
-  }
-  store(segment + place.scale_offset, largest / 127);
-  const auto level = [&](size_t i) {
-    return largest > 1e-30F ? std::lrint(numbers[i] * (127 / largest)) : 0;
-  };
-  for (size_t i = 0; i < shape.head_dim; ++i) {
-    segment[place.first + i * place.stride] = static_cast<uint8_t>(level(i));
-  }
-  for (size_t i = 0; i < outliers.size(); ++i) {
-    const long whole = level(outliers[i]);
-    high_bytes[i * kSegmentPositions] =
-        static_cast<uint8_t>((whole - static_cast<int8_t>(whole)) / kHighByteWeight);
-  }
-}
-
-template <Dtype kDtype>
-double read(const uint8_t* segment, Place place, size_t i) {
-  const size_t index = place.first + i * place.stride;
-  if constexpr (info(kDtype).is_integer) {
-    static_assert(kDtype == Dtype::int8);
-    return static_cast<int8_t>(segment[index]) * double{load<float>(segment + place.scale_offset)};
-  } else {
-    return decode_float<kDtype>(segment, index);
-  }
-}
-
-void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
-              const float* value) {
-  if (!info(shape.type).has_scales) {
-    write_floats(shape, segment, key_place(shape, position), key);
-    write_floats(shape, segment, value_place(shape, position), value);
-    return;
-  }
-  write_int8(shape, segment, key_place(shape, position), key,
-             segment + high_bytes_offset(shape) + position);
-  write_int8({shape.type, shape.head_dim}, segment, value_place(shape, position), value, nullptr);
-}
-
-double read_high_part(SegmentShape shape, const uint8_t* segment, size_t position, size_t i) {
-  Place place = key_place(shape, position);
-  place.first += high_bytes_offset(shape);
-  return kHighByteWeight * read<Dtype::int8>(segment, place, i);
-}
-
-template <Dtype kDtype>
-void attend_one(SegmentShape shape, const uint8_t* segment, Query& query) {
-  std::array<double, kSegmentPositions> weights{};
-  query.top_score = -INFINITY;
-  for (size_t position = query.first; position < query.end; ++position) {
-    for (size_t i = 0; i < shape.head_dim; ++i) {
-      weights[position] += query.vector[i] * read<kDtype>(segment, key_place(shape, position), i);
-    }
-    for (size_t i = 0; i < outlier_count(shape); ++i) {
-      weights[position] +=
-          query.vector[shape.outlier_channels[i]] * read_high_part(shape, segment, position, i);
-    }
-    // Rounded like the top score, so that none lies above it.
-    weights[position] = static_cast<float>(weights[position] / std::sqrt(shape.head_dim));
-    query.top_score = std::max(query.top_score, static_cast<float>(weights[position]));
-  }
-  double weight_sum = 0;
-  for (size_t position = query.first; position < query.end; ++position) {
-    weights[position] = std::exp(weights[position] - query.top_score);
-    weight_sum += weights[position];
-  }
-  query.weight_sum = static_cast<float>(weight_sum);
-  for (size_t i = 0; i < shape.head_dim; ++i) {
-    double sum = 0;
-    for (size_t position = query.first; position < query.end; ++position) {
-      sum += weights[position] * read<kDtype>(segment, value_place(shape, position), i);
-    }
-    query.weighted[i] = static_cast<float>(sum);
-  }
-}
-
-void attend(const Segment& segment, Query* queries, size_t count) {
-  with_dtype(segment.shape.type, [&]<Dtype kDtype>() {
-    for (size_t i = 0; i < count; ++i) attend_one<kDtype>(segment.shape, segment.bytes, queries[i]);
-  });
-}
-
-void merge_one(const Query& part, size_t head_dim, Query& total) {
-  const bool is_empty = total.weight_sum == 0;
-  const float top = is_empty ? part.top_score : std::max(total.top_score, part.top_score);
-  // Far smaller shares would make subnormal numbers, which are slow.
-  const auto share = [top](float score) { return std::exp(std::max(score - top, -60.0F)); };
-  const double old_share = share(total.top_score);
-  const double new_share = share(part.top_score);
-  const auto blend = [&](float& sum, float addend) {
-    sum = is_empty ? addend : static_cast<float>(sum * old_share + addend * new_share);
-  };
-  for (size_t i = 0; i < head_dim; ++i) blend(total.weighted[i], part.weighted[i]);
-  blend(total.weight_sum, part.weight_sum);
-  total.top_score = top;
-}
-
-void merge(const Query* parts, Query* totals, size_t count, size_t head_dim) {
-  for (size_t i = 0; i < count; ++i) merge_one(parts[i], head_dim, totals[i]);
 }
 
 void convolve(Filter filter, float* x, size_t size) {
@@ -295,9 +159,8 @@ const Kernels kKernels{.quantized_bytes = quantized_bytes,
                        .multiply_tiles = multiply,
                        .multiply_rows = multiply,
                        .add_outer_products = add_outer_products,
-                       .store_kv = store_kv,
-                       .attend = attend,
-                       .merge = merge,
+                       .float_attention = &kFloatAttention,
+                       .integer_attention = &kIntegerAttention,
                        .convolve = convolve,
                        .delta_rule = delta_rule,
                        .rms_norm = rms_norm,

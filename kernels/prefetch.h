@@ -83,6 +83,11 @@ class Lookahead {
     }
   }
 
+  void finish() {
+    lines_ = left_;
+    advance();
+  }
+
  private:
   const uint8_t* base_ = nullptr;
   size_t at_ = 0;

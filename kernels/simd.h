@@ -124,6 +124,11 @@ void rotate_input(const InputRow& input, uint8_t* quantized);
 void multiply_rotated(const Product& product, size_t first_row, size_t end_row);
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
 uint64_t repeat_dots(size_t rounds);
+void store_integers(const SegmentShape& shape, uint8_t* segment, size_t position, const float* key,
+                    const float* value);
+void round_query(const SegmentShape& shape, Query& query);
+void unrotate_result(const SegmentShape& shape, const Query& query, float* output);
+extern const AttentionKernels kIntegerAttention;
 
 }  // namespace lacuna::LACUNA_TIER
 
@@ -132,10 +137,9 @@ namespace lacuna::LACUNA_FLOAT_TIER {
 
 void multiply_rows(const Product& product, size_t first_row, size_t end_row);
 void add_outer_products(const OuterProducts& work);
-void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
-              const float* value);
-void attend(const Segment& segment, Query* queries, size_t count);
-void merge(const Query* parts, Query* totals, size_t count, size_t head_dim);
+void store_floats(const SegmentShape& shape, uint8_t* segment, size_t position, const float* key,
+                  const float* value);
+extern const AttentionKernels kFloatAttention;
 void convolve(Filter filter, float* x, size_t size);
 void delta_rule(float* state, size_t key_dim, size_t value_dim, const DeltaStep* steps,
                 size_t count);

@@ -21,7 +21,14 @@ struct TokenLogprobs {
   std::vector<Logprob> top;
 };
 
-/// A piece of one choice, or its end. An embedding counts as a choice of one piece.
+/// In tokens.
+struct PromptProgress {
+  size_t processed;
+  size_t total;
+};
+
+/// A piece of one choice, its end, or news of its prompt. An embedding counts as a choice of one
+/// piece.
 struct Delta {
   size_t choice;
   std::string text = {};
@@ -29,6 +36,7 @@ struct Delta {
   std::optional<TokenLogprobs> logprobs = std::nullopt;
   std::optional<lacuna_result> end = std::nullopt;
   Embedding embedding = {};
+  std::optional<PromptProgress> progress = std::nullopt;
 };
 
 /// Takes a request's deltas from the batcher's callbacks to whoever pulls them: a connection of the

@@ -22,6 +22,7 @@ tool_sources = files(
   'hub/hub.cpp',
   'hub/name.cpp',
   'hub/record.cpp',
+  'hub/prompts.cpp',
   'hub/repacked.cpp',
   'hub/settings.cpp',
   'hub/tags.cpp',

@@ -13,7 +13,6 @@ lacuna_status lacuna_batcher_open(const lacuna_model* model, const lacuna_sessio
     const auto& loaded = required(model, "model").loaded;
     InstanceOptions settings = read_instance_options(options);
     settings.sequences = places != 0 ? places : kDefaultSlots;
-    settings.may_have_fewer = places == 0;
     *batcher = new lacuna_batcher{loaded, Instance(*loaded, settings)};
   });
 }
@@ -35,7 +34,10 @@ lacuna_status lacuna_batcher_get_info(const lacuna_batcher* batcher, lacuna_batc
                       .context = instance.capacity().context,
                       .threads = instance.backend().pool.size(),
                       .isa = instance.backend().tier.name,
-                      .unfinished = batcher->scheduler.unfinished()});
+                      .unfinished = batcher->scheduler.unfinished(),
+                      .cache_type = static_cast<size_t>(instance.capacity().cache_type),
+                      .cache_bytes = instance.pages().used_bytes(),
+                      .cache_budget = instance.capacity().page_budget});
   });
 }
 
@@ -44,9 +46,8 @@ lacuna_status lacuna_batcher_submit(lacuna_batcher* batcher, const lacuna_token*
                                     lacuna_on_end on_end) {
   return guarded([&] {
     Scheduler& scheduler = open_scheduler_of(batcher);
-    GenerationRequest request = read_request(options, *batcher->model);
-    const Tokens tokens = required(prompt, count, "prompt");
-    request.prompt.assign(tokens.begin(), tokens.end());
+    GenerationRequest request =
+        read_request(options, *batcher->model, required(prompt, count, "prompt"));
     void* user_data = read_options<lacuna_generate_options>(options, {}).user_data;
     request.on_end = [on_end, user_data](const GenerationReport& report) {
       if (on_end == nullptr) return;

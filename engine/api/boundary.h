@@ -21,6 +21,7 @@ struct lacuna_model {
 struct lacuna_form {
   std::shared_ptr<const lacuna::LoadedModel> model;
   lacuna::ConstraintState::Settings settings;
+  std::vector<lacuna::Token> system_turn = {};  ///< Of the request that it was made for.
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -27,7 +27,11 @@ std::unique_ptr<lacuna_form> prepare(const lacuna_model* model, const JsonField&
   const ChatRequest chat = read_chat_request(request);
   ChatPrompt prompt = codec.encode_request(chat, context);
   tokens = std::move(prompt.tokens);
-  return wrap_form(*model, compile_constraint(chat, prompt.text, codec));
+  std::unique_ptr<lacuna_form> form =
+      wrap_form(*model, compile_constraint(chat, prompt.text, codec));
+  const Tokens system_turn = Tokens(tokens).first(codec.system_tokens(chat, tokens));
+  form->system_turn.assign(system_turn.begin(), system_turn.end());
+  return form;
 }
 
 /// What is wrong in a caller's own JSON is no damaged file.

@@ -1,5 +1,7 @@
 #include "engine/api/generating.h"
 
+#include "formats/base/paths.h"
+
 namespace lacuna::api {
 namespace {
 
@@ -58,20 +60,34 @@ lacuna_finish finish_of(Ending ending) {
 
 InstanceOptions read_instance_options(const lacuna_session_options* given) {
   const auto options = read_options<lacuna_session_options>(given, LACUNA_SESSION_OPTIONS_INIT);
-  if (options.cache_type >= std::size(kKvTypes)) {
+  const bool is_auto = options.cache_type == LACUNA_CACHE_AUTO;
+  if (!is_auto && options.cache_type >= std::size(kKvTypes)) {
     fail(ErrorKind::invalid_argument, "unknown cache_type ", options.cache_type);
   }
-  return {.context = non_negative(options.context, "context"),
-          .threads = non_negative(options.threads, "threads"),
-          .isa = options.isa == nullptr ? "" : options.isa,
-          .cache_type = static_cast<KvType>(options.cache_type),
-          .decode_threads = options.decode_threads,
-          .draft = options.draft == nullptr ? nullptr : options.draft->loaded};
+  if (options.prompt_cache > LACUNA_PROMPT_CACHE_OFF) {
+    fail(ErrorKind::invalid_argument, "unknown prompt_cache ", options.prompt_cache);
+  }
+  PromptCacheOptions prompts{.kept = static_cast<KeptPrompts>(options.prompt_cache),
+                             .limit = options.prompt_cache_bytes};
+  if (options.prompt_cache_folder != nullptr && *options.prompt_cache_folder != '\0') {
+    // The host may change its working folder later.
+    prompts.folder = std::filesystem::absolute(to_path(options.prompt_cache_folder));
+  }
+  return {
+      .context = non_negative(options.context, "context"),
+      .threads = non_negative(options.threads, "threads"),
+      .isa = options.isa == nullptr ? "" : options.isa,
+      .cache_type = is_auto ? std::nullopt : std::optional(static_cast<KvType>(options.cache_type)),
+      .decode_threads = options.decode_threads,
+      .draft = options.draft == nullptr ? nullptr : options.draft->loaded,
+      .memory = options.memory,
+      .prompt_cache = std::move(prompts)};
 }
 
-GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model) {
+GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model,
+                               Tokens prompt) {
   const auto options = read_options<lacuna_generate_options>(given, LACUNA_GENERATE_OPTIONS_INIT);
-  GenerationRequest request{.prompt = {},
+  GenerationRequest request{.prompt = {prompt.begin(), prompt.end()},
                             .codec = &model.codec(),
                             .sampler = read_sampler(options),
                             .ignores_stop_tokens = options.ignore_eos != 0,
@@ -83,7 +99,11 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
       fail(ErrorKind::invalid_argument, "the form was made for another model");
     }
     request.constraint = options.form->settings;
+    // A form may serve other prompts than its own.
+    request.system_tokens = static_cast<size_t>(
+        std::ranges::mismatch(prompt, options.form->system_turn).in1 - prompt.begin());
   }
+  if (options.system_tokens != 0) request.system_tokens = options.system_tokens;
   if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
   for (const char* stop : required(options.stop, options.stop_count, "stop")) {
     request.stop_strings.emplace_back(&required(stop, "a stop string"));

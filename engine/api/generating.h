@@ -9,8 +9,9 @@ namespace lacuna::api {
 
 InstanceOptions read_instance_options(const lacuna_session_options* given);
 
-/// All but the prompt. It keeps no pointer into `given`.
-GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model);
+/// It keeps no pointer into its arguments but the model.
+GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model,
+                               Tokens prompt);
 
 lacuna_result result_of(const GenerationReport& report);
 /// Keeps the message of its failure, if it has one.

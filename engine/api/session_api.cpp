@@ -7,18 +7,23 @@ using namespace lacuna::api;
 
 namespace {
 
-/// `make_prompt` gets the model's text codec, and gives the tokens.
+/// `make_prompt` gets the model's text codec, and gives the tokens. It fills in the chat if they
+/// are one's.
 template <class MakePrompt>
 lacuna_status run_generation(lacuna_session* session, const lacuna_generate_options* options,
-                             lacuna_result* result, bool is_answer, MakePrompt make_prompt) {
+                             lacuna_result* result, MakePrompt make_prompt) {
   return guarded([&] {
     Instance& instance = instance_of(session);
     const BusyScope busy(session->is_generating);
     if (result != nullptr) write_info<lacuna_result>(result, LACUNA_RESULT_INIT);
-    GenerationRequest request = read_request(options, instance.model());
-    const auto prompt = make_prompt(*request.codec);
-    request.prompt.assign(prompt.begin(), prompt.end());
-    request.starts_a_text |= is_answer;
+    const TextCodec& codec = instance.model().codec();
+    std::optional<ChatRequest> chat;
+    GenerationRequest request = read_request(options, instance.model(), make_prompt(codec, chat));
+    if (chat) {
+      request.starts_a_text = true;
+      if (request.system_tokens == 0)
+        request.system_tokens = codec.system_tokens(*chat, request.prompt);
+    }
     session->has_logits = false;
     const GenerationReport report = generate(instance, std::move(request));
     if (result != nullptr) write_info(result, result_of(report));
@@ -46,7 +51,9 @@ lacuna_status lacuna_session_get_info(const lacuna_session* session, lacuna_sess
                       .threads = instance.backend().pool.size(),
                       .isa = instance.backend().tier.name,
                       .tokens = instance.sequence().tokens().data(),
-                      .token_count = instance.sequence().tokens().size()});
+                      .token_count = instance.sequence().tokens().size(),
+                      .cache_type = static_cast<size_t>(instance.capacity().cache_type),
+                      .cache_bytes = instance.pages().used_bytes()});
   });
 }
 
@@ -107,14 +114,14 @@ lacuna_status lacuna_session_restore(lacuna_session* session, const void* state,
 
 lacuna_status lacuna_generate(lacuna_session* session, const lacuna_token* prompt, size_t count,
                               const lacuna_generate_options* options, lacuna_result* result) {
-  return run_generation(session, options, result, false, [&](const TextCodec& /*codec*/) {
+  return run_generation(session, options, result, [&](const TextCodec& /*codec*/, auto& /*chat*/) {
     return required(prompt, count, "prompt");
   });
 }
 
 lacuna_status lacuna_generate_text(lacuna_session* session, const char* prompt, size_t size,
                                    const lacuna_generate_options* options, lacuna_result* result) {
-  return run_generation(session, options, result, false, [&](const TextCodec& codec) {
+  return run_generation(session, options, result, [&](const TextCodec& codec, auto& /*chat*/) {
     return codec.tokenizer().encode({required(prompt, size, "prompt").data(), size},
                                     {.context = session->instance.capacity().context});
   });
@@ -123,8 +130,8 @@ lacuna_status lacuna_generate_text(lacuna_session* session, const char* prompt, 
 lacuna_status lacuna_chat(lacuna_session* session, const lacuna_message* messages,
                           size_t message_count, const lacuna_generate_options* options,
                           lacuna_result* result) {
-  return run_generation(session, options, result, true, [&](const TextCodec& codec) {
-    return codec.encode_chat(read_messages(messages, message_count), {},
-                             session->instance.capacity().context);
+  return run_generation(session, options, result, [&](const TextCodec& codec, auto& chat) {
+    chat = ChatRequest{read_messages(messages, message_count), {}, {}, {}};
+    return codec.encode_chat(chat->messages, {}, session->instance.capacity().context);
   });
 }

@@ -3,53 +3,106 @@
 #include <algorithm>
 
 namespace lacuna {
+namespace {
 
-KvCache::KvCache(std::span<const KvShape> layers, CacheLimits limits, Arena& arena) {
+size_t pages_for(size_t positions) { return divide_up(positions, kSegmentPositions); }
+
+}  // namespace
+
+KvCache::KvCache(std::span<const KvShape> layers, CacheLimits limits, PagePool& pool)
+    : limits_(limits), pool_(&pool) {
   for (const KvShape& layer : layers) {
-    const size_t window = std::min(layer.window == 0 ? SIZE_MAX : layer.window, limits.context);
-    const size_t blocks =
-        divide_up(std::min(window - 1 + limits.batch, limits.context), kSegmentPositions);
-    auto ring = std::ranges::find(rings_, blocks, &Ring::blocks);
-    if (ring == rings_.end()) ring = rings_.insert(ring, {blocks});
+    auto table = std::ranges::find(tables_, layer.window, &PageTable::window);
+    if (table == tables_.end()) table = tables_.insert(table, {layer.window});
     SegmentShape shape{limits.type, layer.head_dim};
-    if (limits.outlier_channels != nullptr) {
-      shape.outlier_channels = (*limits.outlier_channels)[parts_.size()].data();
+    std::span<const HeadBasis> bases;
+    if (limits.bases != nullptr) bases = (*limits.bases)[layers_.size()];
+    for (const HeadBasis& basis : bases) {
+      shape.outlier_room = std::max(shape.outlier_room, basis.outliers.size());
     }
-    parts_.push_back({shape, layer.heads, layer.window, static_cast<size_t>(ring - rings_.begin()),
-                      ring->block_stride});
-    ring->block_stride += uint64_t{layer.heads} * segment_bytes(shape);
-    ring->widest_window = std::max(ring->widest_window, window);
-  }
-  for (Ring& ring : rings_) {
-    ring.data = arena.take<uint8_t>(ring.blocks * ring.block_stride, "the KV cache");
+    layers_.push_back({shape, layer.heads, layer.window, bases.data(),
+                       static_cast<size_t>(table - tables_.begin()),
+                       static_cast<size_t>(table->page_bytes), nullptr});
+    table->page_bytes += uint64_t{layer.heads} * segment_bytes(shape);
   }
 }
 
 LayerCache KvCache::layer(size_t index) const {
-  const LayerPart& part = parts_[index];
-  const Ring& ring = rings_[part.ring];
-  return {part.shape,
-          part.heads,
-          part.window,
-          ring.blocks,
-          ring.data + part.offset,
-          static_cast<size_t>(ring.block_stride)};
+  LayerCache layer = layers_[index];
+  layer.pages = tables_[layer.table].pages.data();
+  return layer;
 }
 
-size_t KvCache::earliest_restart(size_t end) const {
+/// A window and a batch, and the window of the kept restart. Neither need start with a page.
+size_t KvCache::most_pages(const PageTable& table) const {
+  const size_t all = pages_for(limits_.context);
+  if (table.window == 0 || table.window >= limits_.context) return all;
+  return std::min(all, pages_for(table.window + limits_.batch) + pages_for(table.window) + 2);
+}
+
+uint64_t KvCache::most_bytes() const {
+  uint64_t bytes = 0;
+  for (const PageTable& table : tables_) bytes += most_pages(table) * table.page_bytes;
+  return bytes;
+}
+
+uint64_t KvCache::bytes_to_reach(size_t begin, size_t end) const {
+  const auto is_own = [](const Page& page) { return page && !is_shared(page); };
+  uint64_t bytes = 0;
+  for (const PageTable& table : tables_) {
+    size_t missing = 0;
+    for (size_t index = begin / kSegmentPositions; index < pages_for(end); ++index) {
+      missing += index < table.pages.size() && is_own(table.pages[index]) ? 0 : 1;
+    }
+    if (table.window != 0) {
+      const auto own = static_cast<size_t>(std::ranges::count_if(table.pages, is_own));
+      missing = std::min(missing, most_pages(table) - std::min(most_pages(table), own));
+    }
+    bytes += missing * table.page_bytes;
+  }
+  return bytes;
+}
+
+size_t KvCache::drop_unseen(size_t begin, size_t end, size_t kept) {
+  // So the last batch's worth of tokens can be rewound, however they came.
+  const size_t restart = std::min(begin, end - std::min(end, limits_.batch));
   size_t earliest = 0;
-  for (const Ring& ring : rings_) {
-    const size_t capacity = ring.blocks * kSegmentPositions;
-    if (end > capacity) earliest = std::max(earliest, end - capacity + ring.widest_window - 1);
+  for (PageTable& table : tables_) {
+    const size_t first = table.first_page_seen(restart);
+    for (size_t index = 0; index < first; ++index) {
+      if (index < table.first_page_seen(kept) || index >= pages_for(kept)) table.pages[index] = {};
+    }
+    if (first != 0) earliest = std::max(earliest, first * kSegmentPositions + table.window - 1);
   }
   return earliest;
 }
 
-void KvCache::copy_start(const KvCache& source, size_t positions) {
-  for (size_t i = 0; i < rings_.size(); ++i) {
-    const size_t blocks = std::min(divide_up(positions, kSegmentPositions), rings_[i].blocks);
-    std::copy_n(source.rings_[i].data, blocks * rings_[i].block_stride, rings_[i].data);
+void KvCache::reserve(size_t begin, size_t end) {
+  for (PageTable& table : tables_) {
+    table.pages.resize(std::max(table.pages.size(), pages_for(end)));
+    for (size_t index = begin / kSegmentPositions; index < pages_for(end); ++index) {
+      pool_->make_own(table.pages[index], static_cast<size_t>(table.page_bytes),
+                      index * kSegmentPositions < begin);
+    }
   }
+}
+
+std::span<uint8_t> KvCache::renew_page(size_t table, size_t index) {
+  std::vector<Page>& pages = tables_[table].pages;
+  pages.resize(std::max(pages.size(), index + 1));
+  const auto bytes = static_cast<size_t>(tables_[table].page_bytes);
+  pages[index] = pool_->take(bytes);
+  return {pages[index].get(), bytes};
+}
+
+void KvCache::drop_windows() {
+  for (PageTable& table : tables_) {
+    if (table.window != 0) table.pages.clear();
+  }
+}
+
+void KvCache::truncate(size_t count) {
+  for (PageTable& table : tables_) table.pages.resize(pages_for(count));
 }
 
 }  // namespace lacuna

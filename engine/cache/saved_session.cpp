@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/cache/stored_segment.h"
 #include "formats/base/checksum.h"
 #include "formats/base/error.h"
 
@@ -9,9 +10,9 @@ namespace lacuna {
 namespace {
 
 constexpr std::array<char, 4> kStateMagic{'L', 'C', 'S', 'T'};
-/// It has every position of every layer, no high bytes, and a weaker fingerprint.
+/// It has every position of every layer, and a weaker fingerprint.
 constexpr uint32_t kFirstVersion = 1;
-/// It differs from version 2 only in its fingerprint.
+/// It differs from version 2 in its fingerprint, and in its int8 segments.
 constexpr uint32_t kVersion = 3;
 
 struct Header {
@@ -28,75 +29,40 @@ size_t cache_offset(const Header& header) {
          (header.version == kFirstVersion ? 0 : sizeof(uint32_t));
 }
 
-size_t saved_bytes(SegmentShape shape, uint32_t version) {
-  return version == kFirstVersion ? high_bytes_offset(shape) : segment_bytes(shape);
-}
-
 /// The cache has what the positions from `earliest_restart` to the end see.
 struct Extent {
   size_t tokens;
   size_t earliest_restart;
-  uint32_t version = kVersion;
+  KvType type;
 };
 
-/// One segment of all the heads of a layer, and which of its positions count.
-struct SavedBlock {
-  LayerCache cache;
-  size_t segment;
+/// One head's segment, and which of its positions count.
+struct SavedSegment {
+  size_t layer;
+  size_t head;
+  size_t index;
   size_t first;
   size_t end;
 };
 
-/// Calls `visit` for each block in the state, in their order, and returns their bytes.
-template <class Visit>
-size_t for_each_block(const KvCache& cache, Extent extent, const Visit& visit) {
-  const size_t count = extent.tokens;
+/// Calls `visit(segment, offset)` for each in the state, in their order, and returns their bytes.
+size_t for_each_segment(const KvCache& cache, Extent extent,
+                        const std::function<void(const SavedSegment&, size_t)>& visit = nullptr) {
   size_t offset = 0;
-  for (size_t base = 0; base < count; base += kSegmentPositions) {
-    for (size_t layer = 0; layer < cache.layer_count(); ++layer) {
-      const size_t first = first_seen(cache.layer(layer).window, extent.earliest_restart);
-      if (first >= base + kSegmentPositions) continue;
-      const SavedBlock block{cache.layer(layer), base / kSegmentPositions,
-                             std::max(first, base) - base,
-                             std::min(count - base, kSegmentPositions)};
-      visit(block, offset);
-      offset += block.cache.heads * saved_bytes(block.cache.shape, extent.version);
+  for (size_t base = 0; base < extent.tokens; base += kSegmentPositions) {
+    for (size_t number = 0; number < cache.layer_count(); ++number) {
+      LayerCache layer = cache.layer(number);
+      layer.shape.type = extent.type;
+      const size_t first = first_seen(layer.window, extent.earliest_restart);
+      for (size_t head = 0; first < base + kSegmentPositions && head < layer.heads; ++head) {
+        const SavedSegment segment{number, head, base / kSegmentPositions,
+                                   std::max(first, base) - base, extent.tokens - base};
+        if (visit) visit(segment, offset);
+        offset += segment_bytes(layer.shape);
+      }
     }
   }
   return offset;
-}
-
-size_t cache_bytes(const KvCache& cache, Extent extent) {
-  return for_each_block(cache, extent, [](const SavedBlock& /*block*/, size_t /*offset*/) {});
-}
-
-/// The other positions may hold text that was rewound, which must not be given away.
-void write_block(const SavedBlock& block, uint8_t* target) {
-  std::copy_n(block.cache.segment(0, block.segment), block.cache.block_bytes(), target);
-  const std::vector<float> zeros(block.cache.shape.head_dim);
-  for (size_t head = 0; head < block.cache.heads; ++head) {
-    const SegmentShape shape = block.cache.shape_of(head);
-    for (size_t at = 0; at < kSegmentPositions; ++at) {
-      if (at >= block.first && at < block.end) continue;
-      portable::kKernels.store_kv(shape, target + head * segment_bytes(shape), at, zeros.data(),
-                                  zeros.data());
-    }
-  }
-}
-
-void read_block(const SavedBlock& block, const uint8_t* source, uint32_t version) {
-  const size_t size = saved_bytes(block.cache.shape, version);
-  for (size_t head = 0; head < block.cache.heads; ++head) {
-    uint8_t* segment = block.cache.segment(head, block.segment);
-    std::fill(std::copy_n(source + head * size, size, segment),
-              segment + segment_bytes(block.cache.shape), 0);
-  }
-}
-
-/// Whole segments are restored, and the last one may replace more of a ring than its tokens did.
-size_t restart_after_restoring(const Sequence& sequence, Extent extent) {
-  return std::max(extent.earliest_restart,
-                  sequence.cache().earliest_restart(round_up(extent.tokens, kSegmentPositions)));
 }
 
 // After the KV cache, a model with recurrent layers has the positions of its snapshots, its
@@ -107,12 +73,12 @@ using SnapshotPositions = RecurrentState::Positions;
 size_t for_each_state(const RecurrentState& state, size_t tokens,
                       const SnapshotPositions& positions,
                       const std::function<void(float*, size_t)>& visit = nullptr) {
-  if (state.size() == 0 || tokens == 0) return 0;
+  if (state.bytes() == 0 || tokens == 0) return 0;
   size_t offset = sizeof positions;
   for (size_t i = 0; i <= positions.size(); ++i) {
     if (i != 0 && positions[i - 1] == 0) continue;
     if (visit) visit(i == 0 ? state.current() : state.snapshot(i - 1), offset);
-    offset += state.size() * sizeof(float);
+    offset += state.bytes();
   }
   return offset;
 }
@@ -121,32 +87,74 @@ uint64_t fingerprint_of(const SessionModel& model, uint32_t version, bool has_lo
   return model.fingerprint(version) + (has_long_factors && version != kFirstVersion ? 1 : 0);
 }
 
+/// `saved` has all that follows the earliest restart.
+Computed read_computed(Computed computed, Extent extent, Bytes saved, const Kernels& kernels) {
+  const size_t kv_bytes = for_each_segment(computed.cache, extent);
+  SnapshotPositions positions{};
+  if (fits(kv_bytes, sizeof positions, saved.size())) {
+    positions = load<SnapshotPositions>(&saved[kv_bytes]);
+  }
+  const size_t expected = kv_bytes + for_each_state(computed.state, extent.tokens, positions);
+  if (saved.size() != expected) {
+    fail(ErrorKind::malformed, "expected a cache of ", expected, " bytes, found ", saved.size());
+  }
+  if (std::max<size_t>(extent.earliest_restart, std::ranges::max(positions)) > extent.tokens) {
+    fail(ErrorKind::malformed,
+         "the saved session's windows or snapshots start after its last token");
+  }
+
+  computed.rewind(0);
+  computed.cache.truncate(extent.tokens);
+  for_each_segment(computed.cache, extent, [&](const SavedSegment& own, size_t offset) {
+    const LayerCache layer = computed.cache.layer(own.layer);
+    if (!layer.pages[own.index]) computed.cache.renew_page(layer.table, own.index);
+    uint8_t* segment = layer.segment(own.head, own.index);
+    if (extent.type != layer.shape.type) {
+      return convert_from_fp16(kernels, &saved[offset], layer.shape_of(own.head), segment);
+    }
+    std::copy_n(&saved[offset], segment_bytes(layer.shape), segment);
+    flip_offsets(layer.shape, segment);
+  });
+  computed.state.renew(extent.tokens, positions);
+  for_each_state(computed.state, extent.tokens, positions, [&](float* numbers, size_t offset) {
+    std::memcpy(numbers, &saved[kv_bytes + offset], computed.state.bytes());
+  });
+  computed.count = extent.tokens;
+  computed.earliest_restart = extent.earliest_restart;
+  computed.is_restored = extent.tokens != 0;
+  return computed;
+}
+
 }  // namespace
 
-void save_session(Sequence& sequence, const SessionModel& model,
+void save_session(const Sequence& sequence, const SessionModel& model,
                   const std::function<uint8_t*(size_t)>& allocate) {
   const Tokens tokens = sequence.tokens();
-  const Extent extent{tokens.size(), restart_after_restoring(
-                                         sequence, {tokens.size(), sequence.earliest_restart()})};
-  const Header header{
-      kStateMagic, kVersion, fingerprint_of(model, kVersion, model.has_long_factors),
-      static_cast<uint32_t>(sequence.limits().type), static_cast<uint32_t>(tokens.size())};
-  const SnapshotPositions positions = sequence.state().snapshot_positions();
-  const size_t cache_end = cache_offset(header) + cache_bytes(sequence.cache(), extent);
-  const size_t size = cache_end + for_each_state(sequence.state(), tokens.size(), positions);
+  const Computed& computed = sequence.computed();
+  const Extent extent{tokens.size(), computed.earliest_restart, sequence.limits().type};
+  const Header header{kStateMagic, kVersion,
+                      fingerprint_of(model, kVersion, model.has_long_factors),
+                      static_cast<uint32_t>(extent.type), static_cast<uint32_t>(tokens.size())};
+  const SnapshotPositions positions = computed.state.snapshot_positions();
+  const size_t cache_end = cache_offset(header) + for_each_segment(computed.cache, extent);
+  const size_t size = cache_end + for_each_state(computed.state, tokens.size(), positions);
   uint8_t* state = allocate(size + sizeof(uint64_t));
   store(state, header);
   std::memcpy(state + sizeof header, tokens.data(), tokens.size_bytes());
   store(state + sizeof header + tokens.size_bytes(),
         static_cast<uint32_t>(extent.earliest_restart));
-  for_each_block(sequence.cache(), extent, [&](const SavedBlock& block, size_t offset) {
-    write_block(block, state + cache_offset(header) + offset);
+  for_each_segment(computed.cache, extent, [&](const SavedSegment& own, size_t offset) {
+    const LayerCache layer = computed.cache.layer(own.layer);
+    uint8_t* target = state + cache_offset(header) + offset;
+    std::copy_n(layer.segment(own.head, own.index), segment_bytes(layer.shape), target);
+    blank_other_positions(model.kernels, layer.shape_of(own.head), target, own.first, own.end);
+    flip_offsets(layer.shape, target);
   });
   if (size != cache_end) store(state + cache_end, positions);
-  for_each_state(
-      sequence.state(), tokens.size(), positions, [&](const float* numbers, size_t offset) {
-        std::memcpy(state + cache_end + offset, numbers, sequence.state().size() * sizeof(float));
-      });
+  for_each_state(computed.state, tokens.size(), positions,
+                 [&](const float* numbers, size_t offset) {
+                   std::memcpy(state + cache_end + offset, numbers, computed.state.bytes());
+                 });
   store(state + size, checksum_of({state, size}));
 }
 
@@ -175,8 +183,9 @@ void restore_session(Sequence& sequence, const SessionModel& model, Bytes state)
     fail(ErrorKind::invalid_argument,
          "the session was saved with another model: its weights or its config differ");
   }
-  if (header.cache_type != static_cast<uint32_t>(sequence.limits().type)) {
-    fail(ErrorKind::invalid_argument, "the session was saved with another type of KV cache");
+  if (header.cache_type >= std::size(kKvTypes)) {
+    fail(ErrorKind::unsupported,
+         "the saved session has a type of KV cache that is not known; a newer Lacuna may read it");
   }
   if (header.token_count > sequence.limits().context) {
     fail(ErrorKind::context_full, "the saved session has ", header.token_count,
@@ -185,38 +194,16 @@ void restore_session(Sequence& sequence, const SessionModel& model, Bytes state)
   std::vector<Token> tokens(header.token_count);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<Token>(&body[i * sizeof(Token)]);
   sequence.check(tokens, 0);
-  if (has_other_factors) {
+  Extent extent{tokens.size(), 0, static_cast<KvType>(header.cache_type)};
+  // Earlier integers were not rotated, and no integers can give the precision of floats.
+  const bool is_same_type = extent.type == sequence.limits().type && header.version == kVersion;
+  if (has_other_factors || !(is_same_type || extent.type == KvType::fp16)) {
     sequence.rewind(0);
     return sequence.append(tokens);
   }
-  Extent extent{tokens.size(), 0, header.version};
-  if (!is_first) {
-    extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
-  }
-  const Bytes cache = checked.subspan(cache_offset(header));
-  const size_t kv_bytes = cache_bytes(sequence.cache(), extent);
-  RecurrentState& recurrent = sequence.state();
-  SnapshotPositions positions{};
-  if (fits(kv_bytes, sizeof positions, cache.size())) {
-    positions = load<SnapshotPositions>(&cache[kv_bytes]);
-  }
-  const size_t expected = kv_bytes + for_each_state(recurrent, tokens.size(), positions);
-  if (cache.size() != expected) {
-    fail(ErrorKind::malformed, "expected a cache of ", expected, " bytes, found ", cache.size());
-  }
-  if (std::max<size_t>(extent.earliest_restart, std::ranges::max(positions)) > extent.tokens) {
-    fail(ErrorKind::malformed,
-         "the saved session's windows or snapshots start after its last token");
-  }
-
-  for_each_block(sequence.cache(), extent, [&](const SavedBlock& block, size_t offset) {
-    read_block(block, &cache[offset], header.version);
-  });
-  for_each_state(recurrent, tokens.size(), positions, [&](float* numbers, size_t offset) {
-    std::memcpy(numbers, &cache[kv_bytes + offset], recurrent.size() * sizeof(float));
-  });
-  recurrent.adopt(tokens.size(), positions);
-  sequence.adopt(tokens, restart_after_restoring(sequence, extent));
+  if (!is_first) extent.earliest_restart = load<uint32_t>(&body[tokens.size() * sizeof(Token)]);
+  sequence.adopt(tokens, read_computed(sequence.computed(), extent,
+                                       checked.subspan(cache_offset(header)), model.kernels));
 }
 
 }  // namespace lacuna

@@ -14,13 +14,14 @@ struct SessionModel {
   std::function<uint64_t(uint32_t version)> fingerprint;
   /// Keys that were rotated by LongRoPE's long factors are of no use with the short ones.
   bool has_long_factors;
+  const Kernels& kernels;
 };
 
 /// `allocate` gives memory of the size that it is asked for. The sequence has no pending token.
-void save_session(Sequence& sequence, const SessionModel& model,
+void save_session(const Sequence& sequence, const SessionModel& model,
                   const std::function<uint8_t*(size_t)>& allocate);
 
-/// Changes nothing if it throws.
+/// Changes nothing if it throws. If the saved cache is of no use here, the tokens are left pending.
 void restore_session(Sequence& sequence, const SessionModel& model, Bytes state);
 
 }  // namespace lacuna

@@ -188,6 +188,31 @@ ChatPrompt TextCodec::encode_request(const ChatRequest& request, size_t context)
   }
 }
 
+/// Only the template knows where it puts them, so they are rendered again before a sample question.
+size_t TextCodec::system_tokens(const ChatRequest& request, Tokens prompt) const try {
+  const auto is_system = [](const ChatMessage& message) { return message.role == "system"; };
+  ChatRequest opening{
+      {request.messages.begin(), std::ranges::find_if_not(request.messages, is_system)},
+      {.variables = request.render.variables},
+      request.shown_tools,
+      request.answer};
+  if (opening.messages.empty() && opening.shown_tools.empty()) return 0;
+  opening.messages.push_back({"user", std::string(kSampleQuestion)});
+  const Chat& chosen = request.shown_tools.empty() ? chat() : tool_chat();
+  const MarkedText text = render_request(opening, chosen.renderer, chosen.tools);
+  const size_t question = text.text().rfind(kSampleQuestion);
+  if (question == std::string::npos) return 0;
+  std::vector<Token> tokens = tokenizer_.encode_bare(text.part(0, question));
+  if (!tokens.empty()) tokens.pop_back();  // It may merge with the user's first word.
+  const auto common =
+      static_cast<size_t>(std::ranges::mismatch(tokens, prompt).in2 - prompt.begin());
+  constexpr size_t kLongestOpening = 16;
+  const size_t messages = whole_messages(prompt.first(common));
+  return common - messages <= kLongestOpening ? messages : common;
+} catch (const Error&) {  // The request itself has been rendered, so it is not at fault.
+  return 0;
+}
+
 ChatPrompt TextCodec::encode_follow_up(std::string message) const {
   std::vector<ChatMessage> messages{{"user", std::string(kSampleQuestion)},
                                     {"assistant", std::string(kSampleAnswer)},

@@ -35,6 +35,9 @@ class TextCodec {
                                                size_t context = 0) const;
   /// The same, with the request's tools, and with its schema if the context has room for that.
   [[nodiscard]] ChatPrompt encode_request(const ChatRequest& request, size_t context) const;
+  /// How many tokens at the start of a request's prompt come from its system messages, its tools
+  /// and the template alone.
+  [[nodiscard]] size_t system_tokens(const ChatRequest& request, Tokens prompt) const;
   /// What ends an answer, says `message` as the user, and opens an answer without thinking.
   [[nodiscard]] ChatPrompt encode_follow_up(std::string message) const;
   [[nodiscard]] const ToolFormat& tool_format() const { return *tool_chat().tools.format; }

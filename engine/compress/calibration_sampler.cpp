@@ -18,11 +18,11 @@ InstanceOptions with_many_sequences(const ModelSpec& spec, InstanceOptions optio
 
 size_t CalibrationSampler::most_at_once(const ModelSpec& spec, const InstanceOptions& options,
                                         size_t most_chunks) {
-  Arena arena(Arena::Mode::measure);
+  PagePool pages;
   const KvCache one(Decoder(spec).needs.cache.layers,
-                    {options.cache_type, options.context, Runner::kMaxRows}, arena);
+                    {KvType::fp16, options.context, Runner::kMaxRows}, pages);
   const uint64_t affordable =
-      std::min<uint64_t>(kCacheBytes / std::max<uint64_t>(arena.bytes(), 1), kMaxSequences);
+      std::min<uint64_t>(kCacheBytes / std::max<uint64_t>(one.most_bytes(), 1), kMaxSequences);
   return std::max<size_t>(std::min(most_chunks, static_cast<size_t>(affordable)), 1);
 }
 

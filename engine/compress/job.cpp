@@ -38,10 +38,11 @@ std::string key_of(const Job& job) {
   std::string facts = concat(
       LACUNA_VERSION, write_config(job.source.spec()).dump(), write_text_settings(job.text).dump(),
       checksum_of(as_bytes(write_tokenizer(job.text))), ' ',
-      static_cast<int>(job.machine.cache_type), job.backend.tier.name, ' ', job.machine.context,
-      ' ', name(recipe.dtype), ' ', name(recipe.head_dtype), ' ', recipe.size.value_or(0), ' ',
-      static_cast<int>(recipe.method), recipe.format_version, ' ', pattern_name(recipe.sparsity),
-      ' ', options.tokens.value_or(0), ' ', options.seed, ' ', options.sparse_fraction, ' ',
+      static_cast<int>(cache_type_of(job.machine, job.source.has_integer_weights())),
+      job.backend.tier.name, ' ', job.machine.context, ' ', name(recipe.dtype), ' ',
+      name(recipe.head_dtype), ' ', recipe.size.value_or(0), ' ', static_cast<int>(recipe.method),
+      recipe.format_version, ' ', pattern_name(recipe.sparsity), ' ', options.tokens.value_or(0),
+      ' ', options.seed, ' ', options.sparse_fraction, ' ',
       options.tuning_epochs.value_or(SIZE_MAX), ' ', job.given_text.value_or(""));
   for (const MappedFile& file : job.source.checkpoint().source.archive.files) {
     facts += concat(' ', checksum_of(file.bytes()));

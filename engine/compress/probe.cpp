@@ -22,7 +22,7 @@ Probe::Probe(const LoadedModel& model, Chunks chunks, Backend& backend)
   sequences_.reserve(chunks_.size());
   while (sequences_.size() < chunks_.size()) {
     sequences_.emplace_back(decoder_.needs.cache, CacheLimits{KvType::fp16, length_, length_},
-                            arena_);
+                            pages_, arena_);
   }
   predict(original_, {}, [this] {
     const float* residual = runner_.residual();

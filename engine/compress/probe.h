@@ -33,6 +33,7 @@ class Probe {
   Decoder decoder_;
   Arena arena_;
   Runner runner_;
+  PagePool pages_;
   std::vector<Sequence> sequences_;
   std::vector<std::vector<float>> residuals_;      ///< Before each layer.
   std::optional<size_t> changed_from_ = SIZE_MAX;  ///< The first layer that the last probe changed.

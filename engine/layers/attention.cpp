@@ -94,9 +94,10 @@ void Attention::store_kv(LayerContext& context, Batch batch) const {
       const Row& row = batch.rows[task % rows];
       const size_t offset = task % rows * spec_.kv_size() + head * spec_.head_dim;
       const LayerCache cache = row.cache->layer(cache_layer_);
-      context.kernels.store_kv(
-          cache.shape_of(head), cache.segment(head, row.position / kSegmentPositions),
-          row.position % kSegmentPositions, context[keys_] + offset, context[values_] + offset);
+      attention_of(context.kernels, cache.shape.type)
+          .store(cache.shape_of(head), cache.segment(head, row.position / kSegmentPositions),
+                 row.position % kSegmentPositions, context[keys_] + offset,
+                 context[values_] + offset);
     }
   });
 }

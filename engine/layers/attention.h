@@ -62,7 +62,9 @@ class Attention final : public Part {
   }
 
   [[nodiscard]] const AttentionSpec& spec() const { return spec_; }
+  [[nodiscard]] const Projection& query() const { return query_; }
   [[nodiscard]] const Projection& key() const { return key_; }
+  [[nodiscard]] const RmsNorm& query_norm() const { return query_norm_; }
   [[nodiscard]] const RmsNorm& key_norm() const { return key_norm_; }
 
  private:

@@ -1,85 +1,178 @@
 #include "engine/layers/flash_attention.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace lacuna {
 namespace {
 
+/// With fewer groups than this for each thread, some threads would be idle for too long.
+constexpr size_t kGroupsOfThread = 4;
+
 size_t heads_in_group(const HeadsShape& shape) { return shape.heads / shape.kv_heads; }
 
-/// A long run is faster, but makes fewer tasks.
-constexpr size_t kCellsOfLongRun = 2;
-
 /// The tokens that meet a segment together.
-size_t short_run_tokens(const HeadsShape& shape) {
-  return std::max<size_t>(kQueriesAtOnce / kCellsOfLongRun / heads_in_group(shape), 1);
+size_t run_tokens(const HeadsShape& shape) {
+  return std::max<size_t>(kQueriesAtOnce / heads_in_group(shape), 1);
 }
 
-/// Where a head of a group is in the queries, and in the output.
-size_t head_offset(const HeadsShape& shape, size_t row, size_t kv_head, size_t head) {
-  return (row * shape.heads + kv_head * heads_in_group(shape) + head) * shape.head_dim;
+template <class Size>
+size_t largest(std::span<const HeadsShape> shapes, const Size& size) {
+  size_t most = 1;
+  for (const HeadsShape& shape : shapes) most = std::max(most, size(shape));
+  return most;
 }
 
 }  // namespace
 
+class FlashAttention::Group {
+ public:
+  Group(const FlashAttention& owner, const Request& request, const Run& run, size_t kv_head,
+        size_t cell)
+      : owner_(owner),
+        request_(request),
+        run_(run),
+        kv_head_(kv_head),
+        cache_(request.rows[run.first_row].cache->layer(request.cache_layer)),
+        shape_(cache_.shape_of(kv_head)),
+        kernels_(attention_of(owner.backend_.kernels, shape_.type)),
+        first_query_(cell * owner.cell_queries_),
+        queries_(owner.queries_ + first_query_,
+                 (run.end_row - run.first_row) * heads_in_group(request.shape)) {}
+
+  void begin() const {
+    const HeadsShape& shape = request_.shape;
+    const size_t width = padded_dim(shape_);
+    float* weighted = owner_.weighted_ + first_query_ * owner_.width_;
+    int8_t* levels = owner_.levels_ + first_query_ * owner_.width_;
+    std::fill_n(weighted, queries_.size() * width, 0.0F);
+    Query* query = queries_.data();
+    for (size_t row = run_.first_row; row < run_.end_row; ++row) {
+      const size_t position = request_.rows[row].position;
+      const size_t first_head = row * shape.heads + kv_head_ * heads_in_group(shape);
+      for (size_t head = first_head; head < first_head + heads_in_group(shape); ++head, ++query) {
+        *query = {.vector = request_.queries + head * shape.head_dim,
+                  .first = first_seen(shape.window, position),
+                  .end = position + 1,
+                  .weighted = std::exchange(weighted, weighted + width),
+                  .weight_sum = 0,
+                  .top_score = 0,
+                  .levels = std::exchange(levels, levels + width),
+                  .scale = 0,
+                  .level_sum = 0};
+        if (kernels_.prepare != nullptr) kernels_.prepare(shape_, *query);
+      }
+    }
+  }
+
+  /// The first tokens may not see a segment yet, and the last no longer.
+  [[nodiscard]] std::span<Query> seeing(size_t segment) const {
+    const size_t first = segment * kSegmentPositions;
+    if (queries_.front().end > first && queries_.back().first <= first) return queries_;
+    return {std::ranges::upper_bound(queries_, first, {}, &Query::end),
+            std::ranges::lower_bound(queries_, first + kSegmentPositions, {}, &Query::first)};
+  }
+
+  /// After its last segment, a thread is likely to go on with the head `next_head`.
+  void attend(size_t segment, std::span<Query> queries, size_t next_head, size_t thread) const {
+    const uint8_t* next = nullptr;
+    if (segment + 1 < run_.end_segment) {
+      next = cache_.segment(kv_head_, segment + 1);
+    } else if (next_head < request_.shape.kv_heads) {
+      next = cache_.segment(next_head, run_.first_segment);
+    }
+    const Segment read{.shape = shape_,
+                       .bytes = cache_.segment(kv_head_, segment),
+                       .first = segment * kSegmentPositions,
+                       .scratch = owner_.scratch_ + thread * kQueriesAtOnce * owner_.width_,
+                       .next = next,
+                       .fetching = owner_.backend_.fetching};
+    for (size_t first = 0; first < queries.size(); first += kQueriesAtOnce) {
+      kernels_.attend(read, &queries[first], std::min(kQueriesAtOnce, queries.size() - first));
+    }
+  }
+
+  /// Attends with copies of the queries, from the part `first_part` on.
+  void attend_apart(size_t segment, size_t first_part, size_t thread) const {
+    const std::span<Query> own = seeing(segment);
+    const std::span parts(owner_.parts_ + first_part, own.size());
+    const size_t width = padded_dim(shape_);
+    float* weighted = owner_.parts_weighted_ + first_part * owner_.width_;
+    std::fill_n(weighted, own.size() * width, 0.0F);
+    for (size_t i = 0; i < own.size(); ++i) {
+      parts[i] = own[i];
+      parts[i].weighted = weighted + i * width;
+      parts[i].weight_sum = 0;
+    }
+    attend(segment, parts, kv_head_ + 1, thread);
+  }
+
+  void merge(size_t segment, size_t first_part) const {
+    const std::span<Query> own = seeing(segment);
+    kernels_.merge(shape_, owner_.parts_ + first_part, own.data(), own.size());
+  }
+
+  void finish() const {
+    for (const Query& query : queries_) {
+      kernels_.finish(shape_, query, request_.output + (query.vector - request_.queries));
+    }
+  }
+
+ private:
+  const FlashAttention& owner_;
+  const Request& request_;
+  const Run& run_;
+  size_t kv_head_;
+  LayerCache cache_;
+  SegmentShape shape_;
+  const AttentionKernels& kernels_;
+  size_t first_query_;
+  std::span<Query> queries_;
+};
+
 FlashAttention::FlashAttention(std::span<const HeadsShape> shapes, BatchLimits limits,
                                Backend& backend, Arena& arena)
-    : backend_(backend), runs_(arena.take<Run>(limits.rows)) {
-  const auto most = [shapes](auto size) {
-    size_t largest = 0;
-    for (const HeadsShape& shape : shapes) largest = std::max<size_t>(largest, size(shape));
-    return largest;
-  };
-  const size_t cells_of_threads = kCellsOfLongRun * backend.pool.size();
-  // Or one for each segment that one run can see.
-  cells_ = most([&](const HeadsShape& attention) {
-    const size_t seen = limits.context - first_seen(attention.window, limits.context - 1);
-    return std::max(cells_of_threads, attention.kv_heads * (seen / kSegmentPositions + 2));
-  });
-  cell_queries_ = most([](const HeadsShape& attention) {
-    return short_run_tokens(attention) * heads_in_group(attention);
-  });
-  weighted_width_ = padded_dim({{}, most(std::mem_fn(&HeadsShape::head_dim))});
-  queries_ = arena.take<Query>(uint64_t{cells_} * cell_queries_);
-  cell_sizes_ = arena.take<size_t>(cells_);
-  weighted_ = arena.take<float>(uint64_t{cells_} * cell_queries_ * weighted_width_);
-  totals_ = arena.take<Query>(cells_of_threads * cell_queries_);
-}
+    : backend_(backend),
+      runs_(arena.take<Run>(limits.rows)),
+      width_(largest(shapes,
+                     [](const HeadsShape& one) {
+                       return padded_dim({KvType::int8, one.head_dim});
+                     })),
+      cells_(kGroupsOfThread * backend.pool.size()),
+      cell_queries_(largest(
+          shapes, [](const HeadsShape& one) { return run_tokens(one) * heads_in_group(one); })),
+      queries_(arena.take<Query>(uint64_t{cells_} * cell_queries_)),
+      weighted_(arena.take<float>(uint64_t{cells_} * cell_queries_ * width_)),
+      levels_(arena.take<int8_t>(uint64_t{cells_} * cell_queries_ * width_)),
+      part_count_(2 * cells_ * cell_queries_),
+      parts_(arena.take<Query>(part_count_)),
+      parts_weighted_(arena.take<float>(uint64_t{part_count_} * width_)),
+      scratch_(arena.take<float>(uint64_t{backend.pool.size()} * kQueriesAtOnce * width_)) {}
 
 void FlashAttention::run(const Request& request) {
   const std::span<const Run> runs = find_runs(request);
-  const size_t parts = runs.back().first_part + runs.back().end_segment - runs.back().first_segment;
-  if (are_few(request, runs.size()) && parts > runs.size() &&
-      parts * request.shape.kv_heads <= cells_) {
-    split_by_segments(request, runs, parts);
-  } else {
+  const size_t groups = runs.size() * request.shape.kv_heads;
+  const bool are_even = runs.size() == 1 && groups % backend_.pool.size() == 0;
+  const auto is_short = [](const Run& run) { return run.end_segment - run.first_segment == 1; };
+  if (groups >= cells_ || are_even || std::ranges::all_of(runs, is_short)) {
     split_by_groups(request, runs);
+  } else {
+    split_by_segments(request, runs);
   }
 }
 
-bool FlashAttention::are_few(const Request& request, size_t runs) const {
-  return runs * request.shape.kv_heads < 4 * backend_.pool.size();
-}
-
-/// Few runs are always short, so each fits a cell when they are split by segments.
 std::span<const FlashAttention::Run> FlashAttention::find_runs(const Request& request) {
   const std::span<const Row> rows = request.rows;
-  const size_t short_run = short_run_tokens(request.shape);
-  const size_t long_run = kCellsOfLongRun * short_run;
-  const size_t longest = are_few(request, divide_up(rows.size(), long_run)) ? short_run : long_run;
   size_t count = 0;
-  for (size_t first = 0, parts = 0; first < rows.size(); ++count) {
+  for (size_t first = 0; first < rows.size(); ++count) {
+    const size_t limit = std::min(first + run_tokens(request.shape), rows.size());
     size_t end = first + 1;
-    while (end < std::min(first + longest, rows.size()) && rows[end].cache == rows[first].cache &&
+    while (end < limit && rows[end].cache == rows[first].cache &&
            rows[end].position == rows[end - 1].position + 1) {
       ++end;
     }
-    const size_t first_segment =
-        first_seen(request.shape.window, rows[first].position) / kSegmentPositions;
-    const size_t end_segment = rows[end - 1].position / kSegmentPositions + 1;
-    runs_[count] = {first, end, first_segment, end_segment, parts};
-    parts += end_segment - first_segment;
+    runs_[count] = {first, end,
+                    first_seen(request.shape.window, rows[first].position) / kSegmentPositions,
+                    rows[end - 1].position / kSegmentPositions + 1};
     first = end;
   }
   return {runs_, count};
@@ -90,97 +183,59 @@ void FlashAttention::split_by_groups(const Request& request, std::span<const Run
   backend_.pool.for_ranges(groups, 1, [&](size_t begin, size_t end, size_t thread) {
     for (size_t task = begin; task < end; ++task) {
       // Late tokens cost the most, so they go first.
-      const Group group{runs[runs.size() - 1 - task % runs.size()], task / runs.size()};
-      sum_up(request, group, thread, [&](size_t segment) {
-        // After its last segment, a thread is likely to go on with the next head.
-        const bool is_last = segment + 1 == group.run.end_segment;
-        const SegmentId next{group.kv_head + (is_last && runs.size() == 1 ? 1 : 0),
-                             is_last ? group.run.first_segment : segment + 1};
-        return attend(request, group, segment, next, kCellsOfLongRun * thread);
-      });
+      const Run& run = runs[runs.size() - 1 - task % runs.size()];
+      const size_t kv_head = task / runs.size();
+      const Group group(*this, request, run, kv_head, thread);
+      group.begin();
+      for (size_t segment = run.first_segment; segment < run.end_segment; ++segment) {
+        group.attend(segment, group.seeing(segment), (task + 1) / runs.size(), thread);
+      }
+      group.finish();
     }
   });
 }
 
-void FlashAttention::split_by_segments(const Request& request, std::span<const Run> runs,
-                                       size_t parts) {
-  const size_t kv_heads = request.shape.kv_heads;
-  backend_.pool.for_each(parts * kv_heads, [&](size_t cell) {
-    const size_t part = cell / kv_heads;
-    const Run& run = std::ranges::upper_bound(runs, part, {}, &Run::first_part)[-1];
-    const size_t segment = run.first_segment + part - run.first_part;
-    const size_t next_head = (cell + 1) % kv_heads;
-    const SegmentId next{next_head, next_head == 0 ? segment + 1 : segment};
-    cell_sizes_[cell] = attend(request, {run, cell % kv_heads}, segment, next, cell).size();
-  });
-  const size_t groups = kv_heads * runs.size();
-  const size_t grain = parts * request.rows.size() > 4 ? 1 : groups;
-  backend_.pool.for_ranges(groups, grain, [&](size_t begin, size_t end, size_t thread) {
-    for (size_t task = begin; task < end; ++task) {
-      const Group group{runs[task / kv_heads], task % kv_heads};
-      sum_up(request, group, thread, [&](size_t segment) {
-        const size_t part = group.run.first_part + segment - group.run.first_segment;
-        const size_t cell = part * kv_heads + group.kv_head;
-        return std::span(queries_ + cell * cell_queries_, cell_sizes_[cell]);
-      });
-    }
-  });
-}
+/// Flash-Decoding (Dao et al., 2023), in rounds of as many segments as there are parts for.
+void FlashAttention::split_by_segments(const Request& request, std::span<const Run> runs) {
+  ThreadPool& pool = backend_.pool;
+  const size_t groups = request.shape.kv_heads * runs.size();
+  size_t most_segments = 0;
+  size_t most_queries = 0;
+  for (const Run& run : runs) {
+    most_segments = std::max(most_segments, run.end_segment - run.first_segment);
+    most_queries =
+        std::max(most_queries, (run.end_row - run.first_row) * heads_in_group(request.shape));
+  }
+  const auto run_of = [&](size_t index) -> const Run& { return runs[index % runs.size()]; };
+  const auto group_of = [&](size_t index) {
+    return Group(*this, request, run_of(index), index / runs.size(), index);
+  };
+  // A job of the pool costs more than a little work does.
+  const auto for_each_group = [&](size_t work, const auto& body) {
+    pool.for_ranges(groups, work > 16 ? 1 : groups, [&](size_t begin, size_t end, size_t) {
+      for (size_t index = begin; index < end; ++index) body(index);
+    });
+  };
 
-std::span<Query> FlashAttention::attend(const Request& request, Group group, size_t segment,
-                                        SegmentId next, size_t cell) {
-  const HeadsShape& shape = request.shape;
-  const size_t base = segment * kSegmentPositions;
-  Query* queries = queries_ + cell * cell_queries_;
-  float* weighted = weighted_ + cell * cell_queries_ * weighted_width_;
-  size_t count = 0;
-  for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
-    const size_t position = request.rows[row].position;
-    const size_t first = std::max(first_seen(shape.window, position), base);
-    const size_t end = std::min(position + 1, base + kSegmentPositions);
-    if (first >= end) continue;
-    for (size_t head = 0; head < heads_in_group(shape); ++head, ++count) {
-      queries[count] = {.vector = request.queries + head_offset(shape, row, group.kv_head, head),
-                        .first = first - base,
-                        .end = end - base,
-                        .weighted = weighted + count * weighted_width_,
-                        .top_score = 0,
-                        .weight_sum = 0};
-    }
-  }
-  const LayerCache cache = request.rows[group.run.first_row].cache->layer(request.cache_layer);
-  const bool has_next = next.kv_head < shape.kv_heads && next.segment < group.run.end_segment;
-  backend_.kernels.attend({.shape = cache.shape_of(group.kv_head),
-                           .bytes = cache.segment(group.kv_head, segment),
-                           .next = has_next ? cache.segment(next.kv_head, next.segment) : nullptr,
-                           .fetching = backend_.fetching},
-                          queries, count);
-  return {queries, count};
-}
-
-template <class Part>
-void FlashAttention::sum_up(const Request& request, Group group, size_t thread, const Part& part) {
-  const HeadsShape& shape = request.shape;
-  // A total is summed right in the output.
-  Query* const totals = totals_ + kCellsOfLongRun * thread * cell_queries_;
-  size_t count = 0;
-  for (size_t row = group.run.first_row; row < group.run.end_row; ++row) {
-    for (size_t head = 0; head < heads_in_group(shape); ++head, ++count) {
-      const size_t offset = head_offset(shape, row, group.kv_head, head);
-      totals[count] = {};
-      totals[count].vector = request.queries + offset;
-      totals[count].weighted = request.output + offset;
-    }
-  }
-  for (size_t segment = group.run.first_segment; segment < group.run.end_segment; ++segment) {
-    const std::span<const Query> results = part(segment);
-    // The first tokens may not see this segment yet, and the last no longer.
-    Query* first = std::ranges::find(totals, totals + count, results[0].vector, &Query::vector);
-    backend_.kernels.merge(results.data(), first, results.size(), shape.head_dim);
-  }
-  for (const Query& total : std::span(totals, count)) {
-    const float scale = 1 / total.weight_sum;
-    for (size_t i = 0; i < shape.head_dim; ++i) total.weighted[i] *= scale;
+  for_each_group(most_queries, [&](size_t index) { group_of(index).begin(); });
+  for (size_t done = 0; done < most_segments;) {
+    const size_t round = std::min(most_segments - done, part_count_ / (groups * most_queries));
+    pool.for_ranges(groups * round, 1, [&](size_t begin, size_t end, size_t thread) {
+      for (size_t task = begin; task < end; ++task) {
+        const size_t segment = run_of(task / round).first_segment + done + task % round;
+        if (segment >= run_of(task / round).end_segment) continue;
+        group_of(task / round).attend_apart(segment, task * most_queries, thread);
+      }
+    });
+    for_each_group(round * most_queries, [&](size_t index) {
+      const Group group = group_of(index);
+      const Run& run = run_of(index);
+      for (size_t i = 0; i < round && run.first_segment + done + i < run.end_segment; ++i) {
+        group.merge(run.first_segment + done + i, (index * round + i) * most_queries);
+      }
+      if (done + round == most_segments) group.finish();
+    });
+    done += round;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/layers/batch.h"
+#include "engine/runtime/arena.h"
 #include "engine/runtime/backend.h"
 
 namespace lacuna {
@@ -15,8 +16,8 @@ struct HeadsShape {
 /// softmax(Q K^T / sqrt(head_dim)) V with a causal mask and grouped queries, each row over its own
 /// sequence's cache (Dao et al., 2022).
 ///
-/// Each segment of a cache gives a partial result, and those are merged from the first to the
-/// last. So the bits do not depend on how the work was divided, or on the other rows.
+/// A query takes the segments of its cache from the first to the last. So its bits do not depend on
+/// how the work was divided, or on the other rows.
 class FlashAttention {
  public:
   struct Request {
@@ -39,41 +40,29 @@ class FlashAttention {
     size_t end_row;
     size_t first_segment;
     size_t end_segment;
-    size_t first_part;  ///< The segments of all the runs before it.
   };
   /// The query heads that share a KV head, for one run.
-  struct Group {
-    const Run& run;
-    size_t kv_head;
-  };
-  /// Of a segment in a sequence's cache.
-  struct SegmentId {
-    size_t kv_head;
-    size_t segment;
-  };
+  class Group;
 
-  /// Whether so many runs would leave threads idle.
-  [[nodiscard]] bool are_few(const Request& request, size_t runs) const;
   std::span<const Run> find_runs(const Request& request);
   void split_by_groups(const Request& request, std::span<const Run> runs);
-  void split_by_segments(const Request& request, std::span<const Run> runs, size_t parts);
-  /// `next` is fetched meanwhile, if it exists.
-  std::span<Query> attend(const Request& request, Group group, size_t segment, SegmentId next,
-                          size_t cell);
-  /// Writes a group's output, from the partial results that `part(segment)` gives.
-  template <class Part>
-  void sum_up(const Request& request, Group group, size_t thread, const Part& part);
+  void split_by_segments(const Request& request, std::span<const Run> runs);
 
   Backend& backend_;
   Run* runs_;
-  // A cell has room for one group's results on one segment, if its run is short.
+  size_t width_;  ///< The widest padded head.
+  // A *cell* has room for one group's queries. Each thread has one, and so has each group if there
+  // are no more groups than cells.
   size_t cells_;
   size_t cell_queries_;
-  size_t weighted_width_;
   Query* queries_;
-  size_t* cell_sizes_;
   float* weighted_;
-  Query* totals_;  ///< A long run's cells for each thread.
+  int8_t* levels_;
+  // Where groups are split by segments, each query has a part for each segment of a round.
+  size_t part_count_;
+  Query* parts_;
+  float* parts_weighted_;
+  float* scratch_;  ///< For each thread.
 };
 
 }  // namespace lacuna

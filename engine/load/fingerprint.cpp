@@ -3,6 +3,8 @@
 #include <array>
 
 #include "formats/base/error.h"
+#include "formats/base/os.h"
+#include "formats/tbm/checksums.h"
 #include "formats/weights/codec.h"
 #include "formats/weights/encoding.h"
 
@@ -132,6 +134,38 @@ std::string weight_checksums(const Checkpoint& checkpoint) {
     if (spec.role != Role::head || checksum != embedding) text += concat(checksum, ' ');
   }
   return text;
+}
+
+std::string exact_fingerprint(const Checkpoint& checkpoint, ThreadPool& pool) {
+  const std::vector<MappedFile>& files = checkpoint.source.archive.files;
+  std::vector<std::string> facts(checkpoint.tensors.size());
+  pool.for_each(facts.size(), [&](size_t index) {
+    const auto& [spec, tensor, make] = checkpoint.tensors[index];
+    facts[index] = concat(encoding_name(tensor.encoding), ' ', tensor.encoding.group_size);
+    // Such a table has gigabytes, of which an answer reads a few rows.
+    const bool is_huge = spec.role == Role::layer_embedding;
+    const auto holder =
+        std::ranges::find_if(files, [start = tensor.values](const MappedFile& file) {
+          return !std::less()(start, file.bytes().data()) &&
+                 std::less()(start, file.bytes().data() + file.bytes().size());
+        });
+    if (const auto status =
+            is_huge && holder != files.end() ? os::status_of(holder->path()) : std::nullopt) {
+      facts[index] += concat(' ', status->inode, ' ', status->size, ' ', status->changed, ' ',
+                             os::write_time(holder->path()));
+      return;
+    }
+    const Sections sizes = section_sizes(tensor.encoding, tensor.rows, tensor.cols);
+    for (const auto& [bytes, size] : {std::pair(tensor.values, sizes.values),
+                                      {tensor.scales, sizes.scales},
+                                      {tensor.masks, sizes.masks}}) {
+      if (bytes != nullptr)
+        facts[index] += concat(' ', checksum_of({bytes, static_cast<size_t>(size)}));
+    }
+  });
+  std::string all = facts_of(checkpoint.spec);
+  for (const std::string& own : facts) all += own + '\n';
+  return checksum_text(as_bytes(all));
 }
 
 std::string facts_of(const ModelSpec& spec) { return Facts::of<DecoderSpec>(spec); }

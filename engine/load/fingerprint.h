@@ -3,11 +3,16 @@
 #pragma once
 
 #include "engine/load/checkpoint.h"
+#include "engine/runtime/thread_pool.h"
 
 namespace lacuna {
 
 /// Of every weight. A lossless conversion keeps them.
 std::string weight_checksums(const Checkpoint& checkpoint);
+
+/// Of the mathematics, and of the weights as they are stored, since that decides how they round. No
+/// file keeps this from one release to the next.
+std::string exact_fingerprint(const Checkpoint& checkpoint, ThreadPool& pool);
 
 /// Every field of the mathematics that is not at its default.
 std::string facts_of(const ModelSpec& spec);

@@ -93,10 +93,16 @@ bool LoadedModel::has_pooling() const {
   });
 }
 
-const OutlierChannels& LoadedModel::outlier_channels() const {
+bool LoadedModel::has_integer_weights() const {
+  return std::ranges::any_of(checkpoint_.tensors, [](const ModelTensor& one) {
+    return is_integer_projection(one.spec, one.tensor.encoding);
+  });
+}
+
+const KeyBases& LoadedModel::key_bases() const {
   const std::lock_guard lock(mutex_);
-  if (!outlier_channels_) outlier_channels_ = find_outlier_channels(decoder_);
-  return *outlier_channels_;
+  if (!key_bases_) key_bases_ = find_key_bases(decoder_);
+  return *key_bases_;
 }
 
 uint64_t LoadedModel::fingerprint(uint32_t session_version) const {
@@ -117,6 +123,13 @@ std::vector<Tensor> LoadedModel::streamed_tensors() const {
 
 void LoadedModel::expect_unchanged_files() const {
   for (const OverwriteGuard& guard : guards_) guard.expect_unchanged();
+}
+
+bool LoadedModel::has_changed_files() const try {
+  expect_unchanged_files();
+  return false;
+} catch (const Error&) {
+  return true;
 }
 
 }  // namespace lacuna

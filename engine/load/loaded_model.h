@@ -7,10 +7,14 @@
 #include "engine/load/embedding_recipe.h"
 #include "engine/load/read_text_files.h"
 #include "engine/load/ready_tensor.h"
-#include "engine/model/outlier_channels.h"
+#include "engine/model/key_bases.h"
 #include "formats/base/overwrite_guard.h"
 
 namespace lacuna {
+
+inline bool is_integer_projection(const TensorSpec& spec, Encoding encoding) {
+  return spec.role == Role::projection && info(encoding.dtype).is_integer;
+}
 
 /// Weights and text codec together. Immutable to its users, and safe to share between threads.
 class LoadedModel {
@@ -31,14 +35,18 @@ class LoadedModel {
   /// Whether it has any files on embeddings, sound or not.
   [[nodiscard]] bool has_pooling() const;
 
+  /// Whether its projections are integers, or some of them.
+  [[nodiscard]] bool has_integer_weights() const;
+
   // These two read weights at their first call.
-  [[nodiscard]] const OutlierChannels& outlier_channels() const;
+  [[nodiscard]] const KeyBases& key_bases() const;
   [[nodiscard]] uint64_t fingerprint(uint32_t session_version) const;
 
   /// The matrices that each token reads.
   [[nodiscard]] std::vector<Tensor> streamed_tensors() const;
   [[nodiscard]] uint64_t bytes_per_token() const { return decoder_.active_bytes(); }
   void expect_unchanged_files() const;
+  [[nodiscard]] bool has_changed_files() const;
   void warn(const std::string& message) const { options_.warn(message); }
 
  private:
@@ -58,7 +66,7 @@ class LoadedModel {
   mutable std::unique_ptr<const TextFiles> text_files_;  ///< Until there is a codec.
   mutable std::unique_ptr<const TextCodec> codec_;
   mutable std::unique_ptr<const EmbeddingRecipe> embedding_recipe_;
-  mutable std::optional<OutlierChannels> outlier_channels_;
+  mutable std::optional<KeyBases> key_bases_;
   mutable std::string weight_checksums_;
 };
 

@@ -1,7 +1,7 @@
 library_sources += files(
   'decoder.cpp',
   'embedding.cpp',
-  'outlier_channels.cpp',
+  'key_bases.cpp',
   'runner.cpp',
   'workspace.cpp',
 )

@@ -24,6 +24,17 @@ Autotuner fetch_tuner() {
           31};
 }
 
+void abandon_pass(std::span<const Work> works) {
+  for (const Work& work : works) work.sequence->abandon_pass();
+}
+
+void begin_pass(std::span<const Work> works) try {
+  for (const Work& work : works) work.sequence->begin_pass(work.count, work.draft_tokens);
+} catch (...) {
+  abandon_pass(works);
+  throw;
+}
+
 }  // namespace
 
 Runner::Runner(const ModelSpec& spec, const Decoder& decoder, BatchLimits limits, Backend& backend,
@@ -43,6 +54,7 @@ Runner::Runner(const ModelSpec& spec, const Decoder& decoder, BatchLimits limits
 
 bool Runner::run(std::span<const Work> works, float* logits,
                  const std::function<bool()>& keep_going, Shortcut shortcut) {
+  begin_pass(works);
   const Batch batch = gather(works);
   const bool decodes = batch.rows.size() == 1 && batch.wanted() == 1;
   const ThreadPool::Limit threads(backend_.pool,
@@ -57,7 +69,7 @@ bool Runner::run(std::span<const Work> works, float* logits,
     std::copy_n(shortcut.residual, batch.rows.size() * spec_.hidden_size, residual_);
   }
   if (!run_layers(batch, shortcut.layer, keep_going)) {
-    for (const Work& work : works) work.sequence->abandon_pass();
+    abandon_pass(works);
     return false;
   }
   run_final_norm(batch);
@@ -110,7 +122,6 @@ Batch Runner::gather(std::span<const Work> works) {
     }
   };
   for (const Work& work : works) {
-    work.sequence->begin_pass(work.count, work.draft_tokens);
     add(*work.sequence, 0, work.count - work.wanted);
   }
   const size_t first_wanted = size;

@@ -18,8 +18,8 @@ struct Work {
 };
 
 /// Takes any number of sequences through one pass over the weights, prompts and single tokens
-/// alike. A token's logits are the same to the bit whatever else is in the pass. It allocates
-/// nothing after its construction.
+/// alike. A token's logits are the same to the bit whatever else is in the pass. After its
+/// construction, it allocates only the sequences' pages.
 class Runner {
  public:
   /// More rows gain nothing, and the scratch memory grows with them.
@@ -41,7 +41,8 @@ class Runner {
 
   /// One pass, of at most `max_rows` tokens, with each sequence at most once. `logits` gets the
   /// wanted rows of logits in their order. `keep_going` is asked before each layer; if it says no,
-  /// the tokens stay pending, and the result is false.
+  /// the tokens stay pending, and the result is false. They do so too if this throws for lack of a
+  /// page.
   bool run(std::span<const Work> works, float* logits,
            const std::function<bool()>& keep_going = nullptr, Shortcut shortcut = {});
 

@@ -10,7 +10,6 @@ namespace lacuna {
 // Llama 3.1 405B has 126 layers, 53,248 channels and 128,256 tokens.
 constexpr size_t kMaxLayers = 1024;
 constexpr size_t kMaxWidth = size_t{1} << 20;
-constexpr size_t kMaxHeadDim = 1024;
 constexpr size_t kMaxVocabulary = size_t{1} << 22;
 constexpr size_t kMaxContext = size_t{1} << 24;
 

@@ -1,32 +1,10 @@
 #pragma once
 
 #include "engine/cache/saved_session.h"
+#include "engine/schedule/capacity.h"
 #include "engine/tasks/task.h"
 
 namespace lacuna {
-
-constexpr size_t kDefaultContext = 4096;
-
-struct InstanceOptions {
-  size_t context = 0;  ///< 0: the model's, at most kDefaultContext, and less if memory is short.
-  size_t threads = 0;
-  std::string isa = {};
-  KvType cache_type = KvType::fp16;
-  size_t sequences = 1;
-  bool may_have_fewer = false;  ///< If so, only as many sequences as fit.
-  size_t decode_threads = 0;    ///< 0: `threads`, or if that is 0 too, as many as prove fastest.
-  std::shared_ptr<const LoadedModel> draft = nullptr;
-};
-
-/// What the options ask for, if memory is no limit.
-Capacity wanted_capacity(const ModelSpec& spec, const InstanceOptions& options);
-
-/// Chooses what the options leave open, or says why what they ask for cannot be had.
-Capacity fit_capacity(const ModelSpec& spec, uint64_t weight_bytes, const InstanceOptions& options,
-                      Backend& backend, std::optional<uint64_t> free_memory, const Warn& warn);
-
-/// Warns if the weights that each token reads cannot all stay in memory, and names a type that can.
-void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_memory);
 
 /// A model that is ready to run: threads, a runner and some sequences, within the free memory.
 /// One caller at a time.
@@ -46,6 +24,11 @@ class Instance {
     return workspace_.sequences[index];
   }
   [[nodiscard]] float* logits() const { return workspace_.logits; }
+  [[nodiscard]] const PagePool& pages() const { return workspace_.pages; }
+  /// Null without a folder for it.
+  [[nodiscard]] PromptCache* prompt_cache() { return prompt_cache_ ? &*prompt_cache_ : nullptr; }
+  /// Waits until the prompt cache holds no pages. False if it held none.
+  bool finish_writing() { return prompt_cache_ && prompt_cache_->writer().finish(); }
   /// Null without a draft.
   [[nodiscard]] Drafter* drafter() { return drafter_ ? &*drafter_ : nullptr; }
 
@@ -59,9 +42,12 @@ class Instance {
     runner().feed(sequence(), tokens, wanted, logits);
   }
   void save(const std::function<uint8_t*(size_t)>& allocate);
-  void restore(Bytes state) { restore_session(sequence(), session_model(), state); }
+  void restore(Bytes state);
 
  private:
+  [[nodiscard]] bool has_long_factors() const;
+  /// All that the bits of a cache depend on, beside its tokens.
+  [[nodiscard]] std::string identity();
   [[nodiscard]] SessionModel session_model() const;
 
   const LoadedModel& model_;
@@ -70,6 +56,7 @@ class Instance {
   Arena arena_;
   Workspace workspace_;
   std::optional<Drafter> drafter_;
+  std::optional<PromptCache> prompt_cache_;
 };
 
 }  // namespace lacuna

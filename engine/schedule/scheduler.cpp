@@ -38,13 +38,35 @@ size_t question_end(const Task& task) {
 bool is_empty(Overlap overlap) { return overlap.held == 0; }
 bool is_any(Overlap /*overlap*/) { return true; }
 
+/// Where a sequence keeps a restart for a start that others share. Two questions may by chance open
+/// with the same words, so that is a little earlier, unless the system turn ends there.
+void expect_fork(const Slot& slot, size_t shared) {
+  constexpr size_t kMargin = 8;
+  slot.sequence.expect_fork(shared == slot.system_end ? shared : shared - kMargin);
+}
+
+MarkedPrompt marked_prompt(const Task& task) {
+  constexpr size_t kMessages = 8;
+  MarkedPrompt prompt{task.cacheable_start(), task.cache_salt(), task.system_tokens(), {}};
+  for (size_t end = task.whole_messages(prompt.tokens.size());
+       end != 0 && prompt.message_ends.size() < kMessages; end = task.whole_messages(end - 1)) {
+    prompt.message_ends.insert(prompt.message_ends.begin(), end);
+  }
+  return prompt;
+}
+
+std::vector<Slot> slots_of(Instance& instance) {
+  std::vector<Slot> slots;
+  while (slots.size() < instance.capacity().sequences) {
+    slots.push_back({instance.sequence(slots.size())});
+  }
+  return slots;
+}
+
 }  // namespace
 
-Scheduler::Scheduler(Instance& instance, Reuse reuse) : instance_(instance), reuse_(reuse) {
-  for (size_t i = 0; i < instance.capacity().sequences; ++i) {
-    slots_.push_back({instance.sequence(i)});
-  }
-}
+Scheduler::Scheduler(Instance& instance, Reuse reuse)
+    : instance_(instance), reuse_(reuse), slots_(slots_of(instance)) {}
 
 void Scheduler::submit(GenerationRequest request) {
   waiting_.push_back(std::make_unique<Generation>(std::move(request), instance_.task_context()));
@@ -59,12 +81,17 @@ void Scheduler::step() {
   for_each_unfinished(&Task::poll);
   retire_ended();
   admit_waiting();
-  for (Slot& slot : slots_) {
-    if (slot.task && !slot.task->has_started()) try_start(slot);
+  budget_.make_room();
+  start_waiting();
+  try {
+    if (Drafter* drafter = instance_.drafter()) draft(*drafter);
+    plan_pass();
+    if (!works_.empty()) run_pass();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::memory) throw;
+    budget_.note_refusal();
   }
-  if (Drafter* drafter = instance_.drafter()) draft(*drafter);
-  plan_pass();
-  if (!works_.empty()) run_pass();
+  keep_prompts();
   retire_ended();
 }
 
@@ -85,6 +112,9 @@ void Scheduler::retire_ended() {
   for (Slot& slot : slots_) {
     if (!slot.task || !slot.task->has_ended()) continue;
     const std::unique_ptr<Task> ended = std::move(slot.task);
+    budget_.note_ending();
+    // One that was suspended has left a text too.
+    slot.last_used = std::min(slot.last_used, clock_);
     if (ended->has_started()) {
       ended->release_sequence();
       // Any request takes such a slot first, so many embeddings do not drive out the chats.
@@ -111,7 +141,9 @@ void Scheduler::admit_waiting() {
   const auto admit_by = [&](const auto& find) {
     for (auto next = waiting_.begin(); next != end; ++next) {
       Slot* slot = *next ? find(**next) : nullptr;
-      if (slot != nullptr) slot->task = std::move(*next);
+      if (slot == nullptr) continue;
+      slot->task = std::move(*next);
+      slot->arrival = clock_ + 1 + static_cast<size_t>(std::distance(waiting_.begin(), next));
     }
   };
   // Conversations go back to their slots before a newcomer can take one.
@@ -119,6 +151,7 @@ void Scheduler::admit_waiting() {
   for (const auto suits : {is_empty, is_revision, is_any}) {
     admit_by([&](const Task& task) { return find_oldest(task, suits); });
   }
+  clock_ += static_cast<size_t>(std::distance(waiting_.begin(), end));
   waiting_.erase(waiting_.begin(), end);
 }
 
@@ -127,9 +160,9 @@ size_t Scheduler::common_start(const Slot& slot, const Task& task) const {
   if (reuse_ == Reuse::anywhere) return common;
   if (slot.cache_salt != task.cache_salt()) return 0;
   const bool has_prompt = common >= slot.prompt_size;
-  const bool is_running = slot.task && slot.task->has_started();
-  if (has_prompt && !is_running && common == slot.sequence.tokens().size()) return common;
+  if (has_prompt && !slot.is_running() && common == slot.sequence.tokens().size()) return common;
   return std::max({common - common % kReuseBlock, task.whole_messages(common),
+                   common >= slot.system_end ? slot.system_end : 0,
                    has_prompt ? slot.prompt_size : 0});
 }
 
@@ -138,7 +171,7 @@ Overlap Scheduler::overlap(const Slot& slot, const Task& task) const {
 }
 
 /// Of the idle slots that the prompt extends, the one that has most of it.
-Scheduler::Slot* Scheduler::find_extended(const Task& task) {
+Slot* Scheduler::find_extended(const Task& task) {
   Slot* best = nullptr;
   size_t most = 0;
   for (Slot& slot : slots_) {
@@ -152,13 +185,24 @@ Scheduler::Slot* Scheduler::find_extended(const Task& task) {
 }
 
 /// Of the idle slots that suit the prompt, the one that was used the longest ago.
-Scheduler::Slot* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
+Slot* Scheduler::find_oldest(const Task& task, bool (*suits)(Overlap)) {
   Slot* oldest = nullptr;
   for (Slot& slot : slots_) {
     if (slot.task || !suits(overlap(slot, task))) continue;
     if (oldest == nullptr || slot.last_used < oldest->last_used) oldest = &slot;
   }
   return oldest;
+}
+
+void Scheduler::start_waiting() {
+  std::vector<Slot*> waiting;
+  for (Slot& slot : slots_) {
+    if (slot.task && !slot.is_running()) waiting.push_back(&slot);
+  }
+  std::ranges::sort(waiting, {}, &Slot::arrival);
+  for (Slot* slot : waiting) {
+    if (!budget_.is_short()) try_start(*slot);
+  }
 }
 
 /// Starts from the longest cached start of the prompt, whichever slot has it. If a much longer
@@ -173,7 +217,7 @@ void Scheduler::try_start(Slot& slot) {
   size_t cached = source->reusable(own);
   size_t shared = 0;
   size_t coming = 0;
-  Sequence* reader = nullptr;
+  const Slot* reader = nullptr;
   for (const Slot& other : slots_) {
     const size_t common = cacheable_in(other);
     shared = std::max(shared, common);
@@ -183,24 +227,41 @@ void Scheduler::try_start(Slot& slot) {
     }
     const bool is_prefilling = other.task && other.task->is_prefilling();
     if (is_prefilling && common > std::max(other.sequence.cached(), coming)) {
-      reader = &other.sequence;
+      reader = &other;
       coming = common;
     }
   }
-  if (coming > cached + kAwaitedTokens) return reader->state().expect_fork(coming);
+  if (coming > cached + kAwaitedTokens) return expect_fork(*reader, coming);
   slot.cache_salt = task.cache_salt();
+  slot.system_end = task.system_tokens();
   slot.prompt_size = task.prompt().size();
   if (source == &slot.sequence) {
     slot.sequence.rewind(own);
   } else {
-    slot.sequence.copy_start(*source, cached);
+    slot.sequence.share_start(*source, cached);
   }
   if (Drafter* drafter = instance_.drafter()) {
     drafter->keep_start(static_cast<size_t>(&slot - slots_.data()), own);
   }
-  task.start(slot.sequence);
-  // A recurrent state that has to reach the end of a shared start again keeps it for the next.
-  if (shared > cached + kAwaitedTokens) slot.sequence.state().expect_fork(shared);
+  if (budget_.admits(slot)) start(slot, shared);
+}
+
+/// Other slots have `shared` of the prompt's tokens, whether or not those were of use.
+void Scheduler::start(Slot& slot, size_t shared) {
+  Sequence& sequence = slot.sequence;
+  slot.kept_ends.clear();
+  if (PromptCache* prompts = instance_.prompt_cache()) {
+    const MarkedPrompt prompt = marked_prompt(*slot.task);
+    prompts->load(sequence, prompt);
+    slot.kept_ends = prompts->kept_ends(prompt);
+    std::erase_if(slot.kept_ends, [&](size_t end) { return end <= sequence.cached(); });
+  }
+  slot.task->start(sequence);
+  slot.reused = sequence.cached();
+  // What has to reach the end of a shared start again keeps it for the next.
+  for (const size_t end : {slot.system_end, shared}) {
+    if (end > slot.reused + kAwaitedTokens) expect_fork(slot, end);
+  }
 }
 
 void Scheduler::draft(Drafter& drafter) {
@@ -227,7 +288,7 @@ void Scheduler::plan_pass() {
     rows += work.count;
   };
   for (const Slot& slot : slots_) {
-    if (!slot.task || !slot.task->has_started()) continue;
+    if (!slot.is_running()) continue;
     if (slot.task->is_prefilling()) {
       prefilling.push_back(&slot);
     } else {
@@ -244,7 +305,12 @@ void Scheduler::plan_pass() {
   // Prompts share alike, and what a short one leaves goes to the longer ones.
   std::ranges::sort(prefilling, {}, [](const Slot* slot) { return slot->sequence.pending(); });
   for (size_t i = 0; i < prefilling.size(); ++i) {
-    add(*prefilling[i], prefilling[i]->task->next_work((end - rows) / (prefilling.size() - i)));
+    const Slot& slot = *prefilling[i];
+    size_t count = (end - rows) / (prefilling.size() - i);
+    // Windows and recurrent states can be kept only as they are after a pass.
+    if (!slot.kept_ends.empty())
+      count = std::min(count, slot.kept_ends.front() - slot.sequence.cached());
+    add(slot, slot.task->next_work(count));
   }
 }
 
@@ -268,6 +334,20 @@ void Scheduler::run_pass() {
     workers_[index]->take(works_[index], rows + row * runner.width_of(output));
   });
   for (Task* worker : workers_) worker->deliver();
+}
+
+void Scheduler::keep_prompts() {
+  PromptCache* prompts = instance_.prompt_cache();
+  if (prompts == nullptr) return;
+  prompts->writer().collect();
+  for (Slot& slot : slots_) {
+    std::vector<size_t>& ends = slot.kept_ends;
+    if (!slot.is_running() || ends.empty() || ends.front() != slot.sequence.cached()) continue;
+    ends.erase(ends.begin());
+    if (instance_.model().has_changed_files()) continue;
+    prompts->keep(slot.sequence, slot.cache_salt,
+                  std::exchange(slot.reused, slot.sequence.cached()));
+  }
 }
 
 void Scheduler::note_pass(DraftLedger& ledger, double seconds) const {

@@ -3,7 +3,7 @@
 #include <list>
 #include <memory>
 
-#include "engine/schedule/instance.h"
+#include "engine/schedule/page_budget.h"
 #include "engine/tasks/generate/generation.h"
 
 namespace lacuna {
@@ -26,16 +26,17 @@ enum class Reuse {
 
 constexpr size_t kReuseBlock = 128;
 
-/// Continuous batching with chunked prefill: advances many tasks together, each in a *slot*, which
-/// is one of an instance's sequences. A slot keeps its tokens afterwards as a prefix cache, so that
-/// the conversation's next request need not read them again.
+/// Continuous batching with chunked prefill: advances many tasks together, each in a slot.
 class Scheduler {
  public:
   /// `instance` must outlive this, and nothing else may use it while a request is unfinished.
   explicit Scheduler(Instance& instance, Reuse reuse = Reuse::at_boundaries);
 
-  /// The request waits for a slot, behind earlier ones. Throws if it can never be served.
-  /// Callbacks may call this.
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  /// The request waits for a slot and for pages, behind earlier ones. Throws if it can never be
+  /// served. Callbacks may call this.
   void submit(GenerationRequest request);
   /// The same for any task of this instance.
   void submit(std::unique_ptr<Task> task) { waiting_.push_back(std::move(task)); }
@@ -48,15 +49,6 @@ class Scheduler {
   [[nodiscard]] size_t unfinished() const;
 
  private:
-  struct Slot {
-    Sequence& sequence;
-    std::unique_ptr<Task> task = nullptr;  ///< Null if the slot is idle.
-    size_t prompt_size = 0;        ///< Of its last request. What follows was only an answer.
-    size_t last_question_end = 0;  ///< The same without the opening of the answer.
-    uint64_t last_used = 0;
-    std::string cache_salt = {};
-  };
-
   /// How much of the task's prompt it may know the slot to have. Nothing else compares them.
   [[nodiscard]] size_t common_start(const Slot& slot, const Task& task) const;
   [[nodiscard]] Overlap overlap(const Slot& slot, const Task& task) const;
@@ -65,15 +57,19 @@ class Scheduler {
   void admit_waiting();
   Slot* find_extended(const Task& task);
   Slot* find_oldest(const Task& task, bool (*suits)(Overlap));
+  void start_waiting();
   void try_start(Slot& slot);
+  void start(Slot& slot, size_t shared);
   void draft(Drafter& drafter);
   void plan_pass();
   void run_pass();
+  void keep_prompts();
   void note_pass(DraftLedger& ledger, double seconds) const;
 
   Instance& instance_;
   Reuse reuse_;
   std::vector<Slot> slots_;
+  PageBudget budget_{instance_, slots_};
   std::list<std::unique_ptr<Task>> waiting_;
   uint64_t clock_ = 0;
   // The pass that is under way: who has which work.

@@ -21,6 +21,7 @@ class Task {
   Task& operator=(const Task&) = delete;
   virtual ~Task() = default;
 
+  /// Once it has been suspended, this has its answer so far too.
   [[nodiscard]] virtual Tokens prompt() const = 0;
   /// The start of the prompt that may come from a cache. The rest must be computed.
   [[nodiscard]] virtual Tokens cacheable_start() const = 0;
@@ -28,6 +29,9 @@ class Task {
   [[nodiscard]] virtual std::string_view cache_salt() const = 0;
   /// How many of the prompt's first `count` tokens belong to messages that end within them.
   [[nodiscard]] virtual size_t whole_messages(size_t /*count*/) const { return 0; }
+  /// How many tokens at the start are a system turn with its tools, and so nothing that a user
+  /// said.
+  [[nodiscard]] virtual size_t system_tokens() const { return 0; }
   /// Whether a later request is likely to go on from this one's text.
   [[nodiscard]] virtual bool may_be_continued() const = 0;
   [[nodiscard]] virtual bool has_started() const = 0;
@@ -36,6 +40,8 @@ class Task {
 
   /// Takes over a sequence, and keeps what it has of the cacheable start.
   virtual void start(Sequence& sequence) = 0;
+  /// Between two passes. It releases its sequence, and waits to be started again.
+  virtual void suspend() = 0;
   /// Nothing unless its next work could use a draft model's tokens.
   [[nodiscard]] virtual std::optional<DraftOrder> draft_order() const { return std::nullopt; }
   /// Those draft tokens, which stay valid for its next work.
@@ -52,6 +58,7 @@ class Task {
   /// Ends it if its caller no longer wants it.
   virtual void poll() noexcept = 0;
   virtual void cancel() = 0;
+  virtual void end_with_current_exception() noexcept = 0;
   /// After its end. Leaves the sequence with the tokens whose cache is right.
   virtual void release_sequence() = 0;
   virtual void report_end() const = 0;

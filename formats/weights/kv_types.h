@@ -13,7 +13,7 @@ struct KvTypeInfo {
   const char* name;
   Dtype dtype;  ///< Of each number.
   unsigned bits = info(dtype).bits;
-  bool has_scales = info(dtype).is_integer;  ///< One for each key, and one for each value.
+  bool is_integer = info(dtype).is_integer;  ///< Then attention is in integers too.
 };
 
 inline constexpr KvTypeInfo kKvTypes[] = {
@@ -23,12 +23,12 @@ inline constexpr KvTypeInfo kKvTypes[] = {
 
 static constexpr const KvTypeInfo& info(KvType type) { return kKvTypes[static_cast<size_t>(type)]; }
 
-/// Calls `action.template operator()<kDtype>()` with the type of the numbers.
+/// Calls `action.template operator()<kDtype>()` with the type of the numbers, if they are floats.
 template <size_t kRow = 0, class Action>
-static constexpr void with_dtype(KvType type, const Action& action) {
+static constexpr void with_float_dtype(KvType type, const Action& action) {
   if constexpr (kRow < std::size(kKvTypes)) {
-    if (static_cast<size_t>(type) != kRow) return with_dtype<kRow + 1>(type, action);
-    action.template operator()<kKvTypes[kRow].dtype>();
+    if (static_cast<size_t>(type) != kRow) return with_float_dtype<kRow + 1>(type, action);
+    if constexpr (!kKvTypes[kRow].is_integer) action.template operator()<kKvTypes[kRow].dtype>();
   }
 }
 

@@ -53,11 +53,16 @@ const Format* find_format(Dtype dtype) {
   return found == kFormats.end() ? nullptr : &*found;
 }
 
+float row_scale(const Tensor& tensor, size_t row) {
+  const size_t tile = tile_offset(*find_format(tensor.encoding.dtype), tensor.cols, row);
+  return load<float>(tensor.values + tile + row % kTileRows * sizeof(float));
+}
+
 void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out) {
   const Format& format = *find_format(tensor.encoding.dtype);
   const uint8_t* tile = tensor.values + tile_offset(format, tensor.cols, row);
   const size_t lane = row % kTileRows;
-  const auto scale = load<float>(tile + lane * sizeof(float));
+  const auto scale = row_scale(tensor, row);
   const size_t end_col = first_col + count;
   // In integers, so that every machine gives the same.
   std::array<int32_t, kWidestTransform> sums{};

@@ -11,6 +11,8 @@ namespace lacuna::rotated {
 /// Writes the weights of some columns of a row, as they are without the rotation.
 void decode(const Tensor& tensor, size_t row, size_t first_col, size_t count, float* out);
 
+float row_scale(const Tensor& tensor, size_t row);
+
 /// Whether one rotated input serves both.
 bool have_same_factors(const Tensor& a, const Tensor& b);
 

@@ -24,6 +24,15 @@ HWY_INLINE void multiply_half(int8x16_t a, int8x16_t b, int16x8_t& sums) {
   sums = kStarts ? vmull_s8(half(a), half(b)) : vmlal_s8(sums, half(a), half(b));
 }
 
+HWY_INLINE int32x4_t add_neighbours(int32x4_t low, int32x4_t high) {
+#if defined(__aarch64__)
+  return vpaddq_s32(low, high);
+#else
+  return vcombine_s32(vpadd_s32(vget_low_s32(low), vget_high_s32(low)),
+                      vpadd_s32(vget_low_s32(high), vget_high_s32(high)));
+#endif
+}
+
 /// For each row, the sum of `weights(step)` x `input(step)`. A 16-bit lane holds `kDepth` products.
 template <size_t kSteps, size_t kDepth, class Weights, class Input>
 HWY_INLINE int32x4_t sum_widened(const Weights& weights, const Input& input) {
@@ -40,12 +49,7 @@ HWY_INLINE int32x4_t sum_widened(const Weights& weights, const Input& input) {
       }
     });
   });
-#if defined(__aarch64__)
-  return vpaddq_s32(sums[0], sums[1]);
-#else
-  return vcombine_s32(vpadd_s32(vget_low_s32(sums[0]), vget_high_s32(sums[0])),
-                      vpadd_s32(vget_low_s32(sums[1]), vget_high_s32(sums[1])));
-#endif
+  return add_neighbours(sums[0], sums[1]);
 }
 
 template <class Format>

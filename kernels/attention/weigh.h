@@ -3,25 +3,15 @@
 // through the other.
 #pragma once
 
+#include "kernels/attention/seen.h"
 #include "kernels/elementwise/exp.h"
 
 namespace lacuna::LACUNA_TIER {
 
-struct Range {
-  size_t first;
-  size_t end;
-};
-
-/// Few queries have a position that they do not see, so the loops over vectors have no masks.
-HWY_INLINE void fill_hidden(float* scores, Range lanes, const Query& query, float number) {
-  for (size_t position = lanes.first; position < query.first; ++position) scores[position] = number;
-  for (size_t position = query.end; position < lanes.end; ++position) scores[position] = number;
-}
-
 /// Leaves the highest score, not yet scaled, in `top_score`. That is NaN if any is not finite.
 HWY_INLINE void find_top(float* scores, Range lanes, Query& query) {
   const Floats d;
-  fill_hidden(scores, lanes, query, scores[query.first]);
+  fill_hidden(scores, lanes, {query.first, query.end}, scores[query.first]);
   FloatVector top = hn::Load(d, scores + lanes.first);
   FloatVector poison = hn::Zero(d);
   for (size_t position = lanes.first; position < lanes.end; position += kLanes) {
@@ -47,7 +37,7 @@ HWY_INLINE void weigh(float* scores, Range lanes, float unit, Query& query) {
     sum = hn::Add(sum, weight);
   }
   if (query.end - query.first != lanes.end - lanes.first) {
-    fill_hidden(scores, lanes, query, 0);
+    fill_hidden(scores, lanes, {query.first, query.end}, 0);
     sum = poison;
     for (size_t position = lanes.first; position < lanes.end; position += kLanes) {
       sum = hn::Add(sum, hn::Load(d, scores + position));

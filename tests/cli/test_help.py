@@ -54,9 +54,9 @@ def test_the_completion_has_every_command_and_flag():
     for command in commands():
         assert set(completions(command, "--")) == flags_of(command)
     assert completions("convert", "--dtype", "int") == "int8 int6 int5 int4 int3".split()
-    assert completions("run", "--kv-cache", "") == ["fp16", "int8"]
+    assert completions("run", "--kv-cache", "") == ["auto", "fp16", "int8"]
     assert completions("convert", "--dtype", "=", "b") == ["bf16"]
-    assert completions("run", "--kv-cache", "=") == ["fp16", "int8"]
+    assert completions("run", "--kv-cache", "=") == ["auto", "fp16", "int8"]
     assert completions("convert", "--sparsity", "2", ":") == ["4"]
     assert completions("--mock-v") == ["--mock-vocab"]
     assert completions("run", "") == completions("run", "--file", "") == []

@@ -1,3 +1,4 @@
+#include "tests/kernels/test_cache.h"
 #include "tests/kernels/tier_test.h"
 
 namespace lacuna {
@@ -5,118 +6,170 @@ namespace {
 
 class Attending : public TierTest {
  protected:
-  /// For each query, its normalized result and the logarithm of its total weight.
-  static std::vector<float> attend(const Kernels& tier, SegmentShape shape,
-                                   const std::vector<float>& numbers, size_t at_once,
-                                   size_t count = 7) {
-    std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 128}, {0, 37},   {5, 6},
-                                                  {17, 99}, {0, 16},  {127, 128}};
+  static constexpr size_t kPositions = 300;
+
+  void make_numbers(size_t dim, size_t more_queries = 0) {
+    dim_ = dim;
+    keys_ = random_floats(kPositions * dim, random_);
+    values_ = random_floats(kPositions * dim, random_);
+    std::vector<std::pair<size_t, size_t>> ranges{{0, 1},   {0, 300}, {0, 37},    {5, 6},  {17, 99},
+                                                  {0, 128}, {0, 129}, {127, 257}, {0, 256}};
     // As in a prompt, under a window.
-    for (size_t i = 0; ranges.size() < count; ++i) ranges.emplace_back(15 + i % 54, 75 + i % 54);
-    const size_t dim = shape.head_dim;
-    const GuardedBytes segment(segment_bytes(shape));
-    for (size_t at = 0; at < kSegmentPositions; ++at) {
-      tier.store_kv(shape, segment.data(), at, &numbers[2 * at * dim],
-                    &numbers[(2 * at + 1) * dim]);
-    }
-    const GuardedBytes weighted(ranges.size() * padded_dim(shape) * sizeof(float));
-    std::vector<Query> queries;
-    queries.reserve(ranges.size());
+    for (size_t i = 0; i < more_queries; ++i) ranges.emplace_back(15 + i, 190 + i);
+    queries_ = random_floats(ranges.size() * dim, random_);
+    asked_.clear();
     for (const auto& [first, end] : ranges) {
-      queries.push_back({&numbers[queries.size() * 3], first, end,
-                         weighted.floats() + queries.size() * padded_dim(shape), 0, 0});
+      asked_.push_back({&queries_[asked_.size() * dim], first, end});
     }
-    for (size_t i = 0; i < queries.size(); i += at_once) {
-      tier.attend({shape, segment.data(), segment.data(), Fetching::interleaved}, &queries[i],
-                  std::min(at_once, queries.size() - i));
-    }
+  }
+
+  [[nodiscard]] TestCache cache(KvType type, KeyBasis basis = {}) const {
+    return {kernels(), {type, dim_, basis.outlier_count, basis}, keys_, values_};
+  }
+
+  /// By the formula, with nothing rounded.
+  [[nodiscard]] std::vector<float> exact() const {
     std::vector<float> results;
-    for (const Query& query : queries) {
-      for (size_t i = 0; i < dim; ++i) results.push_back(query.weighted[i] / query.weight_sum);
-      results.push_back(query.top_score + std::log(query.weight_sum));
+    for (const auto& [vector, first, end] : asked_) {
+      std::vector<double> weights(end - first);
+      for (size_t at = first; at < end; ++at) {
+        for (size_t i = 0; i < dim_; ++i)
+          weights[at - first] += double{vector[i]} * keys_[at * dim_ + i];
+      }
+      const double top = std::ranges::max(weights);
+      double total = 0;
+      for (double& weight : weights) total += weight = std::exp((weight - top) / std::sqrt(dim_));
+      for (size_t i = 0; i < dim_; ++i) {
+        double sum = 0;
+        for (size_t at = first; at < end; ++at) sum += weights[at - first] * values_[at * dim_ + i];
+        results.push_back(static_cast<float>(sum / total));
+      }
     }
     return results;
   }
+
+  /// Of the worst query.
+  [[nodiscard]] double error_against(const std::vector<float>& got,
+                                     const std::vector<float>& want) const {
+    double worst = 0;
+    for (size_t at = 0; at < want.size(); at += dim_) {
+      const double error = relative_error({&got[at], dim_}, {&want[at], dim_});
+      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    return worst;
+  }
+
+  size_t dim_ = 0;
+  std::vector<float> keys_, values_, queries_;
+  std::vector<TestCache::Asked> asked_;
 };
 
-TEST_P(Attending, MatchesTheReferenceAloneOrTogether) {
-  for (size_t row = 0; row < std::size(kKvTypes); ++row) {
-    const auto type = static_cast<KvType>(row);
-    for (const size_t dim : {2U, 20U, 64U, 136U}) {
-      const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
-      const std::vector<float> together = attend(kernels(), {type, dim}, numbers, 7);
-      EXPECT_LT(relative_error(together, attend(reference(), {type, dim}, numbers, 7)), 1e-4)
-          << dim;
-      EXPECT_EQ(together, attend(kernels(), {type, dim}, numbers, 1)) << dim;
-    }
+TEST_P(Attending, FloatsMatchTheReference) {
+  for (const size_t dim : {2U, 20U, 64U, 136U}) {
+    make_numbers(dim);
+    const TestCache wanted(reference(), {KvType::fp16, dim}, keys_, values_);
+    EXPECT_LT(relative_error(cache(KvType::fp16).attend(asked_), wanted.attend(asked_)), 1e-4)
+        << dim;
   }
 }
 
-TEST_P(Attending, ManyQueriesGetTheBitsOfSingleOnes) {
-  constexpr size_t kCount = kQueriesAtOnce + 11;
+/// Four roundings to 8 bits, each of about 0.6%, and at worst a bit less for the weights.
+TEST_P(Attending, IntegersAreNearTheFormula) {
+  for (const size_t dim : {20U, 64U, 96U, 136U, 256U}) {
+    make_numbers(dim);
+    EXPECT_LT(error_against(cache(KvType::int8).attend(asked_), exact()), 0.03) << dim;
+  }
+}
+
+TEST_P(Attending, AQueryHasTheSameBitsAloneAmongOthersOrMerged) {
   for (size_t row = 0; row < std::size(kKvTypes); ++row) {
-    const auto type = static_cast<KvType>(row);
     for (const size_t dim : {20U, 64U, 264U}) {
-      const std::vector<float> numbers = random_floats(2 * kSegmentPositions * dim, random_);
-      EXPECT_EQ(attend(kernels(), {type, dim}, numbers, kCount, kCount),
-                attend(kernels(), {type, dim}, numbers, 1, kCount))
-          << dim;
+      make_numbers(dim, kQueriesAtOnce + 11);
+      // Some segments then weigh nothing.
+      for (size_t i = queries_.size() / 2; i < queries_.size(); ++i) queries_[i] *= 12;
+      const TestCache stored = cache(static_cast<KvType>(row));
+      const std::vector<float> together = stored.attend(asked_);
+      for (const TestCache::Way way : {TestCache::Way{1, false}, {5, true}, {3, false}}) {
+        EXPECT_TRUE(together == stored.attend(asked_, way)) << dim << ' ' << way.at_once;
+      }
     }
   }
 }
 
-class AnyAttending : public Attending {};
-
-TEST_P(AnyAttending, KeepsOutlierChannelsFromDrowningTheOthers) {
-  constexpr size_t kDim = 20;
-  constexpr std::array<uint16_t, 4> kOutliers{3, 13, 0, 10};
-  std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
-  // The first numbers are the queries too.
-  for (size_t at = 1; at < kSegmentPositions; ++at) numbers[2 * at * kDim + 13] += 40;
-  for (size_t i = 0; i < 2 * kDim; ++i) numbers[i] /= 40;
-  const SegmentShape shape{KvType::int8, kDim, kOutliers.data()};
-  const std::vector<float> results = attend(kernels(), shape, numbers, 7);
-  EXPECT_LT(relative_error(results, attend(reference(), shape, numbers, 7)), 1e-4);
-  EXPECT_LT(relative_error(results, attend(reference(), {KvType::fp16, kDim}, numbers, 7)), 0.01);
-}
-
-TEST_P(AnyAttending, MergesPartsByTheirTopScores) {
-  constexpr size_t kDim = 21;
-  const GuardedBytes sums(kDim * sizeof(float));
-  Query total{nullptr, 0, 0, sums.floats(), 0, 0};
-  std::vector<float> expected(kDim);
-  double expected_sum = 0;
-  for (const float top : {-300.0F, 1.0F, 3.0F, 2.5F}) {
-    std::vector<float> weighted = random_floats(padded_dim({{}, kDim}), random_);
-    const Query part{nullptr, 0, 0, weighted.data(), top, 2};
-    kernels().merge(&part, &total, 1, kDim);
-    for (size_t i = 0; i < kDim; ++i) expected[i] += weighted[i] * std::exp(top - 3);
-    expected_sum += 2 * std::exp(top - 3.0);
-  }
-  EXPECT_EQ(total.top_score, 3);
-  EXPECT_NEAR(total.weight_sum, expected_sum, 1e-5);
-  EXPECT_LT(relative_error({sums.floats(), kDim}, expected), 1e-6);
-}
-
-TEST_P(AnyAttending, ANanInAnInt8CacheReachesOnlyTheQueriesThatSeeIt) {
-  constexpr size_t kDim = 16;
-  std::vector<float> numbers = random_floats(2 * kSegmentPositions * kDim, random_);
-  numbers[2 * kDim * 100] = numbers[2 * kDim * 100 + kDim] = NAN;
-  const std::vector<float> results = attend(kernels(), {KvType::int8, kDim}, numbers, 7);
-  for (size_t query = 0; query < 7; ++query) {
-    EXPECT_EQ(std::isnan(results[query * (kDim + 1)]), query == 1) << query;
+/// After the transform, all levels are +-127, and all weights equal.
+TEST_P(Attending, NoSumOfTheLargestLevelsSaturates) {
+  for (const float sign : {1.0F, -1.0F}) {
+    make_numbers(64);
+    for (std::vector<float>* numbers : {&keys_, &values_, &queries_}) {
+      for (size_t i = 0; i < numbers->size(); ++i) (*numbers)[i] = i % 64 == 0 ? 4 * sign : 0;
+    }
+    EXPECT_LT(error_against(cache(KvType::int8).attend(asked_), exact()), 0.02) << sign;
+    // Weights of 3 and 1, whose ratio shows any loss in one of the scores.
+    for (size_t at = 0; at < queries_.size(); at += 64) queries_[at] = sign * std::log(3.0F);
+    for (size_t at = 0; at < kPositions; at += 2) keys_[at * 64] = values_[at * 64] = -4 * sign;
+    for (size_t at = 0; at < kPositions; at += 2) values_[at * 64 + 1] = 200;
+    EXPECT_LT(error_against(cache(KvType::int8).attend(asked_), exact()), 0.03) << sign;
   }
 }
 
-TEST_P(AnyAttending, SurvivesNumbersBeyondFp16) {
-  const SegmentShape shape{KvType::fp16, 16};
-  const std::vector<float> results =
-      attend(kernels(), shape, std::vector<float>(2 * kSegmentPositions * 16, 1e6F), 7);
-  EXPECT_EQ(results[0], 65504);
+TEST_P(Attending, OutlierChannelsDoNotDrownTheOthers) {
+  make_numbers(20);
+  for (size_t at = 0; at < kPositions; ++at) {
+    keys_[at * 20 + 13] = 40 + keys_[at * 20 + 13] / 20;
+    keys_[at * 20 + 4] *= 64;
+  }
+  for (size_t at = 0; at < queries_.size(); at += 20) {
+    queries_[at + 13] += 10;
+    queries_[at + 4] /= 64;
+  }
+  std::vector<float> factors(2 * 20, 1);
+  factors[13] = factors[20 + 13] = 0;
+  factors[4] = 1 / (factors[20 + 4] = 64);
+  const uint16_t outlier = 13;
+  EXPECT_LT(
+      error_against(cache(KvType::int8, {factors.data(), &outlier, 1}).attend(asked_), exact()),
+      0.05);
+  EXPECT_GT(error_against(cache(KvType::int8).attend(asked_), exact()), 0.15);
 }
 
-LACUNA_FOR_EACH_VECTOR_TIER(Attending);
-LACUNA_FOR_EACH_TIER(AnyAttending);
+TEST_P(Attending, ValuesAreSkippedOnlyWhereAllTheirWeightsRoundToNothing) {
+  make_numbers(32);
+  asked_ = {{queries_.data(), 0, 256}};
+  std::ranges::fill(keys_, 0);
+  std::ranges::fill(values_, 0);
+  queries_[0] = std::sqrt(32.0F);
+  for (size_t at = 128; at < 256; ++at) values_[at * 32] = 1;
+  // The second segment weighs 128, and the limit is the first's weight / (255 x 2 segments).
+  for (const float first_weight : {40000.0F, 100000.0F}) {
+    keys_[0] = std::log(first_weight);
+    const float result = cache(KvType::int8).attend(asked_)[0];
+    EXPECT_NEAR(result, first_weight < 128 * 255 * 2 ? exact()[0] : 0, 0.2 * exact()[0]);
+  }
+}
+
+TEST_P(Attending, ANanInIntegersReachesOnlyTheQueriesThatSeeIt) {
+  for (std::vector<float>* numbers : {&keys_, &values_, &queries_}) {
+    make_numbers(16);
+    const bool is_query = numbers == &queries_;
+    (*numbers)[16 * (is_query ? 1 : 290) + 3] = NAN;
+    for (size_t i = 0; i < 16; ++i)
+      keys_[i] = 20 * queries_[16 + (i == 3 ? 0 : i)];  // The rest weighs nothing.
+    const std::vector<float> results = cache(KvType::int8).attend(asked_);
+    for (size_t query = 0; query < asked_.size(); ++query) {
+      EXPECT_EQ(std::isnan(results[query * 16]), query == 1) << query;
+    }
+  }
+}
+
+TEST_P(Attending, SurvivesNumbersBeyondFp16) {
+  make_numbers(16);
+  for (std::vector<float>* numbers : {&keys_, &values_, &queries_})
+    std::ranges::fill(*numbers, 1e6F);
+  EXPECT_EQ(cache(KvType::fp16).attend(asked_)[0], 65504);
+  EXPECT_LT(error_against(cache(KvType::int8).attend(asked_), exact()), 0.02);
+}
+
+LACUNA_FOR_EACH_TIER(Attending);
 
 }  // namespace
 }  // namespace lacuna

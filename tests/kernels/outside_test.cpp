@@ -2,6 +2,7 @@
 // this is what holds the reference.
 #include "formats/base/json_field.h"
 #include "formats/weights/encoding.h"
+#include "tests/kernels/test_cache.h"
 #include "tests/kernels/tier_test.h"
 
 namespace lacuna {
@@ -58,16 +59,10 @@ TEST_P(PyTorch, Attention) {
   const std::vector<float> values = numbers("values");
   const size_t positions = keys.size() / size_;
   for (const auto& [type, tolerance] : {std::pair(KvType::fp16, 1e-5), {KvType::int8, 0.02}}) {
-    const SegmentShape shape{type, size_};
-    const GuardedBytes segment(segment_bytes(shape));
-    for (size_t at = 0; at < positions; ++at) {
-      kernels().store_kv(shape, segment.data(), at, &keys[at * size_], &values[at * size_]);
-    }
-    std::vector<float> weighted(padded_dim(shape));
-    Query query{x_.data(), 2, positions, weighted.data(), 0, 0};
-    kernels().attend({shape, segment.data()}, &query, 1);
-    for (float& number : weighted) number /= query.weight_sum;
-    EXPECT_LT(relative_error({weighted.data(), size_}, numbers("attention_from_2")), tolerance);
+    const TestCache cache(kernels(), {type, size_}, keys, values);
+    EXPECT_LT(
+        relative_error(cache.attend({{x_.data(), 2, positions}}), numbers("attention_from_2")),
+        tolerance);
   }
 }
 

@@ -15,7 +15,9 @@ TEST(Releases, EveryFileStillGivesItsLogits) {
     if (entry.path().extension() != ".tbm") continue;
     const bool is_integer = entry.path().filename().string().find("int") != std::string::npos;
     const std::vector<float> expected = read_npy(fs::path(entry.path()).replace_extension(".npy"));
-    EXPECT_LT(relative_error(logits_of(entry.path(), tokens, {.isa = "portable"}), expected),
+    EXPECT_LT(relative_error(
+                  logits_of(entry.path(), tokens, {.isa = "portable", .cache_type = KvType::fp16}),
+                  expected),
               0.003);
     EXPECT_LT(relative_error(logits_of(entry.path(), tokens), expected), is_integer ? 0.06 : 0.003)
         << entry.path();
@@ -74,21 +76,35 @@ TEST(Releases, SavedSessionsOfEachKindOfPartStillRestore) {
   }
 }
 
-/// Today's keys have more bits, so the reference is what the first release computed.
-TEST(Releases, ASavedInt8SessionStillRestoresWithEveryNumber) {
-  SessionOptions options;
-  options.cache_type = LACUNA_CACHE_INT8;
-  Session session(Model(source_path("tests/fixtures/families/mistral")), options);
-  const std::string stored = read_bytes(fixture("v1-int8.session"));
-  session.restore(stored);
-  const std::string again = session.save();
-  constexpr size_t kCacheStart = 24 + 20 * sizeof(Token);
-  constexpr size_t kSegment = high_bytes_offset({KvType::int8, 8});
-  for (size_t at = kCacheStart; at + kSegment < stored.size(); at += kSegment) {
-    EXPECT_NE(again.find(stored.substr(at, kSegment)), std::string::npos) << at;
-  }
+/// What the first release computed with that cache is the reference.
+TEST(Releases, ASavedInt8SessionStillRestoresAsEitherType) {
   const std::vector<float> expected = read_npy(fixture("v1-int8.npy"));
-  EXPECT_LT(relative_error({session.logits(), 48}, std::span(expected).last(48)), 0.003);
+  for (const size_t type : {LACUNA_CACHE_INT8, LACUNA_CACHE_FP16}) {
+    SessionOptions options;
+    options.cache_type = type;
+    const Model model(source_path("tests/fixtures/families/mistral"));
+    Session restored(model, options);
+    restored.restore(read_bytes(fixture("v1-int8.session")));
+    Session computed(model, options);
+    computed.feed({restored.info().tokens, restored.info().tokens + 20});
+    EXPECT_TRUE(std::equal(restored.logits(), restored.logits() + 48, computed.logits()));
+    EXPECT_LT(relative_error({restored.logits(), 48}, std::span(expected).last(48)), 0.06);
+  }
+}
+
+TEST(Releases, SessionsOfAnIntegerModelRestoreUnderTheDefaultCache) {
+  const LoadedModel model(open_source(fixture("v2-int8.tbm")), {}, std::nullopt);
+  for (const char* name : {"v2-integer-model-fp16.session", "v2-integer-model-int8.session"}) {
+    Instance restored(model, {.context = 256});
+    ASSERT_EQ(restored.capacity().cache_type, KvType::int8);
+    restored.restore(as_bytes(read_bytes(fixture(name))));
+    EXPECT_EQ(restored.sequence().cached(), 150U);
+    restored.feed(std::vector<Token>{7}, 1, restored.logits());
+    const std::vector<float> expected = logits_of(model, restored.sequence().tokens(),
+                                                  {.context = 256, .cache_type = KvType::fp16});
+    const size_t width = model.spec().vocabulary;
+    EXPECT_LT(relative_error({restored.logits(), width}, std::span(expected).last(width)), 0.06);
+  }
 }
 
 }  // namespace

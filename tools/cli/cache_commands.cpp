@@ -8,6 +8,7 @@
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
 #include "tools/hub/conversions.h"
+#include "tools/hub/prompts.h"
 #include "tools/hub/repacked.h"
 #include "tools/hub/tags.h"
 
@@ -23,6 +24,10 @@ std::filesystem::path gguf_listed_as(const std::string& name, const HubSettings&
 }
 
 void remove_model(const std::string& name, const HubSettings& settings) {
+  if (name == kPromptCacheName) {
+    return note(concat("Removed the prompt cache, which frees ",
+                       size_text(static_cast<double>(remove_prompts(settings))), '.'));
+  }
   if (const uint64_t bytes = remove_repacked(gguf_listed_as(name, settings), settings);
       bytes != 0) {
     return note(concat("Removed the repacked copy of ", name, ", which frees ",
@@ -67,6 +72,7 @@ void list_models(bool as_json) {
   std::vector<CacheEntry> entries = list_cache(settings);
   std::ranges::copy(list_repacked(settings, entries), std::back_inserter(entries));
   std::ranges::stable_sort(entries, {}, &CacheEntry::repository);
+  if (const std::optional<CacheEntry> prompts = list_prompts(settings)) entries.push_back(*prompts);
   if (as_json) {
     Json::Array list;
     for (const CacheEntry& entry : entries) {

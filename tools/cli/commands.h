@@ -19,12 +19,15 @@ struct ModelArguments {
   int threads = 0;
   int context = 0;
   std::string isa = "auto";
-  KvType cache_type = KvType::fp16;
+  std::optional<KvType> cache_type = std::nullopt;  ///< None is auto.
   OptionalText tokenizer = std::nullopt;
   OptionalText config = std::nullopt;
   OptionalText adapter = std::nullopt;
   size_t decode_threads = 0;
   OptionalText draft = std::nullopt;
+  uint64_t memory = 0;
+  size_t prompt_cache = LACUNA_PROMPT_CACHE_SYSTEM;
+  uint64_t prompt_cache_bytes = 0;
 };
 
 /// With neither, the text is on stdin.

@@ -7,6 +7,7 @@
 #include "formats/base/text_file.h"
 #include "tools/cli/terminal.h"
 #include "tools/hub/cache.h"
+#include "tools/hub/prompts.h"
 #include "tools/hub/repacked.h"
 #include "tools/suggestion.h"
 #include "tools/system/system.h"
@@ -142,8 +143,13 @@ SessionSettings::SessionSettings(const ModelArguments& arguments) {
   context = arguments.context;
   threads = arguments.threads;
   isa = arguments.isa.c_str();
-  cache_type = static_cast<size_t>(arguments.cache_type);
+  if (arguments.cache_type) cache_type = static_cast<size_t>(*arguments.cache_type);
   decode_threads = arguments.decode_threads;
+  memory = arguments.memory;
+  prompt_folder = text_of(find_prompt_folder());
+  prompt_cache_folder = or_null(prompt_folder);
+  prompt_cache = arguments.prompt_cache;
+  prompt_cache_bytes = arguments.prompt_cache_bytes;
   if (!arguments.draft) return;
   try {
     open_draft = open_model({.name = *arguments.draft, .threads = arguments.threads}, Use::weights);

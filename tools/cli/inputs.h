@@ -39,6 +39,7 @@ Model open_model(const ModelArguments& arguments, Use use = Use::text);
 struct SessionSettings : SessionOptions {
   explicit SessionSettings(const ModelArguments& arguments);
 
+  OptionalText prompt_folder;
   std::optional<Model> open_draft;
 };
 Session open_session(const Model& model, const ModelArguments& arguments);

@@ -51,7 +51,11 @@ Json describe(const Source& source, const ModelArguments& arguments) {
     const ModelSpec model = settle_spec(source, load_options(arguments));
     for (const TensorSpec& spec : tensor_specs(model)) specs.emplace(spec.name, spec);
     const InstanceOptions options = instance_options(arguments);
-    const Capacity capacity = wanted_capacity(model, options);
+    const bool has_integers = std::ranges::any_of(source.archive.tensors, [&](const auto& stored) {
+      const auto spec = specs.find(stored.name);
+      return spec != specs.end() && is_integer_projection(spec->second, stored.tensor.encoding);
+    });
+    const Capacity capacity = wanted_capacity(model, has_integers, options);
     Backend backend({}, std::max<size_t>(options.threads, 1));
     json.set("config", write_config(model));
     json.set("context", capacity.context);

@@ -239,10 +239,7 @@ class CommandLine {
         .add_option("SOURCE", convert_.sources, concat(kModelHelp, "; or several shards"))
         ->required();
     command.text("-o,--output", "FILE", convert_.output, "The file to write");
-    command.value("--size", "SIZE", "Write the best model that fits in this, such as 930MB",
-                  [&recipe](const std::string& given) {
-                    as_usage("--size", [&] { recipe.size = parse_size(given); });
-                  });
+    command.size("--size", recipe.size, "Write the best model that fits in this, such as 930MB");
     command.flag("--force", convert_.is_forced, "Replace an output that is no .tbm file");
     command.flag("--dry-run", convert_.is_dry_run, "Print the plan, and write nothing");
     CalibrationOptions& calibration = recipe.calibration;
@@ -279,15 +276,6 @@ class CommandLine {
     command.number("--format-version", recipe.format_version, 1, kNewestFormatVersion,
                    "The newest to use; 1 is for other tools, 2 for the first release [3]");
     command.model_options(convert_.model);
-  }
-
-  template <class Action>
-  static void as_usage(const char* subject, const Action& action) {
-    try {
-      action();
-    } catch (const Error& error) {
-      throw CLI::ValidationError(subject, error.what());
-    }
   }
 
   void settle_recipe() {

@@ -8,6 +8,7 @@
 #include "formats/base/error.h"
 #include "kernels/tiers.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/convert.h"
 
 namespace lacuna {
 
@@ -34,6 +35,15 @@ T parse_number(const std::string& name, const std::string& text, T lowest, T hig
         name, concat("expected a number from ", lowest, " to ", highest, ", found ", quote(text)));
   }
   return value;
+}
+
+template <class Action>
+void as_usage(const char* subject, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw CLI::ValidationError(subject, error.what());
+  }
 }
 
 /// What the commands leave with the command line that holds them.
@@ -76,6 +86,13 @@ class Command {
     });
   }
 
+  template <class Target>
+  CLI::Option* size(const char* name, Target& target, const std::string& help) const {
+    return value(name, "SIZE", help, [name, &target](const std::string& given) {
+      as_usage(name, [&] { target = parse_size(given); });
+    });
+  }
+
   CLI::Option* flag(const std::string& name, bool& target, const std::string& help) const {
     return app_.add_flag_callback(
         name, [&target] { target = true; }, help);
@@ -93,12 +110,15 @@ class Command {
   }
 
   void kv_cache(ModelArguments& model) const {
-    std::vector<std::string> names;
+    std::vector<std::string> names{"auto"};
     for (const KvTypeInfo& type : kKvTypes) names.emplace_back(type.name);
     const auto use = [&model, names](const std::string& given) {
-      model.cache_type = static_cast<KvType>(std::ranges::find(names, given) - names.begin());
+      const auto row = std::ranges::find(names, given) - names.begin() - 1;
+      model.cache_type = row < 0 ? std::nullopt : std::optional(static_cast<KvType>(row));
     };
-    choose(value("--kv-cache", "TYPE", "int8 halves the cache [fp16]", use), names);
+    choose(value("--kv-cache", "TYPE",
+                 "int8 is faster, and half the size [auto: int8 for integer weights]", use),
+           names);
   }
 
   void machine_options(ModelArguments& model) const {
@@ -113,7 +133,7 @@ class Command {
   void model_options(ModelArguments& model) const {
     machine_options(model);
     number("-c,--context", model.context, 1, 1 << 24,
-           "The most tokens in prompt and answer [the model's, at most 4096]");
+           "The most tokens in prompt and answer [the model's, as far as memory allows]");
     kv_cache(model);
     text("--tokenizer", "PATH", model.tokenizer,
          "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
@@ -137,6 +157,18 @@ class Command {
     decode_threads(arguments);
     text("--draft", "MODEL", arguments.draft,
          "A small model of the same vocabulary that drafts tokens (the answer is the same)");
+    size("--memory", arguments.memory,
+         "The most for weights and caches together, such as 2GB [what is free]");
+    const std::vector<std::string> kinds{"system", "all", "off"};  // As the C API numbers them.
+    const auto keep = [&arguments, kinds](const std::string& given) {
+      arguments.prompt_cache = static_cast<size_t>(std::ranges::find(kinds, given) - kinds.begin());
+    };
+    choose(
+        value("--prompt-cache", "WHAT",
+              "Kept on disk for later runs: a long system turn, or users' text too [system]", keep),
+        kinds);
+    size("--prompt-cache-size", arguments.prompt_cache_bytes,
+         "The most for that on disk [4GiB, or a quarter of the free space]");
   }
 
   void sampling(SamplingArguments& flags) const {

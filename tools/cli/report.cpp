@@ -35,7 +35,8 @@ std::string heading(const LoadedModel& model, const BenchArguments& arguments) {
       size_text(static_cast<double>(model.bytes_per_token())),
       " for each token.\nThe figures are from `-p ", arguments.prefill, " -n ", arguments.decode,
       " -d ", arguments.depth, " -r ", arguments.repetitions, " --sequences ", arguments.sequences,
-      " --kv-cache ", info(arguments.model.cache_type).name,
+      " --kv-cache ",
+      info(cache_type_of(instance_options(arguments.model), model.has_integer_weights())).name,
       "`.\n\n| Threads | Prefill, tokens/s | Multiply-adds, G/s | The CPU's peak | "
       "Decode, tokens/s | "
       "Reads, GB/s | The memory's peak |\n|---|---|---|---|---|---|---|\n");

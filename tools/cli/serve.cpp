@@ -32,8 +32,9 @@ Batcher open_batcher(const Model& model, const ServeArguments& arguments) {
 }
 
 /// The other half is for what no estimate covers, such as a schema while it is compiled.
-size_t fit_budget(size_t usual) {
-  const uint64_t half = (std::max(available_bytes(), kOwnStacks) - kOwnStacks) / 2;
+size_t fit_budget(size_t usual, uint64_t cache_budget) {
+  const uint64_t taken = kOwnStacks + cache_budget;
+  const uint64_t half = (std::max(available_bytes(), taken) - taken) / 2;
   return static_cast<size_t>(std::clamp<uint64_t>(half, 4 * kMebibyte, usual));
 }
 
@@ -64,7 +65,7 @@ void serve(const ServeArguments& arguments) {
 
   Batcher batcher = open_batcher(model, arguments);
   ServerOptions options = arguments.server;
-  options.memory_budget = fit_budget(options.memory_budget);
+  options.memory_budget = fit_budget(options.memory_budget, batcher.info().cache_budget);
   const std::filesystem::path path = to_path(arguments.model.name);
   options.model_name = repair_utf8(short_name(arguments.model));
   if (path.extension() == ".tbm") options.model_name.resize(options.model_name.size() - 4);

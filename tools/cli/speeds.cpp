@@ -72,10 +72,10 @@ class Limits {
   double multiply_adds_ = 0;  ///< Of one thread.
 };
 
-/// Leaves `tokens` in a sequence's cache. The first sequence computes them, and the others copy.
+/// Leaves `tokens` in a sequence's cache. The first sequence computes them, and the others share.
 void start_at(Instance& instance, size_t index, Tokens tokens) {
   Sequence& sequence = instance.sequence(index);
-  if (index != 0) return sequence.copy_start(instance.sequence(0), tokens.size());
+  if (index != 0) return sequence.share_start(instance.sequence(0), tokens.size());
   sequence.rewind(sequence.common_start(tokens));
   instance.feed(tokens.subspan(sequence.tokens().size()));
 }

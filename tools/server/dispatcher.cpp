@@ -150,6 +150,11 @@ void Dispatcher::submit_choice(const std::shared_ptr<Job>& job, const Completion
   options.receive = [this, job, &request, choice](const lacuna_piece& piece) {
     job->post(describe_piece(request, model_, choice, piece));
   };
+  if (request.streams_progress) {
+    options.show_progress = [job, choice](size_t processed, size_t total) {
+      job->post({.choice = choice, .progress = PromptProgress{processed, total}});
+    };
+  }
   options.is_cancelled = [this, job] { return job->mailbox.is_cancelled() || breakdown_; };
   batcher_.submit(request.prompt, options,
                   [this, job, choice](const Answer& answer, const std::exception_ptr& failure) {

@@ -83,6 +83,7 @@ void Reply::add(const Delta& delta) {
   }
   choice.unsent.add(delta.kind, delta.text);
   choice.end = delta.end;
+  choice.progress = delta.progress;
   if (!delta.logprobs) return;
   choice.steps.push_back({*delta.logprobs, choice.characters});
   // By the token's own bytes, since the text may be held back.
@@ -99,12 +100,16 @@ std::optional<std::string> Reply::take_chunk(size_t index) {
   const Choice& choice = choices_[index];
   const Answer& unsent = choice.unsent;
   const bool has_text = !unsent.text.empty() || !unsent.thinking.empty();
-  if (!has_text && unsent.tool_calls.empty() && choice.steps.empty() && !choice.end) {
+  if (!has_text && unsent.tool_calls.empty() && choice.steps.empty() && !choice.end &&
+      !choice.progress) {
     return std::nullopt;
   }
   std::string text = envelope();
   take_choice(index, text);
-  return text + "]}";
+  if (!choice.progress) return text + "]}";
+  const Json progress =
+      Json::Object{{"total", choice.progress->total}, {"processed", choice.progress->processed}};
+  return concat(text, R"(],"prompt_progress":)", progress.dump(), '}');
 }
 
 std::string Reply::usage_chunk() const {

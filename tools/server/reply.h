@@ -42,6 +42,7 @@ class Reply {
     size_t call_count = 0;  ///< With those that were sent.
     std::vector<Step> steps;
     std::optional<lacuna_result> end;
+    std::optional<PromptProgress> progress;
   };
 
   // These add to a text, since a Json value would take ten times the room of a log-probability.

@@ -160,6 +160,9 @@ void read_reporting(const JsonField& json, CompletionRequest& request) {
   with(json, "stream_options", [&](const JsonField& field) {
     request.streams_usage = field["include_usage"].boolean(false);
   });
+  with(json, "return_progress", [&](const JsonField& field) {
+    request.streams_progress = field.boolean(false) && request.is_streamed;
+  });
   with(json, "logprobs", [&](const JsonField& field) {
     if (request.endpoint == Endpoint::completions && !field.is<bool>()) {
       request.top_logprobs = field.count(0, 20);

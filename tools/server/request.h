@@ -18,6 +18,7 @@ struct CompletionRequest {
   size_t choices = 1;
   bool is_streamed = false;
   bool streams_usage = false;
+  bool streams_progress = false;
   std::optional<size_t> top_logprobs = std::nullopt;  ///< Set if log-probabilities are wanted.
   std::string cache_salt = {};
 };

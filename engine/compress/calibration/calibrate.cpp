@@ -77,7 +77,6 @@ Chunks Calibration::write_text() const {
   const uint64_t seed = job_.recipe.calibration.seed;
   const size_t count = chunks_ + kJudgingChunks;
   InstanceOptions machine = machine_;
-  machine.may_have_fewer = true;
   CalibrationSampler sampler(job_.source, job_.codec(), machine, count, seed,
                              text_kind(job_.recipe).style);
   Chunks chunks;

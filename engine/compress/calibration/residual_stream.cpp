@@ -3,8 +3,9 @@
 namespace lacuna {
 
 ResidualStream::Cache::Cache(const CacheShape& shape, size_t length)
-    : cache(shape.layers, {KvType::fp16, length, length}, arena),
+    : cache(shape.layers, {KvType::fp16, length, length}, pages),
       state(arena.take<float>(shape.state_size)) {
+  cache.reserve(0, length);
   for (size_t position = 0; position < length; ++position)
     rows.push_back({&cache, position, state, nullptr});
 }

@@ -25,6 +25,7 @@ class ResidualStream {
   struct Cache {
     Cache(const CacheShape& shape, size_t length);
     Arena arena;
+    PagePool pages;
     KvCache cache;
     float* state;
     std::vector<Row> rows;

@@ -95,7 +95,7 @@ uint64_t gathering_bytes(Job& job, PassSize size) {
   const ModelSpec& spec = job.model.spec();
   const size_t texts =
       CalibrationSampler::most_at_once(spec, machine_of_pass(job, size), kTextsAtOnce);
-  uint64_t bytes = memory_needed(spec, {size.length, texts, job.machine.cache_type}, job.backend);
+  uint64_t bytes = memory_needed(spec, {size.length, texts, KvType::fp16}, job.backend);
   for (const TensorGroup& group : group_tensors(spec)) {
     if (group.has_input) bytes += Moments::bytes_while_adding(group.cols, size.window_cols);
   }

@@ -215,14 +215,25 @@ LACUNA_API void lacuna_form_close(lacuna_form* form);
 
 /* ---- Sessions: a sequence of tokens, its KV cache, and threads ---- */
 
-enum { LACUNA_CACHE_FP16 = 0, LACUNA_CACHE_INT8 = 1 };
+enum {
+  LACUNA_CACHE_FP16 = 0,
+  LACUNA_CACHE_INT8 = 1,  /* Attention is then in integers too. */
+  LACUNA_CACHE_AUTO = 255 /* int8 for a model of integer weights, and else fp16. */
+};
+
+/* What is kept of a prompt on disk, for later processes. docs/long-prompts.md has the rules. */
+enum {
+  LACUNA_PROMPT_CACHE_SYSTEM = 0, /* A long system turn with its tools. */
+  LACUNA_PROMPT_CACHE_ALL = 1,    /* What users said too. */
+  LACUNA_PROMPT_CACHE_OFF = 2
+};
 
 /* The name of a type of KV cache, such as "fp16". Null past the last. */
 LACUNA_API const char* lacuna_cache_type_name(size_t cache_type);
 
 typedef struct lacuna_session_options {
   size_t struct_size;
-  int32_t context;   /* 0: the model's, at most 4096, and less if memory is short. */
+  int32_t context;   /* 0: the model's, or less if memory is short. */
   int32_t threads;   /* 0: the big physical cores that the process may use. */
   const char* isa;   /* One of lacuna_isa(). Null: the first. */
   size_t cache_type; /* LACUNA_CACHE_... */
@@ -232,9 +243,18 @@ typedef struct lacuna_session_options {
   /* A small model of the same vocabulary, which drafts tokens where `speculate` allows it. The
    * answers stay the same. It may be closed once the session or the batcher is open. */
   const lacuna_model* draft;
+  /* The most bytes for the weights and the caches together. 0 follows what is free. */
+  uint64_t memory;
+  /* Null: nothing is kept on disk. To close waits for what is still being written. */
+  const char* prompt_cache_folder;
+  size_t prompt_cache;         /* LACUNA_PROMPT_CACHE_... */
+  uint64_t prompt_cache_bytes; /* The folder's limit. 0: 4 GiB, or less if the disk is short. */
 } lacuna_session_options;
-#define LACUNA_SESSION_OPTIONS_INIT \
-  { sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_FP16, 0, NULL }
+#define LACUNA_SESSION_OPTIONS_INIT                                                  \
+  {                                                                                  \
+    sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_AUTO, 0, NULL, 0, NULL, \
+        LACUNA_PROMPT_CACHE_SYSTEM, 0                                                \
+  }
 
 typedef struct lacuna_session_info {
   size_t struct_size;
@@ -243,9 +263,11 @@ typedef struct lacuna_session_info {
   const char* isa;
   const lacuna_token* tokens; /* What the session holds. Valid until it changes. */
   size_t token_count;
+  size_t cache_type;    /* Never LACUNA_CACHE_AUTO. */
+  uint64_t cache_bytes; /* What its KV cache and its recurrent state take now. */
 } lacuna_session_info;
 #define LACUNA_SESSION_INFO_INIT \
-  { sizeof(lacuna_session_info), 0, 0, NULL, NULL, 0 }
+  { sizeof(lacuna_session_info), 0, 0, NULL, NULL, 0, 0, 0 }
 
 LACUNA_API lacuna_status lacuna_session_open(const lacuna_model* model,
                                              const lacuna_session_options* options,
@@ -272,8 +294,8 @@ LACUNA_API lacuna_status lacuna_session_rewind(lacuna_session* session, size_t c
 /* The tokens and their cache, as bytes. Free them. */
 LACUNA_API lacuna_status lacuna_session_save(lacuna_session* session, void** state, size_t* size);
 
-/* Needs the same model and cache type, and a context that is large enough. On failure the
- * session is unchanged. */
+/* Needs the same model, and a context that is large enough. A cache of another type is converted,
+ * or computed again. If the state is refused, the session is unchanged. */
 LACUNA_API lacuna_status lacuna_session_restore(lacuna_session* session, const void* state,
                                                 size_t size);
 
@@ -335,11 +357,14 @@ typedef struct lacuna_generate_options {
   const char* cache_salt;
   /* Is told how many of the prompt's tokens have been read, while that takes several passes. */
   void (*on_progress)(void* user_data, size_t done, size_t total);
+  /* So many tokens at the prompt's start are a system turn, which the prompt cache may keep. 0: as
+   * many as lacuna_chat finds, or as the form of a chat request knows of. */
+  size_t system_tokens;
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL                \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0             \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,
@@ -359,7 +384,7 @@ typedef struct lacuna_result {
   size_t struct_size;
   lacuna_finish finish;
   size_t prompt_tokens;
-  size_t cached_tokens;    /* Of the prompt's: those that the session already held. */
+  size_t cached_tokens;    /* Of the prompt's: those that came from a cache. */
   size_t generated_tokens; /* A stop token counts. */
   size_t guessed_tokens;   /* Of those: the accepted draft tokens. */
   double prompt_seconds;
@@ -390,20 +415,23 @@ LACUNA_API lacuna_status lacuna_chat(lacuna_session* session, const lacuna_messa
 
 typedef struct lacuna_batcher_info {
   size_t struct_size;
-  size_t places;  /* Slots: the generations that advance together. Each has a KV cache. */
+  size_t places;  /* Slots: the generations that advance together. */
   size_t context; /* Of each slot. */
   size_t threads;
   const char* isa;
-  size_t unfinished; /* The requests that run or wait. */
+  size_t unfinished;     /* The requests that run or wait. */
+  size_t cache_type;     /* Never LACUNA_CACHE_AUTO. */
+  uint64_t cache_bytes;  /* What the slots' caches take now. A start that they share counts once. */
+  uint64_t cache_budget; /* What they may take. Past it, idle ones go, and then requests wait. */
 } lacuna_batcher_info;
 #define LACUNA_BATCHER_INFO_INIT \
-  { sizeof(lacuna_batcher_info), 0, 0, 0, NULL, 0 }
+  { sizeof(lacuna_batcher_info), 0, 0, 0, NULL, 0, 0, 0, 0 }
 
 /* Gets the options' user_data. `result` is valid during the call. Unless `status` is LACUNA_OK,
  * lacuna_last_error() has the message. */
 typedef void (*lacuna_on_end)(void* user_data, lacuna_status status, const lacuna_result* result);
 
-/* `places`, the number of slots, is at most 128. 0 means 4, or as many as fit in memory. */
+/* `places`, the number of slots, is at most 128. 0 means 4. */
 LACUNA_API lacuna_status lacuna_batcher_open(const lacuna_model* model,
                                              const lacuna_session_options* options, size_t places,
                                              lacuna_batcher** batcher);

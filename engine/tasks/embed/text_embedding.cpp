@@ -21,10 +21,17 @@ TextEmbedding::TextEmbedding(EmbeddingRequest request, TaskContext context)
 
 void TextEmbedding::start(Sequence& sequence) {
   sequence_ = &sequence;
-  watch_.lap();
+  if (!was_suspended_) watch_.lap();
   sequence.rewind(sequence.common_start(cacheable_start()));
-  report_.reused_tokens = sequence.cached();
+  report_.reused_tokens =
+      std::min(sequence.cached(), was_suspended_ ? report_.reused_tokens : SIZE_MAX);
   sequence.append(prompt().subspan(sequence.tokens().size()));
+}
+
+void TextEmbedding::suspend() {
+  release_sequence();
+  sequence_ = nullptr;
+  was_suspended_ = true;
 }
 
 Work TextEmbedding::next_work(size_t limit) {
@@ -43,6 +50,8 @@ void TextEmbedding::take(const Work& work, const float* states) noexcept try {
   for (size_t row = 0; row < work.wanted; ++row) {
     pooler_.add(states + row * width, sequence_->cached() - work.wanted + row);
   }
+  // If it has to start again, these rows must not count twice.
+  first_pooled_ = std::max(first_pooled_, sequence_->cached());
   if (sequence_->pending() != 0) return;
   context_.model.expect_unchanged_files();
   embedding_ = pooler_.finish(request_.dimensions);

@@ -33,24 +33,26 @@ class TextEmbedding final : public Task {
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;
+  void suspend() override;
   Work next_work(size_t limit) override;
   void take(const Work& work, const float* states) noexcept override;
   void deliver() noexcept override {}
 
   void poll() noexcept override;
   void cancel() override { end(Ending::cancelled); }
+  void end_with_current_exception() noexcept override;
   void release_sequence() override;
   void report_end() const override;
 
  private:
   void end(Ending ending);
-  void end_with_current_exception() noexcept;
 
   EmbeddingRequest request_;
   TaskContext context_;
   Pooler pooler_;
   size_t first_pooled_;
   Sequence* sequence_ = nullptr;
+  bool was_suspended_ = false;
   bool has_ended_ = false;
   Stopwatch watch_;
   std::vector<float> embedding_;

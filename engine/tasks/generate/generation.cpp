@@ -30,6 +30,7 @@ Generation::Generation(GenerationRequest request, TaskContext context)
       vocabulary_(context.model.spec().vocabulary),
       stream_(std::move(request_.on_piece), request_.stop_strings, loses_leading_space(request_)),
       history_(std::move(request_.prompt)),
+      prompt_size_(history_.size()),
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   Sampler::check(request_.sampler, pickable_tokens(request_.codec, vocabulary_));
@@ -82,17 +83,31 @@ void Generation::guarded(const Action& action) noexcept {
   try {
     action();
   } catch (...) {
-    report_.failure = std::current_exception();
-    end(Ending::cancelled);
+    end_with_current_exception();
   }
+}
+
+void Generation::end_with_current_exception() noexcept {
+  report_.failure = std::current_exception();
+  end(Ending::cancelled);
 }
 
 void Generation::start(Sequence& sequence) {
   sequence_ = &sequence;
-  watch_.lap();
+  if (!was_suspended_) watch_.lap();
   sequence.rewind(sequence.common_start(cacheable_start()));
-  report_.reused_tokens = sequence.cached();
+  report_.reused_tokens =
+      std::min(sequence.cached(), was_suspended_ ? report_.reused_tokens : SIZE_MAX);
   sequence.append(prompt().subspan(sequence.tokens().size()));
+}
+
+void Generation::suspend() {
+  release_sequence();
+  sequence_ = nullptr;
+  prompt_size_ = history_.size();
+  drafted_ = {};
+  looked_up_ = 0;
+  has_unread_text_ = was_suspended_ = true;
 }
 
 Work Generation::prefill(size_t max_count) const {
@@ -141,7 +156,7 @@ void Generation::take(const Work& work, const float* logits) noexcept {
       begin_answer();
     }
     if (constraint_ && constraint_->is_complete()) return end(Ending::stop);
-    has_forced_text_ = false;
+    has_unread_text_ = false;
     bool goes_on = verify_draft(sequence_->tokens().last(work.draft_tokens), logits);
     while (goes_on && has_forced_token() && !request_.wants_all_logits) goes_on = add_pick({});
   });
@@ -220,8 +235,8 @@ void Generation::deliver() noexcept {
 void Generation::queue_forced_text() {
   const auto is_batched = [](const Pick& pick) { return pick.logits.empty(); };
   const auto first = std::ranges::find_if(picks_, is_batched);
-  has_forced_text_ = first != picks_.end();
-  if (!has_forced_text_) return;
+  has_unread_text_ = first != picks_.end();
+  if (!has_unread_text_) return;
   sequence_->rewind(history_.size() + static_cast<size_t>(first - picks_.begin()) - 1);
   for (auto pick = first - 1; pick != picks_.end(); ++pick) sequence_->append({&pick->token, 1});
 }
@@ -262,7 +277,7 @@ void Generation::follow_up() {
   if (is_stop_token(history_.back())) history_.pop_back();  // The template ends the turn itself.
   history_.insert(history_.end(), notice.begin(), notice.end());
   sequence_->append(Tokens(history_).subspan(sequence_->tokens().size()));
-  has_forced_text_ = true;
+  has_unread_text_ = true;
   if (!stream_.text().empty()) stream_.push({{{PartKind::text, "\n\n"}}});
   request_.constraint.compiled = next.constraint;
   begin_answer();

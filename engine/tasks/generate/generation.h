@@ -43,6 +43,7 @@ struct GenerationRequest {
   /// Is told how many of the prompt's tokens have been read, after each pass.
   std::function<void(size_t done, size_t total)> on_progress = nullptr;
   std::string cache_salt = {};  ///< As a Task has it.
+  size_t system_tokens = 0;     ///< Likewise.
   /// Called once, when the generation has left its sequence.
   std::function<void(const GenerationReport&)> on_end = nullptr;
 };
@@ -58,9 +59,7 @@ class Generation final : public Task {
   /// Throws for a request that cannot be served.
   Generation(GenerationRequest request, TaskContext context);
 
-  [[nodiscard]] Tokens prompt() const override {
-    return Tokens(history_).first(report_.prompt_tokens);
-  }
+  [[nodiscard]] Tokens prompt() const override { return Tokens(history_).first(prompt_size_); }
   /// The last token is always run, for its logits.
   [[nodiscard]] Tokens cacheable_start() const override {
     return prompt().first(prompt().size() - 1);
@@ -69,15 +68,20 @@ class Generation final : public Task {
   [[nodiscard]] size_t whole_messages(size_t count) const override {
     return request_.codec == nullptr ? 0 : request_.codec->whole_messages(prompt().first(count));
   }
+  [[nodiscard]] size_t system_tokens() const override {
+    return std::min(request_.system_tokens, report_.prompt_tokens - 1);
+  }
   [[nodiscard]] bool may_be_continued() const override { return true; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
-  /// Text that the constraint forces is prefilled, as a prompt is.
+  /// Text that the constraint forces is prefilled, as a prompt is, and so is what a suspension
+  /// lost.
   [[nodiscard]] bool is_prefilling() const override {
-    return has_started() && (!has_prefilled_ || has_forced_text_);
+    return has_started() && (!has_prefilled_ || has_unread_text_);
   }
   [[nodiscard]] bool has_ended() const override { return has_ended_; }
 
   void start(Sequence& sequence) override;
+  void suspend() override;
   [[nodiscard]] std::optional<DraftOrder> draft_order() const override;
   void offer(Tokens draft_tokens) override { drafted_ = draft_tokens; }
   Work next_work(size_t limit) override { return is_prefilling() ? prefill(limit) : decode(limit); }
@@ -86,6 +90,7 @@ class Generation final : public Task {
 
   void poll() noexcept override;
   void cancel() override { end(Ending::cancelled); }
+  void end_with_current_exception() noexcept override;
   /// Leaves the sequence with the prompt and the answer, but for its last token.
   void release_sequence() override;
   void report_end() const override;
@@ -133,12 +138,14 @@ class Generation final : public Task {
   Tokens drafted_;
   size_t looked_up_ = 0;        ///< The draft tokens of the last work, if they came from `lookup_`.
   std::vector<Token> history_;  ///< The prompt, and the answer so far.
+  size_t prompt_size_;
   Sequence* sequence_ = nullptr;
   std::vector<Pick> picks_;
   /// They end an answer that has begun. Before that, they are banned.
   std::vector<Token> turn_openers_;
   bool has_begun_ = false;
-  bool has_forced_text_ = false;
+  bool has_unread_text_ = false;
+  bool was_suspended_ = false;
   bool has_prefilled_ = false;
   bool has_ended_ = false;
   Stopwatch watch_;

@@ -82,17 +82,19 @@ void Excerpt::follow(Tokens text, Sequence& sequence, size_t context, size_t voc
   sequence.append(Tokens(tokens_).subspan(common));
 }
 
-Capacity Drafter::capacity_beside(const ModelSpec& draft, Capacity capacity) {
-  const size_t context = std::min(capacity.context, draft.trained_context);
-  return {std::clamp(context, kShortestContext, kLongestContext), capacity.sequences, KvType::fp16};
+Capacity Drafter::capacity_beside(const LoadedModel& draft, Capacity capacity) {
+  const size_t context = std::min(capacity.context, draft.spec().trained_context);
+  // Its tokens are only guesses, so it takes the faster type.
+  return {std::clamp(context, kShortestContext, kLongestContext), capacity.sequences, KvType::int8,
+          &draft.key_bases()};
 }
 
 Drafter::Drafter(std::shared_ptr<const LoadedModel> draft, Capacity capacity, Backend& backend,
                  Arena& arena)
     : model_(std::move(draft)),
-      capacity_(capacity_beside(model_->spec(), capacity)),
+      capacity_(capacity_beside(*model_, capacity)),
       kernels_(backend.kernels),
-      workspace_(model_->spec(), model_->decoder(), nullptr, capacity_, backend, arena) {
+      workspace_(model_->spec(), model_->decoder(), capacity_, backend, arena) {
   about(model_->checkpoint().source.name, [&] { workspace_.runner.expect_head(); });
   for (Sequence& sequence : workspace_.sequences) lines_.push_back({sequence});
 }

@@ -37,7 +37,7 @@ class Excerpt {
 class Drafter {
  public:
   /// The draft's own capacity, beside a model that has this one.
-  static Capacity capacity_beside(const ModelSpec& draft, Capacity capacity);
+  static Capacity capacity_beside(const LoadedModel& draft, Capacity capacity);
 
   /// `capacity` is the large model's.
   Drafter(std::shared_ptr<const LoadedModel> draft, Capacity capacity, Backend& backend,

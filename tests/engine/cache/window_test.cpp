@@ -28,28 +28,29 @@ class Windows : public testing::Test {
                       &expected_[(count - 1) * kVocabulary]);
   }
 
-  /// Its second layer has a window of 24, and so a ring of 384.
+  /// Its second layer has a window of 24.
   Model model_{source_path("tests/fixtures/families/qwen2")};
   std::vector<Token> tokens_ = std::vector<Token>(1000);
   std::vector<float> expected_ = std::vector<float>(1000 * kVocabulary);
 };
 
-TEST_F(Windows, TheRingGivesWhatAWholeCacheGives) {
+TEST_F(Windows, TheLastPagesGiveWhatAWholeCacheGives) {
   const LoadedModel model(open_source(source_path("tests/fixtures/families/qwen2")), {},
                           std::nullopt);
   Backend backend({}, 2);
   Arena arena;
-  // With one batch as long as the text, no block is used twice.
+  // With one batch as long as the text, no page is dropped.
   Runner runner(model.spec(), model.decoder(), {1000, 1000}, backend, arena);
-  Sequence sequence(model.decoder().needs.cache, {KvType::fp16, 1000, 1000}, arena);
+  PagePool pages;
+  Sequence sequence(model.decoder().needs.cache, {KvType::fp16, 1000, 1000}, pages, arena);
   std::vector<float> logits(expected_.size());
   runner.feed(sequence, tokens_, tokens_.size(), logits.data());
   EXPECT_TRUE(logits == expected_);
 }
 
 TEST_F(Windows, RewindingAnyDistanceGivesTheSameLogits) {
-  // The ring ends up with the positions from 616 on, which serve those from 639 on.
-  for (const size_t count : {999U, 744U, 641U, 640U, 639U, 638U, 384U, 1U}) {
+  // The pages that are left start at 640, and serve the positions from 663 on.
+  for (const size_t count : {999U, 744U, 664U, 663U, 662U, 640U, 384U, 1U}) {
     Session session = open();
     session.feed(tokens_);
     session.rewind(count);
@@ -60,13 +61,13 @@ TEST_F(Windows, RewindingAnyDistanceGivesTheSameLogits) {
 }
 
 TEST_F(Windows, ASavedSessionRewindsAsFar) {
-  for (const int count : {24, 384, 385, 638, 639, 640, 999}) {
+  for (const int count : {24, 384, 385, 662, 663, 664, 999}) {
     for (const int fed : {count, 1000}) {
       Session original = open();
       original.feed({tokens_.begin(), tokens_.begin() + fed});
       original.rewind(count);
       const std::string state = original.save();
-      for (const int back : {0, 1, 20, 233, 234, 235, 300}) {
+      for (const int back : {0, 1, 20, 335, 336, 337, 400}) {
         Session restored = open();
         restored.restore(state);
         EXPECT_TRUE(restored.save() == state) << count;
@@ -77,7 +78,7 @@ TEST_F(Windows, ASavedSessionRewindsAsFar) {
   }
 }
 
-TEST_F(Windows, ASavedSessionHasOnlyTheRingAndNeedsNoComputingAfterAShortRewind) {
+TEST_F(Windows, ASavedSessionHasOnlyTheLastPagesAndNeedsNoComputingAfterAShortRewind) {
   const LoadedModel model(open_source(source_path("tests/fixtures/families/qwen2")), {},
                           std::nullopt);
   Session session = open();

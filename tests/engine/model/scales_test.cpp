@@ -17,7 +17,8 @@ class Scales : public testing::Test {
     });
     Arena arena;
     Runner runner(spec, decoder, {4, 4}, backend_, arena);
-    Sequence sequence(decoder.needs.cache, {KvType::fp16, 4, 4}, arena);
+    PagePool pages;
+    Sequence sequence(decoder.needs.cache, {KvType::fp16, 4, 4}, pages, arena);
     std::vector<float> result(4 * spec.vocabulary);
     runner.feed(sequence, std::vector<Token>{1, 7, 30, 4}, 4, result.data());
     return result;

@@ -9,7 +9,8 @@ constexpr uint64_t kMebibyte = 1 << 20;
 class Fitting : public testing::Test {
  protected:
   Capacity fit(const InstanceOptions& options, uint64_t mebibytes) {
-    return fit_capacity(spec_, 0, options, backend_, mebibytes * kMebibyte,
+    return fit_capacity(spec_, wanted_capacity(spec_, false, options), 0, options, backend_,
+                        mebibytes * kMebibyte,
                         [this](const std::string& message) { warning_ = message; });
   }
 
@@ -23,31 +24,35 @@ class Fitting : public testing::Test {
   std::string warning_;
 };
 
-TEST_F(Fitting, TheDefaultContextFitsTheMemoryAndIsStated) {
-  EXPECT_EQ(fit({}, 4096).context, 4096U);
+TEST_F(Fitting, TheDefaultContextIsTheModelsOwnAsFarAsMemoryAllows) {
+  EXPECT_EQ(fit({}, 70000).context, 131072U);
   EXPECT_EQ(warning_, "");
-  const Capacity capacity = fit({}, 1024);
-  EXPECT_EQ(capacity.context, 1792U);
+  EXPECT_EQ(fit({}, 1024).context, 1792U);
   EXPECT_THAT(warning_, HasSubstr("using a context of 1792"));
   EXPECT_THAT(error_of([&] { fit({.context = 8192}, 1024); }), HasSubstr("1792 would fit"));
   EXPECT_THAT(error_of([&] { fit({}, 10); }), HasSubstr("smaller model"));
 }
 
-TEST_F(Fitting, EveryCacheCounts) {
-  EXPECT_EQ(fit({.sequences = 4, .may_have_fewer = true}, 9000).sequences, 4U);
-  EXPECT_EQ(fit({.sequences = 4, .may_have_fewer = true}, 5000).sequences, 2U);
-  EXPECT_EQ(warning_, "");
-  const Capacity insisted = fit({.sequences = 4}, 5000);
-  EXPECT_EQ(std::pair(insisted.sequences, insisted.context), (std::pair<size_t, size_t>(4, 2432)));
-  EXPECT_THAT(error_of([&] { fit({.context = 4096, .sequences = 4}, 5000); }),
-              HasSubstr("each of 4 sequences"));
+TEST_F(Fitting, AGivenMemoryCountsIfItIsLessThanIsFree) {
+  EXPECT_EQ(fit({.memory = 1000 * kMebibyte}, 70000).context, 1920U);
+  EXPECT_THAT(warning_, HasSubstr("of a `memory` of 1000"));
+  EXPECT_EQ(fit({.memory = 70000 * kMebibyte}, 1024).context, 1792U);
 }
 
-TEST_F(Fitting, AWindowLayerNeedsOnlyItsWindowAndOnePass) {
+TEST_F(Fitting, SequencesShareOneBudgetThatHoldsAWholeContext) {
+  EXPECT_EQ(fit({.context = 4096, .sequences = 4}, 70000).page_budget, 4 * 2048 * kMebibyte);
+  const Capacity tight = fit({.context = 4096, .sequences = 4}, 5000);
+  EXPECT_EQ(tight.sequences, 4U);
+  EXPECT_THAT(tight.page_budget / kMebibyte, AllOf(testing::Gt(2048U), testing::Lt(4000U)));
+  EXPECT_EQ(warning_, "");
+}
+
+TEST_F(Fitting, AWindowLayerNeedsOnlyTwoWindowsAndOnePass) {
   for (LayerSpec& layer : spec_.layers) layer.attention().window = 512;
   const uint64_t needed = memory_needed(spec_, {131072, 1, KvType::fp16}, backend_);
-  EXPECT_GT(needed, (512 + 256) / 2 * kMebibyte);
-  EXPECT_LT(needed, (512 + 256) / 2 * kMebibyte + 32 * kMebibyte);
+  constexpr uint64_t kPositions = 2 * (512 + 128) + 256;
+  EXPECT_GT(needed, kPositions / 2 * kMebibyte);
+  EXPECT_LT(needed, kPositions / 2 * kMebibyte + 32 * kMebibyte);
 }
 
 TEST(Weights, ThatOutgrowTheMemoryGetAWarningWithATypeThatFits) {

@@ -95,7 +95,8 @@ TEST(Excerpt, KeepsTheOpeningAndTheEndAndReadsOnlyWhatIsNew) {
   constexpr size_t kContext = 512;
   const ModelSpec spec = small_spec({{"vocab_size", 9000}});
   Arena arena;
-  Sequence sequence(Decoder(spec).needs.cache, {KvType::fp16, kContext, 256}, arena);
+  PagePool pages;
+  Sequence sequence(Decoder(spec).needs.cache, {KvType::fp16, kContext, 256}, pages, arena);
   std::vector<Token> text(9002);
   std::iota(text.begin(), text.end(), 0);
   Excerpt excerpt;

@@ -27,7 +27,10 @@ for _name in ("version", "last_error", "status_name", "cache_type_name"):
     getattr(library, f"lacuna_{_name}").restype = c_char_p
 
 _names = (library.lacuna_cache_type_name(c_size_t(row)) for row in itertools.count())
-CACHE_TYPES = [name.decode() for name in itertools.takewhile(bool, _names)]
+CACHE_TYPES = {"auto": 255} | {
+    name.decode(): row for row, name in enumerate(itertools.takewhile(bool, _names))
+}
+PROMPT_CACHES = {"system": 0, "all": 1, "off": 2}
 
 TEXT, THINKING, CALL, ARGUMENTS = range(4)
 NOTHING, FAILURE, EMBEDDING, END = -1, -2, -3, -4
@@ -159,12 +162,19 @@ class SessionOptions(Struct):
         (c_char_p, "isa"),
         (c_size_t, "cache_type decode_threads"),
         (c_void_p, "draft"),
+        (c_uint64, "memory"),
+        (c_char_p, "prompt_cache_folder"),
+        (c_size_t, "prompt_cache"),
+        (c_uint64, "prompt_cache_bytes"),
     )
 
 
 class BatcherInfo(Struct):
     _fields_ = fields(
-        (c_size_t, "places context threads"), (c_char_p, "isa"), (c_size_t, "unfinished")
+        (c_size_t, "places context threads"),
+        (c_char_p, "isa"),
+        (c_size_t, "unfinished cache_type"),
+        (c_uint64, "cache_bytes cache_budget"),
     )
 
 
@@ -186,6 +196,7 @@ class GenerateOptions(Struct):
         (c_size_t, "logit_bias_count"),
         (c_char_p, "cache_salt"),
         (c_void_p, "on_progress"),
+        (c_size_t, "system_tokens"),
     )
 
 

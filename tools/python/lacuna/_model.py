@@ -10,6 +10,7 @@ from ._answer import Answer
 from ._batcher import Batcher
 from ._library import (
     CACHE_TYPES,
+    PROMPT_CACHES,
     EmbedOptions,
     Handle,
     Mailbox,
@@ -74,11 +75,24 @@ def token_list(tokens: Handle, count: c_size_t) -> list[int]:
     return array("i", ctypes.string_at(tokens.pointer, size)).tolist()
 
 
+def choice_of(keyword: str, name: str, choices: Mapping[str, int]) -> int:
+    if name not in choices:
+        raise ValueError(f"{keyword} must be one of {list(choices)}, not {name!r}")
+    return choices[name]
+
+
+def size_of(keyword: str, size: int | None) -> int:
+    if size is not None and not (isinstance(size, int) and 0 < size < 1 << 63):
+        raise ValueError(f"{keyword} must be a number of bytes, not {size!r}")
+    return size or 0
+
+
 class Model:
     """A model with its threads and its KV cache. Any number of threads may use it.
 
     `model` is what the program takes: a .tbm or GGUF file, a folder, or a hub name, which is
     fetched and converted once. The keywords mean what the program's flags of the same names do.
+    Sizes are in bytes, and prompts are kept on disk only with a `prompt_cache_folder`.
     `parallel` answers advance together, and further ones wait for those.
     """
 
@@ -89,22 +103,28 @@ class Model:
         context: int | None = None,
         threads: int | None = None,
         isa: str | None = None,
-        kv_cache: str = "fp16",
+        kv_cache: str = "auto",
         parallel: int = 1,
         adapter: Name | None = None,
         tokenizer: Name | None = None,
         config: Name | None = None,
         draft: Name | None = None,
+        memory: int | None = None,
+        prompt_cache_folder: Name | None = None,
+        prompt_cache: str = "system",
+        prompt_cache_size: int | None = None,
     ) -> None:
-        if kv_cache not in CACHE_TYPES:
-            raise ValueError(f"kv_cache must be one of {CACHE_TYPES}, not {kv_cache!r}")
         if not 1 <= parallel <= 128:
             raise ValueError(f"parallel must be from 1 to 128, not {parallel}")
         options = SessionOptions(
             context=context or 0,
             threads=threads or 0,
             isa=c_text(isa),
-            cache_type=CACHE_TYPES.index(kv_cache),
+            cache_type=choice_of("kv_cache", kv_cache, CACHE_TYPES),
+            memory=size_of("memory", memory),
+            prompt_cache_folder=c_text(prompt_cache_folder and os.fspath(prompt_cache_folder)),
+            prompt_cache=choice_of("prompt_cache", prompt_cache, PROMPT_CACHES),
+            prompt_cache_bytes=size_of("prompt_cache_size", prompt_cache_size),
         )
         warnings = Mailbox()
         handle = open_model(model, warnings, adapter, tokenizer, config)

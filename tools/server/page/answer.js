@@ -11,6 +11,7 @@ export class Answer {
   }));
   #pieces = 0;
   #tokens;
+  #progress;
   #firstTime;
   #lastTime;
   #note;
@@ -21,7 +22,7 @@ export class Answer {
     return this.#pieces === 0;
   }
 
-  add({ choices, usage }) {
+  add({ choices, usage, prompt_progress: progress }) {
     const { delta, finish_reason: reason } = choices[0] ?? {};
     const [thinking, content] = this.#parts;
     if (delta?.content || delta?.reasoning_content) {
@@ -32,6 +33,7 @@ export class Answer {
       this.#lastTime = performance.now();
       this.#firstTime ??= this.#lastTime;
     }
+    this.#progress = progress;
     if (usage) this.#tokens = usage.completion_tokens;
     if (reason === "length") this.#note = "Cut off at the token limit";
     this.#timer ??= setTimeout(() => this.#show(), this.#pause);
@@ -39,6 +41,7 @@ export class Answer {
 
   finish(note) {
     this.#note ??= note;
+    this.#progress = undefined;
     this.#show();
     this.element.removeAttribute("aria-busy");
   }
@@ -60,6 +63,10 @@ export class Answer {
   }
 
   #describe() {
+    if (this.#progress) {
+      const { processed, total } = this.#progress;
+      return `Reading the prompt: ${Math.floor((100 * processed) / total)}%`;
+    }
     // Until the server has counted, a piece is taken for a token. The clock starts at the first.
     const tokens = this.#tokens ?? this.#pieces;
     const seconds = (this.#lastTime - this.#firstTime) / 1000;

@@ -32,7 +32,9 @@ export async function fetchModelName(key) {
 }
 
 export async function* streamChat(messages, key, signal) {
-  const body = JSON.stringify({ messages, stream: true, stream_options: { include_usage: true } });
+  const body = JSON.stringify({
+    messages, stream: true, stream_options: { include_usage: true }, return_progress: true,
+  });
   const response = await request("chat/completions", key, { method: "POST", body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let unfinished = ""; ; ) {

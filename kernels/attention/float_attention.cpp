@@ -1,4 +1,4 @@
-// Attention within one segment of the KV cache. Both of its products add up stored rows, each
+// Attention to one segment of a KV cache of floats. Both of its products add up stored rows, each
 // times a number, so no sum crosses lanes and a hidden position adds an exact zero.
 #include "kernels/attention/weigh.h"
 #include "kernels/prefetch.h"
@@ -142,7 +142,7 @@ void combine(Combination work, size_t queries, Lookahead& lookahead) {
 }
 
 /// How often the lookahead advances, for a whole segment.
-size_t lookahead_turns(SegmentShape shape, size_t queries) {
+size_t lookahead_turns(const SegmentShape& shape, size_t queries) {
   const size_t key_slabs = kSegmentPositions / kSlabCols;
   const size_t value_slabs = shape.head_dim / kSlabCols;
   if (!is_batch(queries)) {
@@ -153,55 +153,22 @@ size_t lookahead_turns(SegmentShape shape, size_t queries) {
                         value_slabs * divide_up(kSegmentPositions, kSlabRows));
 }
 
-/// Multiplies by the scales of an int8 cache.
-HWY_INLINE void apply_scales(float* scores, Range lanes, const uint8_t* scales) {
-  const Floats d;
-  for (size_t at = lanes.first; at < lanes.end; at += kLanes) {
-    hn::Store(hn::Mul(hn::Load(d, scores + at), widen<Dtype::fp32>(d, scales, at)), d, scores + at);
-  }
-}
-
-/// Adds what the high bytes of the keys' outlier channels give to the scores.
-HWY_INLINE void add_high_bytes(SegmentShape shape, const uint8_t* segment, const float* query,
-                               Range lanes, float* scores) {
-  const Floats d;
-  const uint8_t* rows = segment + high_bytes_offset(shape);
-  for (size_t row = 0; row < outlier_count(shape); ++row) {
-    const FloatVector factor = hn::Set(d, kHighByteWeight * query[shape.outlier_channels[row]]);
-    for (size_t at = lanes.first; at < lanes.end; at += kLanes) {
-      const FloatVector high = widen<Dtype::int8>(d, rows, row * kSegmentPositions + at);
-      hn::Store(hn::MulAdd(factor, high, hn::Load(d, scores + at)), d, scores + at);
-    }
-  }
-}
-
-HWY_FLATTEN HWY_NOINLINE void weigh_scores(const Segment& segment, Range lanes,
-                                           float* const* scores, Query* queries, size_t count,
-                                           Lookahead& lookahead) {
-  const bool has_scales = info(segment.shape.type).has_scales;
-  const uint8_t* scales = segment.bytes + segment_numbers(segment.shape);
-  const float unit = 1 / __builtin_sqrtf(static_cast<float>(segment.shape.head_dim));
-  for (size_t i = 0; has_scales && i < count; ++i) {
-    add_high_bytes(segment.shape, segment.bytes, queries[i].vector, lanes, scores[i]);
-    apply_scales(scores[i], lanes, scales);
-  }
-  for (size_t i = 0; i < count; ++i) find_top(scores[i], lanes, queries[i]);
+HWY_FLATTEN HWY_NOINLINE void weigh_scores(size_t head_dim, Range lanes, float* const* scores,
+                                           Query* parts, size_t count, Lookahead& lookahead) {
+  const float unit = 1 / __builtin_sqrtf(static_cast<float>(head_dim));
+  for (size_t i = 0; i < count; ++i) find_top(scores[i], lanes, parts[i]);
   Lookahead ahead = lookahead;
   for (size_t i = 0; i < count; ++i) {
     ahead.advance();
-    weigh(scores[i], lanes, unit, queries[i]);
+    weigh(scores[i], lanes, unit, parts[i]);
   }
   lookahead = ahead;
-  for (size_t i = 0; has_scales && i < count; ++i) {
-    apply_scales(scores[i], lanes, scales + kSegmentPositions * sizeof(float));
-    // A hidden position's scale may be NaN.
-    fill_hidden(scores[i], lanes, queries[i], 0);
-  }
 }
 
+/// Gives each part the result of this segment alone. Their positions count from its start.
 template <Dtype kDtype>
-void attend_together(const Segment& segment, Query* queries, size_t count) {
-  const SegmentShape shape = segment.shape;
+void attend_alone(const Segment& segment, Query* parts, size_t count) {
+  const SegmentShape& shape = segment.shape;
   alignas(kCacheLine) float scores[kQueriesAtOnce][kSegmentPositions];
   const float* vectors[kQueriesAtOnce];
   float* weights[kQueriesAtOnce];
@@ -210,42 +177,31 @@ void attend_together(const Segment& segment, Query* queries, size_t count) {
   for (size_t i = 0; i < round_up(count, kBatchQueries); ++i) {
     // The last query fills up the lists. Its results are then written more than once.
     const size_t own = smaller(i, count - 1);
-    vectors[i] = queries[own].vector;
+    vectors[i] = parts[own].vector;
     weights[i] = scores[own];
-    results[i] = queries[own].weighted;
-    seen = {smaller(seen.first, queries[own].first), larger(seen.end, queries[own].end)};
+    results[i] = parts[own].weighted;
+    seen = {smaller(seen.first, parts[own].first), larger(seen.end, parts[own].end)};
   }
-  const size_t grain = is_batch(count) ? kSlabCols : kLanes;
-  const Range lanes{seen.first / grain * grain, round_up(seen.end, grain)};
+  const Range lanes = rounded_out(seen, is_batch(count) ? kSlabCols : kLanes);
   Lookahead lookahead(segment.next, 0, segment.next == nullptr ? 0 : segment_bytes(shape),
                       lookahead_turns(shape, count), segment.fetching);
 
   combine<kDtype>({segment.bytes, kSegmentPositions, {0, shape.head_dim}, lanes, vectors, weights},
                   count, lookahead);
-  weigh_scores(segment, lanes, weights, queries, count, lookahead);
+  weigh_scores(shape.head_dim, lanes, weights, parts, count, lookahead);
   const uint8_t* values = segment.bytes + shape.head_dim * kSegmentPositions * kBitsOf<kDtype> / 8;
   const Range channels{0, round_up(shape.head_dim, kLanes)};
   combine<kDtype>({values, padded_dim(shape), seen, channels, weights, results}, count, lookahead);
 }
 
-}  // namespace
-
-void attend(const Segment& segment, Query* queries, size_t count) {
-  static_assert(kQueriesAtOnce % kBatchQueries == 0);
-  with_dtype(segment.shape.type, [&]<Dtype kDtype>() {
-    for (size_t i = 0; i < count; i += kQueriesAtOnce) {
-      attend_together<kDtype>(segment, queries + i, smaller(kQueriesAtOnce, count - i));
-    }
-  });
-}
-
-HWY_FLATTEN void merge(const Query* parts, Query* totals, size_t count, size_t head_dim) {
+HWY_FLATTEN void merge(const SegmentShape& shape, const Query* parts, Query* totals, size_t count) {
   const Floats d;
+  const size_t width = padded_dim(shape);
   for (size_t i = 0; i < count; ++i) {
     const Query& part = parts[i];
     Query& total = totals[i];
     if (total.weight_sum == 0) {
-      __builtin_memcpy(total.weighted, part.weighted, head_dim * sizeof(float));
+      __builtin_memcpy(total.weighted, part.weighted, width * sizeof(float));
       total.top_score = part.top_score;
       total.weight_sum = part.weight_sum;
       continue;
@@ -261,14 +217,41 @@ HWY_FLATTEN void merge(const Query* parts, Query* totals, size_t count, size_t h
     };
     float* sums = total.weighted;
     const float* addends = part.weighted;
-    for_each_vector(head_dim, [&](size_t at, size_t lanes) {
-      store_first(blend(load_first(d, sums + at, lanes), hn::LoadU(d, addends + at)), d, sums + at,
-                  lanes);
-    });
+    for (size_t at = 0; at < shape.head_dim; at += kLanes) {
+      hn::StoreU(blend(hn::LoadU(d, sums + at), hn::LoadU(d, addends + at)), d, sums + at);
+    }
     total.weight_sum =
         hn::GetLane(blend(hn::Set(d, total.weight_sum), hn::Set(d, part.weight_sum)));
     total.top_score = hn::GetLane(hn::Max(tops[0], tops[1]));
   }
 }
+
+void attend(const Segment& segment, Query* queries, size_t count) {
+  static_assert(kQueriesAtOnce % kBatchQueries == 0);
+  Query parts[kQueriesAtOnce];
+  for (size_t i = 0; i < count; ++i) {
+    const Range seen = seen_in(segment, queries[i]);
+    parts[i].vector = queries[i].vector;
+    parts[i].first = seen.first;
+    parts[i].end = seen.end;
+    parts[i].weighted = segment.scratch + i * padded_dim(segment.shape);
+  }
+  with_float_dtype(segment.shape.type,
+                   [&]<Dtype kDtype>() { attend_alone<kDtype>(segment, parts, count); });
+  merge(segment.shape, parts, queries, count);
+}
+
+void finish(const SegmentShape& shape, const Query& query, float* output) {
+  const Floats d;
+  const FloatVector scale = hn::Set(d, 1 / query.weight_sum);
+  for_each_vector(shape.head_dim, [&](size_t at, size_t lanes) {
+    store_first(hn::Mul(hn::LoadU(d, query.weighted + at), scale), d, output + at, lanes);
+  });
+}
+
+}  // namespace
+
+const AttentionKernels kFloatAttention{
+    .store = store_floats, .prepare = nullptr, .attend = attend, .merge = merge, .finish = finish};
 
 }  // namespace lacuna::LACUNA_TIER

@@ -27,17 +27,20 @@ HWY_INLINE void narrow(D d, const float* numbers, size_t count, uint8_t* target,
 
 }  // namespace
 
-HWY_FLATTEN void store_kv(SegmentShape shape, uint8_t* segment, size_t position, const float* key,
-                          const float* value) {
+HWY_FLATTEN void store_floats(const SegmentShape& shape, uint8_t* segment, size_t position,
+                              const float* key, const float* value) {
   // Without the instruction, Highway 1.0.3 truncates where it should round.
   if (shape.type != KvType::fp16 || !kHasFp16) {
-    return portable::kKernels.store_kv(shape, segment, position, key, value);
+    return portable::kFloatAttention.store(shape, segment, position, key, value);
   }
   const size_t values = shape.head_dim * kSegmentPositions;
   // Each channel of a key is in a cache line of its own, and stores would fetch those one by one.
   for (size_t at = position; at < values; at += kSegmentPositions) prefetch(segment, 2 * at);
   narrow(Floats(), key, shape.head_dim, segment + 2 * position, kSegmentPositions);
-  narrow(Floats(), value, shape.head_dim, segment + 2 * (values + position * padded_dim(shape)), 1);
+  uint8_t* row = segment + 2 * float_segment::value_index(shape, position, 0);
+  narrow(Floats(), value, shape.head_dim, row, 1);
+  // The page may have held anything.
+  __builtin_memset(row + 2 * shape.head_dim, 0, 2 * (padded_dim(shape) - shape.head_dim));
 }
 
 }  // namespace lacuna::LACUNA_TIER

@@ -1,0 +1,87 @@
+#include "engine/schedule/page_budget.h"
+
+#include <algorithm>
+
+namespace lacuna {
+namespace {
+
+/// Until its prompt is read, and one more pass is done.
+uint64_t wanted_bytes(const Slot& slot) {
+  const size_t tokens = std::max(slot.sequence.tokens().size(), slot.task->prompt().size());
+  return slot.sequence.bytes_to_reach(tokens + 1 + kMaxDraftTokens);
+}
+
+}  // namespace
+
+PageBudget::PageBudget(Instance& instance, std::span<Slot> slots)
+    : instance_(instance), slots_(slots), budget_(instance.capacity().page_budget) {}
+
+void PageBudget::note_ending() {
+  is_short_ = false;
+  // By now the system may have more memory again.
+  if (std::ranges::none_of(slots_, &Slot::is_running)) budget_ = instance_.capacity().page_budget;
+}
+
+bool PageBudget::has_room(const Slot* newcomer) const {
+  uint64_t bytes = instance_.pages().used_bytes();
+  for (const Slot& slot : slots_) {
+    if (slot.is_running() || &slot == newcomer) bytes += wanted_bytes(slot);
+  }
+  return bytes <= budget_;
+}
+
+bool PageBudget::reclaim(const Slot* newcomer) {
+  while (!has_room(newcomer)) {
+    Slot* oldest = nullptr;
+    for (Slot& slot : slots_) {
+      if (slot.is_running() || &slot == newcomer || slot.sequence.cached() == 0) continue;
+      if (oldest == nullptr || slot.last_used < oldest->last_used) oldest = &slot;
+    }
+    if (oldest != nullptr) {
+      // From the end, since a start is the likeliest to be of use again.
+      Sequence& sequence = oldest->sequence;
+      sequence.rewind(
+          sequence.reusable((sequence.cached() - 1) / kSegmentPositions * kSegmentPositions));
+    } else if (!instance_.finish_writing()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool PageBudget::admits(const Slot& slot) {
+  is_short_ = !reclaim(&slot) && std::ranges::any_of(slots_, &Slot::is_running);
+  return !is_short_;
+}
+
+void PageBudget::make_room() {
+  while (!reclaim(nullptr) && std::ranges::count_if(slots_, &Slot::is_running) > 1) {
+    suspend(*std::ranges::max_element(
+        slots_, {}, [](const Slot& slot) { return slot.is_running() ? slot.arrival : 0; }));
+    is_short_ = true;
+  }
+}
+
+void PageBudget::note_refusal() {
+  budget_ = std::min(budget_, instance_.pages().used_bytes());
+  const auto holds_pages = [](const Slot& slot) {
+    return slot.is_running() || slot.sequence.cached() != 0;
+  };
+  const bool is_hopeless =
+      !instance_.finish_writing() && std::ranges::count_if(slots_, holds_pages) == 1;
+  // All start anew, since a pass that was abandoned may leave a recurrent state far behind.
+  for (Slot& slot : slots_) {
+    if (!slot.is_running()) continue;
+    if (is_hopeless) return slot.task->end_with_current_exception();
+    suspend(slot);
+  }
+  is_short_ = false;
+}
+
+void PageBudget::suspend(Slot& slot) {
+  slot.task->suspend();
+  // It goes after every idle conversation, and before every earlier task.
+  slot.last_used = UINT64_MAX - slot.arrival;
+}
+
+}  // namespace lacuna
