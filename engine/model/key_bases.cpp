@@ -12,6 +12,8 @@ namespace {
 /// Rounding adds an error of about 0.008 x the mean of |query| x |key| over the channels to a
 /// score.
 constexpr double kLargestRoundedProduct = 16;
+/// Between two mean squares. Within it, the weights say too little of the real keys and queries.
+constexpr double kUsualRatio = 32;
 constexpr int kLargestShift = 8;
 
 /// Exact, so that it cannot matter whether the compiler fuses it with a sum.
@@ -78,7 +80,8 @@ HeadBasis basis_of(const Attention& attention, size_t kv_head) {
     }
     // The power of two that is nearest to (query / key)^(1/4).
     const double ratio = query / key;
-    const double shift = std::isnan(ratio) ? 0 : std::floor((std::logb(ratio) + 2) / 4);
+    const bool is_usual = !(ratio < 1 / kUsualRatio || ratio > kUsualRatio);
+    const double shift = is_usual ? 0 : std::floor((std::logb(ratio) + 2) / 4);
     const auto exponent =
         static_cast<int>(std::clamp<double>(shift, -kLargestShift, kLargestShift));
     basis.factors[channel] = std::ldexp(1.0F, exponent);
