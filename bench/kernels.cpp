@@ -117,12 +117,19 @@ void attend(benchmark::State& state, const Kernels* kernels, KvType type, size_t
   const size_t copies = kStreamBytes / size;
   for (size_t copy = 1; copy < copies; ++copy) std::memcpy(stream() + copy * size, stream(), size);
   std::vector<float> weighted(heads * 64);
-  std::vector<int8_t> levels(heads * 64);
+  std::vector<int8_t> levels(heads * 128);
   std::vector<float> scratch(kQueriesAtOnce * 64);
   std::vector<Query> queries;
   for (size_t head = 0; head < heads; ++head) {
-    queries.push_back({&numbers[head], 0, kSegmentPositions, &weighted[64 * head], 0, 0,
-                       &levels[64 * head], 0, 0});
+    queries.push_back({&numbers[head],
+                       0,
+                       2 * kSegmentPositions,
+                       &weighted[64 * head],
+                       0,
+                       0,
+                       &levels[128 * head],
+                       0,
+                       {}});
     if (attention.prepare != nullptr) attention.prepare(shape, queries.back());
   }
   size_t copy = 0;

@@ -1,4 +1,4 @@
-"""neon_loops.py BUILD: the inner loops of an aarch64 build's tile kernels, through llvm-mca.
+"""neon_loops.py BUILD: the inner loops of an aarch64 build's products, through llvm-mca.
 
 These are estimates from a model of each core, with all data in the first-level cache.
 """
@@ -11,10 +11,16 @@ from pathlib import Path
 
 # LLVM models the Cortex-A76 of the Raspberry Pi 5 as its sibling, the Neoverse N1.
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1", "neon_i8mm": "neoverse-n2"}
-PRODUCTS = {"sdot": 16, "smull": 8, "smlal": 8, "smmla": 32}
+PRODUCTS = {"sdot": 16, "udot": 16, "umull": 8, "umlal": 8, "smull": 8, "smlal": 8, "smmla": 32}
 MCA = "llvm-mca-19"
 TILE_KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
 ROTATED_DECODE = r"sum_for_token<(\d+)ul>"
+# The loops of a batch's attention. The floats have one loop for both products.
+ATTENTION = {
+    r"SegmentReader::score<4ul>": "int8 keys",
+    r"SegmentReader::add_values<4ul>": "int8 values",
+    r"combine_slab\(": "fp16 keys and values",
+}
 ROTATED_PREFILL = r"add_panel<(\d+)u, 4ul>"
 JUMP = r"(?:b|b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) "
 WEIGHT_TYPES = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
@@ -65,7 +71,8 @@ def rotated_formats() -> list[str]:
 
 def count_products(loop: list[str]) -> int:
     """Weights are counted by these, since the compiler may have unrolled the loop."""
-    return sum(PRODUCTS.get(line.split()[0].rstrip("2"), 0) for line in loop)
+    names = [line.split()[0].rstrip("2") for line in loop]
+    return sum(PRODUCTS.get(name, 0) for name in names) or 4 * names.count("fmla")
 
 
 def find_loops(code: str) -> Iterator[tuple[str, str, list[str], int]]:
@@ -87,6 +94,9 @@ def find_loops(code: str) -> Iterator[tuple[str, str, list[str], int]]:
         elif match := re.search(ROTATED_PREFILL, head):
             loop = inner_loop(body)
             yield "prefill", f"rotated, up to {match[1]} bits", loop, count_products(loop)
+        for pattern, kind in ATTENTION.items():
+            if re.search(pattern, head):
+                yield "attention", kind, inner_loop(body), count_products(inner_loop(body))
 
 
 def main(build: Path) -> None:

@@ -95,6 +95,14 @@ static constexpr Parts parts_of(const SegmentShape& shape) {
           outliers + shape.outlier_room * kSegmentPositions * sizeof(uint16_t)};
 }
 
+/// A query's rounding error shifts the scores of neighbouring keys alike, so it counts most where
+/// the weights do. For the segments of its last few positions, it is rounded too, to steps that are
+/// so many times as fine. Without that, Granite-350M's divergence is over 0.001.
+constexpr float kFineSteps = 127;
+static constexpr bool takes_fine_levels(size_t segment_first, size_t query_end) {
+  return query_end < segment_first + kSegmentPositions + 16;
+}
+
 /// Smaller numbers count as zeros, so that no product of scales is subnormal.
 constexpr float kNegligible = 1e-20F;
 
@@ -133,9 +141,9 @@ struct Query {
   float weight_sum;  ///< A weight is exp(score - top_score); in integers the base is 2.
   float top_score;
   // For integers, `prepare` writes the rest.
-  int8_t* levels;  ///< [padded_dim]
+  int8_t* levels;  ///< [2][padded_dim]: its levels, and then those of what they leave.
   float scale;
-  int32_t level_sum;
+  int32_t level_sums[2];
 };
 
 /// For one kind of cache. A score is query . key / sqrt(head_dim).

@@ -38,6 +38,8 @@ constexpr size_t kRegisters = 16;
 #endif
 
 constexpr size_t kCacheLine = 64;
+/// Adding this rounds a float to a whole number, and leaves that in the low bits.
+constexpr float kRounder = 0x1.8p23F;
 
 constexpr size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 constexpr size_t larger(size_t a, size_t b) { return a < b ? b : a; }

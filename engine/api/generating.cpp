@@ -103,6 +103,7 @@ GenerationRequest read_request(const lacuna_generate_options* given, const Loade
     request.system_tokens = static_cast<size_t>(
         std::ranges::mismatch(prompt, options.form->system_turn).in1 - prompt.begin());
   }
+  request.uses_prompt_cache = options.skip_prompt_cache == 0;
   if (options.system_tokens != 0) request.system_tokens = options.system_tokens;
   if (options.max_tokens != -1) request.max_tokens = non_negative(options.max_tokens, "max_tokens");
   for (const char* stop : required(options.stop, options.stop_count, "stop")) {

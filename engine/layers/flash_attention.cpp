@@ -43,7 +43,7 @@ class FlashAttention::Group {
     const HeadsShape& shape = request_.shape;
     const size_t width = padded_dim(shape_);
     float* weighted = owner_.weighted_ + first_query_ * owner_.width_;
-    int8_t* levels = owner_.levels_ + first_query_ * owner_.width_;
+    int8_t* levels = owner_.levels_ + 2 * first_query_ * owner_.width_;
     std::fill_n(weighted, queries_.size() * width, 0.0F);
     Query* query = queries_.data();
     for (size_t row = run_.first_row; row < run_.end_row; ++row) {
@@ -56,9 +56,9 @@ class FlashAttention::Group {
                   .weighted = std::exchange(weighted, weighted + width),
                   .weight_sum = 0,
                   .top_score = 0,
-                  .levels = std::exchange(levels, levels + width),
+                  .levels = std::exchange(levels, levels + 2 * width),
                   .scale = 0,
-                  .level_sum = 0};
+                  .level_sums = {}};
         if (kernels_.prepare != nullptr) kernels_.prepare(shape_, *query);
       }
     }
@@ -142,7 +142,7 @@ FlashAttention::FlashAttention(std::span<const HeadsShape> shapes, BatchLimits l
           shapes, [](const HeadsShape& one) { return run_tokens(one) * heads_in_group(one); })),
       queries_(arena.take<Query>(uint64_t{cells_} * cell_queries_)),
       weighted_(arena.take<float>(uint64_t{cells_} * cell_queries_ * width_)),
-      levels_(arena.take<int8_t>(uint64_t{cells_} * cell_queries_ * width_)),
+      levels_(arena.take<int8_t>(2 * uint64_t{cells_} * cell_queries_ * width_)),
       part_count_(2 * cells_ * cell_queries_),
       parts_(arena.take<Query>(part_count_)),
       parts_weighted_(arena.take<float>(uint64_t{part_count_} * width_)),

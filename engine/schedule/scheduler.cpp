@@ -250,7 +250,7 @@ void Scheduler::try_start(Slot& slot) {
 void Scheduler::start(Slot& slot, size_t shared) {
   Sequence& sequence = slot.sequence;
   slot.kept_ends.clear();
-  if (PromptCache* prompts = instance_.prompt_cache()) {
+  if (PromptCache* prompts = slot.task->uses_prompt_cache() ? instance_.prompt_cache() : nullptr) {
     const MarkedPrompt prompt = marked_prompt(*slot.task);
     prompts->load(sequence, prompt);
     slot.kept_ends = prompts->kept_ends(prompt);

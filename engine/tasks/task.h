@@ -32,6 +32,8 @@ class Task {
   /// How many tokens at the start are a system turn with its tools, and so nothing that a user
   /// said.
   [[nodiscard]] virtual size_t system_tokens() const { return 0; }
+  /// Whether the prompt cache on disk may serve it, and keep its prompt.
+  [[nodiscard]] virtual bool uses_prompt_cache() const { return false; }
   /// Whether a later request is likely to go on from this one's text.
   [[nodiscard]] virtual bool may_be_continued() const = 0;
   [[nodiscard]] virtual bool has_started() const = 0;

@@ -39,18 +39,29 @@ struct Factors {
   int32_t share;  ///< It takes the offset of the stored levels out of a sum.
 };
 
+/// A few queries wait for the memory, so they fetch the next segment evenly. A batch has time.
+struct Fetcher {
+  Lookahead& lookahead;
+  Lookahead* within_slabs;  ///< The same, or null for a batch.
+};
+
+constexpr bool are_few(size_t queries) { return queries <= 8; }
+
 /// Sums over some `chunks`, for `kVectors` from `lane` on. Calls `take(query, lane, sums)` for
 /// each.
 template <class Levels, size_t kQueries, size_t kVectors, class Take>
 HWY_INLINE void sum_slab(const uint8_t* stored, size_t lane, Range chunks, const Factors* factors,
-                         Lookahead& ahead, const Take& take) {
+                         const Fetcher& fetcher, const Take& take) {
   WordVector sums[kQueries][kVectors];
   unroll<kQueries * kVectors>([&]<size_t kSum>() LACUNA_INLINE_LAMBDA {
     sums[kSum / kVectors][kSum % kVectors] = hn::Set(Words(), factors[kSum / kVectors].share);
   });
+  stored += Levels::index(0, 0, lane);
+  Lookahead* const ahead = fetcher.within_slabs;
+  if (ahead == nullptr) fetcher.lookahead.advance();
   for (size_t chunk = chunks.first; chunk < chunks.end; ++chunk) {
-    ahead.advance();
-    const uint8_t* first = stored + Levels::index(chunk, 0, lane);
+    if (ahead != nullptr) ahead->advance();
+    const uint8_t* first = stored + Levels::index(chunk, 0, 0);
     unroll<4 / Levels::kDepth>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
       constexpr size_t kStep = kPart * Levels::kDepth;
       OctetVector vectors[kVectors][Levels::kDepth];
@@ -101,35 +112,59 @@ class SegmentReader {
         unit_(1.44269504F / __builtin_sqrtf(static_cast<float>(segment.shape.head_dim))),
         level_unit_(unit_ / static_cast<float>(integer_segment::transform_width(segment.shape))),
         lookahead_(segment.next, 0, segment.next == nullptr ? 0 : parts_.end, turns(queries),
-                   segment.fetching) {}
+                   segment.fetching),
+        fetcher_{lookahead_, are_few(queries) ? &lookahead_ : nullptr} {}
 
+  /// By the queries' coarse levels, or by their fine ones. `scores` has a row for each.
   template <size_t kQueries>
-  HWY_NOINLINE HWY_FLATTEN void score(const Query* queries, const SoftmaxRow* rows) {
+  HWY_NOINLINE HWY_FLATTEN void score(const Query* queries, const SoftmaxRow* rows, bool is_fine,
+                                      float* scores) {
     constexpr size_t kVectors = slab_vectors(kQueries);
     const Floats d;
     Factors factors[kQueries];
     float scales[kQueries];
     unroll<kQueries>([&]<size_t kQuery>() LACUNA_INLINE_LAMBDA {
-      factors[kQuery] = {reinterpret_cast<const uint8_t*>(queries[kQuery].levels),
-                         -integer_segment::kKeyOffset * queries[kQuery].level_sum};
+      factors[kQuery] = {
+          reinterpret_cast<const uint8_t*>(queries[kQuery].levels) + (is_fine ? width_ : 0),
+          -integer_segment::kKeyOffset * queries[kQuery].level_sums[is_fine ? 1 : 0]};
       scales[kQuery] = queries[kQuery].scale * level_unit_;
     });
     const uint8_t* const keys = segment_.bytes;
     const uint8_t* const key_scales = keys + parts_.key_scales;
-    float* const scores = rows[0].scores;
     const Range chunks{0, width_ / kChunkFactors};
     const Range lanes = rounded_out(seen_by_any(rows, kQueries), kVectors * kLanes);
-    Lookahead ahead = lookahead_;
     for (size_t lane = lanes.first; lane < lanes.end; lane += kVectors * kLanes) {
       sum_slab<KeyLevels, kQueries, kVectors>(
-          keys, lane, chunks, factors, ahead,
+          keys, lane, chunks, factors, fetcher_,
           [&](size_t query, size_t at, FloatVector sums) LACUNA_INLINE_LAMBDA {
             const FloatVector of_key = hn::Mul(sums, widen<Dtype::fp32>(d, key_scales, at));
             hn::Store(hn::Mul(of_key, hn::Set(d, scales[query])), d,
                       scores + query * kSegmentPositions + at);
           });
     }
-    lookahead_ = ahead;
+  }
+
+  /// Scores the queries of one tile.
+  void score_tile(const Query* queries, const SoftmaxRow* rows, size_t count) {
+    const auto is_near = [&](size_t i) {
+      return integer_segment::takes_fine_levels(segment_.first, queries[i].end);
+    };
+    bool has_near = false;
+    for (size_t i = 0; i < count; ++i) has_near |= is_near(i);
+    alignas(kCacheLine) float fine[kTileQueries][kSegmentPositions];
+    with_constant<kTileQueries>(count, [&]<size_t kQueries>() {
+      score<kQueries>(queries, rows, false, rows[0].scores);
+      if (has_near) score<kQueries>(queries, rows, true, fine[0]);
+    });
+    const Floats d;
+    const FloatVector step = hn::Set(d, 1 / integer_segment::kFineSteps);
+    for (size_t i = 0; has_near && i < count; ++i) {
+      const Range lanes = rounded_out(rows[i].seen, kLanes);
+      for (size_t at = lanes.first; is_near(i) && at < lanes.end; at += kLanes) {
+        float* scores = rows[i].scores + at;
+        hn::Store(hn::MulAdd(hn::Load(d, fine[i] + at), step, hn::Load(d, scores)), d, scores);
+      }
+    }
   }
 
   HWY_NOINLINE HWY_FLATTEN void add_outliers(const Query* queries, const SoftmaxRow* rows,
@@ -197,16 +232,14 @@ class SegmentReader {
                             hn::Mul(sums, hn::Set(d, row.scale))),
                  d, row.weighted + at);
     };
-    Lookahead ahead = lookahead_;
     size_t lane = 0;
     for (; lane + kVectors * kLanes <= width_; lane += kVectors * kLanes) {
-      sum_slab<ValueLevels, kQueries, kVectors>(values, lane, chunks, factors, ahead, add);
+      sum_slab<ValueLevels, kQueries, kVectors>(values, lane, chunks, factors, fetcher_, add);
     }
     if constexpr (kVectors * kLanes == 64) {
       if (lane != width_)
-        sum_slab<ValueLevels, kQueries, 2>(values, lane, chunks, factors, ahead, add);
+        sum_slab<ValueLevels, kQueries, 2>(values, lane, chunks, factors, fetcher_, add);
     }
-    lookahead_ = ahead;
   }
 
   /// Skipped values leave it unfinished.
@@ -215,9 +248,11 @@ class SegmentReader {
  private:
   /// How often the lookahead advances.
   [[nodiscard]] size_t turns(size_t queries) const {
-    const size_t chunks_of_tile =
-        2 * width_ * kSegmentPositions / (kChunkFactors * slab_vectors(queries) * kLanes);
-    return queries + divide_up(queries, kTileQueries) * chunks_of_tile;
+    const size_t slab_lanes = slab_vectors(queries) * kLanes;
+    const size_t of_tile = are_few(queries)
+                               ? 2 * width_ * kSegmentPositions / (kChunkFactors * slab_lanes)
+                               : (width_ + kSegmentPositions) / slab_lanes;
+    return queries + divide_up(queries, kTileQueries) * of_tile;
   }
 
   const Segment& segment_;
@@ -226,6 +261,7 @@ class SegmentReader {
   float unit_;        ///< From a product to a score.
   float level_unit_;  ///< The same after the transform.
   Lookahead lookahead_;
+  Fetcher fetcher_;
 };
 
 void attend_in_integers(const Segment& segment, Query* queries, size_t count) {
@@ -245,9 +281,7 @@ void attend_in_integers(const Segment& segment, Query* queries, size_t count) {
       is_partial |= rows[i].is_partial();
     }
     for (size_t i = 0; i < size; i += kTileQueries) {
-      with_constant<kTileQueries>(smaller(kTileQueries, size - i), [&]<size_t kQueries>() {
-        reader.score<kQueries>(own + i, rows + i);
-      });
+      reader.score_tile(own + i, rows + i, smaller(kTileQueries, size - i));
     }
     if (segment.shape.basis.outlier_count != 0) reader.add_outliers(own, rows, size);
     kept = is_partial ? reader.weigh<true>(own, rows, size, levels + first, kept)

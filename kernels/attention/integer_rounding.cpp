@@ -36,18 +36,13 @@ HWY_INLINE void transform_head(const SegmentShape& shape, float* numbers) {
   }
 }
 
-struct RoundedHead {
-  float scale;  ///< Infinite if a number is not finite.
-  WordVector level_sums;
-};
-
-/// `factors` may be null.
+/// `factors` may be null. Leaves the numbers in units of the scale that it returns, which is
+/// infinite if one of them is not finite.
 template <class Dot>
-HWY_INLINE RoundedHead round_head(const SegmentShape& shape, const float* numbers,
-                                  const float* factors, int8_t* levels) {
+HWY_INLINE float rotate_head(const SegmentShape& shape, const float* numbers, const float* factors,
+                             float* rotated) {
   const Floats d;
   const size_t size = padded_dim(shape);
-  alignas(kCacheLine) float rotated[kMaxHeadDim];
   for (size_t at = size - kBlockChannels; at < size; at += kLanes) {
     hn::Store(hn::Zero(d), d, rotated + at);
   }
@@ -71,13 +66,21 @@ HWY_INLINE RoundedHead round_head(const SegmentShape& shape, const float* number
                             : __builtin_inff();
   const bool has_levels = largest > kNegligible;
   const FloatVector inverse = hn::Set(d, has_levels ? Dot::kLimit / largest : 0);
-  WordVector level_sums = hn::Zero(Words());
+  for (float* at = rotated; at != rotated + size; at += kLanes) {
+    hn::Store(hn::Mul(hn::Load(d, at), inverse), d, at);
+  }
+  return has_levels ? largest / Dot::kLimit : 0;
+}
+
+/// Returns the sum of the levels.
+HWY_INLINE int32_t round_head(const float* rotated, size_t size, float factor, int8_t* levels) {
+  WordVector sums = hn::Zero(Words());
   for (size_t at = 0; at < size; at += kBlockChannels) {
     WordVector halves[2];
-    round_levels(rotated + at, inverse, levels + at, halves);
-    level_sums = hn::Add(level_sums, hn::Add(halves[0], halves[1]));
+    round_levels(rotated + at, hn::Set(Floats(), factor), levels + at, halves);
+    sums = hn::Add(sums, hn::Add(halves[0], halves[1]));
   }
-  return {has_levels ? largest / Dot::kLimit : 0, level_sums};
+  return hn::GetLane(hn::SumOfLanes(Words(), sums));
 }
 
 }  // namespace
@@ -89,8 +92,14 @@ HWY_FLATTEN void store_integers(const SegmentShape& shape, uint8_t* segment, siz
   const size_t size = padded_dim(shape);
   int8_t keys[kMaxHeadDim];
   int8_t values[kMaxHeadDim];
-  float scales[] = {round_head<PlainDot<127>>(shape, key, shape.basis.factors, keys).scale,
-                    round_head<PlainDot<127>>(shape, value, nullptr, values).scale};
+  const auto round = [&](const float* numbers, const float* factors,
+                         int8_t* levels) LACUNA_INLINE_LAMBDA {
+    alignas(kCacheLine) float rotated[kMaxHeadDim];
+    const float scale = rotate_head<PlainDot<127>>(shape, numbers, factors, rotated);
+    round_head(rotated, size, 1, levels);
+    return scale;
+  };
+  float scales[] = {round(key, shape.basis.factors, keys), round(value, nullptr, values)};
   if (!__builtin_isfinite(scales[0])) {
     scales[1] = scales[0];
     scales[0] = 0;
@@ -116,10 +125,19 @@ HWY_FLATTEN void store_integers(const SegmentShape& shape, uint8_t* segment, siz
 
 HWY_FLATTEN void round_query(const SegmentShape& shape, Query& query) {
   const float* factors = shape.basis.factors;
-  const RoundedHead rounded = round_head<KeyDot>(
-      shape, query.vector, factors == nullptr ? nullptr : factors + shape.head_dim, query.levels);
-  query.scale = rounded.scale;
-  query.level_sum = hn::GetLane(hn::SumOfLanes(Words(), rounded.level_sums));
+  const size_t size = padded_dim(shape);
+  alignas(kCacheLine) float rotated[kMaxHeadDim];
+  query.scale = rotate_head<KeyDot>(
+      shape, query.vector, factors == nullptr ? nullptr : factors + shape.head_dim, rotated);
+  query.level_sums[0] = round_head(rotated, size, 1, query.levels);
+  const Floats d;
+  const FloatVector rounder = hn::Set(d, kRounder);
+  for (float* at = rotated; at != rotated + size; at += kLanes) {
+    const FloatVector number = hn::Load(d, at);
+    hn::Store(hn::Sub(number, hn::Sub(hn::Add(number, rounder), rounder)), d, at);
+  }
+  // Each is within a half, so a pair of these levels is within the limit too.
+  query.level_sums[1] = round_head(rotated, size, integer_segment::kFineSteps, query.levels + size);
 }
 
 HWY_FLATTEN void unrotate_result(const SegmentShape& shape, const Query& query, float* output) {

@@ -16,8 +16,6 @@ namespace lacuna::LACUNA_TIER {
 constexpr size_t kPackedPositions = 4 * kLanes;
 /// Far smaller weights would make subnormal numbers, which are slow.
 constexpr float kLowestExponent = -40;
-/// Adding this rounds a float to a whole number, and leaves that in the low bits.
-constexpr float kRounder = 0x1.8p23F;
 
 /// 2^x within 0.18%, which is less than a weight loses as a byte.
 HWY_INLINE FloatVector rough_exp2(FloatVector x) {

@@ -21,8 +21,8 @@ void transform(const SegmentShape& shape, float* numbers) {
   for (size_t at = 0; at < padded_dim(shape); at += width) hadamard(std::span(numbers + at, width));
 }
 
-/// Calls `write(channel, level)`, and returns the scale. That is infinite if a number is not
-/// finite.
+/// Calls `write(channel, level)` with levels that are yet to be rounded, and returns the scale.
+/// That is infinite if a number is not finite.
 template <class Write>
 float round_rotated(const SegmentShape& shape, const float* numbers, const float* factors,
                     const Write& write) {
@@ -37,7 +37,7 @@ float round_rotated(const SegmentShape& shape, const float* numbers, const float
   }
   const bool has_levels = largest > kNegligible && std::isfinite(largest);
   for (size_t i = 0; i < padded_dim(shape); ++i) {
-    write(i, has_levels ? static_cast<int>(std::lrint(rotated[i] * (127 / largest))) : 0);
+    write(i, has_levels ? rotated[i] * (127 / largest) : 0);
   }
   return largest > kNegligible ? largest / 127 : 0;
 }
@@ -45,11 +45,13 @@ float round_rotated(const SegmentShape& shape, const float* numbers, const float
 void store_kv(const SegmentShape& shape, uint8_t* segment, size_t position, const float* key,
               const float* value) {
   const Parts parts = parts_of(shape);
-  const float key_scale = round_rotated(shape, key, shape.basis.factors, [&](size_t i, int level) {
-    segment[key_index(position, i)] = static_cast<uint8_t>(level + kKeyOffset);
-  });
-  const float value_scale = round_rotated(shape, value, nullptr, [&](size_t i, int level) {
-    segment[parts.values + value_index(position, i)] = static_cast<uint8_t>(level + kValueOffset);
+  const float key_scale =
+      round_rotated(shape, key, shape.basis.factors, [&](size_t i, float level) {
+        segment[key_index(position, i)] = static_cast<uint8_t>(std::lrint(level) + kKeyOffset);
+      });
+  const float value_scale = round_rotated(shape, value, nullptr, [&](size_t i, float level) {
+    segment[parts.values + value_index(position, i)] =
+        static_cast<uint8_t>(std::lrint(level) + kValueOffset);
   });
   const bool is_sound = std::isfinite(key_scale);
   store(segment + parts.key_scales + position * sizeof(float), is_sound ? key_scale : 0);
@@ -61,20 +63,28 @@ void prepare(const SegmentShape& shape, Query& query) {
   const float* factors = shape.basis.factors;
   query.scale =
       round_rotated(shape, query.vector, factors == nullptr ? nullptr : factors + shape.head_dim,
-                    [&](size_t i, int level) { query.levels[i] = static_cast<int8_t>(level); });
+                    [&](size_t i, float level) {
+                      query.levels[i] = static_cast<int8_t>(std::lrint(level));
+                      query.levels[padded_dim(shape) + i] =
+                          static_cast<int8_t>(std::lrint((level - std::rint(level)) * kFineSteps));
+                    });
 }
 
 /// In units of ln 2.
 float score_of(const Segment& segment, const Query& query, size_t position) {
   const SegmentShape& shape = segment.shape;
   const Parts parts = parts_of(shape);
-  int32_t sum = 0;
-  for (size_t i = 0; i < padded_dim(shape); ++i) {
-    sum +=
-        query.levels[i] * static_cast<int8_t>(segment.bytes[key_index(position, i)] - kKeyOffset);
-  }
-  double product = static_cast<double>(sum) * query.scale /
-                   static_cast<double>(transform_width(shape)) *
+  const auto dot = [&](const int8_t* levels) -> double {
+    int32_t sum = 0;
+    for (size_t i = 0; i < padded_dim(shape); ++i) {
+      sum += levels[i] * static_cast<int8_t>(segment.bytes[key_index(position, i)] - kKeyOffset);
+    }
+    return sum;
+  };
+  double sum = dot(query.levels);
+  if (takes_fine_levels(segment.first, query.end))
+    sum += dot(query.levels + padded_dim(shape)) / kFineSteps;
+  double product = sum * query.scale / static_cast<double>(transform_width(shape)) *
                    load<float>(segment.bytes + parts.key_scales + position * sizeof(float));
   for (size_t i = 0; i < shape.basis.outlier_count; ++i) {
     product +=

@@ -11,8 +11,8 @@ HWY_INLINE FloatVector fading_exp(FloatVector x) {
   const hn::RebindToSigned<Floats> integers;
   x = hn::Max(x, hn::Set(d, -60.0F));
 
-  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n, and leaves it in the low bits.
-  const FloatVector rounder = hn::Set(d, 0x1.8p23F);
+  // x = n ln 2 + r.
+  const FloatVector rounder = hn::Set(d, kRounder);
   const FloatVector shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);
   const FloatVector n = hn::Sub(shifted, rounder);
   FloatVector r = hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x);

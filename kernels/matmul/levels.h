@@ -15,8 +15,7 @@ HWY_INLINE void round_levels(const float* numbers, FloatVector inverse, int8_t* 
   constexpr size_t kVectors = tiled::kBlockCols / kLanes;
   halves[0] = halves[1] = hn::Zero(words);
   unroll<kVectors>([&]<size_t kVector>() {
-    // Adding 1.5 * 2^23 rounds to the nearest integer, and leaves it in the low bits.
-    const FloatVector rounder = hn::Set(d, 0x1.8p23F);
+    const FloatVector rounder = hn::Set(d, kRounder);
     const FloatVector shifted =
         hn::MulAdd(hn::LoadU(d, numbers + kVector * kLanes), inverse, rounder);
     const auto level =

@@ -366,3 +366,20 @@ def test_every_released_name_is_still_there():
             if parameters:
                 found = inspect.signature(getattr(kind, member)).parameters
                 assert [key for key in found if key in parameters.split()] == parameters.split()
+
+
+def test_prompts_are_kept_only_in_a_folder_that_is_given(parrot):
+    chat = [{"role": "system", "content": "Be brief. " * 30}, {"role": "user", "content": "Hi"}]
+
+    def cached(**options):
+        with lacuna.Model(parrot, **options) as model:
+            answer = model.chat(chat, temperature=0)
+            assert answer.text == "OK"
+        return answer.cached_tokens
+
+    assert [cached(), cached()] == [0, 0]
+    assert [cached(prompt_cache_folder=Path("kept")) for _ in "ab"] == [0, 310]
+    assert cached(prompt_cache_folder="kept", prompt_cache="off") == 0
+    for wrong in ({"prompt_cache": "some"}, {"memory": "2GB"}, {"prompt_cache_size": -1}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            lacuna.Model(parrot, **wrong)

@@ -38,7 +38,7 @@ class TestCache {
   [[nodiscard]] std::vector<float> attend(const std::vector<Asked>& asked, Way way) const {
     const size_t width = padded_dim(shape_);
     const GuardedBytes weighted(asked.size() * width * sizeof(float));
-    const GuardedBytes levels(asked.size() * width);
+    const GuardedBytes levels(2 * asked.size() * width);
     std::vector<Query> queries(asked.size());
     for (size_t i = 0; i < asked.size(); ++i) {
       queries[i] = {asked[i].vector,
@@ -47,9 +47,9 @@ class TestCache {
                     weighted.floats() + i * width,
                     0,
                     0,
-                    reinterpret_cast<int8_t*>(levels.data()) + i * width,
+                    reinterpret_cast<int8_t*>(levels.data()) + 2 * i * width,
                     0,
-                    0};
+                    {}};
       if (kernels_.prepare != nullptr) kernels_.prepare(shape_, queries[i]);
     }
     for (size_t index = 0; index < segments_.size(); ++index) add(index, queries, way);

@@ -261,6 +261,14 @@ def test_stop_frees_a_busy_server(visit, endless):
     assert say(second, "C") == [("user", "C")]
 
 
+def test_a_long_prompt_shows_its_progress(visit, endless):
+    page = visit(endless)
+    say(page, "a" * 20_000)
+    expect(page.locator(".speed")).to_have_text(re.compile(r"^Reading the prompt: \d+%$"))
+    button(page, "Stop").click()
+    expect(page.get_by_text("Reading the prompt")).to_have_count(0)
+
+
 def test_an_error_gives_the_message_back(visit, parrot):
     def check(text, words):
         converse(page, text)

@@ -210,6 +210,7 @@ CompletionRequest read_request(Endpoint endpoint, std::string_view body, std::st
   request.options = is_chat ? served.chat_defaults : served.completion_defaults;
   refuse_unsupported_fields(json);
   request.cache_salt = read_cache_salt(json, client);
+  request.options.skip_prompt_cache = json["cache_prompt"].boolean(true) ? 0 : 1;
   read_sampling(json, request.options);
   read_endings(json, served.model, request.options);
   read_choices(json, request);

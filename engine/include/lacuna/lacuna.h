@@ -360,11 +360,12 @@ typedef struct lacuna_generate_options {
   /* So many tokens at the prompt's start are a system turn, which the prompt cache may keep. 0: as
    * many as lacuna_chat finds, or as the form of a chat request knows of. */
   size_t system_tokens;
+  size_t skip_prompt_cache; /* Nonzero: nothing is kept on disk, or taken from there. */
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0             \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0          \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,

@@ -44,6 +44,7 @@ struct GenerationRequest {
   std::function<void(size_t done, size_t total)> on_progress = nullptr;
   std::string cache_salt = {};  ///< As a Task has it.
   size_t system_tokens = 0;     ///< Likewise.
+  bool uses_prompt_cache = true;
   /// Called once, when the generation has left its sequence.
   std::function<void(const GenerationReport&)> on_end = nullptr;
 };
@@ -71,6 +72,7 @@ class Generation final : public Task {
   [[nodiscard]] size_t system_tokens() const override {
     return std::min(request_.system_tokens, report_.prompt_tokens - 1);
   }
+  [[nodiscard]] bool uses_prompt_cache() const override { return request_.uses_prompt_cache; }
   [[nodiscard]] bool may_be_continued() const override { return true; }
   [[nodiscard]] bool has_started() const override { return sequence_ != nullptr; }
   /// Text that the constraint forces is prefilled, as a prompt is, and so is what a suspension
