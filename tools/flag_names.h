@@ -15,6 +15,7 @@ inline std::string with_flag_names(std::string message) {
       {"`context`", "--context"},
       {"`decode_threads`", "--decode-threads"},
       {"`dtype`", "--dtype"},
+      {"`memory`", "--memory"},
       {"`size`", "--size"},
       {"`threads`", "--threads"},
       {"`tokenizer_path`", "--tokenizer"}};

@@ -47,7 +47,7 @@ struct Room {
     const uint64_t allowed = options.memory - std::min(options.memory, weight_bytes);
     if (options.memory == 0 || allowed >= most) return;
     all = most = modest = allowed;
-    source = concat("a `memory` of ", bytes_text(options.memory));
+    source = concat("the ", bytes_text(options.memory), " of `memory`");
   }
 
   uint64_t all;

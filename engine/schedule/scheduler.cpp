@@ -81,8 +81,8 @@ void Scheduler::step() {
   for_each_unfinished(&Task::poll);
   retire_ended();
   admit_waiting();
-  budget_.make_room();
   start_waiting();
+  budget_.make_room();
   try {
     if (Drafter* drafter = instance_.drafter()) draft(*drafter);
     plan_pass();

@@ -57,7 +57,7 @@ def test_with_1_gb_a_prompt_that_cannot_fit_is_refused_with_the_numbers():
     limits = {resource.RLIMIT_DATA: 10**9}
     message = refusal("run", hungry_model(), "-f", "-", stdin="a" * 20_000, limits=limits)
     assert re.search(
-        r"131072 tokens needs 8\.\d+ GiB .* of the 9\d\d(\.\d+)? MiB that are free", message
+        r"131072 tokens needs 8 GiB .* of the 9\d\d(\.\d+)? MiB that are free", message
     )
     context = re.search(r"using a context of (\d+)", message)[1]
     assert 10_000 < int(context) < 15_000
@@ -67,7 +67,7 @@ def test_with_1_gb_a_prompt_that_cannot_fit_is_refused_with_the_numbers():
 def test_a_given_memory_bounds_the_context():
     model = hungry_model()
     result = lacuna("run", model, "-p", "a", "-n", 1, "--memory", "100MB")
-    assert "a `memory`" not in result.stderr and "--memory" in result.stderr
+    assert "of the 95.4 MiB of --memory" in result.stderr
     assert 900 < int(re.search(r"context (\d+)]", result.stderr)[1]) < 1500
     assert "not even 128" in refusal("run", model, "-p", "a", "--memory", "1MB")
     assert "such as 930MB" in refusal("run", model, "-p", "a", "--memory", "much", status=2)

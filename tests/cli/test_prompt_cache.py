@@ -69,7 +69,7 @@ def test_it_is_private_and_has_nothing_that_the_user_said():
     assert len(files()) == 3
     lacuna("run", model, secret * 15, "--prompt-cache", "all")
     assert any(tokens in path.read_bytes() for path in files())
-    assert "[read 12 " in lacuna("run", model, secret * 15, "--prompt-cache", "all").stderr
+    assert "[read 11 " in lacuna("run", model, secret * 15, "--prompt-cache", "all").stderr
 
 
 def test_a_chat_uses_it_too():
@@ -78,7 +78,7 @@ def test_a_chat_uses_it_too():
         lacuna("chat", model, "--system", SYSTEM, "--seed", 1, "-n", 9, stdin="WHO\n") for _ in "ab"
     ]
     assert chats[0].stdout == chats[1].stdout
-    assert "[read 705 " in chats[0].stderr and "[read 5 " in chats[1].stderr
+    assert "[read 706 " in chats[0].stderr and "[read 6 " in chats[1].stderr
 
 
 def test_list_shows_it_and_rm_clears_it():
@@ -101,7 +101,12 @@ def test_an_adapter_takes_no_entry_of_its_base():
     hidden = json.loads((model / "config.json").read_text())["hidden_size"]
     adapter = Path("adapter")
     adapter.mkdir()
-    config = {"peft_type": "LORA", "r": 1, "lora_alpha": 1, "target_modules": ["o_proj"]}
+    config = {
+        "peft_type": "LORA",
+        "r": 1,
+        "lora_alpha": 1,
+        "target_modules": ["layers.0.self_attn.o_proj"],
+    }
     (adapter / "adapter_config.json").write_text(json.dumps(config))
     prefix = "base_model.model.model.layers.0.self_attn.o_proj.lora_"
     for strength in (0.1, 0.2):
@@ -109,14 +114,14 @@ def test_an_adapter_takes_no_entry_of_its_base():
         shapes = {"A": (1, hidden), "B": (hidden, 1)}
         tensors = {f"{prefix}{k}.weight": ("F32", v, numbers) for k, v in shapes.items()}
         write_safetensors(adapter / "adapter_model.safetensors", tensors)
-        assert [ask(model, "--adapter", adapter)[1] for _ in "ab"] == [705, 5]
+        assert [ask(model, "--adapter", adapter)[1] for _ in "ab"] == [706, 6]
 
 
 def test_a_full_disk_costs_a_warning_and_leaves_nothing():
     model = family()
     result = lacuna(*words(model), limits={resource.RLIMIT_FSIZE: 5000})
     assert "the prompt is not kept" in result.stderr and files() == {}
-    assert ask(model) == (result.stdout, 705)
+    assert ask(model) == (result.stdout, 706)
 
 
 def test_a_kill_at_any_moment_changes_no_answer():
@@ -132,7 +137,7 @@ def test_a_kill_at_any_moment_changes_no_answer():
             ):
                 time.sleep(0)
             process.kill()
-        assert [ask(model)[0], ask(model)] == [wanted, (wanted, 5)]
+        assert [ask(model)[0], ask(model)] == [wanted, (wanted, 6)]
 
 
 def test_processes_that_write_and_evict_at_once_change_no_answer():

@@ -374,7 +374,7 @@ def test_prompts_are_kept_only_in_a_folder_that_is_given(parrot):
     def cached(**options):
         with lacuna.Model(parrot, **options) as model:
             answer = model.chat(chat, temperature=0)
-            assert answer.text == "OK"
+            assert answer.read() == "OK"
         return answer.cached_tokens
 
     assert [cached(), cached()] == [0, 0]

@@ -167,10 +167,15 @@ def test_conversations_stay_cached_around_a_short_request():
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer fits under no cap")
-def test_the_check_of_memory_counts_every_cache():
-    cap = {resource.RLIMIT_DATA: 1000 << 20}
-    message = refusal("serve", DEMO, "--context", 100_000, "--parallel", 64, limits=cap)
-    assert "each of 64 sequences" in message and "--context" in message
+def test_the_check_of_memory_wants_room_for_one_whole_context():
+    limit = (1000 << 20,) * 2
+    cap = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, limit)}
+    with Server(DEMO, "--context", 100_000, "--parallel", 64, **cap) as server:
+        assert "100000 tokens, 64 requests" in server.greeting
+    message = refusal(
+        "serve", DEMO, "--context", 9_000_000, limits={resource.RLIMIT_DATA: limit[0]}
+    )
+    assert "a context of 9000000 tokens needs" in message and "--context" in message
 
 
 def test_origins_and_keys():

@@ -35,7 +35,7 @@ TEST_F(Fitting, TheDefaultContextIsTheModelsOwnAsFarAsMemoryAllows) {
 
 TEST_F(Fitting, AGivenMemoryCountsIfItIsLessThanIsFree) {
   EXPECT_EQ(fit({.memory = 1000 * kMebibyte}, 70000).context, 1920U);
-  EXPECT_THAT(warning_, HasSubstr("of a `memory` of 1000"));
+  EXPECT_THAT(warning_, HasSubstr("of the 1000 MiB of `memory`"));
   EXPECT_EQ(fit({.memory = 70000 * kMebibyte}, 1024).context, 1792U);
 }
 
