@@ -15,7 +15,7 @@ constexpr Token kNoToken = -1;
 template <class Count>
 [[noreturn]] void refuse_long_prompt(const Count& tokens, size_t context) {
   fail(ErrorKind::context_full, "the prompt has ", tokens, " tokens, but the context holds ",
-       context, "; shorten it or raise `context`");
+       context, "; shorten it, or raise `context` if the memory allows");
 }
 
 }  // namespace lacuna

@@ -37,11 +37,13 @@ std::optional<PromptCache::Entry> PromptCache::entry_of(const Computed& model, T
   }
   if (bytes == 0) return std::nullopt;
   if (identity_.empty()) identity_ = identify_();
-  std::string header = concat("Lacuna's prompt cache\n", identity_, '\n', salt.size(), ' ', salt,
-                              is_ending ? "\nending " : "\npage ", tokens.size(), '\n');
-  header.append(reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes());
-  return Entry{
-      tokens.size(), std::move(pages), state_bytes, {options_.folder, std::move(header), bytes}};
+  std::string facts = concat("Lacuna's prompt cache\n", identity_, '\n', salt.size(), ' ', salt,
+                             is_ending ? "\nending " : "\npage ", tokens.size(), '\n');
+  const Bytes token_bytes(reinterpret_cast<const uint8_t*>(tokens.data()), tokens.size_bytes());
+  return Entry{tokens.size(),
+               std::move(pages),
+               state_bytes,
+               {options_.folder, std::move(facts), token_bytes, bytes}};
 }
 
 std::vector<PromptCache::Entry> PromptCache::entries_of(const Computed& model, Tokens tokens,
@@ -81,7 +83,11 @@ size_t PromptCache::find_longest(const Computed& cached, const MarkedPrompt& pro
   return found == ends.end() ? 0 : *found;
 }
 
-void PromptCache::load(Sequence& sequence, const MarkedPrompt& prompt) try {
+void PromptCache::load(Sequence& sequence, const MarkedPrompt& prompt) {
+  unless_out_of_memory([&] { load_longest(sequence, prompt); }, [] {});
+}
+
+void PromptCache::load_longest(Sequence& sequence, const MarkedPrompt& prompt) {
   const size_t end = find_longest(sequence.computed(), prompt);
   if (end == 0) return;
   Computed loaded = sequence.computed();
@@ -102,12 +108,8 @@ void PromptCache::load(Sequence& sequence, const MarkedPrompt& prompt) try {
     if (is_right && !entries[index].file.read(targets[index])) is_right = false;
   });
   if (!is_right) return;
-  for (const Entry& entry : entries) mark_as_used(entry.file.path());
   loaded.resume_at(end);
   sequence.adopt(prompt.tokens, std::move(loaded));
-} catch (const Error& error) {
-  // To read the prompt may need fewer pages at once.
-  if (error.kind() != ErrorKind::memory) throw;
 }
 
 std::vector<size_t> PromptCache::kept_ends(const MarkedPrompt& prompt) const {
@@ -120,19 +122,31 @@ std::vector<size_t> PromptCache::kept_ends(const MarkedPrompt& prompt) const {
   return ends;
 }
 
-void PromptCache::keep(const Sequence& sequence, std::string_view salt, size_t reused) {
-  if (sequence.computed().is_restored) return;
-  const auto computed = std::make_shared<Computed>(sequence.computed());
-  computed->state.forget_snapshots();
+void PromptCache::keep(const Sequence& sequence, size_t end, std::string_view salt, size_t reused) {
+  if (sequence.computed().is_restored || sequence.reusable(end) != end) return;
+  unless_out_of_memory([&] { writer_.write(items_of(sequence, end, salt, reused)); }, [] {});
+}
+
+std::vector<PromptWriter::Item> PromptCache::items_of(const Sequence& sequence, size_t end,
+                                                      std::string_view salt, size_t reused) {
+  struct Kept {
+    Computed computed;
+    std::vector<Token> tokens;
+  };
+  const Tokens tokens = sequence.tokens().first(end);
+  const auto kept =
+      std::make_shared<Kept>(Kept{sequence.computed(), {tokens.begin(), tokens.end()}});
+  kept->computed.rewind(end);
+  kept->computed.state.forget_snapshots();
   std::vector<PromptWriter::Item> items;
-  for (Entry& entry : entries_of(*computed, sequence.tokens().first(computed->count), salt, 0)) {
-    items.push_back(
-        {std::move(entry.file),
-         [this, computed, pages = std::move(entry.pages), state_bytes = entry.state_bytes](
-             const auto& put) { write_pages(*computed, pages, state_bytes, put); },
-         entry.end > reused});
+  for (Entry& entry : entries_of(kept->computed, kept->tokens, salt, 0)) {
+    ByteStream pages = [this, kept, pages = std::move(entry.pages),
+                        state_bytes = entry.state_bytes](const auto& put) {
+      write_pages(kept->computed, pages, state_bytes, put);
+    };
+    items.push_back({std::move(entry.file), std::move(pages), entry.end > reused});
   }
-  writer_.write(std::move(items));
+  return items;
 }
 
 void PromptCache::write_pages(const Computed& computed, std::span<const PageId> pages,

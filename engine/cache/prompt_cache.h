@@ -43,8 +43,9 @@ class PromptCache {
 
   /// The counts of tokens at which `keep` is due, in their order.
   [[nodiscard]] std::vector<size_t> kept_ends(const MarkedPrompt& prompt) const;
-  /// Keeps what the sequence has cached. The first `reused` tokens were not just computed.
-  void keep(const Sequence& sequence, std::string_view salt, size_t reused);
+  /// Keeps the sequence's first `end` tokens, if it can go on from there. The first `reused` were
+  /// not just computed. Like `load`, it does nothing if memory is short.
+  void keep(const Sequence& sequence, size_t end, std::string_view salt, size_t reused);
 
   /// It holds the pages that it has yet to write.
   [[nodiscard]] PromptWriter& writer() { return writer_; }
@@ -71,6 +72,9 @@ class PromptCache {
                                 size_t first_page);
   /// 0 if none is kept.
   size_t find_longest(const Computed& cached, const MarkedPrompt& prompt);
+  void load_longest(Sequence& sequence, const MarkedPrompt& prompt);
+  std::vector<PromptWriter::Item> items_of(const Sequence& sequence, size_t end,
+                                           std::string_view salt, size_t reused);
   void write_pages(const Computed& computed, std::span<const PageId> pages, size_t state_bytes,
                    const std::function<void(Bytes)>& put) const;
 

@@ -23,10 +23,19 @@ bool read_all(const Descriptor& file, std::span<uint8_t> target) {
 
 }  // namespace
 
-PromptFile::PromptFile(const std::filesystem::path& folder, std::string header, uint64_t page_bytes)
-    : header_(std::move(header)),
+PromptFile::PromptFile(const std::filesystem::path& folder, std::string facts, Bytes tokens,
+                       uint64_t page_bytes)
+    : facts_(std::move(facts)),
+      tokens_(tokens),
       page_bytes_(page_bytes),
-      path_(folder / (checksum_text(as_bytes(header_)) + kExtension)) {}
+      path_(folder / (checksum_text(checksum_of(header())) + kExtension)) {}
+
+ByteStream PromptFile::header() const {
+  return [this](const auto& take) {
+    take(as_bytes(facts_));
+    take(tokens_);
+  };
+}
 
 bool PromptFile::exists() const {
   const std::optional<os::FileStatus> status = os::status_of(path_);
@@ -36,11 +45,14 @@ bool PromptFile::exists() const {
 bool PromptFile::read(std::span<const std::span<uint8_t>> pages) const {
   if (!exists()) return false;
   const Descriptor file = os::open_file(path_, os::Access::map);
-  std::vector<uint8_t> buffer(header_.size());
-  if (!file.is_open() || !read_all(file, buffer) || as_text(buffer) != header_) return false;
-  bool is_whole = true;
+  std::vector<uint8_t> buffer;
+  bool is_whole = file.is_open();
   const uint64_t checksum = checksum_of([&](const auto& take) {
-    take(buffer);
+    header()([&](Bytes expected) {
+      buffer.resize(expected.size());
+      is_whole = is_whole && read_all(file, buffer) && std::ranges::equal(buffer, expected);
+      take(expected);
+    });
     const auto read_pieces = [&](uint64_t size, const auto& place_of) {
       for (uint64_t at = 0; is_whole && at < size; at += kPieceBytes) {
         const std::span piece(place_of(at),
@@ -69,7 +81,7 @@ void PromptFile::write(const ByteStream& pages) const {
             take(bytes);
             file.write(bytes);
           };
-          put(as_bytes(header_));
+          header()(put);
           pages(put);
         }));
   file.write(checksum);
@@ -77,26 +89,23 @@ void PromptFile::write(const ByteStream& pages) const {
 }
 
 std::vector<ListedPromptFile> list_prompt_files(const std::filesystem::path& folder) {
+  using std::filesystem::file_time_type;
   std::vector<ListedPromptFile> files;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    const bool is_own = entry->path().extension() == PromptFile::kExtension ||
-                        entry->path().filename().string().starts_with(OutputFile::kTemporaryPrefix);
     std::error_code gone;  // Another process may be removing it.
-    const uint64_t size = is_own ? entry->file_size(gone) : 0;
-    if (is_own && !gone) files.push_back({entry->path(), size, entry->last_write_time(gone)});
+    const ListedPromptFile file{entry->path(), entry->file_size(gone),
+                                entry->last_write_time(gone)};
+    // A newer one may still be written to, perhaps for another purpose.
+    const bool is_left_over =
+        file.path.filename().string().starts_with(OutputFile::kTemporaryPrefix) &&
+        file.used < file_time_type::clock::now() - std::chrono::hours(1);
+    if (gone || !entry->is_regular_file(gone)) continue;
+    if (is_left_over || file.path.extension() == PromptFile::kExtension) files.push_back(file);
   }
   std::ranges::sort(files, {}, &ListedPromptFile::used);
   return files;
-}
-
-void mark_as_used(const std::filesystem::path& file) {
-  std::error_code ignored;
-  const auto now = std::filesystem::file_time_type::clock::now();
-  if (std::filesystem::last_write_time(file, ignored) < now - std::chrono::hours(24)) {
-    std::filesystem::last_write_time(file, now, ignored);
-  }
 }
 
 }  // namespace lacuna

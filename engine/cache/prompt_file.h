@@ -12,12 +12,16 @@ namespace lacuna {
 
 class PromptFile {
  public:
-  static constexpr const char* kExtension = ".prompt";
+  static constexpr const char* kExtension = ".lacuna-prompt";
 
-  PromptFile(const std::filesystem::path& folder, std::string header, uint64_t page_bytes);
+  /// The header is `facts` and then `tokens`, which must outlive this.
+  PromptFile(const std::filesystem::path& folder, std::string facts, Bytes tokens,
+             uint64_t page_bytes);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] uint64_t size() const { return header_.size() + page_bytes_ + sizeof(uint64_t); }
+  [[nodiscard]] uint64_t size() const {
+    return facts_.size() + tokens_.size() + page_bytes_ + sizeof(uint64_t);
+  }
 
   /// With the right size.
   [[nodiscard]] bool exists() const;
@@ -27,7 +31,10 @@ class PromptFile {
   void write(const ByteStream& pages) const;
 
  private:
-  std::string header_;
+  [[nodiscard]] ByteStream header() const;
+
+  std::string facts_;
+  Bytes tokens_;
   uint64_t page_bytes_;
   std::filesystem::path path_;
 };
@@ -41,8 +48,5 @@ struct ListedPromptFile {
 
 /// The one that was used the longest ago comes first.
 std::vector<ListedPromptFile> list_prompt_files(const std::filesystem::path& folder);
-
-/// At most once a day, since it writes to the disk.
-void mark_as_used(const std::filesystem::path& file);
 
 }  // namespace lacuna

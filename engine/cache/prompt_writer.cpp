@@ -25,12 +25,18 @@ PromptWriter::~PromptWriter() {
   // A child has none of the threads, and to end their jobs would wait for them.
   if (is_in_forked_child()) std::ignore = new (std::nothrow) std::list(std::move(jobs_));
   finish();
+  report();
+}
+
+void PromptWriter::report() {
+  if (failure_.empty() || !warn_) return;
+  std::exchange(warn_, nullptr)(concat("the prompt is not kept for the next start: ", failure_));
 }
 
 bool PromptWriter::is_in_forked_child() const { return os::fork_count() != forks_at_start_; }
 
 void PromptWriter::write(std::vector<Item> items) {
-  if (is_in_forked_child() || jobs_.size() == kMostJobs) return;
+  if (is_in_forked_child() || items.empty() || jobs_.size() == kMostJobs) return;
   std::list<Job> added;
   Job& job = added.emplace_back(Job{std::move(items)});
   // Where no thread can be had, the job waits for `finish`.
@@ -57,9 +63,7 @@ void PromptWriter::end_first_job() {
   try {
     ended.front().done.get();
   } catch (const std::exception& error) {
-    if (const Warn warn = std::exchange(warn_, nullptr)) {
-      warn(concat("the prompt is not kept for the next start: ", error.what()));
-    }
+    if (failure_.empty()) failure_ = error.what();
   }
 }
 
@@ -72,8 +76,19 @@ void PromptWriter::run(const std::vector<Item>& items) {
     missing.push_back(&item);
     bytes += item.file.size();
   }
-  if (missing.empty() || !make_room(items, bytes)) return;
+  if (!missing.empty() && !make_room(items, bytes)) return;
   for (const Item* item : missing) item->file.write(item->pages);
+
+  // Their times say when they were used. To set those wears the disk too, so it is done seldom.
+  std::error_code ignored;
+  auto time = std::filesystem::file_time_type::clock::now();
+  const auto used = std::filesystem::last_write_time(items.back().file.path(), ignored);
+  if (missing.empty() && used > time - std::chrono::hours(1)) return;
+  for (const Item& item : items) {
+    // A prompt is to lose its last pages first, since they are of no use without the others.
+    std::filesystem::last_write_time(item.file.path(), time -= std::chrono::microseconds(1),
+                                     ignored);
+  }
 }
 
 /// Removes the files that were used the longest ago, but none of this prompt's.

@@ -8,8 +8,8 @@
 
 namespace lacuna {
 
-/// Writes the prompt cache's files on other threads, since a slow card must hold up no answer, and
-/// keeps their folder within a size. One caller at a time.
+/// Writes the prompt cache's files on other threads, so that answers need not wait for a slow card,
+/// and keeps their folder within a size. One caller at a time.
 class PromptWriter {
  public:
   struct Item {
@@ -25,10 +25,13 @@ class PromptWriter {
   PromptWriter& operator=(const PromptWriter&) = delete;
   ~PromptWriter();
 
-  /// Writes those files of one prompt that are missing. The items end on the caller's thread.
+  /// Writes those files of one prompt that are missing, and marks all as used. The items end on the
+  /// caller's thread.
   void write(std::vector<Item> items);
-  /// Ends the items that are written, and warns of the first failure.
+  /// Ends the items that are written.
   void collect();
+  /// Warns of the first failure among those, once. Its end does so too.
+  void report();
   /// Waits for all. False if there were none.
   bool finish();
 
@@ -46,6 +49,7 @@ class PromptWriter {
   std::filesystem::path folder_;
   uint64_t limit_;
   Warn warn_;
+  std::string failure_;
   unsigned forks_at_start_;
   std::list<Job> jobs_;
   std::mutex mutex_;  ///< One job runs at a time.

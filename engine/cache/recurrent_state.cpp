@@ -22,6 +22,12 @@ size_t index_of(const RecurrentState::Positions& positions, size_t position) {
 
 }  // namespace
 
+std::vector<Page> RecurrentState::pages() const {
+  std::vector<Page> pages(snapshots_.begin(), snapshots_.end());
+  pages.push_back(current_);
+  return pages;
+}
+
 uint64_t RecurrentState::missing_bytes() const {
   const auto is_missing = [](const Page& page) { return !page || is_shared(page); };
   return (std::ranges::count_if(snapshots_, is_missing) + (is_missing(current_) ? 1 : 0)) * bytes_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "engine/cache/page_pool.h"
 
@@ -33,6 +34,8 @@ class RecurrentState {
     return reinterpret_cast<float*>(snapshots_[index].get());
   }
   [[nodiscard]] const Positions& snapshot_positions() const { return taken_; }
+  /// Some may be null, or the same.
+  [[nodiscard]] std::vector<Page> pages() const;
 
   [[nodiscard]] uint64_t most_bytes() const { return (1 + kSnapshots) * bytes_; }
   /// At most what it will yet take from the pool.

@@ -30,6 +30,17 @@ void Computed::resume_at(size_t position) {
   cache.truncate(position);
 }
 
+void Computed::for_each_page(const std::function<void(const Page&, uint64_t bytes)>& visit) const {
+  for (const KvCache::PageTable& table : cache.tables()) {
+    for (const Page& page : table.pages) {
+      if (page) visit(page, table.page_bytes);
+    }
+  }
+  for (const Page& page : state.pages()) {
+    if (page) visit(page, state.bytes());
+  }
+}
+
 Sequence::Sequence(const CacheShape& shape, CacheLimits limits, PagePool& pool, Arena& arena)
     : vocabulary_(shape.vocabulary),
       limits_(limits),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "engine/cache/kv_cache.h"
 #include "engine/cache/recurrent_state.h"
 #include "engine/runtime/arena.h"
@@ -30,6 +32,7 @@ struct Computed {
   void rewind(size_t limit);
   /// The caller has written what a restart from there needs.
   void resume_at(size_t position);
+  void for_each_page(const std::function<void(const Page&, uint64_t bytes)>& visit) const;
 
   KvCache cache;
   RecurrentState state;

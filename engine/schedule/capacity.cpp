@@ -37,22 +37,25 @@ std::string bytes_text(uint64_t bytes) { return size_text(static_cast<double>(by
 
 /// What an instance may take beside its weights.
 struct Room {
-  Room(uint64_t weight_bytes, const InstanceOptions& options, std::optional<uint64_t> free_memory)
-      // Half of the addresses, which matters on a 32-bit system.
-      : all(std::min<uint64_t>(free_memory.value_or(UINT64_MAX), SIZE_MAX / 2)),
-        // The tokenizer and the host need room too.
-        most(all - std::min<uint64_t>(all / 8, uint64_t{64} << 20)),
-        modest(most - std::min(weight_bytes, most / 2)),
-        source(concat("the ", bytes_text(all), " that are free")) {
+  Room(uint64_t weight_bytes, const InstanceOptions& options, FreeMemory free) {
+    // Half of the addresses, which matters on a 32-bit system.
+    all = std::min<uint64_t>(free.to_take.value_or(UINT64_MAX), SIZE_MAX / 2);
+    // The tokenizer and the host need room too.
+    most = all - std::min<uint64_t>(all / 8, uint64_t{64} << 20);
+    // Beyond a ulimit, there is room for mapped weights.
+    const uint64_t beyond = std::max(free.to_keep.value_or(0), all) - all;
+    modest = most - std::min(weight_bytes - std::min(weight_bytes, beyond), most / 2);
+    source = concat("the ", bytes_text(all),
+                    beyond > all / 8 ? " that this process may take" : " that are free");
     const uint64_t allowed = options.memory - std::min(options.memory, weight_bytes);
     if (options.memory == 0 || allowed >= most) return;
     all = most = modest = allowed;
     source = concat("the ", bytes_text(options.memory), " of `memory`");
   }
 
-  uint64_t all;
-  uint64_t most;
-  uint64_t modest;  ///< For what was not asked for. It spares some cached weights.
+  uint64_t all = 0;
+  uint64_t most = 0;
+  uint64_t modest = 0;  ///< For what was not asked for. It spares some cached weights.
   std::string source;
 };
 
@@ -78,8 +81,8 @@ Capacity wanted_capacity(const LoadedModel& model, const InstanceOptions& option
 }
 
 Capacity fit_capacity(const ModelSpec& spec, Capacity wanted, uint64_t weight_bytes,
-                      const InstanceOptions& options, Backend& backend,
-                      std::optional<uint64_t> free_memory, const Warn& warn) {
+                      const InstanceOptions& options, Backend& backend, FreeMemory free_memory,
+                      const Warn& warn) {
   const auto footprint = [&](size_t context) {
     Capacity capacity = wanted;
     capacity.context = context;

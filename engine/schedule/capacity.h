@@ -30,10 +30,15 @@ Capacity wanted_capacity(const ModelSpec& spec, bool has_integer_weights,
 /// The same, with the bases of its keys.
 Capacity wanted_capacity(const LoadedModel& model, const InstanceOptions& options);
 
+struct FreeMemory {
+  std::optional<uint64_t> to_take;            ///< As os::available_memory gives it.
+  std::optional<uint64_t> to_keep = to_take;  ///< As os::free_memory does: mapped weights count.
+};
+
 /// Chooses what the options leave open, or says why what they ask for cannot be had.
 Capacity fit_capacity(const ModelSpec& spec, Capacity wanted, uint64_t weight_bytes,
-                      const InstanceOptions& options, Backend& backend,
-                      std::optional<uint64_t> free_memory, const Warn& warn);
+                      const InstanceOptions& options, Backend& backend, FreeMemory free_memory,
+                      const Warn& warn);
 
 /// Warns if the weights that each token reads cannot all stay in memory, and names a type that can.
 void check_weights_fit(const LoadedModel& model, std::optional<uint64_t> free_memory);

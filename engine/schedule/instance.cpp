@@ -28,7 +28,7 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
       backend_(options.isa, options.threads, decode_threads(options)),
       capacity_(fit_capacity(model.spec(), wanted_capacity(model, options),
                              model.bytes_per_token() + draft_bytes(options), options, backend_,
-                             os::available_memory(), warner_of(model))),
+                             {os::available_memory(), os::free_memory()}, warner_of(model))),
       workspace_(model.spec(), model.decoder(), capacity_, backend_, arena_) {
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);
@@ -54,8 +54,9 @@ bool Instance::has_long_factors() const {
 
 std::string Instance::identity() {
   constexpr int kRevision = 1;  // Grows when the same version computes or stores other bits.
-  return concat(LACUNA_VERSION, '.', kRevision, ' ', backend_.tier.name, ' ',
-                integer_segment::kKeyOffset, ' ', info(capacity_.cache_type).name,
+  // Two kinds of CPU may have a tier of one name.
+  return concat(LACUNA_VERSION, '.', kRevision, ' ', backend_.tier.name, ' ', 8 * sizeof(void*),
+                ' ', integer_segment::kKeyOffset, ' ', info(capacity_.cache_type).name,
                 has_long_factors() ? " long " : " short ",
                 exact_fingerprint(model_.checkpoint(), backend_.pool));
 }

@@ -1,6 +1,7 @@
 #include "engine/schedule/page_budget.h"
 
 #include <algorithm>
+#include <set>
 
 namespace lacuna {
 namespace {
@@ -22,16 +23,28 @@ void PageBudget::note_ending() {
   if (std::ranges::none_of(slots_, &Slot::is_running)) budget_ = instance_.capacity().page_budget;
 }
 
-bool PageBudget::has_room(const Slot* newcomer) const {
-  uint64_t bytes = instance_.pages().used_bytes();
+bool PageBudget::has_room(const Slot* newcomer, uint64_t used_bytes) const {
   for (const Slot& slot : slots_) {
-    if (slot.is_running() || &slot == newcomer) bytes += wanted_bytes(slot);
+    if (slot.is_running() || &slot == newcomer) used_bytes += wanted_bytes(slot);
   }
-  return bytes <= budget_;
+  return used_bytes <= budget_;
+}
+
+bool PageBudget::could_have_room(const Slot& newcomer) const {
+  if (has_room(&newcomer, instance_.pages().used_bytes())) return true;
+  std::set<const uint8_t*> pages;
+  uint64_t bytes = 0;
+  for (const Slot& slot : slots_) {
+    if (!slot.is_running() && &slot != &newcomer) continue;
+    slot.sequence.computed().for_each_page([&](const Page& page, uint64_t size) {
+      if (pages.insert(page.get()).second) bytes += size;
+    });
+  }
+  return has_room(&newcomer, bytes);
 }
 
 bool PageBudget::reclaim(const Slot* newcomer) {
-  while (!has_room(newcomer)) {
+  while (!has_room(newcomer, instance_.pages().used_bytes())) {
     Slot* oldest = nullptr;
     for (Slot& slot : slots_) {
       if (slot.is_running() || &slot == newcomer || slot.sequence.cached() == 0) continue;
@@ -50,7 +63,9 @@ bool PageBudget::reclaim(const Slot* newcomer) {
 }
 
 bool PageBudget::admits(const Slot& slot) {
-  is_short_ = !reclaim(&slot) && std::ranges::any_of(slots_, &Slot::is_running);
+  // A task that must wait anyway costs the idle conversations nothing.
+  is_short_ = std::ranges::any_of(slots_, &Slot::is_running) && !could_have_room(slot);
+  if (!is_short_) reclaim(&slot);
   return !is_short_;
 }
 
@@ -64,11 +79,11 @@ void PageBudget::make_room() {
 
 void PageBudget::note_refusal() {
   budget_ = std::min(budget_, instance_.pages().used_bytes());
-  const auto holds_pages = [](const Slot& slot) {
+  const auto counts = [](const Slot& slot) {
     return slot.is_running() || slot.sequence.cached() != 0;
   };
   const bool is_hopeless =
-      !instance_.finish_writing() && std::ranges::count_if(slots_, holds_pages) == 1;
+      !instance_.finish_writing() && std::ranges::count_if(slots_, counts) <= 1;
   // All start anew, since a pass that was abandoned may leave a recurrent state far behind.
   for (Slot& slot : slots_) {
     if (!slot.is_running()) continue;

@@ -26,7 +26,9 @@ class PageBudget {
   void note_refusal();
 
  private:
-  [[nodiscard]] bool has_room(const Slot* newcomer) const;
+  [[nodiscard]] bool has_room(const Slot* newcomer, uint64_t used_bytes) const;
+  /// If every other slot lost all its pages.
+  [[nodiscard]] bool could_have_room(const Slot& newcomer) const;
   /// Takes pages from all but the running tasks and the newcomer, until there is room.
   bool reclaim(const Slot* newcomer);
   void suspend(Slot& slot);

@@ -81,17 +81,18 @@ void Scheduler::step() {
   for_each_unfinished(&Task::poll);
   retire_ended();
   admit_waiting();
-  start_waiting();
-  budget_.make_room();
-  try {
-    if (Drafter* drafter = instance_.drafter()) draft(*drafter);
+  const auto run = [this] {
+    start_waiting();
+    budget_.make_room();
+    // An answer is the same without draft tokens.
+    if (Drafter* drafter = instance_.drafter())
+      unless_out_of_memory([&] { draft(*drafter); }, [] {});
     plan_pass();
     if (!works_.empty()) run_pass();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::memory) throw;
-    budget_.note_refusal();
-  }
-  keep_prompts();
+  };
+  if (PromptCache* prompts = instance_.prompt_cache()) prompts->writer().collect();
+  unless_out_of_memory(run, [this] { budget_.note_refusal(); });
+  for (Slot& slot : slots_) keep_prompt(slot);
   retire_ended();
 }
 
@@ -252,12 +253,13 @@ void Scheduler::start(Slot& slot, size_t shared) {
   slot.kept_ends.clear();
   if (PromptCache* prompts = slot.task->uses_prompt_cache() ? instance_.prompt_cache() : nullptr) {
     const MarkedPrompt prompt = marked_prompt(*slot.task);
+    prompts->writer().report();  // Not in the middle of an answer.
     prompts->load(sequence, prompt);
     slot.kept_ends = prompts->kept_ends(prompt);
-    std::erase_if(slot.kept_ends, [&](size_t end) { return end <= sequence.cached(); });
   }
   slot.task->start(sequence);
   slot.reused = sequence.cached();
+  keep_prompt(slot);
   // What has to reach the end of a shared start again keeps it for the next.
   for (const size_t end : {slot.system_end, shared}) {
     if (end > slot.reused + kAwaitedTokens) expect_fork(slot, end);
@@ -336,17 +338,15 @@ void Scheduler::run_pass() {
   for (Task* worker : workers_) worker->deliver();
 }
 
-void Scheduler::keep_prompts() {
-  PromptCache* prompts = instance_.prompt_cache();
-  if (prompts == nullptr) return;
-  prompts->writer().collect();
-  for (Slot& slot : slots_) {
-    std::vector<size_t>& ends = slot.kept_ends;
-    if (!slot.is_running() || ends.empty() || ends.front() != slot.sequence.cached()) continue;
+/// What came from a cache is offered too, since its files may have gone, and must count as used.
+void Scheduler::keep_prompt(Slot& slot) {
+  std::vector<size_t>& ends = slot.kept_ends;
+  while (slot.is_running() && !ends.empty() && ends.front() <= slot.sequence.cached()) {
+    if (!instance_.model().has_changed_files()) {
+      instance_.prompt_cache()->keep(slot.sequence, ends.front(), slot.cache_salt, slot.reused);
+    }
+    slot.reused = std::max(slot.reused, ends.front());
     ends.erase(ends.begin());
-    if (instance_.model().has_changed_files()) continue;
-    prompts->keep(slot.sequence, slot.cache_salt,
-                  std::exchange(slot.reused, slot.sequence.cached()));
   }
 }
 

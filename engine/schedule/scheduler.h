@@ -63,7 +63,7 @@ class Scheduler {
   void draft(Drafter& drafter);
   void plan_pass();
   void run_pass();
-  void keep_prompts();
+  void keep_prompt(Slot& slot);
   void note_pass(DraftLedger& ledger, double seconds) const;
 
   Instance& instance_;

@@ -106,4 +106,15 @@ decltype(auto) about_field(std::string_view path, const Action& action) {
   }
 }
 
+/// Runs `action`, and then `on_lack` within the handler if either kind of allocation fails.
+template <class Action, class OnLack>
+void unless_out_of_memory(const Action& action, const OnLack& on_lack) try {
+  action();
+} catch (const std::bad_alloc&) {
+  on_lack();
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::memory) throw;
+  on_lack();
+}
+
 }  // namespace lacuna

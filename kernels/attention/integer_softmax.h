@@ -29,11 +29,15 @@ HWY_INLINE FloatVector rough_exp2(FloatVector x) {
   return hn::BitCast(d, hn::Add(hn::BitCast(Words(), power), exponent));
 }
 
-/// 2^(score - top) for whole numbers. It is 1 for any score over the top, or NaN.
+/// 2^(score - top) for whole numbers, and at most 1. In vectors, since the compiler would give
+/// scalars branches that cannot be predicted.
 HWY_INLINE float share_below(float score, float top) {
-  const float below = score - top < 0 ? score - top : 0;
-  const auto exponent = static_cast<int32_t>(below < kLowestExponent ? kLowestExponent : below);
-  return __builtin_bit_cast(float, (exponent + 127) << 23);
+  const hn::Full128<float> d;
+  const auto below =
+      hn::Max(hn::Min(hn::Set(d, score - top), hn::Zero(d)), hn::Set(d, kLowestExponent));
+  const auto exponent =
+      hn::BitCast(hn::Full128<int32_t>(), hn::Add(below, hn::Set(d, kRounder + 127)));
+  return hn::GetLane(hn::BitCast(d, hn::ShiftLeft<23>(exponent)));
 }
 
 /// What a query's sums and a segment's are multiplied by, when they are added.

@@ -83,6 +83,16 @@ def test_latency():
     assert (report.count("times as fast"), report.count("times sooner")) == (3, 1)
 
 
+def test_needle():
+    report = bench("needle.py", PROGRAM, DEMO, ROOT / "LICENSE", 300)
+    assert re.fullmatch(r"int8: \d+ of 20 facts found\nfp16: \d+ of 20 facts found\n", report)
+
+
+def test_restart():
+    report = bench("restart.py", PROGRAM, DEMO, ROOT / "LICENSE", "--context", 1024)
+    assert int(re.search(r"With (\d+) of them kept", report)[1]) > 256
+
+
 def test_packing():
     assert re.search(rf"decoding {NUMBER} times", bench("packing.py", PROGRAM, DEMO, "."))
 

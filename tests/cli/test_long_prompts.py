@@ -57,7 +57,7 @@ def test_with_1_gb_a_prompt_that_cannot_fit_is_refused_with_the_numbers():
     limits = {resource.RLIMIT_DATA: 10**9}
     message = refusal("run", hungry_model(), "-f", "-", stdin="a" * 20_000, limits=limits)
     assert re.search(
-        r"131072 tokens needs 8 GiB .* of the 9\d\d(\.\d+)? MiB that are free", message
+        r"131072 tokens needs 8 GiB .* of the 9\d\d(\.\d+)? MiB that this process may take", message
     )
     context = re.search(r"using a context of (\d+)", message)[1]
     assert 10_000 < int(context) < 15_000
@@ -122,3 +122,10 @@ def test_a_stream_tells_its_progress_only_when_asked():
     progress = [chunk["prompt_progress"] for chunk in chunks if "prompt_progress" in chunk]
     assert progress == [{"total": 1019, "processed": done} for done in range(128, 1019, 128)]
     assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == "OK"
+
+
+@needs_server
+def test_a_long_context_does_not_refuse_a_few_log_probabilities():
+    body = {"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "n": 2}
+    with Server(roomy_parrot(131_072)) as server:
+        assert server.ask(CHAT, body | {"logprobs": True, "top_logprobs": 1})[0] == 200

@@ -380,6 +380,8 @@ def test_prompts_are_kept_only_in_a_folder_that_is_given(parrot):
     assert [cached(), cached()] == [0, 0]
     assert [cached(prompt_cache_folder=Path("kept")) for _ in "ab"] == [0, 310]
     assert cached(prompt_cache_folder="kept", prompt_cache="off") == 0
-    for wrong in ({"prompt_cache": "some"}, {"memory": "2GB"}, {"prompt_cache_size": -1}):
+    with pytest.warns(Warning, match="the prompt is not kept"):
+        cached(prompt_cache_folder=parrot / "config.json")
+    for wrong in ({"prompt_cache": "all"}, {"memory": "2GB"}, {"prompt_cache_size": -1}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             lacuna.Model(parrot, **wrong)

@@ -222,7 +222,7 @@ class CommandLine {
         .add_option(
             "NAME", names_,
             "owner/name for all of it, owner/name:TYPE for one type, owner/name/FILE.gguf, or the "
-            "path of your own GGUF file, which stays, for its repacked copy")
+            "path of your own GGUF file, which stays, for its repacked copy; or prompt-cache")
         ->required();
   }
 

@@ -101,9 +101,8 @@ void Dispatcher::reserve_memory(Job& job) const {
   job.request_lease.cover(copies * (lacuna_form_bytes(options.answer_form.get()) +
                                     request.prompt.size() * sizeof(lacuna_token) +
                                     2 * options.biases.size() * sizeof(lacuna_logit_bias)));
-  if (!request.top_logprobs || request.is_streamed || request.choices == 1) return;
-  const size_t tokens = std::min(static_cast<size_t>(options.max_tokens), context_);
-  job.reply_lease->cover(request.choices * tokens * logprob_bytes(*request.top_logprobs));
+  job.reply_lease->cover(foreseen_tokens(request, context_) *
+                         logprob_bytes(request.top_logprobs.value_or(0)));
 }
 
 void Dispatcher::run() {

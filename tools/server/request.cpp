@@ -179,9 +179,8 @@ void read_reporting(const JsonField& json, CompletionRequest& request) {
 /// A whole reply is built in memory.
 void limit_logprobs(const CompletionRequest& request, size_t context) {
   constexpr uint64_t kMaxLogprobs = 500'000;
-  if (!request.top_logprobs || request.is_streamed || request.choices == 1) return;
-  const uint64_t tokens = std::min(static_cast<size_t>(request.options.max_tokens), context);
-  const uint64_t count = request.choices * tokens * (*request.top_logprobs + 1);
+  const uint64_t count =
+      uint64_t{foreseen_tokens(request, context)} * (request.top_logprobs.value_or(0) + 1);
   if (count <= kMaxLogprobs) return;
   throw ApiError(400,
                  concat("the reply could have ", count, " log-probabilities, over the limit of ",
@@ -190,6 +189,14 @@ void limit_logprobs(const CompletionRequest& request, size_t context) {
 }
 
 }  // namespace
+
+size_t foreseen_tokens(const CompletionRequest& request, size_t context) {
+  if (!request.top_logprobs || request.is_streamed || request.choices == 1) return 0;
+  // Few answers fill a long context. The memory budget counts those that do, as they grow.
+  constexpr size_t kLongAnswer = 4096;
+  const int32_t limit = request.options.max_tokens;
+  return request.choices * std::min(limit < 0 ? kLongAnswer : static_cast<size_t>(limit), context);
+}
 
 ServedModel::ServedModel(const Model& served, std::string model_name, size_t tokens)
     : model(served),

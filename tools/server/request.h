@@ -23,6 +23,9 @@ struct CompletionRequest {
   std::string cache_salt = {};
 };
 
+/// The log-probabilities that a whole reply of several choices may have to hold, in tokens.
+size_t foreseen_tokens(const CompletionRequest& request, size_t context);
+
 /// What requests are read against.
 struct ServedModel {
   ServedModel(const Model& served, std::string model_name, size_t tokens);

@@ -98,10 +98,31 @@ TEST_F(KeepingPrompts, AFileIsWrittenOnceAndAChangedEndWritesOnlyItsOwnPage) {
   reused_at_start(model, question());
   const std::vector<ListedPromptFile> before = list_prompt_files(prompts_);
   reused_at_start(model, question());
+  for (const ListedPromptFile& file : before) {
+    EXPECT_EQ(fs::last_write_time(file.path), file.used);
+    // A file that is written again leaves its link behind.
+    fs::create_hard_link(file.path, folder_ / file.path.filename().string());
+  }
   system_.back() = (system_.back() + 1) % 100;
   EXPECT_EQ(reused_at_start(model, question()), 384U);
   EXPECT_EQ(list_prompt_files(prompts_).size(), before.size() + 1);
-  for (const ListedPromptFile& file : before) EXPECT_EQ(fs::last_write_time(file.path), file.used);
+  for (const ListedPromptFile& file : before) EXPECT_EQ(fs::hard_link_count(file.path), 2U);
+}
+
+TEST_F(KeepingPrompts, APromptLosesItsLastPagesFirstAndARunningInstanceWritesThemAgain) {
+  const LoadedModel model = random_model(Dtype::int8, {}, kPlainModel);
+  const GenerationRequest usual = question();
+  Instance running(model, options_);
+  generate(running, usual);
+  running.finish_writing();
+  options_.prompt_cache.limit = list_prompt_files(prompts_).front().size * 15 / 2;
+  system_ = extended({}, kSystemTokens);
+  reused_at_start(model, question());
+  options_.prompt_cache.limit = 1;  // So that it only reads.
+  EXPECT_EQ(reused_at_start(model, usual), 384U);
+  generate(running, usual);
+  running.finish_writing();
+  EXPECT_EQ(reused_at_start(model, usual), kSystemTokens);
 }
 
 TEST_F(KeepingPrompts, ACutChangedOrForeignFileIsPassedOverAndWrittenAgain) {
@@ -171,7 +192,7 @@ TEST_F(KeepingPrompts, TheFolderStaysWithinItsLimitAndOtherFilesStay) {
   reused_at_start(model_, question());
   uint64_t of_one = 0;
   for (const ListedPromptFile& file : list_prompt_files(prompts_)) of_one += file.size;
-  const fs::path notes = folder_.write("prompts/notes.txt", "mine");
+  const fs::path notes = folder_.write("prompts/poet.prompt", "mine");
   options_.prompt_cache.limit = of_one * 5 / 2;
   for (int prompt = 0; prompt < 4; ++prompt) {
     system_ = extended({}, kSystemTokens);

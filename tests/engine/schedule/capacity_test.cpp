@@ -10,7 +10,7 @@ class Fitting : public testing::Test {
  protected:
   Capacity fit(const InstanceOptions& options, uint64_t mebibytes) {
     return fit_capacity(spec_, wanted_capacity(spec_, false, options), 0, options, backend_,
-                        mebibytes * kMebibyte,
+                        {mebibytes * kMebibyte},
                         [this](const std::string& message) { warning_ = message; });
   }
 

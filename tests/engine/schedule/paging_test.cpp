@@ -159,6 +159,22 @@ TEST_F(Paging, IdleConversationsGoFirstAndThenRequestsWait) {
   EXPECT_EQ(outcomes[1].tokens.size(), 20U);
 }
 
+TEST_F(Paging, ARequestThatMustWaitAnywayCostsIdleConversationsNothing) {
+  const LoadedModel model = random_model(Dtype::int8, {}, kPlainModel);
+  InstanceOptions options{.threads = 1, .sequences = 3};
+  limit_memory(model, options, 0);
+  Instance instance(model, options);
+  Scheduler scheduler(instance);
+  const std::vector<Token> idle = extended({1}, 200);
+  reuse_in(scheduler, {idle});
+  scheduler.submit({.prompt = extended({2}, 550), .codec = nullptr, .max_tokens = 20});
+  scheduler.submit({.prompt = extended({3}, 550),
+                    .codec = nullptr,
+                    .keep_going = [left = 5]() mutable { return left-- > 0; }});
+  finish(scheduler);
+  EXPECT_THAT(reuse_in(scheduler, {idle}), ElementsAre(200));
+}
+
 TEST_F(Paging, AnswersThatOutgrowThePoolTogetherAllEndAsTheyWouldAlone) {
   for (const char* settings : {kPlainModel, kWindowModel, kDeltaNetModel}) {
     const LoadedModel model = random_model(Dtype::int8, {}, settings);

@@ -31,6 +31,11 @@ class Batcher:
         check(library.lacuna_shared_batcher_open(*inputs, byref(self.info), self.handle.slot))
         self._pass_on_warnings()
 
+    def __del__(self) -> None:
+        self.handle.close()  # It waits for the prompt cache, which may then have a warning.
+        if not self._warnings.is_closed:
+            self._pass_on_warnings()
+
     def submit(self, submit: Callable[..., int], tokens: Sized, options: Struct) -> Mailbox:
         mailbox = Mailbox()
         check(submit(mailbox, self.handle, tokens, c_size_t(len(tokens)), byref(options)))

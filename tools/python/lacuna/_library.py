@@ -111,6 +111,9 @@ class Handle:
             raise ValueError("the garbage collector has closed the model")
 
     def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
         close, self._close = self._close, None
         if close and self.pointer:
             close(self.pointer)

@@ -83,7 +83,7 @@ def choice_of(keyword: str, name: str, choices: Mapping[str, int]) -> int:
 
 def size_of(keyword: str, size: int | None) -> int:
     if size is not None and not (isinstance(size, int) and 0 < size < 1 << 63):
-        raise ValueError(f"{keyword} must be a number of bytes, not {size!r}")
+        raise ValueError(f"{keyword} must be a positive int of bytes, not {size!r}")
     return size or 0
 
 
@@ -114,6 +114,8 @@ class Model:
         prompt_cache: str = "system",
         prompt_cache_size: int | None = None,
     ) -> None:
+        if prompt_cache == "all" and not prompt_cache_folder:
+            raise ValueError("prompt_cache needs a prompt_cache_folder")
         if not 1 <= parallel <= 128:
             raise ValueError(f"parallel must be from 1 to 128, not {parallel}")
         options = SessionOptions(

@@ -1,0 +1,58 @@
+"""needle.py LACUNA MODEL TEXT TOKENS: how many planted facts a model finds with each cache type.
+
+The facts lie evenly spread in one long text, which is read once for all the questions.
+"""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PLACES = (
+    "Aldmoor Brightfen Corvale Dunmarsh Elderholt Foxmere Glenharrow Hollowick Ivorlea Juniperton "
+    "Kestrelby Larkspire Mossgate Nettlecombe Oakhollow Pinewharf Quillstead Ravenmoor Stonewick "
+    "Thornbury"
+).split()
+
+
+def start_of(program: str, model: str, text: str, tokens: int) -> str:
+    """About so many tokens of the text."""
+    sample = text[: 4 * tokens]
+    ids = subprocess.check_output([program, "tokenize", model], input=sample, text=True)
+    return text[: len(sample) * tokens // len(json.loads(ids))]
+
+
+def plant(text: str, codes: dict[str, int]) -> str:
+    words = text.split(" ")
+    for index, (place, code) in reversed(list(enumerate(codes.items()))):
+        at = (2 * index + 1) * len(words) // (2 * len(codes))
+        words.insert(at, f"\nThe secret code of {place} is {code}.\n")
+    return " ".join(words)
+
+
+def main(program: str, model: str, text: Path, tokens: int) -> None:
+    numbers = random.Random(0).sample(range(100_000, 1_000_000), len(PLACES))
+    codes = dict(zip(PLACES, numbers, strict=True))
+    haystack = plant(start_of(program, model, text.read_text(), tokens), codes)
+    question = "What is the secret code of {}? Answer with the number alone.\n/reset\n"
+    with tempfile.TemporaryDirectory() as folder:
+        grammar = Path(folder, "code.gbnf")
+        grammar.write_text("root ::= [0-9]{6}")
+        command = [program, "chat", model, "--system", haystack, "--grammar", str(grammar)]
+        command += ["--temperature", "0", "--no-thinking", "--prompt-cache", "off"]
+        for cache in ("int8", "fp16"):
+            answers = subprocess.check_output(
+                [*command, "--context", str(tokens + 2000), "--kv-cache", cache],
+                input="".join(map(question.format, codes)),
+                text=True,
+            )
+            found = sum(
+                int(got) == code for got, code in zip(answers.split(), numbers, strict=True)
+            )
+            print(f"{cache}: {found} of {len(codes)} facts found", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))
