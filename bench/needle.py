@@ -5,6 +5,7 @@ The facts lie evenly spread in one long text, which is read once for all the que
 
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,10 +37,11 @@ def main(program: str, model: str, text: Path, tokens: int) -> None:
     numbers = random.Random(0).sample(range(100_000, 1_000_000), len(PLACES))
     codes = dict(zip(PLACES, numbers, strict=True))
     haystack = plant(start_of(program, model, text.read_text(), tokens), codes)
-    question = "What is the secret code of {}? Answer with the number alone.\n/reset\n"
+    question = "What is the secret code of {}?\n/reset\n"
     with tempfile.TemporaryDirectory() as folder:
         grammar = Path(folder, "code.gbnf")
-        grammar.write_text("root ::= [0-9]{6}")
+        # A model that must start with the number often takes the text's first.
+        grammar.write_text('root ::= "The secret code of " [A-Za-z]{1,12} " is " [0-9]{6}')
         command = [program, "chat", model, "--system", haystack, "--grammar", str(grammar)]
         command += ["--temperature", "0", "--no-thinking", "--prompt-cache", "off"]
         for cache in ("int8", "fp16"):
@@ -49,7 +51,8 @@ def main(program: str, model: str, text: Path, tokens: int) -> None:
                 text=True,
             )
             found = sum(
-                int(got) == code for got, code in zip(answers.split(), numbers, strict=True)
+                int(got) == code
+                for got, code in zip(re.findall(r"\d{6}", answers), numbers, strict=True)
             )
             print(f"{cache}: {found} of {len(codes)} facts found", flush=True)
 

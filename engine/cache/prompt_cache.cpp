@@ -1,6 +1,7 @@
 #include "engine/cache/prompt_cache.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "engine/cache/stored_segment.h"
 #include "formats/base/error.h"

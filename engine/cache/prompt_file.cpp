@@ -1,6 +1,7 @@
 #include "engine/cache/prompt_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include "formats/base/os.h"
 #include "formats/base/output_file.h"

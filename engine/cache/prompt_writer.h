@@ -2,6 +2,7 @@
 
 #include <future>
 #include <list>
+#include <mutex>
 
 #include "engine/cache/prompt_file.h"
 #include "formats/base/reporter.h"

@@ -1,6 +1,7 @@
 #include "engine/layers/flash_attention.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lacuna {
 namespace {

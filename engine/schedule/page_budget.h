@@ -31,7 +31,7 @@ class PageBudget {
   [[nodiscard]] bool could_have_room(const Slot& newcomer) const;
   /// Takes pages from all but the running tasks and the newcomer, until there is room.
   bool reclaim(const Slot* newcomer);
-  void suspend(Slot& slot);
+  static void suspend(Slot& slot);
 
   Instance& instance_;
   std::span<Slot> slots_;

@@ -100,7 +100,7 @@ HWY_FLATTEN void store_integers(const SegmentShape& shape, uint8_t* segment, siz
     return scale;
   };
   float scales[] = {round(key, shape.basis.factors, keys), round(value, nullptr, values)};
-  if (!__builtin_isfinite(scales[0])) {
+  if (scales[0] == __builtin_inff()) {
     scales[1] = scales[0];
     scales[0] = 0;
   }

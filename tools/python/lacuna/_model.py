@@ -124,7 +124,7 @@ class Model:
             isa=c_text(isa),
             cache_type=choice_of("kv_cache", kv_cache, CACHE_TYPES),
             memory=size_of("memory", memory),
-            prompt_cache_folder=c_text(prompt_cache_folder and os.fspath(prompt_cache_folder)),
+            prompt_cache_folder=c_text(os.fspath(prompt_cache_folder or "")),
             prompt_cache=choice_of("prompt_cache", prompt_cache, PROMPT_CACHES),
             prompt_cache_bytes=size_of("prompt_cache_size", prompt_cache_size),
         )
