@@ -50,6 +50,7 @@ class FlashAttention::Group {
     for (size_t row = run_.first_row; row < run_.end_row; ++row) {
       const size_t position = request_.rows[row].position;
       const size_t first_head = row * shape.heads + kv_head_ * heads_in_group(shape);
+      prefetch_later_row(request_.queries, row);
       for (size_t head = first_head; head < first_head + heads_in_group(shape); ++head, ++query) {
         *query = {.vector = request_.queries + head * shape.head_dim,
                   .first = first_seen(shape.window, position),
@@ -113,12 +114,27 @@ class FlashAttention::Group {
   }
 
   void finish() const {
-    for (const Query& query : queries_) {
-      kernels_.finish(shape_, query, request_.output + (query.vector - request_.queries));
+    const size_t heads = heads_in_group(request_.shape);
+    for (size_t row = run_.first_row; row < run_.end_row; ++row) {
+      prefetch_later_row(request_.output, row);
+      for (const Query& query : queries_.subspan((row - run_.first_row) * heads, heads)) {
+        kernels_.finish(shape_, query, request_.output + (query.vector - request_.queries));
+      }
     }
   }
 
  private:
+  /// The group's heads lie far apart from row to row, and often in another core's cache.
+  /// Unless it is inlined, GCC takes this for a function without an effect.
+  [[gnu::always_inline]] void prefetch_later_row(const float* heads, size_t row) const {
+    constexpr size_t kRowsAhead = 2;
+    constexpr size_t kFloatsInCacheLine = 16;
+    if (row + kRowsAhead >= run_.end_row) return;
+    const size_t size = heads_in_group(request_.shape) * shape_.head_dim;
+    const float* first = heads + ((row + kRowsAhead) * request_.shape.kv_heads + kv_head_) * size;
+    for (size_t at = 0; at < size; at += kFloatsInCacheLine) __builtin_prefetch(first + at);
+  }
+
   const FlashAttention& owner_;
   const Request& request_;
   const Run& run_;

@@ -25,7 +25,8 @@ HWY_INLINE FloatVector transform_lanes(FloatVector x) {
   unroll<__builtin_ctz(kLanes)>([&]<size_t kStage>() LACUNA_INLINE_LAMBDA {
     const WordVector bit = hn::Set(words, 1 << kStage);
     const WordVector is_second = hn::And(lane_numbers(words), bit);
-    const FloatVector signs = hn::BitCast(d, hn::ShiftLeft<31 - kStage>(is_second));
+    const FloatVector signs =
+        hn::Xor(hn::Set(d, 1), hn::BitCast(d, hn::ShiftLeft<31 - kStage>(is_second)));
     FloatVector partners;
     if constexpr (kStage == 0) {
       partners = hn::Shuffle2301(x);
@@ -34,7 +35,7 @@ HWY_INLINE FloatVector transform_lanes(FloatVector x) {
     } else {
       partners = hn::TableLookupLanes(x, hn::IndicesFromVec(d, hn::Xor(lane_numbers(words), bit)));
     }
-    x = hn::Add(partners, hn::Xor(x, signs));
+    x = hn::MulAdd(x, signs, partners);
   });
   return x;
 }
