@@ -11,11 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-PLACES = (
-    "Aldmoor Brightfen Corvale Dunmarsh Elderholt Foxmere Glenharrow Hollowick Ivorlea Juniperton "
-    "Kestrelby Larkspire Mossgate Nettlecombe Oakhollow Pinewharf Quillstead Ravenmoor Stonewick "
-    "Thornbury"
-).split()
+# With fewer facts, one answer that could go either way decides the comparison.
+PLACES = [
+    start + end
+    for end in ("moor", "wick", "bury")
+    for start in (
+        "Ald Bright Cor Dun Elder Fox Glen Hollow Ivor Juniper Kestrel Lark Moss Nettle Oak Pine "
+        "Quill Raven Stone Thorn"
+    ).split()
+]
 
 
 def start_of(program: str, model: str, text: str, tokens: int) -> str:
@@ -50,11 +54,10 @@ def main(program: str, model: str, text: Path, tokens: int) -> None:
                 input="".join(map(question.format, codes)),
                 text=True,
             )
-            found = sum(
-                int(got) == code
-                for got, code in zip(re.findall(r"\d{6}", answers), numbers, strict=True)
-            )
-            print(f"{cache}: {found} of {len(codes)} facts found", flush=True)
+            given = zip(PLACES, re.findall(r"\d{6}", answers), strict=True)
+            missed = [place for place, code in given if int(code) != codes[place]]
+            found = len(codes) - len(missed)
+            print(f"{cache}: {found} of {len(codes)} facts found; missed {missed}", flush=True)
 
 
 if __name__ == "__main__":
