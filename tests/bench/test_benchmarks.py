@@ -85,7 +85,9 @@ def test_latency():
 
 def test_needle():
     report = bench("needle.py", PROGRAM, DEMO, ROOT / "LICENSE", 300)
-    assert re.fullmatch(r"int8: \d+ of 20 facts found\nfp16: \d+ of 20 facts found\n", report)
+    rows = re.findall(r"(\w+): (\d+) of 60 facts found; missed \[(.*)\]", report)
+    totals = {cache: int(found) + len(missed.split()) for cache, found, missed in rows}
+    assert totals == {"int8": 60, "fp16": 60}
 
 
 def test_restart():
