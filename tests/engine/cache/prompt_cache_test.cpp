@@ -1,6 +1,7 @@
 #include <fstream>
 
 #include "engine/families/family.h"
+#include "formats/base/os.h"
 #include "tests/engine/schedule/scheduling.h"
 
 namespace lacuna {
@@ -106,7 +107,9 @@ TEST_F(KeepingPrompts, AFileIsWrittenOnceAndAChangedEndWritesOnlyItsOwnPage) {
   system_.back() = (system_.back() + 1) % 100;
   EXPECT_EQ(reused_at_start(model, question()), 384U);
   EXPECT_EQ(list_prompt_files(prompts_).size(), before.size() + 1);
-  for (const ListedPromptFile& file : before) EXPECT_EQ(fs::hard_link_count(file.path), 2U);
+  for (const ListedPromptFile& file : before) {
+    EXPECT_EQ(os::status_of(file.path).value_or(os::FileStatus{}).links, 2U);
+  }
 }
 
 TEST_F(KeepingPrompts, APromptLosesItsLastPagesFirstAndARunningInstanceWritesThemAgain) {
