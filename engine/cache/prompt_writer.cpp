@@ -13,8 +13,6 @@ namespace {
 constexpr uint64_t kUsualLimit = uint64_t{4} << 30;
 /// More would mean that prompts come faster than the disk takes them.
 constexpr size_t kMostJobs = 8;
-/// FAT keeps only even seconds, and MinGW's library only whole ones.
-constexpr std::chrono::seconds kTimeStep(2);
 
 }  // namespace
 
@@ -86,11 +84,11 @@ void PromptWriter::run(const std::vector<Item>& items) {
   std::error_code ignored;
   auto time = std::filesystem::file_time_type::clock::now();
   const auto used = std::filesystem::last_write_time(items.back().file.path(), ignored);
-  const auto stale = time - kTimeStep * std::ssize(items) - std::chrono::hours(1);
+  const auto stale = time - os::FileTimeStep(std::ssize(items)) - std::chrono::hours(1);
   if (missing.empty() && used > stale) return;
   for (const Item& item : items) {
     // A prompt is to lose its last pages first, since they are of no use without the others.
-    std::filesystem::last_write_time(item.file.path(), time -= kTimeStep, ignored);
+    std::filesystem::last_write_time(item.file.path(), time -= os::FileTimeStep(1), ignored);
   }
 }
 

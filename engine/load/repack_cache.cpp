@@ -42,13 +42,11 @@ std::string stamp_of(const fs::path& gguf) {
   return checksum_text(as_bytes(facts));
 }
 
-/// A copy that is known to be whole is dated just before its GGUF file, so any write shows. FAT
-/// keeps only even seconds.
+/// A copy that is known to be whole is dated just before its GGUF file, so any write shows.
 fs::file_time_type date_of_whole_copy(const fs::path& gguf) {
-  using TwoSeconds = std::chrono::duration<int64_t, std::ratio<2>>;
   std::error_code error;
   const fs::file_time_type written = fs::last_write_time(gguf_part_paths(gguf).front(), error);
-  return error ? written : std::chrono::floor<TwoSeconds>(written) - TwoSeconds(1);
+  return error ? written : std::chrono::floor<os::FileTimeStep>(written) - os::FileTimeStep(1);
 }
 
 /// A cache that cannot be written to is checked at each start.

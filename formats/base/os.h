@@ -5,6 +5,7 @@
 // os_macos.cpp, or else os_generic.cpp.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <ctime>
 #include <filesystem>
@@ -52,6 +53,8 @@ std::optional<FileStatus> status_of(const Path& path);
 
 /// When it was last written, as finely as the system knows. INT64_MIN if there is no such file.
 int64_t write_time(const Path& path);
+/// The least step between files' times that is kept everywhere: FAT keeps only even seconds.
+using FileTimeStep = std::chrono::duration<int64_t, std::ratio<2>>;
 
 /// A symbolic link, or a junction on Windows.
 bool is_link(const Path& path);
