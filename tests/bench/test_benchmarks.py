@@ -85,9 +85,10 @@ def test_latency():
 
 def test_needle():
     report = bench("needle.py", PROGRAM, DEMO, ROOT / "LICENSE", 300)
-    rows = re.findall(r"(\w+): (\d+) of 60 facts found; missed \[(.*)\]", report)
-    totals = {cache: int(found) + len(missed.split()) for cache, found, missed in rows}
-    assert totals == {"int8": 60, "fp16": 60}
+    row = r"(\d+) of 60 facts found; missed \[(.*)\]\n"
+    assert re.fullmatch(f"int8: {row}fp16: {row}", report)
+    for found, missed in re.findall(row, report):
+        assert int(found) + len(missed.split()) == 60
 
 
 def test_restart():
