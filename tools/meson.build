@@ -26,6 +26,7 @@ tool_sources = files(
   'hub/repacked.cpp',
   'hub/settings.cpp',
   'hub/tags.cpp',
+  'sampling_fields.cpp',
   'suggestion.cpp',
   is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
 )

@@ -19,11 +19,13 @@ lacuna_status open_model(const lacuna_model_options* given, lacuna_model** model
   return guarded([&] {
     required(model, "model") = nullptr;
     const auto options = read_options<lacuna_model_options>(given, LACUNA_MODEL_OPTIONS_INIT);
-    const LoadOptions load_options{.config = optional_path(options.config_path),
-                                   .warn = [options](const std::string& text) {
-                                     if (options.log != nullptr)
-                                       options.log(options.log_data, text.c_str());
-                                   }};
+    const LoadOptions load_options{
+        .config = optional_path(options.config_path),
+        .warn =
+            [options](const std::string& text) {
+              if (options.log != nullptr) options.log(options.log_data, text.c_str());
+            },
+        .chat_template = options.chat_template == nullptr ? "" : options.chat_template};
     Source source = open(SourceOptions{.adapter = optional_path(options.adapter_path),
                                        .cache_folder = optional_path(options.cache_folder),
                                        .reporter = {.warn = load_options.warn}});

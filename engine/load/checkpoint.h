@@ -9,6 +9,7 @@ namespace lacuna {
 struct LoadOptions {
   std::optional<std::filesystem::path> config = std::nullopt;  ///< Outranks the source's own.
   Warn warn = [](const std::string& /*message*/) {};
+  std::string chat_template = {};  ///< Unless it is empty, it outranks the source's own.
 };
 
 struct ModelTensor {

@@ -13,8 +13,9 @@ LoadedModel::LoadedModel(Source source, LoadOptions options,
                          std::optional<std::filesystem::path> tokenizer)
     : options_(std::move(options)), checkpoint_(load_checkpoint(std::move(source), options_)) {
   try {
-    text_files_ = std::make_unique<const TextFiles>(
-        read_text_files(checkpoint_.source.text_places(std::move(tokenizer), options_.config)));
+    TextPlaces places = checkpoint_.source.text_places(std::move(tokenizer), options_.config);
+    places.chat_template = options_.chat_template;
+    text_files_ = std::make_unique<const TextFiles>(read_text_files(places));
     embedding_files_ = text_files_->embedding;
   } catch (const Error&) {
     text_failure_ = std::current_exception();

@@ -159,7 +159,7 @@ fs::path read_named_tokenizer(const fs::path& path, TextFiles& files) {
 }  // namespace
 
 TextFiles read_text_files(const TextPlaces& places) {
-  TextFiles files;
+  TextFiles files{.chat_template = places.chat_template};
   std::vector<fs::path> folders;  // Of configs, the first choice first.
   if (places.tokenizer && is_gguf_file(*places.tokenizer)) {
     read_gguf_tokenizer(*places.tokenizer, files);

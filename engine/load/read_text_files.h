@@ -16,6 +16,7 @@ struct TextPlaces {
   std::optional<std::filesystem::path> tokenizer = std::nullopt;  ///< First: a file or its folder.
   std::optional<std::filesystem::path> config = std::nullopt;     ///< It may name stop tokens.
   std::optional<std::filesystem::path> adapter = std::nullopt;  ///< Its files outrank the model's.
+  std::string chat_template = {};  ///< Unless it is empty, it outranks all.
 };
 
 TextFiles read_text_files(const TextPlaces& places);

@@ -68,13 +68,14 @@ typedef struct lacuna_model_options {
   /* Gets the warnings about the model and its sessions, on the thread that caused them. */
   void (*log)(void* log_data, const char* message);
   void* log_data;
-  const char* adapter_path; /* The folder of a PEFT LoRA adapter, which is merged in memory. */
+  const char* adapter_path; /* A LoRA adapter, merged in memory: PEFT's folder, or a GGUF file. */
   /* A GGUF file is repacked into this folder once, and later mapped from there. If it is null, the
    * file is repacked in memory at each opening. */
   const char* cache_folder;
+  const char* chat_template; /* Jinja, or a format's name such as "chatml". Outranks the model's. */
 } lacuna_model_options;
 #define LACUNA_MODEL_OPTIONS_INIT \
-  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL, NULL, NULL }
+  { sizeof(lacuna_model_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 typedef struct lacuna_model_info {
   size_t struct_size;
