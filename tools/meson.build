@@ -21,6 +21,8 @@ tool_sources = files(
   'hub/fetcher.cpp',
   'hub/hub.cpp',
   'hub/name.cpp',
+  'hub/ollama_formats.cpp',
+  'hub/ollama_store.cpp',
   'hub/record.cpp',
   'hub/prompts.cpp',
   'hub/repacked.cpp',

@@ -8,6 +8,21 @@ from parrot import make_parrot
 from serving import Server
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_ollama_store(tmp_path_factory):
+    """Not even a server that outlives a test sees the user's models."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OLLAMA_MODELS", str(tmp_path_factory.mktemp("no-ollama")))
+        yield
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """Ollama's, for `add_model` to fill."""
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+    return tmp_path / "ollama"
+
+
 @pytest.fixture(autouse=True)
 def no_hub(tmp_path, monkeypatch):
     """No test sees the user's caches or reaches the real hub."""

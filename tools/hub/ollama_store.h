@@ -31,8 +31,17 @@ struct OllamaModel {
 std::vector<std::string> list_ollama_names();
 
 /// None unless the store has that name, whose tag may be left out, in any case of letters. No text
-/// leads out of the store. It reads only small files, and throws if one is damaged.
+/// leads out of the store. It reads only small files, and throws if one is damaged, or if the model
+/// has no GGUF file.
 std::optional<OllamaModel> find_ollama_model(std::string_view name);
+
+/// For the end of a message about a name that was not found: "; " and why a store cannot be read.
+/// Mostly empty. It is no error by itself, since the name may be of a model elsewhere.
+std::string note_on_unread_store();
+
+/// A chat as Ollama gives it to the model: the system prompt unless the chat starts with its own,
+/// then the Modelfile's messages, and then the chat.
+Json::Array with_modelfile(const Modelfile& modelfile, Json::Array messages);
 
 /// For `lacuna_model_options.chat_template`: none if the GGUF file has its own, or else the known
 /// format that Ollama's stands for.

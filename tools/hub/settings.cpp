@@ -63,6 +63,18 @@ fs::path cache_from_environment() {
   return expand_path(environment({"XDG_CACHE_HOME"}, sys::user_cache_folder())) / "lacuna";
 }
 
+std::vector<fs::path> ollama_stores_from_environment() {
+  const std::string stated = environment({"OLLAMA_MODELS"});
+  if (!stated.empty()) return {expand_path(stated)};
+  // As a service, from its own installer, from distributions' packages, and as a snap.
+  std::vector<fs::path> stores{"/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models",
+                               "/var/lib/ollama/models", "/var/lib/ollama",
+                               "/var/snap/ollama/common/models"};
+  const std::string home = sys::home_folder();
+  if (!home.empty()) stores.insert(stores.begin(), to_path(home) / ".ollama" / "models");
+  return stores;
+}
+
 HubSettings HubSettings::from_environment(Reporter reporter) {
   // Hugging Face's is in ~/.cache on Windows too.
   const fs::path home = expand_path(

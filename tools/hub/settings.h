@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "formats/base/reporter.h"
 
@@ -21,5 +22,8 @@ struct HubSettings {
 
 /// Lacuna's own cache.
 std::filesystem::path cache_from_environment();
+
+/// Where Ollama's store may be, the first choice first.
+std::vector<std::filesystem::path> ollama_stores_from_environment();
 
 }  // namespace lacuna
