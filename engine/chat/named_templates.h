@@ -1,4 +1,5 @@
-// In place of a chat template, a GGUF file may have only llama.cpp's name for a format.
+// In place of a chat template, a GGUF file may have only llama.cpp's name for a format, and an app
+// may name the format that one of Ollama's templates stands for.
 #pragma once
 
 #include <optional>

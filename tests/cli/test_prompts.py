@@ -202,8 +202,8 @@ def test_a_template_may_be_the_name_of_a_format(name, prompt):
 
 
 def test_an_unknown_name_is_no_template():
-    model = gguf_with(**{"tokenizer.chat_template": "vicuna"})
-    assert '"vicuna", which names no format' in refusal("run", model, "Why?")
+    model = gguf_with(**{"tokenizer.chat_template": "orion"})
+    assert '"orion", which names no format' in refusal("run", model, "Why?")
 
 
 @pytest.mark.parametrize(("piece", "is_whole"), [("<start_of_turn>", True), ("<other>", False)])

@@ -1,8 +1,10 @@
 #include "tools/cli/answering.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "formats/base/error.h"
+#include "formats/base/json_field.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "tools/cli/inputs.h"
@@ -48,6 +50,35 @@ std::string AnswerFlags::chat_request(const std::vector<Message>& messages) cons
   return request.dump();
 }
 
+void AnswerFlags::set_thinking(const Json& wish) {
+  request_.set("think", wish);
+  const JsonField budget = JsonField(request_)["thinking_budget_tokens"];
+  if (budget.present() && budget.number() == 0) request_.set("thinking_budget_tokens", Json());
+}
+
+void AnswerFlags::ask_for_json(const Model& model) {
+  Json schema = Json::Object{{"type", "object"}};
+  Form form = model.form_from_schema(schema.dump());
+  ask_for_any_text();
+  text_constraint_ = std::move(form);
+  request_.set("json_schema", std::move(schema));
+}
+
+void AnswerFlags::ask_for_any_text() {
+  text_constraint_ = {};
+  for (const char* key : {"json_schema", "grammar"}) request_.set(key, Json());
+}
+
+std::vector<Message> begun_by_modelfile(Modelfile modelfile, std::vector<Message> chat) {
+  auto turn = std::ranges::find_if(chat, [](const Message& own) { return own.role != "system"; });
+  if (turn != chat.begin()) modelfile.system.clear();
+  for (const Json& json : with_modelfile(modelfile, {})) {
+    const JsonField message(json);
+    turn = chat.insert(turn, {message["role"].string(), message["content"].string()}) + 1;
+  }
+  return chat;
+}
+
 Answer print_answer(GenerateOptions options,
                     const std::function<Answer(const GenerateOptions&)>& generate) {
   std::optional<ProgressBar> reading(std::in_place, "Reading the prompt");
@@ -69,8 +100,8 @@ Answer print_answer(GenerateOptions options,
   return answer;
 }
 
-void expect_whole(const Answer& answer, const AnswerFlags& flags) {
-  if (!flags.text_constraint() || answer.finish == LACUNA_FINISH_STOP) return;
+void expect_whole(const Answer& answer) {
+  if (answer.finish == LACUNA_FINISH_STOP) return;
   fail(ErrorKind::invalid_argument,
        "the answer was cut short, so it does not fit the schema or grammar; see ",
        answer.finish == LACUNA_FINISH_CONTEXT_FULL ? "--context" : "-n and --stop");

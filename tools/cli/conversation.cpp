@@ -9,6 +9,7 @@
 #include "formats/base/output_file.h"
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
+#include "tools/cli/answering.h"
 
 namespace lacuna {
 namespace {
@@ -57,6 +58,18 @@ void Conversation::add(const Message& message) {
   saved_forms_.emplace_back(Json::Object{{"role", message.role}, {"content", message.content}});
 }
 
+void Conversation::set_system_prompt(const std::string& text) {
+  const size_t earlier = first_turn();
+  add({"system", text});
+  const auto move_to_front = [earlier](auto& list) {
+    list.erase(list.begin(), list.begin() + static_cast<ptrdiff_t>(earlier));
+    std::rotate(list.begin(), list.end() - 1, list.end());
+  };
+  move_to_front(messages_);
+  move_to_front(saved_forms_);
+  first_shown_ = std::max(first_shown_, earlier) - earlier + 1;
+}
+
 void Conversation::reset() {
   messages_.resize(first_turn());
   saved_forms_.resize(messages_.size());
@@ -64,7 +77,8 @@ void Conversation::reset() {
   own_files_.clear();
 }
 
-Conversation::View Conversation::view(const Model& model, const std::string& question, size_t limit,
+Conversation::View Conversation::view(const Model& model, const Modelfile& modelfile,
+                                      const std::string& question, size_t limit,
                                       size_t target) const {
   const size_t system_end = first_turn();
   const size_t oldest = std::max(first_shown_, system_end);
@@ -79,7 +93,7 @@ Conversation::View Conversation::view(const Model& model, const std::string& que
     std::vector<Message> shown(messages_.begin(), at(system_end));
     shown.insert(shown.end(), at(starts[count]), messages_.end());
     shown.push_back({"user", question});
-    return shown;
+    return begun_by_modelfile(modelfile, std::move(shown));
   };
   const size_t all = starts.size() - 1;
   const auto most_turns_in = [&](size_t tokens) {

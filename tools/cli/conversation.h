@@ -7,6 +7,7 @@
 #include <lacuna/lacuna.hpp>
 
 #include "formats/base/json.h"
+#include "tools/hub/ollama_store.h"
 
 namespace lacuna {
 
@@ -21,7 +22,8 @@ class Conversation {
 
   [[nodiscard]] size_t size() const { return messages_.size(); }
   [[nodiscard]] bool has_system_prompt() const { return first_turn() != 0; }
-  void add(const Message& message);
+  /// The turns stay.
+  void set_system_prompt(const std::string& text);
   /// Keeps the system prompt.
   void reset();
 
@@ -32,13 +34,14 @@ class Conversation {
     size_t newly_hidden_turns;
   };
   /// If that would be over `limit` tokens, it hides turns until at most `target` are left.
-  [[nodiscard]] View view(const Model& model, const std::string& question, size_t limit,
-                          size_t target) const;
+  [[nodiscard]] View view(const Model& model, const Modelfile& modelfile,
+                          const std::string& question, size_t limit, size_t target) const;
   /// Adds the view's question and its answer. What the view hid stays hidden.
   void add_turn(const View& view, const Answer& answer);
 
  private:
   [[nodiscard]] size_t first_turn() const;
+  void add(const Message& message);
 
   std::vector<Message> messages_;
   Json::Array saved_forms_;  ///< Of each message, with the keys that Lacuna does not use.

@@ -22,8 +22,10 @@ inline InstanceOptions instance_options(const ModelArguments& arguments) {
 }
 
 inline TextFiles text_files_of(const Source& source, const ModelArguments& arguments) {
-  return read_text_files(source.text_places(to_optional_path(arguments.tokenizer),
-                                            to_optional_path(arguments.config)));
+  TextPlaces places =
+      source.text_places(to_optional_path(arguments.tokenizer), to_optional_path(arguments.config));
+  places.chat_template = find_chat_template(arguments).value_or("");
+  return read_text_files(places);
 }
 
 /// To look at, or to convert. A GGUF file stays as it is.

@@ -1,6 +1,7 @@
 #include "tools/cli/inputs.h"
 
 #include "engine/load/source.h"
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/overwrite_guard.h"
 #include "formats/base/paths.h"
@@ -9,6 +10,8 @@
 #include "tools/hub/cache.h"
 #include "tools/hub/prompts.h"
 #include "tools/hub/repacked.h"
+#include "tools/hub/tags.h"
+#include "tools/sampling_fields.h"
 #include "tools/suggestion.h"
 #include "tools/system/system.h"
 
@@ -30,6 +33,33 @@ bool means_hub(const std::string& name) {
          path.extension() != ".safetensors" && path.extension() != kGgufExtension;
 }
 
+bool is_in_own_cache(const std::string& name) try {
+  if (!is_hub_name(name)) return false;
+  const HubSettings settings = HubSettings::from_environment(terminal_reporter());
+  std::optional<HubName> hub_name = parse_hub_name(name);
+  if (!hub_name->tag.empty()) hub_name = find_cached_tag(*hub_name, settings);
+  if (!hub_name) return false;
+  const std::string listed = hub_name->file.empty() ? hub_name->repository : text_of(*hub_name);
+  return std::ranges::any_of(list_cache(settings), [&](const CacheEntry& entry) {
+    return entry.repository == listed && entry.type != kPartialType;
+  });
+} catch (const Error&) {  // Such as for one of Ollama's tags that is no type.
+  return false;
+}
+
+std::string suggest_from_store(const std::string& name) {
+  const std::vector<std::string> names = list_ollama_names();
+  const std::string untagged = lower_case(name.substr(0, name.rfind(':'))) + ':';
+  for (const std::string& listed : names) {
+    if (lower_case(listed).starts_with(untagged)) return concat("; did you mean ", listed, '?');
+  }
+  const bool has_tag = name.find(':') != std::string::npos;
+  const std::string similar = did_you_mean(has_tag ? name : name + ":latest", names);
+  if (!similar.empty() || !has_tag || name.find_first_of("/\\") != std::string::npos)
+    return similar;
+  return "; nor is it in Ollama's store, and Lacuna downloads only from the Hugging Face hub";
+}
+
 fs::path without_last_slash(const fs::path& path) {
   return path.has_filename() ? path : path.parent_path();
 }
@@ -42,10 +72,12 @@ std::string suggest_for_path(const fs::path& path) {
        !error && entry != end && neighbours.size() < kMostNeighbours; entry.increment(error)) {
     neighbours.push_back((path.parent_path() / entry->path().filename()).string());
   }
-  const std::string neighbour = did_you_mean(path.string(), neighbours);
-  return !neighbour.empty()
-             ? neighbour
-             : suggest_model(path.string(), HubSettings::from_environment(terminal_reporter()));
+  std::string advice = did_you_mean(path.string(), neighbours);
+  if (advice.empty()) {
+    advice = suggest_model(path.string(), HubSettings::from_environment(terminal_reporter()));
+  }
+  if (advice.empty()) advice = note_on_unread_store();
+  return advice.empty() ? suggest_from_store(path.string()) : advice;
 }
 
 /// A mapped file that has been cut short would otherwise end the program without a word.
@@ -56,12 +88,19 @@ void explain_unreadable_pages(const std::string& model) {
       as_shown(concat("lacuna: ", changed_in_use(models), "; or else its disk has failed\n")));
 }
 
+fs::path find_on_hub(const std::string& name, std::string_view usual_type,
+                     const HubNeeds& needs) try {
+  HubName hub_name = parse_hub_name(name);
+  if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = usual_type;
+  return find_hub_model(hub_name, HubSettings::from_environment(terminal_reporter()), needs);
+} catch (const Error& error) {
+  throw Error(error.kind(), error.what() + note_on_unread_store(), error.field());
+}
+
 fs::path find_path(const std::string& name, std::string_view usual_type, const HubNeeds& needs) {
   fs::path path = to_path(name);
   if (means_hub(name)) {
-    HubName hub_name = parse_hub_name(name);
-    if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = usual_type;
-    path = find_hub_model(hub_name, HubSettings::from_environment(terminal_reporter()), needs);
+    path = find_on_hub(name, usual_type, needs);
   } else if (std::error_code error; !fs::exists(path, error) && !error) {
     fail(ErrorKind::io, name, ": ", system_message(ENOENT),
          suggest_for_path(without_last_slash(path)));
@@ -73,7 +112,10 @@ fs::path find_path(const std::string& name, std::string_view usual_type, const H
 
 ModelFiles find_files(const ModelArguments& arguments, std::string_view usual_type,
                       const HubNeeds& needs) {
-  fs::path path = find_path(arguments.name, usual_type, needs);
+  const std::optional<OllamaModel> stored = find_in_store(arguments.name);
+  fs::path path = stored ? stored->weights : find_path(arguments.name, usual_type, needs);
+  if (stored) explain_unreadable_pages(stored->name);
+  if (stored && !arguments.adapter) return {std::move(path), stored->adapter};
   if (!arguments.adapter) return with_adapters_base(path, needs, terminal_reporter());
   return {std::move(path), find_path(*arguments.adapter, kExactType, {.tokenizer = false})};
 }
@@ -97,6 +139,41 @@ const char* or_null(const OptionalText& text) { return text ? text->c_str() : nu
 
 }  // namespace
 
+std::optional<OllamaModel> find_in_store(const std::string& name) {
+  if (std::error_code error; fs::exists(to_path(name), error)) return std::nullopt;
+  try {
+    std::optional<OllamaModel> model = find_ollama_model(name);
+    if (!model || !is_in_own_cache(name)) return model;
+  } catch (const Error&) {
+    if (!is_in_own_cache(name)) throw;
+  }
+  return std::nullopt;
+}
+
+Modelfile find_modelfile(const std::string& name) {
+  std::optional<OllamaModel> model = find_in_store(name);
+  if (!model) return {};
+  const Json stated = std::exchange(model->modelfile.parameters, Json());
+  if (stated.is_null()) return std::move(model->modelfile);
+  for (const auto& [key, value] : JsonField(stated).object()) {
+    try {
+      const Json parameter = Json::Object{{key, value}};
+      GenerateOptions trial;
+      read_ollama_options(JsonField(parameter), trial);
+      model->modelfile.parameters.set(key, value);
+    } catch (const Error& error) {
+      warn(concat("a parameter of ", model->name, " is not followed: ", error.what()));
+    }
+  }
+  return std::move(model->modelfile);
+}
+
+OptionalText find_chat_template(const ModelArguments& arguments) {
+  if (arguments.tokenizer) return std::nullopt;
+  const std::optional<OllamaModel> model = find_in_store(arguments.name);
+  return model ? chat_template_for(*model) : std::nullopt;
+}
+
 ModelFiles find_model(const ModelArguments& arguments, Use use) {
   return find_files(arguments, kUsualType,
                     {.tokenizer = (use == Use::text || use == Use::chat) && !arguments.tokenizer,
@@ -119,15 +196,17 @@ std::string short_name(const ModelArguments& arguments) {
 ModelPlaces locate_model(const ModelArguments& arguments, Use use) {
   const ProgressBar waiting(kPreparing);
   const auto [path, adapter] = find_model(arguments, use);
-  return {path.string(), text_of(adapter), text_of(repack_once(path, terminal_reporter()))};
+  return {path.string(), text_of(adapter), text_of(repack_once(path, terminal_reporter())),
+          find_chat_template(arguments)};
 }
 
 Model open_model(const ModelArguments& arguments, Use use) {
   const ProgressBar waiting(kPreparing);
-  const auto [path, adapter_path, cache_folder] = locate_model(arguments, use);
+  const auto [path, adapter_path, cache_folder, chat_template] = locate_model(arguments, use);
   ModelOptions options;
   options.adapter_path = or_null(adapter_path);
   options.cache_folder = or_null(cache_folder);
+  options.chat_template = or_null(chat_template);
   options.tokenizer_path = or_null(arguments.tokenizer);
   options.config_path = or_null(arguments.config);
   options.log = [](void* /*data*/, const char* message) { warn(message); };
@@ -160,14 +239,20 @@ SessionSettings::SessionSettings(const ModelArguments& arguments) {
 }
 
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags) {
+  return generate_options(model, {}, flags);
+}
+
+GenerateOptions generate_options(const Model& model, const Modelfile& modelfile,
+                                 const SamplingArguments& flags) {
   GenerateOptions options = model.generate_options();
+  read_ollama_options(JsonField(modelfile.parameters), options);
   options.max_tokens = flags.max_tokens.value_or(options.max_tokens);
   options.temperature = flags.temperature.value_or(options.temperature);
   options.top_k = flags.top_k.value_or(options.top_k);
   options.top_p = flags.top_p.value_or(options.top_p);
   options.min_p = flags.min_p.value_or(options.min_p);
   options.repetition_penalty = flags.repetition_penalty.value_or(options.repetition_penalty);
-  options.seed = flags.seed;
+  if (flags.seed != LACUNA_RANDOM_SEED) options.seed = flags.seed;
   options.speculate = flags.forbids_speculation ? 0 : 1;
   if (!flags.stop_strings.empty()) options.stop_strings = flags.stop_strings;
   return options;

@@ -6,6 +6,7 @@
 #include "formats/base/text_file.h"
 #include "tools/cli/commands.h"
 #include "tools/hub/conversions.h"
+#include "tools/hub/ollama_store.h"
 
 namespace lacuna {
 
@@ -16,6 +17,14 @@ enum class Use {
   weights,      ///< It needs neither.
   verification  ///< Nor here, and all that the cache has of it is checked anew.
 };
+
+/// What a name means in Ollama's store, unless it is a path or Lacuna's own cache has it.
+std::optional<OllamaModel> find_in_store(const std::string& name);
+/// Empty for a model from elsewhere. A parameter that cannot be followed is left out with a
+/// warning.
+Modelfile find_modelfile(const std::string& name);
+/// What takes the place of the model's own chat template, if anything does.
+OptionalText find_chat_template(const ModelArguments& arguments);
 
 /// A path; for a hub name, its type's file or else its int8 conversion, which are made once.
 ModelFiles find_model(const ModelArguments& arguments, Use use);
@@ -30,6 +39,7 @@ struct ModelPlaces {
   std::string path;
   OptionalText adapter_path;
   OptionalText cache_folder;
+  OptionalText chat_template = std::nullopt;
 };
 /// Fetches, converts or repacks whatever the model still needs.
 ModelPlaces locate_model(const ModelArguments& arguments, Use use);
@@ -45,6 +55,9 @@ struct SessionSettings : SessionOptions {
 Session open_session(const Model& model, const ModelArguments& arguments);
 /// The flags outrank the model's defaults.
 GenerateOptions generate_options(const Model& model, const SamplingArguments& flags);
+/// A Modelfile's parameters rank between the two.
+GenerateOptions generate_options(const Model& model, const Modelfile& modelfile,
+                                 const SamplingArguments& flags);
 
 /// Refuses to replace a file that holds something, unless it begins with `signature`, as an earlier
 /// result does.

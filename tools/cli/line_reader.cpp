@@ -17,10 +17,8 @@
 namespace lacuna {
 namespace {
 
-constexpr const char* kPrompt = "> ";
-
-std::optional<std::string> read_plain_line(bool is_terminal) {
-  if (is_terminal) sys::write_text(stderr, kPrompt);
+std::optional<std::string> read_plain_line(const char* prompt, bool is_terminal) {
+  if (is_terminal) sys::write_text(stderr, prompt);
   std::string line;
   for (int byte = sys::read_byte(); byte != '\n'; byte = sys::read_byte()) {
     if (byte == EOF && errno == EINTR) return "";
@@ -47,6 +45,12 @@ unsigned char insert_paste(EditLine* editor, int /*key*/) {
   return CC_REFRESH;
 }
 
+char* prompt_of(EditLine* editor) {
+  void* prompt = nullptr;
+  el_get(editor, EL_CLIENTDATA, &prompt);
+  return static_cast<char*>(prompt);
+}
+
 class Editor {
  public:
   Editor() {
@@ -54,8 +58,7 @@ class Editor {
     history(history_.get(), &event, H_SETSIZE, 1000);
     el_set(editor_.get(), EL_EDITOR, "emacs");
     el_set(editor_.get(), EL_HIST, history, history_.get());
-    el_set(
-        editor_.get(), EL_PROMPT, +[](EditLine* /*editor*/) { return kPrompt; });
+    el_set(editor_.get(), EL_PROMPT, prompt_of);
     el_set(editor_.get(), EL_SIGNAL, 1);
     el_set(editor_.get(), EL_ADDFN, "paste", "Insert pasted text", insert_paste);
     for (const auto& [keys, action] : {std::pair("\033[200~", "paste"),
@@ -70,7 +73,8 @@ class Editor {
     }
   }
 
-  std::optional<std::string> read() {
+  std::optional<std::string> read(const char* prompt) {
+    el_set(editor_.get(), EL_CLIENTDATA, prompt);
     int count = 0;
     // Asks the terminal to mark what is pasted, so that its line ends send nothing.
     std::ignore = std::fputs("\033[?2004h", stderr);
@@ -106,10 +110,11 @@ LineReader make_line_reader() {
     if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") {
       std::ignore = std::setlocale(LC_CTYPE, "C.UTF-8");
     }
-    return [editor = std::make_shared<Editor>()] { return editor->read(); };
+    return
+        [editor = std::make_shared<Editor>()](const char* prompt) { return editor->read(prompt); };
   }
 #endif
-  return [is_terminal] { return read_plain_line(is_terminal); };
+  return [is_terminal](const char* prompt) { return read_plain_line(prompt, is_terminal); };
 }
 
 }  // namespace lacuna

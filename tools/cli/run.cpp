@@ -49,7 +49,7 @@ std::optional<Exception> why_no_chat(const Model& model) {
 }
 
 Answer ask(const Model& model, Session& session, const RunArguments& arguments,
-           const AnswerFlags& flags, const GenerateOptions& options) {
+           const Modelfile& modelfile, const AnswerFlags& flags, const GenerateOptions& options) {
   if (const auto error = arguments.question ? why_no_chat(model) : std::nullopt;
       error && error->status() == LACUNA_UNSUPPORTED) {
     fail(ErrorKind::unsupported, error->what(), "; to continue a text, give it with -p");
@@ -58,7 +58,7 @@ Answer ask(const Model& model, Session& session, const RunArguments& arguments,
   if (arguments.system) messages.push_back({"system", *arguments.system});
   messages.push_back({"user", read_prompt(arguments, session)});
   return print_answer(options, [&](const GenerateOptions& shown) {
-    return session.respond(flags.chat_request(messages), shown);
+    return session.respond(flags.chat_request(begun_by_modelfile(modelfile, messages)), shown);
   });
 }
 
@@ -69,7 +69,8 @@ Answer continue_text(Session& session, const RunArguments& arguments,
       options, [&](const GenerateOptions& shown) { return session.generate_text(prompt, shown); });
 }
 
-void advise(const Model& model, const RunArguments& arguments, const Answer& answer) {
+void advise(const Model& model, const Modelfile& modelfile, const RunArguments& arguments,
+            const Answer& answer) {
   if (!reads_stdin(arguments) && sys::is_text_waiting_on_stdin()) {
     warn(concat("the text on standard input was not read; to add it to a question, use: ... | ",
                 "lacuna run MODEL \"question\", ",
@@ -82,24 +83,29 @@ void advise(const Model& model, const RunArguments& arguments, const Answer& ans
         "add --chat, or use: lacuna run MODEL \"question\"");
   }
   if (answer.finish == LACUNA_FINISH_LENGTH && !arguments.sampling.max_tokens) {
-    warn("the answer ended at the max_new_tokens of the model's generation_config.json; see -n");
+    warn(modelfile.parameters.find("num_predict") != nullptr
+             ? "the answer ended at the num_predict of the Modelfile; see -n"
+             : "the answer ended at the max_new_tokens of the model's generation_config.json; see "
+               "-n");
   }
 }
 
 }  // namespace
 
 void run_with(const Model& model, const RunArguments& arguments) {
-  GenerateOptions options = generate_options(model, arguments.sampling);
+  const Modelfile modelfile = find_modelfile(arguments.model.name);
+  GenerateOptions options = generate_options(model, modelfile, arguments.sampling);
   const AnswerFlags flags(model, arguments.constraint);
   options.answer_form = flags.text_constraint();
   Session session = open_session(model, arguments.model);
-  const Answer answer = is_turn(arguments) ? ask(model, session, arguments, flags, options)
-                                           : continue_text(session, arguments, options);
-  expect_whole(answer, flags);
+  const Answer answer = is_turn(arguments)
+                            ? ask(model, session, arguments, modelfile, flags, options)
+                            : continue_text(session, arguments, options);
+  if (flags.text_constraint()) expect_whole(answer);
   if (answer.finish == LACUNA_FINISH_CONTEXT_FULL) {
     warn(concat("the context of ", session.info().context, " tokens is full; see --context"));
   }
-  if (arguments.gives_advice) advise(model, arguments, answer);
+  if (arguments.gives_advice) advise(model, modelfile, arguments, answer);
   note(speed_line(answer, session, arguments.model.draft.has_value()));
 }
 

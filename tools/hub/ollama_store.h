@@ -44,7 +44,8 @@ std::string note_on_unread_store();
 Json::Array with_modelfile(const Modelfile& modelfile, Json::Array messages);
 
 /// For `lacuna_model_options.chat_template`: none if the GGUF file has its own, or else the known
-/// format that Ollama's stands for.
+/// format that Ollama's stands for. None for a base model too. For a format that is not known, a
+/// template that refuses every chat, and says why.
 std::optional<std::string> chat_template_for(const OllamaModel& model);
 
 }  // namespace lacuna

@@ -155,7 +155,7 @@ class ModelOptions(Struct):
     _fields_ = fields(
         (c_char_p, "tokenizer_path config_path"),
         (c_void_p, "log log_data"),
-        (c_char_p, "adapter_path cache_folder"),
+        (c_char_p, "adapter_path cache_folder chat_template"),
     )
 
 

@@ -36,7 +36,8 @@ def open_model(
     adapter: Name | None = None,
     tokenizer: Name | None = None,
     config: Name | None = None,
-) -> Handle:
+) -> tuple[Handle, Json]:
+    """The model, and what `locate` says of it."""
     adapter, tokenizer, config = (
         None if path is None else os.fspath(path) for path in (adapter, tokenizer, config)
     )
@@ -46,11 +47,23 @@ def open_model(
         config_path=c_text(config),
         adapter_path=c_text(places.get("adapter_path")),
         cache_folder=c_text(places.get("cache_folder")),
+        chat_template=c_text(places.get("chat_template")),
     )
     library.lacuna_mailbox_take_warnings(warnings, byref(options))
     model = Handle(library.lacuna_model_close, warnings)
     check(library.lacuna_model_open(c_text(places["path"]), byref(options), model.slot))
-    return model
+    return model, places
+
+
+def with_modelfile(modelfile: Json, messages: list[Json]) -> list[Json]:
+    """In Ollama's order, as in the server."""
+    if not messages:
+        return messages
+    first = messages[0]
+    has_own = isinstance(first, Mapping) and first.get("role") in ("system", "developer")
+    system = None if has_own else modelfile.get("system")
+    opening: list[Json] = [{"role": "system", "content": system}] if system else []
+    return [*opening, *modelfile.get("messages", []), *messages]
 
 
 def sized(text: str) -> tuple[bytes, c_size_t]:
@@ -90,8 +103,9 @@ def size_of(keyword: str, size: int | None) -> int:
 class Model:
     """A model with its threads and its KV cache. Any number of threads may use it.
 
-    `model` is what the program takes: a .tbm or GGUF file, a folder, or a hub name, which is
-    fetched and converted once. The keywords mean what the program's flags of the same names do.
+    `model` is what the program takes: a .tbm or GGUF file, a folder, a name in Ollama's store,
+    or a hub name, which is fetched and converted once.
+    The keywords mean what the program's flags of the same names do.
     Sizes are in bytes, and prompts are kept on disk only with a `prompt_cache_folder`.
     `parallel` answers advance together, and further ones wait for those.
     """
@@ -129,8 +143,8 @@ class Model:
             prompt_cache_bytes=size_of("prompt_cache_size", prompt_cache_size),
         )
         warnings = Mailbox()
-        handle = open_model(model, warnings, adapter, tokenizer, config)
-        drafter = None if draft is None else open_model(draft, warnings)
+        handle, self._modelfile = open_model(model, warnings, adapter, tokenizer, config)
+        drafter = None if draft is None else open_model(draft, warnings)[0]
         options.draft = drafter and drafter.pointer
         self._open: Batcher | None = Batcher(handle, options, parallel, warnings)
         self.context: int = self._open.info.context
@@ -178,7 +192,7 @@ class Model:
         if thinking not in (None, False, True):
             raise TypeError(f"thinking cannot be {thinking!r}")
         request = {
-            "messages": list(messages),
+            "messages": with_modelfile(self._modelfile, list(messages)),
             "tools": None if tools is None else list(tools),
             "tool_choice": tool_choice,
             "json_schema": schema,
@@ -270,7 +284,7 @@ class Model:
         self, tokens: Iterable[int], form: Handle, sampling: Sampling, *, is_answer: bool
     ) -> Answer:
         batcher = self._batcher
-        options = generate_options(batcher.model, sampling)
+        options = generate_options(batcher.model, self._modelfile.get("sampling", {}), sampling)
         options.form, options.is_answer = form.pointer, is_answer
         return Answer(
             batcher, batcher.submit(library.lacuna_mailbox_submit, c_tokens(tokens), options)

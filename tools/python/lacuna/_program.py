@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ._library import Error, warn
 
@@ -19,8 +19,8 @@ def become_program() -> NoReturn:
     os.execv(PROGRAM, [str(PROGRAM), *sys.argv[1:]])
 
 
-def locate(model: str, adapter: str | None, tokenizer: str | None) -> dict[str, str]:
-    """The `path` to open, perhaps with an `adapter_path` and a `cache_folder`."""
+def locate(model: str, adapter: str | None, tokenizer: str | None) -> dict[str, Any]:
+    """The `path` to open, and what else `lacuna locate --json` says of the model."""
     if model.endswith(".tbm") and os.path.isfile(model) and adapter is None:
         return {"path": model}
     command = [str(PROGRAM), "locate", "--json"]
@@ -50,7 +50,7 @@ def locate(model: str, adapter: str | None, tokenizer: str | None) -> dict[str, 
             raise
     if process.returncode != 0:
         raise Error(complaint.rstrip() or f"{PROGRAM} ended with the status {process.returncode}")
-    found: dict[str, str] = json.loads(places)
+    found: dict[str, Any] = json.loads(places)
     if os.path.exists(model) and not os.path.exists(found["path"]):
         found["path"] = model  # JSON cannot hold a name that is not UTF-8.
     return found

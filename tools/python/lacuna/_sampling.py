@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p
 from typing import Any, TypedDict
 
@@ -23,14 +23,18 @@ class Sampling(TypedDict, total=False):
     cache_salt: str | None
 
 
-def generate_options(model: Handle, sampling: Sampling) -> GenerateOptions:
+def generate_options(
+    model: Handle, modelfile: Mapping[str, Any], sampling: Sampling
+) -> GenerateOptions:
+    """The keywords outrank a Modelfile's sampling, and that outranks the model's own."""
     if unknown := sampling.keys() - Sampling.__annotations__.keys():
         known = ", ".join(Sampling.__annotations__)
         raise TypeError(f"unexpected keyword {min(unknown)!r}; those for sampling are {known}")
     options = GenerateOptions()
     library.lacuna_default_generate_options(byref(options))
     check(library.lacuna_model_get_generate_options(model, byref(options)))
-    given: dict[str, Any] = {name: value for name, value in sampling.items() if value is not None}
+    given = dict(modelfile)
+    given.update({name: value for name, value in sampling.items() if value is not None})
     if "stop" in given:
         stops = [given["stop"]] if isinstance(given["stop"], str) else given["stop"]
         given.update(stop=(c_char_p * len(stops))(*map(c_text, stops)), stop_count=len(stops))
