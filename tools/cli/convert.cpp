@@ -145,7 +145,7 @@ void convert(const ConvertArguments& arguments) {
         concat(arguments.output, " will be a .tbm file, whatever its name; Lacuna writes no GGUF"));
   }
   Source source = open_shards(paths, how);
-  const TextFiles text = text_files_of(source, arguments.model);
+  const TextFiles text = text_files_of(source, named);
   if (recipe.sparsity.m != 0 && recipe.method == Method::magnitude) {
     warn("pruning by magnitude badly damages a model; without --method, convert calibrates it");
   }

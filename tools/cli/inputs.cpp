@@ -51,7 +51,8 @@ std::string suggest_from_store(const std::string& name) {
   const std::vector<std::string> names = list_ollama_names();
   const std::string untagged = lower_case(name.substr(0, name.rfind(':'))) + ':';
   for (const std::string& listed : names) {
-    if (lower_case(listed).starts_with(untagged)) return concat("; did you mean ", listed, '?');
+    if (lower_case(listed).starts_with(untagged))
+      return concat("; did you mean ", quote(listed), '?');
   }
   const bool has_tag = name.find(':') != std::string::npos;
   const std::string similar = did_you_mean(has_tag ? name : name + ":latest", names);

@@ -5,7 +5,6 @@
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "formats/base/json_field.h"
-#include "formats/base/text_file.h"
 #include "formats/gguf/reader.h"
 #include "tools/hub/ollama_store.h"
 
@@ -72,6 +71,9 @@ bool has_text(std::string_view text, std::string_view part) {
 /// Whether a branch on this condition is only for tools, thinking or filling in the middle.
 bool is_special_condition(std::string_view condition) {
   condition.remove_prefix(std::min(condition.find_first_not_of("( "), condition.size()));
+  // Ministral 3's has a stock system prompt there, which is no part of the format.
+  if (condition == "not $hasSystemPrompt") return true;
+  if (has_text(condition, "not .Tool") || has_text(condition, "not $.Tool")) return false;
   for (const std::string_view widening : {"or ", "not ", "ne "}) {
     if (condition.starts_with(widening)) return false;
   }
@@ -126,7 +128,7 @@ std::string ordinary_words(std::string_view source) {
 }
 
 bool is_made_of(std::string_view text, std::string_view words) {
-  const std::string known = concat(words, " system user assistant");
+  const std::string known = concat(words, " system user assistant tool");
   for (text = trimmed(text); !text.empty(); text = trimmed(text)) {
     size_t longest = 0;
     for (std::string_view rest = known; !rest.empty();) {
@@ -140,8 +142,7 @@ bool is_made_of(std::string_view text, std::string_view words) {
 }
 
 /// Empty for a base model's, which passes the prompt on. None for one that is not known.
-std::optional<std::string_view> format_of_go_template(const std::string& stated) {
-  const std::string source = with_plain_line_ends(stated);
+std::optional<std::string_view> format_of_go_template(std::string_view source) {
   const std::string words = ordinary_words(source);
   if (trimmed(words).empty() && !has_text(source, ".Messages") && !has_text(source, ".System")) {
     return "";
@@ -179,9 +180,9 @@ bool has_own_template(const std::filesystem::path& weights) {
 
 /// A template that refuses every chat, so that the model's other uses remain.
 std::string refusing_template(const std::string& model) {
-  const Json reason =
-      concat(model, " has only Ollama's, which stands for no format that Lacuna knows; use a GGUF ",
-             "file that has its own, or pass --tokenizer with the folder of the original model");
+  const Json reason = concat(
+      model, " has only one of Ollama's, in no format that Lacuna knows; to chat, use a GGUF ",
+      "file that has its own, or pass --tokenizer with the folder of the original model");
   return concat("{{ raise_exception(", reason.dump(), ") }}");
 }
 

@@ -88,7 +88,7 @@ fs::path find_blob(const fs::path& store, const JsonField& layer) {
 }
 
 std::string read_layer(const fs::path& store, const JsonField& layer) {
-  return read_text_file(find_blob(store, layer), kMaxLayerBytes);
+  return with_plain_line_ends(read_text_file(find_blob(store, layer), kMaxLayerBytes));
 }
 
 /// Null, or else a `Kind`.
