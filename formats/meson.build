@@ -2,6 +2,7 @@ library_sources += files(
   'archive.cpp',
   'base/checksum.cpp',
   'base/error.cpp',
+  'base/fault_watch.cpp',
   'base/file_kind.cpp',
   'base/folder_lock.cpp',
   'base/json.cpp',

@@ -1,6 +1,6 @@
 curl = libraries['libcurl']
 crypto = libraries['libcrypto']
-httplib = libraries['cpp-httplib']
+beast = libraries['Boost.Beast']
 libedit = libraries['libedit']
 
 system_libraries = []
@@ -20,6 +20,7 @@ tool_sources = files(
   'hub/fetch.cpp',
   'hub/fetcher.cpp',
   'hub/hub.cpp',
+  'hub/model_facts.cpp',
   'hub/name.cpp',
   'hub/ollama_formats.cpp',
   'hub/ollama_store.cpp',
@@ -28,6 +29,7 @@ tool_sources = files(
   'hub/repacked.cpp',
   'hub/settings.cpp',
   'hub/tags.cpp',
+  'keep_alive.cpp',
   'sampling_fields.cpp',
   'suggestion.cpp',
   is_windows ? 'system/windows.cpp' : 'system/posix.cpp',
@@ -37,33 +39,20 @@ if curl.found() and (is_windows or crypto.found())
 else
   tool_sources += files('hub/no_download.cpp')
 endif
-if httplib.found()
-  subdir('server/page')
-  tool_sources += files(
-    'server/access.cpp',
-    'server/connection.cpp',
-    'server/dispatcher.cpp',
-    'server/embeddings.cpp',
-    'server/fields.cpp',
-    'server/intake.cpp',
-    'server/listener.cpp',
-    'server/memory_budget.cpp',
-    'server/page.cpp',
-    'server/reply.cpp',
-    'server/request.cpp',
-    'server/server.cpp',
-    'server/unsupported.cpp',
-  )
-endif
 tools = declare_dependency(
   link_with: static_library(
     'lacuna-tools',
     tool_sources,
     cpp_args: is_windows and get_option('prefer_static') ? '-DCURL_STATICLIB' : [],
-    dependencies: [compress, curl, crypto, httplib, system_libraries],
+    dependencies: [compress, curl, crypto, system_libraries],
   ),
   dependencies: compress,
 )
+
+server = []
+if beast.found()
+  subdir('server')
+endif
 
 python_folder = ''
 if get_option('python')
@@ -92,11 +81,8 @@ program = executable(
   'cli/terminal.cpp',
   'cli/verify.cpp',
   resources,
-  cpp_args: [
-    httplib.found() ? '-DLACUNA_HAS_SERVER' : [],
-    libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
-  ],
-  dependencies: [tools, libraries['CLI11'], libedit],
+  cpp_args: libedit.found() ? '-DLACUNA_HAS_LIBEDIT' : [],
+  dependencies: [server, tools, libraries['CLI11'], libedit],
   install: true,
   install_dir: get_option('python') ? python_folder : get_option('bindir'),
 )

@@ -83,4 +83,20 @@ void read_ollama_options(const JsonField& json, GenerateOptions& options) {
   }
 }
 
+Json followed_parameters(const Json& parameters, const Warn& warn) {
+  Json followed;
+  if (parameters.is_null()) return followed;
+  for (const auto& [key, value] : JsonField(parameters).object()) {
+    try {
+      const Json parameter = Json::Object{{key, value}};
+      GenerateOptions trial;
+      read_ollama_options(JsonField(parameter), trial);
+      followed.set(key, value);
+    } catch (const Error& error) {
+      warn(concat("a parameter of the Modelfile is not followed: ", error.what()));
+    }
+  }
+  return followed;
+}
+
 }  // namespace lacuna

@@ -33,6 +33,8 @@ lacuna_status status_of(ErrorKind kind) {
       return LACUNA_CONTEXT_FULL;
     case ErrorKind::memory:
       return LACUNA_OUT_OF_MEMORY;
+    case ErrorKind::no_room:
+      return LACUNA_NO_ROOM;
     case ErrorKind::numeric:
       return LACUNA_NUMERIC_ERROR;
   }
@@ -103,8 +105,8 @@ const char* lacuna_last_error() { return lacuna::api::last_error.data(); }
 
 const char* lacuna_status_name(lacuna_status status) {
   constexpr std::array kNames{
-      "ok",           "invalid argument", "i/o error",     "malformed",     "unsupported",
-      "context full", "out of memory",    "numeric error", "internal error"};
+      "ok",           "invalid argument", "i/o error",     "malformed",      "unsupported",
+      "context full", "out of memory",    "numeric error", "internal error", "no room"};
   return static_cast<size_t>(status) < kNames.size() ? kNames[status] : "unknown status";
 }
 

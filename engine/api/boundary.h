@@ -7,6 +7,7 @@
 
 #include "engine/grammar/constraint_state.h"
 #include "engine/load/loaded_model.h"
+#include "engine/runtime/resources.h"
 #include "lacuna/lacuna.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
@@ -16,6 +17,10 @@ struct lacuna_model {
   mutable std::vector<const char*> default_stops = {};  ///< For lacuna_generate_options.
   mutable std::once_flag has_indexed_tokens = {};
   mutable std::shared_ptr<const lacuna::TokenIndex> token_index = nullptr;
+};
+
+struct lacuna_runtime {
+  std::shared_ptr<lacuna::Resources> shared;
 };
 
 struct lacuna_form {

@@ -81,7 +81,8 @@ InstanceOptions read_instance_options(const lacuna_session_options* given) {
       .decode_threads = options.decode_threads,
       .draft = options.draft == nullptr ? nullptr : options.draft->loaded,
       .memory = options.memory,
-      .prompt_cache = std::move(prompts)};
+      .prompt_cache = std::move(prompts),
+      .runtime = options.runtime == nullptr ? nullptr : options.runtime->shared};
 }
 
 GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model,
@@ -140,7 +141,8 @@ lacuna_result result_of(const GenerationReport& report) {
           .prompt_seconds = report.prompt_seconds,
           .generation_seconds = report.generation_seconds,
           .forced_tokens = report.forced_tokens,
-          .thinking_tokens = report.thinking_tokens};
+          .thinking_tokens = report.thinking_tokens,
+          .stop_string = report.stop_string};
 }
 
 lacuna_status status_of(const GenerationReport& report) {

@@ -5,5 +5,6 @@ library_sources += files(
   'form_api.cpp',
   'generating.cpp',
   'model_api.cpp',
+  'runtime_api.cpp',
   'session_api.cpp',
 )

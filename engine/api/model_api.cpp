@@ -85,6 +85,16 @@ lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info
   });
 }
 
+lacuna_status lacuna_model_get_abilities(const lacuna_model* model, unsigned* abilities) {
+  return guarded([&] {
+    const TextCodec& codec = codec_of(model);
+    required(abilities, "abilities") =
+        static_cast<unsigned>((codec.can_chat() ? LACUNA_CAN_CHAT : 0) |
+                              (codec.thinking_format() != nullptr ? LACUNA_CAN_THINK : 0) |
+                              (codec.can_infill() ? LACUNA_CAN_INFILL : 0));
+  });
+}
+
 lacuna_status lacuna_model_get_generate_options(const lacuna_model* model,
                                                 lacuna_generate_options* options) {
   return guarded([&] {
@@ -132,6 +142,17 @@ lacuna_status lacuna_tokenize_within(const lacuna_model* model, const char* text
     hand_over(
         codec_of(model).tokenizer().encode({required(text, size, "text").data(), size}, options),
         tokens, &required(count, "count"));
+  });
+}
+
+lacuna_status lacuna_infill_tokenize(const lacuna_model* model, const char* prefix,
+                                     size_t prefix_size, const char* suffix, size_t suffix_size,
+                                     size_t context, lacuna_token** tokens, size_t* count) {
+  return guarded([&] {
+    hand_over(codec_of(model).encode_infill(
+                  {required(prefix, prefix_size, "prefix").data(), prefix_size},
+                  {required(suffix, suffix_size, "suffix").data(), suffix_size}, context),
+              tokens, &required(count, "count"));
   });
 }
 

@@ -21,6 +21,11 @@ Page PagePool::take(size_t bytes) {
           }};
 }
 
+void PagePool::shrink_to(uint64_t bytes) {
+  uint64_t held = used_bytes_;
+  spare_.remove_if([&](const Pages& page) { return (held += page.size()) > bytes; });
+}
+
 void PagePool::make_own(Page& page, size_t bytes, bool keeps_contents) {
   if (page && !is_shared(page)) return;
   Page own = take(bytes);

@@ -26,6 +26,9 @@ class PagePool {
   /// Unless it is its owner's alone, `page` becomes a new one, which may start as its copy.
   void make_own(Page& page, size_t bytes, bool keeps_contents);
 
+  /// Gives back spare pages, as far as the pool would hold more than that.
+  void shrink_to(uint64_t bytes);
+
   [[nodiscard]] uint64_t used_bytes() const { return used_bytes_; }
 
  private:

@@ -105,6 +105,7 @@ void PromptCache::load_longest(Sequence& sequence, const MarkedPrompt& prompt) {
     own.emplace_back(reinterpret_cast<uint8_t*>(loaded.state.current()), entry.state_bytes);
   }
   std::atomic<bool> is_right = true;
+  const std::lock_guard turn(backend_.turn);
   backend_.pool.for_each(entries.size(), [&](size_t index) {
     if (is_right && !entries[index].file.read(targets[index])) is_right = false;
   });

@@ -188,6 +188,8 @@ class ThinkingReader {
     if (is_on_ || budget != SIZE_MAX) variables.emplace_back("enable_thinking", budget != 0);
   }
 
+  [[nodiscard]] bool has_read_any() const { return is_on_ || is_off_ || has_budget_; }
+
  private:
   void switch_to(bool thinks) { (thinks ? is_on_ : is_off_) = true; }
 
@@ -209,6 +211,7 @@ class ThinkingReader {
   }
 
   void read_budget(const JsonField& field) {
+    has_budget_ |= field.present();
     if (field.present()) budget_ = field.number() == -1 ? SIZE_MAX : field.count(0, INT32_MAX);
   }
 
@@ -216,6 +219,7 @@ class ThinkingReader {
   size_t budget_ = SIZE_MAX;
   bool is_on_ = false;
   bool is_off_ = false;
+  bool has_budget_ = false;
 };
 
 void read_variables(const JsonField& given, ChatRequest& request) {
@@ -256,6 +260,12 @@ ChatRequest read_chat_request(const JsonField& json) {
   }
   if (request.messages.empty()) json["messages"].reject("a list of at least one message");
   return request;
+}
+
+bool mentions_thinking(const JsonField& json) {
+  ThinkingReader thinking;
+  thinking.read(json);
+  return thinking.has_read_any() || json["chat_template_kwargs"]["enable_thinking"].present();
 }
 
 }  // namespace lacuna

@@ -37,4 +37,7 @@ struct ChatRequest {
 /// An error's message starts with the field's path.
 ChatRequest read_chat_request(const JsonField& json);
 
+/// Whether a request switches thinking on or off, or bounds it, in any of the ways that there are.
+bool mentions_thinking(const JsonField& json);
+
 }  // namespace lacuna

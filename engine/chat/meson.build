@@ -5,6 +5,7 @@ library_sources += files(
   'chat_request.cpp',
   'chat_template.cpp',
   'generation_defaults.cpp',
+  'infill.cpp',
   'jinja/builtins.cpp',
   'jinja/interpreter.cpp',
   'jinja/lexer.cpp',

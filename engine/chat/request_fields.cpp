@@ -47,19 +47,21 @@ std::string read_role(const JsonField& message) {
   return role == "developer" ? "system" : role;
 }
 
-std::string read_content(const JsonField& message) {
+std::string read_text_parts(const JsonField& content) {
   constexpr size_t kMaxParts = 4096;
+  if (!content.is<Json::Array>()) return content.string();
+  std::string text;
+  for (const JsonField& part : content.items(kMaxParts)) text += read_part(part);
+  return text;
+}
+
+std::string read_content(const JsonField& message) {
   for (const char* key : {"images", "audio", "audios", "videos"}) {
     if (!asks_for_nothing(message[key])) message[key].reject("none, since Lacuna reads only text");
   }
   const JsonField content = message["content"];
-  std::string text;
-  if (content.is<Json::Array>()) {
-    for (const JsonField& part : content.items(kMaxParts)) text += read_part(part);
-  } else {
-    text = read_role(message) == "assistant" ? content.string("") : content.string();
-  }
-  return text + message["refusal"].string("");
+  const bool may_be_absent = read_role(message) == "assistant" && !content.present();
+  return (may_be_absent ? "" : read_text_parts(content)) + message["refusal"].string("");
 }
 
 std::optional<ConstraintField> read_constraint_field(const JsonField& request) {

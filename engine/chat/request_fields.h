@@ -13,7 +13,10 @@ bool asks_for_nothing(const JsonField& field);
 /// "developer" becomes "system".
 std::string read_role(const JsonField& message);
 
-/// A text, or a list of text parts. Refuses a message that has more, such as images.
+/// A text, or a list of text parts.
+std::string read_text_parts(const JsonField& content);
+
+/// That of its `content`. Refuses a message that has more, such as images.
 std::string read_content(const JsonField& message);
 
 /// What `response_format`, `json_schema`, `grammar` or Ollama's `format` holds an answer to.

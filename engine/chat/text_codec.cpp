@@ -58,6 +58,9 @@ TextCodec::TextCodec(const TextFiles& files)
   if (chat_ && !tool_format().sign.empty()) {
     markers += concat(tool_format().opener, tool_format().closing);
   }
+  if (can_infill()) {
+    markers += concat(infill_format_->prefix, infill_format_->suffix, infill_format_->middle);
+  }
   tokenizer_.make_controls(markers);
 
   const auto eos = files.named_tokens.find("eos_token");
@@ -229,6 +232,20 @@ ChatPrompt TextCodec::encode_follow_up(std::string message) const {
   const MarkedText text =
       whole.part(answer == std::string::npos ? 0 : answer + kSampleAnswer.size());
   return {text, tokenizer_.encode_bare(text)};
+}
+
+std::vector<Token> TextCodec::encode_infill(std::string_view prefix, std::string_view suffix,
+                                            size_t context) const {
+  if (!can_infill()) {
+    fail(ErrorKind::unsupported,
+         "the model cannot fill in the middle, since it has no tokens such as <|fim_prefix|>");
+  }
+  return lacuna::encode_infill(*infill_format_, tokenizer_, prefix, suffix, context);
+}
+
+std::vector<Token> TextCodec::endings_after(Token last) const {
+  if (!can_infill() || last != tokenizer_.find(infill_format_->middle)) return {};
+  return infill_endings(*infill_format_, tokenizer_);
 }
 
 void TextCodec::expect_room(std::span<const ChatMessage> messages, size_t context) const {

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "engine/chat/generation_defaults.h"
+#include "engine/chat/infill.h"
 #include "engine/chat/text_files.h"
 #include "engine/chat/tool_prompt.h"
 
@@ -40,6 +41,13 @@ class TextCodec {
   [[nodiscard]] size_t system_tokens(const ChatRequest& request, Tokens prompt) const;
   /// What ends an answer, says `message` as the user, and opens an answer without thinking.
   [[nodiscard]] ChatPrompt encode_follow_up(std::string message) const;
+  /// The prompt for what belongs between two texts. Throws for a model without the markers.
+  [[nodiscard]] std::vector<Token> encode_infill(std::string_view prefix, std::string_view suffix,
+                                                 size_t context) const;
+  /// More stop tokens, for a prompt that ends with `last` and so asks for a middle.
+  [[nodiscard]] std::vector<Token> endings_after(Token last) const;
+  [[nodiscard]] bool can_chat() const { return chat_.has_value(); }
+  [[nodiscard]] bool can_infill() const { return infill_format_ != nullptr; }
   [[nodiscard]] const ToolFormat& tool_format() const { return *tool_chat().tools.format; }
   /// Null for a model that does not think.
   [[nodiscard]] const ThinkingFormat* thinking_format() const { return thinking_format_; }
@@ -68,6 +76,7 @@ class TextCodec {
   std::optional<Chat> tool_chat_;
   std::exception_ptr why_no_template_;
   const ThinkingFormat* thinking_format_ = nullptr;
+  const InfillFormat* infill_format_ = find_infill_format(tokenizer_);
   std::vector<Token> stop_tokens_;
   std::vector<Token> turn_openers_;
   SamplingDefaults sampling_defaults_;

@@ -87,9 +87,9 @@ const EmbeddingRecipe& LoadedModel::embedding_recipe() const {
   return *embedding_recipe_;
 }
 
-bool LoadedModel::has_pooling() const {
-  return std::ranges::any_of(std::array{"pooling", kModulesFile, "fault"}, [this](const char* key) {
-    const Json* file = embedding_files_.find(key);
+bool states_pooling(const Json& embedding_files) {
+  return std::ranges::any_of(std::array{"pooling", kModulesFile, "fault"}, [&](const char* key) {
+    const Json* file = embedding_files.find(key);
     return file != nullptr && !file->is_null();
   });
 }
@@ -124,6 +124,10 @@ std::vector<Tensor> LoadedModel::streamed_tensors() const {
 
 void LoadedModel::expect_unchanged_files() const {
   for (const OverwriteGuard& guard : guards_) guard.expect_unchanged();
+}
+
+void LoadedModel::expect_readable_files() const {
+  for (const OverwriteGuard& guard : guards_) guard.expect_readable();
 }
 
 bool LoadedModel::has_changed_files() const try {

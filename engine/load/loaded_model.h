@@ -16,6 +16,9 @@ inline bool is_integer_projection(const TensorSpec& spec, Encoding encoding) {
   return spec.role == Role::projection && info(encoding.dtype).is_integer;
 }
 
+/// Whether a model has any files on embeddings, sound or not.
+bool states_pooling(const Json& embedding_files);
+
 /// Weights and text codec together. Immutable to its users, and safe to share between threads.
 class LoadedModel {
  public:
@@ -32,8 +35,7 @@ class LoadedModel {
   [[nodiscard]] const TextCodec& codec() const;
   /// Likewise, only this throws for a model whose embeddings need what is not implemented.
   [[nodiscard]] const EmbeddingRecipe& embedding_recipe() const;
-  /// Whether it has any files on embeddings, sound or not.
-  [[nodiscard]] bool has_pooling() const;
+  [[nodiscard]] bool has_pooling() const { return states_pooling(embedding_files_); }
 
   /// Whether its projections are integers, or some of them.
   [[nodiscard]] bool has_integer_weights() const;
@@ -46,6 +48,8 @@ class LoadedModel {
   [[nodiscard]] std::vector<Tensor> streamed_tensors() const;
   [[nodiscard]] uint64_t bytes_per_token() const { return decoder_.active_bytes(); }
   void expect_unchanged_files() const;
+  /// Cheap enough for each pass.
+  void expect_readable_files() const;
   [[nodiscard]] bool has_changed_files() const;
   void warn(const std::string& message) const { options_.warn(message); }
 

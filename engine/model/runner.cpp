@@ -57,6 +57,7 @@ bool Runner::run(std::span<const Work> works, float* logits,
   begin_pass(works);
   const Batch batch = gather(works);
   const bool decodes = batch.rows.size() == 1 && batch.wanted() == 1;
+  const std::lock_guard turn(backend_.turn);
   const ThreadPool::Limit threads(backend_.pool,
                                   decodes ? decode_threads_.next() : backend_.pool.size());
   Stopwatch watch;

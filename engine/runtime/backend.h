@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "engine/runtime/thread_pool.h"
+#include "engine/runtime/resources.h"
 #include "formats/base/error.h"
 #include "kernels/tiers.h"
 
@@ -12,7 +12,9 @@ namespace lacuna {
 struct Backend {
   /// An empty `isa` is the fastest tier, and 0 threads are as many as are useful.
   Backend(std::string_view isa, size_t threads, size_t threads_to_decode = 0)
-      : tier(choose_tier(isa)), pool(threads), decode_threads(threads_to_decode) {
+      : Backend(isa, std::make_shared<Resources>(threads), threads_to_decode) {}
+  Backend(std::string_view isa, std::shared_ptr<Resources> shared, size_t threads_to_decode)
+      : tier(choose_tier(isa)), runtime(std::move(shared)), decode_threads(threads_to_decode) {
     if (decode_threads > pool.size()) {
       fail(ErrorKind::invalid_argument, "`decode_threads` is ", decode_threads,
            ", but must not be over `threads`, which is ", pool.size());
@@ -21,8 +23,10 @@ struct Backend {
 
   Tier tier;
   const Kernels& kernels = *tier.kernels;
-  ThreadPool pool;
-  size_t decode_threads;  ///< For a pass of one token. 0 is as many as prove fastest.
+  std::shared_ptr<Resources> runtime;
+  Turns::Taker turn{runtime->turns};
+  ThreadPool& pool = runtime->pool;  ///< If others may share it, lock `turn` first.
+  size_t decode_threads;             ///< For a pass of one token. 0 is as many as prove fastest.
   Fetching fetching = Fetching::in_order;
   /// Those of all the projections so far, as if they were dense.
   uint64_t multiply_adds = 0;

@@ -8,6 +8,9 @@
 namespace lacuna {
 namespace {
 
+/// Apps that hold a few tools and a chat count on so many tokens.
+constexpr size_t kUsualContext = 8192;
+
 /// The largest number in [lowest, highest] that `fits`; `lowest` if none does.
 template <class Fits>
 size_t largest_that(size_t lowest, size_t highest, const Fits& fits) {
@@ -37,7 +40,7 @@ std::string bytes_text(uint64_t bytes) { return size_text(static_cast<double>(by
 
 /// What an instance may take beside its weights.
 struct Room {
-  Room(uint64_t weight_bytes, const InstanceOptions& options, FreeMemory free) {
+  Room(uint64_t weight_bytes, uint64_t limit, FreeMemory free) {
     // Half of the addresses, which matters on a 32-bit system.
     all = std::min<uint64_t>(free.to_take.value_or(UINT64_MAX), SIZE_MAX / 2);
     // The tokenizer and the host need room too.
@@ -47,10 +50,10 @@ struct Room {
     modest = most - std::min(weight_bytes - std::min(weight_bytes, beyond), most / 2);
     source = concat("the ", bytes_text(all),
                     beyond > all / 8 ? " that this process may take" : " that are free");
-    const uint64_t allowed = options.memory - std::min(options.memory, weight_bytes);
-    if (options.memory == 0 || allowed >= most) return;
+    const uint64_t allowed = limit - std::min(limit, weight_bytes);
+    if (limit == 0 || allowed >= most) return;
     all = most = modest = allowed;
-    source = concat("the ", bytes_text(options.memory), " of `memory`");
+    source = concat("the ", bytes_text(limit), " of `memory`");
   }
 
   uint64_t all = 0;
@@ -96,8 +99,13 @@ Capacity fit_capacity(const ModelSpec& spec, Capacity wanted, uint64_t weight_by
     const Footprint own = footprint(context);
     return own.fixed + own.of_sequence;
   };
-  const Room room(weight_bytes, options, free_memory);
-  const uint64_t context_room = options.context == 0 ? room.modest : room.most;
+  const uint64_t limit = options.runtime ? options.runtime->ledger.limit() : options.memory;
+  const Room room(weight_bytes, limit, free_memory);
+  // A context that was not asked for leaves room for the runtime's other models.
+  const uint64_t part = (room.modest + weight_bytes) / backend.runtime->models;
+  const uint64_t usual = needed(std::min(wanted.context, kUsualContext));
+  const uint64_t context_room =
+      options.context == 0 ? std::min(room.modest, std::max(part, usual)) : room.most;
 
   const auto context_of = [&](size_t segments) {
     return std::min(segments * kSegmentPositions, wanted.context);
@@ -130,7 +138,7 @@ Capacity fit_capacity(const ModelSpec& spec, Capacity wanted, uint64_t weight_by
   const uint64_t spare = room.modest - std::min(room.modest, chosen.fixed);
   wanted.context = context;
   // Idle conversations fill the pool in time, and must not take all that the machine has.
-  wanted.page_budget = std::clamp(options.memory != 0 ? spare : spare / 4 * 3, chosen.of_sequence,
+  wanted.page_budget = std::clamp(limit != 0 ? spare : spare / 4 * 3, chosen.of_sequence,
                                   wanted.sequences * chosen.of_sequence);
   return wanted;
 }

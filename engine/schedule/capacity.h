@@ -17,6 +17,7 @@ struct InstanceOptions {
   std::shared_ptr<const LoadedModel> draft = nullptr;
   uint64_t memory = 0;  ///< For the weights and all else. 0: what is free.
   PromptCacheOptions prompt_cache = {};
+  std::shared_ptr<Resources> runtime = nullptr;  ///< If set, it has the threads and the memory.
 };
 
 /// Integer weights lose more than attention in integers does, but floats should stay exact.
@@ -29,11 +30,6 @@ Capacity wanted_capacity(const ModelSpec& spec, bool has_integer_weights,
                          const InstanceOptions& options);
 /// The same, with the bases of its keys.
 Capacity wanted_capacity(const LoadedModel& model, const InstanceOptions& options);
-
-struct FreeMemory {
-  std::optional<uint64_t> to_take;            ///< As os::available_memory gives it.
-  std::optional<uint64_t> to_keep = to_take;  ///< As os::free_memory does: mapped weights count.
-};
 
 /// Chooses what the options leave open, or says why what they ask for cannot be had.
 Capacity fit_capacity(const ModelSpec& spec, Capacity wanted, uint64_t weight_bytes,

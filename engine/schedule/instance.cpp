@@ -16,19 +16,28 @@ Warn warner_of(const LoadedModel& model) {
   return [&model](const std::string& message) { model.warn(message); };
 }
 
-/// Threads that the caller counted are all used.
-size_t decode_threads(const InstanceOptions& options) {
-  return options.decode_threads != 0 ? options.decode_threads : options.threads;
+Backend backend_of(const InstanceOptions& options) {
+  if (options.runtime && (options.threads != 0 || options.memory != 0)) {
+    fail(ErrorKind::invalid_argument, "with a runtime, its own `threads` and `memory` count");
+  }
+  auto runtime = options.runtime ? options.runtime
+                                 : std::make_shared<Resources>(options.threads, options.memory);
+  // Threads that the caller counted are all used.
+  const size_t counted = runtime->has_counted_threads ? runtime->pool.size() : 0;
+  return {options.isa, std::move(runtime),
+          options.decode_threads != 0 ? options.decode_threads : counted};
 }
 
 }  // namespace
 
 Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
     : model_(model),
-      backend_(options.isa, options.threads, decode_threads(options)),
+      backend_(backend_of(options)),
       capacity_(fit_capacity(model.spec(), wanted_capacity(model, options),
                              model.bytes_per_token() + draft_bytes(options), options, backend_,
-                             {os::available_memory(), os::free_memory()}, warner_of(model))),
+                             backend_.runtime->ledger.free_without_shares(), warner_of(model))),
+      footprint_(footprint_of(model.spec(), capacity_, backend_)),
+      share_(reserve_memory(options)),
       workspace_(model.spec(), model.decoder(), capacity_, backend_, arena_) {
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);
@@ -46,6 +55,23 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
   check_weights_fit(model, free_memory);
 }
 
+MemoryLedger::Share Instance::reserve_memory(const InstanceOptions& options) {
+  MemoryLedger::Weights weights{{&model_, model_.bytes_per_token()}};
+  uint64_t bytes = footprint_.fixed + footprint_.of_sequence;
+  if (const LoadedModel* draft = options.draft.get()) {
+    weights.emplace(draft, draft->bytes_per_token());
+    bytes += memory_needed(draft->spec(), Drafter::capacity_beside(*draft, capacity_), backend_);
+  }
+  return {backend_.runtime->ledger, std::move(weights), bytes};
+}
+
+bool Instance::claim_pages(uint64_t bytes) {
+  bytes = std::max(bytes, footprint_.of_sequence);
+  if (!share_.borrow(bytes - footprint_.of_sequence)) return false;
+  workspace_.pages.shrink_to(bytes);
+  return true;
+}
+
 bool Instance::has_long_factors() const {
   return model_.spec().any_attention([this](const AttentionSpec& attention) {
     return attention.rope.takes_long_factors(capacity_.context);
@@ -54,6 +80,7 @@ bool Instance::has_long_factors() const {
 
 std::string Instance::identity() {
   constexpr int kRevision = 1;  // Grows when the same version computes or stores other bits.
+  const std::lock_guard turn(backend_.turn);
   // Two kinds of CPU may have a tier of one name.
   return concat(LACUNA_VERSION, '.', kRevision, ' ', backend_.tier.name, ' ', 8 * sizeof(void*),
                 ' ', integer_segment::kKeyOffset, ' ', info(capacity_.cache_type).name,

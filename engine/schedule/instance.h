@@ -25,6 +25,8 @@ class Instance {
   }
   [[nodiscard]] float* logits() const { return workspace_.logits; }
   [[nodiscard]] const PagePool& pages() const { return workspace_.pages; }
+  /// Whether the runtime lets the pages take so many bytes. One whole context is always granted.
+  bool claim_pages(uint64_t bytes);
   /// Null without a folder for it.
   [[nodiscard]] PromptCache* prompt_cache() { return prompt_cache_ ? &*prompt_cache_ : nullptr; }
   /// Waits until the prompt cache holds no pages. False if it held none.
@@ -45,6 +47,7 @@ class Instance {
   void restore(Bytes state);
 
  private:
+  [[nodiscard]] MemoryLedger::Share reserve_memory(const InstanceOptions& options);
   [[nodiscard]] bool has_long_factors() const;
   /// All that the bits of a cache depend on, beside its tokens.
   [[nodiscard]] std::string identity();
@@ -53,6 +56,8 @@ class Instance {
   const LoadedModel& model_;
   Backend backend_;
   Capacity capacity_;
+  Footprint footprint_;
+  MemoryLedger::Share share_;
   Arena arena_;
   Workspace workspace_;
   std::optional<Drafter> drafter_;

@@ -27,7 +27,9 @@ bool PageBudget::has_room(const Slot* newcomer, uint64_t used_bytes) const {
   for (const Slot& slot : slots_) {
     if (slot.is_running() || &slot == newcomer) used_bytes += wanted_bytes(slot);
   }
-  return used_bytes <= budget_;
+  // What is held stays claimed, even where the question is only what could be freed.
+  return used_bytes <= budget_ &&
+         instance_.claim_pages(std::max(used_bytes, instance_.pages().used_bytes()));
 }
 
 bool PageBudget::could_have_room(const Slot& newcomer) const {

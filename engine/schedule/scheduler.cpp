@@ -326,6 +326,7 @@ void Scheduler::run_pass() {
     return !std::ranges::all_of(workers_, &Task::has_ended);
   };
   Runner& runner = instance_.runner();
+  std::unique_lock turn(instance_.backend().turn);
   Stopwatch watch;
   if (!runner.run(works_, instance_.logits(), is_still_wanted)) return;
   if (Drafter* drafter = instance_.drafter()) note_pass(drafter->ledger(), watch.lap());
@@ -336,6 +337,7 @@ void Scheduler::run_pass() {
     const float* rows = output == Output::logits ? instance_.logits() : runner.hidden_states();
     workers_[index]->take(works_[index], rows + row * runner.width_of(output));
   });
+  turn.unlock();  // A slow callback must not hold up other models.
   for (Task* worker : workers_) worker->deliver();
 }
 

@@ -19,6 +19,7 @@ enum class ErrorKind {
   unsupported,
   context_full,
   memory,
+  no_room,  ///< It would fit, but for others who share the memory.
   numeric
 };
 

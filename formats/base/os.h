@@ -97,6 +97,8 @@ void prefer_huge_pages(void* address, size_t size);
 
 /// For a program, not a library. Else glibc keeps freed blocks for each thread that had them.
 void return_large_blocks();
+/// Likewise. Gives the system the small blocks that are free, as after a model has gone.
+void return_free_memory();
 
 // ---- Threads ----
 

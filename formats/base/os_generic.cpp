@@ -16,6 +16,8 @@ void prefer_huge_pages(void* /*address*/, size_t /*size*/) {}
 
 void return_large_blocks() {}
 
+void return_free_memory() {}
+
 ArmFeatures arm_features() {
   // With no way to ask, trust what the compiler takes for granted on this system.
   ArmFeatures features;

@@ -146,6 +146,12 @@ void return_large_blocks() {
 #endif
 }
 
+void return_free_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
+
 ArmFeatures arm_features() {
 #if defined(__aarch64__)
   const unsigned long flags = ::getauxval(AT_HWCAP);

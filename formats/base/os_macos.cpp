@@ -36,6 +36,8 @@ void prefer_huge_pages(void* /*address*/, size_t /*size*/) {}
 
 void return_large_blocks() {}
 
+void return_free_memory() {}
+
 ArmFeatures arm_features() {
   return {.neon = system_number("hw.optional.neon") != 0,
           .dot_product = system_number("hw.optional.arm.FEAT_DotProd") != 0,

@@ -243,6 +243,8 @@ void prefer_huge_pages(void* /*address*/, size_t /*size*/) {}
 
 void return_large_blocks() {}
 
+void return_free_memory() {}
+
 void without_signals(const std::function<void()>& start) { start(); }
 
 unsigned fork_count() { return 0; }

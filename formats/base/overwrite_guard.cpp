@@ -5,7 +5,8 @@
 
 namespace lacuna {
 
-OverwriteGuard::OverwriteGuard(const MappedFile& file) : bytes_(file.bytes()) {
+OverwriteGuard::OverwriteGuard(const MappedFile& file)
+    : bytes_(file.bytes()), watch_(file.is_mapped() ? bytes_ : Bytes()) {
   if (!file.is_mapped()) return;
   std::error_code ignored;
   path_ = std::filesystem::absolute(file.path(), ignored);
@@ -31,7 +32,12 @@ std::string OverwriteGuard::take_samples() const {
   return samples;
 }
 
+void OverwriteGuard::expect_readable() const {
+  if (watch_.has_faulted()) fail(ErrorKind::io, unreadable_in_use(path_.string()));
+}
+
 void OverwriteGuard::expect_unchanged() const {
+  expect_readable();
   const std::optional<Version> now = version_ ? current_version() : std::nullopt;
   if (!version_ || !now || now->device != version_->device || now->inode != version_->inode) return;
   if (now->size == version_->size &&
@@ -44,6 +50,10 @@ void OverwriteGuard::expect_unchanged() const {
 std::string changed_in_use(std::string_view name) {
   return concat(name, " was changed while it was in use; start again, and next time rename the ",
                 "new file over the old one (mv), rather than write into it (cp)");
+}
+
+std::string unreadable_in_use(std::string_view name) {
+  return changed_in_use(name) + "; or else its disk has failed";
 }
 
 }  // namespace lacuna

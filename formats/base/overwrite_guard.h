@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "formats/base/fault_watch.h"
 #include "formats/base/mapped_file.h"
 
 namespace lacuna {
@@ -14,6 +15,8 @@ class OverwriteGuard {
   explicit OverwriteGuard(const MappedFile& file);
 
   void expect_unchanged() const;
+  /// The part of that which asks nothing of the system: no page has failed to be read.
+  void expect_readable() const;
 
  private:
   struct Version {
@@ -28,11 +31,14 @@ class OverwriteGuard {
 
   std::filesystem::path path_;
   Bytes bytes_;
+  FaultWatch watch_;
   std::optional<Version> version_;
   std::string samples_;
 };
 
 /// The message for a file that was written to while it was mapped.
 std::string changed_in_use(std::string_view name);
+/// And for one whose pages cannot be read.
+std::string unreadable_in_use(std::string_view name);
 
 }  // namespace lacuna

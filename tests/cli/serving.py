@@ -48,7 +48,8 @@ class Server:
     """`lacuna serve` on a free port of loopback. It must end cleanly on SIGTERM."""
 
     def __init__(self, model, *options, **process_options):
-        command = [*COMMAND, "serve", model, "--port", "0", *map(str, options)]
+        models = [] if model is None else [model]
+        command = [*COMMAND, "serve", *models, "--port", "0", *map(str, options)]
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, **process_options
         )

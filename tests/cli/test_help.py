@@ -106,4 +106,4 @@ def test_missing_libraries_are_named_with_their_packages():
     result = subprocess.run(command, env=os.environ | hidden, capture_output=True, text=True)
     (error,) = [line for line in result.stdout.splitlines() if "ERROR" in line]
     assert re.search(r"needs libhwy.*libcurl.* install pkg-config (libhwy-dev|highway) ", error)
-    assert "httplib" not in error
+    assert "Beast" not in error

@@ -1,6 +1,7 @@
 // The commands, and what the command line tells them. Each throws if it fails.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -68,10 +69,13 @@ void run_with(const Model& model, const RunArguments& arguments);
 void chat(const RunArguments& arguments);
 
 struct ServeArguments {
-  ModelArguments model;
+  std::vector<std::string> models;  ///< Each is [NAME=]MODEL.
+  ModelArguments model;             ///< The options for them.
+  SamplingArguments sampling;
+  std::optional<std::chrono::duration<double>> keep_alive;
   ServerOptions server;
   OptionalText api_key;
-  size_t parallel = 0;  ///< 0: the library's choice.
+  size_t parallel = 4;
 };
 void serve(const ServeArguments& arguments);
 

@@ -8,6 +8,7 @@
 #include "tools/cli/manual.h"
 #include "tools/cli/options.h"
 #include "tools/cli/terminal.h"
+#include "tools/keep_alive.h"
 #include "tools/suggestion.h"
 #include "tools/system/system.h"
 
@@ -44,6 +45,7 @@ class CommandLine {
 
   void add_commands() {
     add_talking();
+    add_serve();
     add_caching();
     add_convert();
     add_looking();
@@ -188,21 +190,54 @@ class CommandLine {
     talk.app().footer(
         talk.app().get_footer() +
         "\n/reset, /save FILE, /load FILE and /exit are commands. Ctrl-C stops an answer.");
+  }
 
+  void add_serve() {
     const Command http =
-        add("serve", "Serve OpenAI's HTTP API and a chat page", [this] { serve(serve_); });
-    http.answering_model(serve_.model);
+        add("serve", "Serve the APIs of OpenAI, Ollama and Anthropic, and a chat page", [this] {
+          expect_one_model_for_its_options();
+          serve(serve_);
+        });
+    http.app()
+        .add_option("MODEL", serve_.models,
+                    "The models to offer, each perhaps as NAME=MODEL [all in Lacuna's cache and in "
+                    "Ollama's store]")
+        ->type_name("");
+    http.model_options(serve_.model);
+    http.answering_options(serve_.model);
     ServerOptions& server = serve_.server;
     http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
     http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
     http.text("--api-key", "KEY", serve_.api_key, "Demand this key")->envname("LACUNA_API_KEY");
     http.number("--parallel", serve_.parallel, 1, kMaxSequences,
-                "Requests answered at once, up to 128 [4, or as many as fit]");
+                "Requests that a model answers at once, up to 128 [4]");
     http.number("--max-queue", server.max_queue, 0, 100, "Requests that may wait, up to 100 [32]");
     http.app()
         .add_option("--allow-origin", server.allowed_origins, "Let this web origin in, or *")
         ->type_name("ORIGIN")
         ->allow_extra_args(false);
+    http.value(
+        "--keep-alive", "TIME",
+        "Unload a model that has been idle so long; -1 is never [5m, or never for one model]",
+        [this](const std::string& given) {
+          const std::optional<double> seconds = number_of(given);
+          const Json time = seconds ? Json(*seconds) : Json(given);
+          as_usage("--keep-alive", [&] { serve_.keep_alive = read_keep_alive(JsonField(time)); });
+        });
+    http.text("--system", "TEXT", server.system, "The system prompt of a chat that has none");
+    http.flag("--no-thinking", server.forbids_thinking, "Make a model that thinks answer at once");
+    http.sampling(serve_.sampling);
+    http.app().footer(http.app().get_footer() +
+                      "\nA request outranks --system, --no-thinking and the sampling.");
+  }
+
+  void expect_one_model_for_its_options() const {
+    const ModelArguments& model = serve_.model;
+    if (serve_.models.size() == 1 ||
+        !(model.tokenizer || model.config || model.adapter || model.draft))
+      return;
+    throw CLI::ValidationError(
+        "--tokenizer, --config, --adapter and --draft need exactly one MODEL");
   }
 
   void add_caching() {
@@ -370,7 +405,7 @@ class CommandLine {
 
   CLI::App app_{"Runs language models on the CPU.", "lacuna"};
   CLI::App* tb_run_flags_ = nullptr;
-  Registry registry_;
+  CommandRegistry registry_;
   ModelArguments model_;
   std::vector<std::string> names_;
   TextArguments text_;

@@ -14,7 +14,7 @@ namespace lacuna {
 
 constexpr const char* kModelHelp =
     "A .tbm or GGUF file, a model's folder, or a hub name: owner/name[:TYPE], "
-    "owner/name:Q4_K_M or owner/name/FILE.gguf";
+    "owner/name:Q4_K_M or owner/name/FILE.gguf; or a name in Ollama's store";
 
 /// Stricter than CLI11, which reads 010 as octal and lets NaN through a range.
 template <class T>
@@ -47,7 +47,7 @@ void as_usage(const char* subject, const Action& action) {
 }
 
 /// What the commands leave with the command line that holds them.
-struct Registry {
+struct CommandRegistry {
   std::function<void()> action;  ///< Of the command that was named.
   std::map<const CLI::Option*, std::vector<std::string>> choices;
 };
@@ -55,9 +55,9 @@ struct Registry {
 /// Adds options to one command, singly or in the groups that several commands share.
 class Command {
  public:
-  Command(CLI::App& app, Registry& registry) : app_(app), registry_(registry) {}
+  Command(CLI::App& app, CommandRegistry& registry) : app_(app), registry_(registry) {}
   Command(CLI::App& parent, const char* name, const char* help, std::function<void()> action,
-          Registry& registry)
+          CommandRegistry& registry)
       : Command(*parent.add_subcommand(name, help), registry) {
     app_.footer("");  // It would inherit the program's.
     app_.callback([&registry, action = std::move(action)] { registry.action = action; });
@@ -138,7 +138,7 @@ class Command {
     text("--tokenizer", "PATH", model.tokenizer,
          "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
     text("--config", "PATH", model.config, "A config.json that outranks the model's");
-    text("--adapter", "FOLDER", model.adapter, "A PEFT LoRA adapter to merge into the model");
+    text("--adapter", "PATH", model.adapter, "A LoRA adapter to merge: PEFT's folder, or a GGUF file");
   }
 
   CLI::Option* model(ModelArguments& model) const {
@@ -154,6 +154,10 @@ class Command {
 
   void answering_model(ModelArguments& arguments) const {
     model(arguments);
+    answering_options(arguments);
+  }
+
+  void answering_options(ModelArguments& arguments) const {
     decode_threads(arguments);
     text("--draft", "MODEL", arguments.draft,
          "A small model of the same vocabulary that drafts tokens (the answer is the same)");
@@ -199,7 +203,7 @@ class Command {
 
  private:
   CLI::App& app_;
-  Registry& registry_;
+  CommandRegistry& registry_;
 };
 
 }  // namespace lacuna

@@ -13,7 +13,7 @@ if builds_program
     'eigen3': {'apt': 'libeigen3-dev', 'brew': 'eigen'},
     'xsimd': {'apt': 'libxsimd-dev', 'brew': 'xsimd'},
     'libcurl': {'version': '>=7.85', 'apt': 'libcurl4-openssl-dev', 'brew': 'curl', 'feature': 'hub'},
-    'cpp-httplib': {'apt': 'libcpp-httplib-dev', 'brew': 'cpp-httplib', 'feature': 'server'},
+    'Boost.Beast': {'apt': 'libboost-dev', 'brew': 'boost', 'feature': 'server', 'method': 'pkg-config'},
     'libedit': {'apt': 'libedit-dev', 'brew': 'libedit', 'feature': 'line_editing'},
   }
   if not is_windows
@@ -25,12 +25,11 @@ if builds_program
 endif
 
 # These may be headers alone, with no pkg-config file for this machine.
-bare_headers = {'xsimd': 'xsimd/xsimd.hpp'}
+bare_headers = {'xsimd': 'xsimd/xsimd.hpp', 'Boost.Beast': 'boost/beast/version.hpp'}
 header_places = []
 installer = 'apt'
 if host_machine.system() == 'darwin'
   installer = 'brew'
-  bare_headers += {'cpp-httplib': 'httplib.h'}
   header_places = ['-isystem/opt/homebrew/include', '-isystem/usr/local/include']
 endif
 

@@ -48,7 +48,8 @@ Conversion examine_conversion(const HubName& name, const HubSettings& settings,
 
 void make_conversion(const HubName& name, const fs::path& download, const fs::path& file,
                      const HubNeeds& needs, const Reporter& reporter) {
-  const auto [path, adapter] = with_adapters_base(download, {.full_check = true}, reporter);
+  const auto [path, adapter] =
+      with_adapters_base(download, {.full_check = true, .is_offline = needs.is_offline}, reporter);
   Source source = open_source(path, {adapter});
   const TextFiles text = read_text_files(source.text_places());
   if (needs.tokenizer && text.tokenizer.empty()) {
@@ -86,8 +87,10 @@ ModelFiles with_adapters_base(const fs::path& path, const HubNeeds& needs,
   const std::string repository = parse_hub_name(config.base()).repository;
   HubNeeds of_base = needs;
   of_base.tokenizer = false;
+  HubSettings settings = HubSettings::from_environment(reporter);
+  settings.is_offline |= needs.is_offline;
   return {about(concat("the base model of ", path.string()),
-                [&] { return pull(repository, HubSettings::from_environment(reporter), of_base); }),
+                [&] { return pull(repository, settings, of_base); }),
           path};
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
+#include <string>
 
 namespace lacuna {
 
@@ -14,5 +14,9 @@ inline bool is_hub_hash(std::string_view text) {
 
 /// Reads the whole file.
 bool differs_from_hash(const std::filesystem::path& file, std::string_view hash);
+
+/// 64 hexadecimal digits that stand for a text: its SHA-256, unless the hub is left out of the
+/// build.
+std::string content_id(std::string_view text);
 
 }  // namespace lacuna

@@ -13,6 +13,7 @@ struct HubNeeds {
   bool chat = false;
   bool full_check = false;  ///< Else only files that have been touched since are read.
   bool every_file = false;  ///< The hub is asked again for those that it did not have.
+  bool is_offline = false;  ///< Not even the base of an adapter is downloaded.
   size_t threads = 0;       ///< For a conversion.
 };
 

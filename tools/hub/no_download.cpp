@@ -1,5 +1,6 @@
 // In place of download.cpp and hash.cpp where the `hub` feature is off.
 #include "formats/base/error.h"
+#include "formats/tbm/checksums.h"
 #include "tools/hub/download.h"
 #include "tools/hub/hash.h"
 
@@ -21,6 +22,12 @@ HubReply download(const HubRequest& request, const std::filesystem::path& /*targ
 /// Without libcrypto, Hugging Face's own cache is taken on trust.
 bool differs_from_hash(const std::filesystem::path& /*file*/, std::string_view /*hash*/) {
   return false;
+}
+
+std::string content_id(std::string_view text) {
+  std::string id = checksum_text(as_bytes(text));
+  id.resize(64, '0');
+  return id;
 }
 
 }  // namespace lacuna

@@ -2,7 +2,7 @@
 # The Debian packages that each job needs, and the steps that the scripts share.
 
 library_packages=(libhwy-dev libpcre2-dev libutf8proc-dev libxxhash-dev)
-feature_packages=(libcurl4-openssl-dev libssl-dev libcpp-httplib-dev libedit-dev)
+feature_packages=(libcurl4-openssl-dev libssl-dev libboost-dev libedit-dev)
 build_packages=(g++ meson ninja-build pkg-config ca-certificates rapidjson-dev libxsimd-dev
   libcli11-dev libeigen3-dev "${library_packages[@]}" "${feature_packages[@]}")
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-numpy)

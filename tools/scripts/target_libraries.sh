@@ -28,13 +28,13 @@ fetch_source() {
   mv "$work/unpacked" "$sources/$1"
 }
 
-# describe PREFIX NAME VERSION [FLAGS]: a pkg-config file for a library of headers alone.
+# describe PREFIX NAME VERSION: a pkg-config file for a library of headers alone.
 describe() {
-  printf 'Name: %s\nDescription: %s\nVersion: %s\nCflags: -I%s\nLibs: %s\n' \
-    "$2" "$2" "$3" "$1/include" "${4-}" >"$1/lib/pkgconfig/$2.pc"
+  printf 'Name: %s\nDescription: %s\nVersion: %s\nCflags: -I%s\n' \
+    "$2" "$2" "$3" "$1/include" >"$1/lib/pkgconfig/$2.pc"
 }
 
-# link_headers PREFIX [SOCKET_FLAGS]: /usr/include itself has Linux's headers too.
+# link_headers PREFIX: /usr/include itself has Linux's headers too.
 link_headers() {
   local pair
   mkdir -p "$1/include" "$1/lib/pkgconfig"
@@ -43,10 +43,8 @@ link_headers() {
     ln -sf "/usr/include/${pair#*:}" "$1/include/"
     describe "$1" "${pair%:*}" "$(pkg-config --modversion "${pair%:*}")"
   done
-  # Debian's own header lacks the functions, which it keeps in a library.
-  fetch_source cpp-httplib
-  cp -p "$sources/cpp-httplib/httplib.h" "$1/include"
-  describe "$1" cpp-httplib "$(pkg-config --modversion cpp-httplib)" "${2-}"
+  ln -sf /usr/include/boost "$1/include/"
+  describe "$1" Boost.Beast "$(dpkg-query --show --showformat '${Version}' libboost-dev)"
 }
 
 # build_library PREFIX PACKAGE [CMAKE_OPTION...]: a static library, made once.
@@ -77,7 +75,7 @@ windows_packages=(g++-mingw-w64-x86-64-posix zip "${source_packages[@]}")
 configure_windows() {
   local prefix=$PWD/build-windows-libraries name
   install_missing "${build_packages[@]}" "${windows_packages[@]}"
-  link_headers "$prefix" -lws2_32
+  link_headers "$prefix"
   for name in utf8proc pcre2 curl ${also-}; do
     build_library "$prefix" "$name" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 \
       -DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc-posix \

@@ -23,23 +23,19 @@ bool is_lan_name(std::string_view name) {
 /// To a browser, an attacker's page has the same origin too, once its name is made to resolve to
 /// this machine. So a name counts only if its owner would gain nothing: a key stops anyone, and a
 /// neighbour can reach a server on the LAN anyway.
-bool is_own_origin(const ServerOptions& options, const httplib::Request& request,
-                   std::string_view origin) {
+bool is_own_origin(const ServerOptions& options, const Exchange& http, std::string_view origin) {
   if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
   const std::string_view host = origin.substr(origin.find("//") + 2);
   // A proxy may have changed the Host. Browsers send the other header only to https and loopback.
-  if (host != request.get_header_value("Host") &&
-      request.get_header_value("Sec-Fetch-Site") != "same-origin") {
+  if (host != http.header("Host") && http.header("Sec-Fetch-Site") != "same-origin") {
     return false;
   }
   const std::string_view name = host.substr(0, host.rfind(':'));
-  const bool is_on_loopback =
-      options.host.starts_with("127.") || options.host == "localhost" || options.host == "::1";
   return !options.api_key.empty() || name == "localhost" || is_address(name) ||
-         (!is_on_loopback && is_lan_name(name));
+         (!options.is_on_loopback() && is_lan_name(name));
 }
 
-bool is_printable(const std::string& text) {
+bool is_printable(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
 }
 
@@ -65,34 +61,45 @@ std::string origin_of(std::string_view address) {
 
 }  // namespace
 
-void check_origin(const ServerOptions& options, const httplib::Request& request,
-                  httplib::Response& response) {
-  if (!request.has_header("Origin")) return;
-  const std::string origin = request.get_header_value("Origin");
-  if (is_own_origin(options, request, origin)) return;
+void check_origin(const ServerOptions& options, Exchange& http) {
+  const std::string_view origin = http.header("Origin");
+  if (origin.empty()) return;
+  if (is_own_origin(options, http, origin)) return;
   const auto allowed = std::ranges::find_if(options.allowed_origins, [&](const auto& listed) {
     return listed == "*" || (is_printable(origin) && origin_of(listed) == origin_of(origin));
   });
   if (allowed == options.allowed_origins.end()) {
     throw ApiError(403, "requests from other web origins are refused; see --allow-origin");
   }
-  response.set_header("Access-Control-Allow-Origin", *allowed == "*" ? "*" : origin);
-  response.set_header("Vary", "Origin");
-  const std::string headers = request.get_header_value("Access-Control-Request-Headers");
-  if (request.method != "OPTIONS" || !is_printable(headers)) return;
-  response.set_header("Access-Control-Allow-Methods", "GET, POST");
-  response.set_header("Access-Control-Allow-Headers", headers);
+  http.set_header("Access-Control-Allow-Origin", *allowed == "*" ? "*" : origin);
+  http.set_header("Vary", "Origin");
+  const std::string_view headers = http.header("Access-Control-Request-Headers");
+  if (http.method() != "OPTIONS" || !is_printable(headers)) return;
+  http.set_header("Access-Control-Allow-Methods", "GET, POST, DELETE");
+  http.set_header("Access-Control-Allow-Headers", headers);
 }
 
-void check_key(const ServerOptions& options, const httplib::Request& request,
-               httplib::Response& response) {
+void check_key(const ServerOptions& options, Exchange& http) {
   if (options.api_key.empty()) return;
-  const std::string authorization = request.get_header_value("Authorization");
-  std::string_view key = authorization;
+  if (is_secret(http.header("X-Api-Key"), options.api_key)) return;  // Anthropic's
+  std::string_view key = http.header("Authorization");
   const std::string scheme = lower_case(take_until(key, ' '));
   if (scheme == "bearer" && is_secret(trimmed(key), options.api_key)) return;
-  response.set_header("WWW-Authenticate", "Bearer");
+  http.set_header("WWW-Authenticate", "Bearer");
   throw ApiError(401, "the API key is missing or wrong", "", "invalid_api_key");
+}
+
+void check_ownership(const ServerOptions& options, const Exchange& http) {
+  if (!options.api_key.empty()) return;
+  // A proxy opens a server on loopback to the network too.
+  const auto has = [&http](const char* header) { return !http.header(header).empty(); };
+  if (options.is_on_loopback() && !has("X-Forwarded-For") && !has("X-Real-IP") &&
+      !has("Forwarded")) {
+    return;
+  }
+  throw ApiError(403,
+                 "a server that is open to the network without a key neither pulls nor deletes; "
+                 "see --api-key, or use `lacuna pull` and `lacuna rm` on its machine");
 }
 
 }  // namespace lacuna

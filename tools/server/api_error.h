@@ -4,14 +4,13 @@
 #include <stdexcept>
 #include <string>
 
-#include "formats/base/json.h"
-#include "formats/base/utf8.h"
-
 namespace lacuna {
 
-constexpr const char* kOutOfMemory = "the server is out of memory; try again";
+/// As in nginx. It is only ever seen in the log.
+constexpr int kClientLeft = 499;
+constexpr const char* kContextExceeded = "context_length_exceeded";
 
-/// A failed request, in OpenAI's shape.
+/// A failed request. Each API has a shape for it.
 class ApiError : public std::runtime_error {
  public:
   /// `param` may be empty. `code` is a literal, or null.
@@ -26,22 +25,20 @@ class ApiError : public std::runtime_error {
 
   [[nodiscard]] int status() const { return status_; }
 
-  [[nodiscard]] std::string body() const {
-    const auto or_null = [](const char* text) { return text == nullptr ? Json() : Json(text); };
-    const char* type = status_ >= 500   ? "server_error"
-                       : status_ == 429 ? "rate_limit_error"
-                                        : "invalid_request_error";
-    const Json error = Json::Object{{"message", repair_utf8(what())},
-                                    {"type", type},
-                                    {"param", or_null(param_->empty() ? nullptr : param_->c_str())},
-                                    {"code", or_null(code_)}};
-    return Json(Json::Object{{"error", error}}).dump();
-  }
+  [[nodiscard]] const std::string& param() const { return *param_; }
+  [[nodiscard]] const char* code() const { return code_; }
+  /// Valid UTF-8.
+  [[nodiscard]] std::string message() const;
+  /// In OpenAI's shape.
+  [[nodiscard]] std::string body() const;
 
  private:
   int status_;
   std::shared_ptr<const std::string> param_;  ///< Shared, since a copy must not throw.
   const char* code_;
 };
+
+/// For the exception that is being handled.
+ApiError current_api_error();
 
 }  // namespace lacuna

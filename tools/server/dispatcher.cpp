@@ -2,16 +2,20 @@
 
 #include <utility>
 
-#include "tools/server/api_error.h"
+#include "tools/server/logprobs.h"
 
 namespace lacuna {
+
+/// Each time that a connection wakes, it takes a core from the model. The eye cannot tell this
+/// pause.
+constexpr std::chrono::milliseconds kStreamPause{25};
 
 struct Dispatcher::Job {
   Job(Request checked, MemoryBudget& budget)
       : request(std::move(checked)),
         request_lease(budget),
-        reply_lease(std::make_shared<MemoryBudget::Lease>(budget)),
-        mailbox(is_streamed()) {}
+        reply_lease(budget),
+        mailbox(is_streamed(), kStreamPause) {}
 
   [[nodiscard]] bool is_streamed() const {
     const auto* completion = std::get_if<CompletionRequest>(&request);
@@ -19,35 +23,29 @@ struct Dispatcher::Job {
   }
 
   void post(Delta delta) {
-    reply_lease->cover(unsent_bytes += delta_bytes(delta));
+    reply_lease.cover(unsent_bytes += delta_bytes(delta));
     mailbox.post(std::move(delta));
   }
 
   const Request request;
   MemoryBudget::Lease request_lease;
-  std::shared_ptr<MemoryBudget::Lease> reply_lease;
+  MemoryBudget::Lease reply_lease;
   Mailbox mailbox;
   size_t submitted = 0;  ///< Of its choices or inputs. Only the dispatcher's thread uses this.
   std::atomic<size_t> unsent_bytes = 0;
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request)
-    : dispatcher_(dispatcher), job_(std::make_shared<Job>(std::move(request), dispatcher.budget_)) {
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request, MemoryBudget& budget)
+    : job_(std::make_shared<Job>(std::move(request), budget)) {
   dispatcher.reserve_memory(*job_);
   const std::lock_guard lock(dispatcher.mutex_);
-  if (dispatcher.tickets_ == dispatcher.max_tickets_) {
-    throw ApiError(429, "the queue is full; try again", "", "rate_limit_exceeded");
-  }
   dispatcher.arrivals_.push_back(job_);
-  ++dispatcher.tickets_;
   dispatcher.has_arrivals_.notify_one();
 }
 
-Dispatcher::Ticket::~Ticket() {
-  job_->mailbox.cancel();
-  const std::lock_guard lock(dispatcher_.mutex_);
-  --dispatcher_.tickets_;
-}
+Dispatcher::Ticket::~Ticket() { job_->mailbox.cancel(); }
+
+bool Dispatcher::Ticket::is_streamed() const { return job_->is_streamed(); }
 
 const CompletionRequest& Dispatcher::Ticket::request() const {
   return std::get<CompletionRequest>(job_->request);
@@ -55,10 +53,6 @@ const CompletionRequest& Dispatcher::Ticket::request() const {
 
 const EmbeddingsRequest& Dispatcher::Ticket::embeddings_request() const {
   return std::get<EmbeddingsRequest>(job_->request);
-}
-
-std::shared_ptr<const MemoryBudget::Lease> Dispatcher::Ticket::reply_lease() const {
-  return job_->reply_lease;
 }
 
 std::vector<Delta> Dispatcher::Ticket::collect(std::chrono::milliseconds patience) const {
@@ -69,15 +63,8 @@ std::vector<Delta> Dispatcher::Ticket::collect(std::chrono::milliseconds patienc
   return deltas;
 }
 
-Dispatcher::Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting,
-                       MemoryBudget& budget)
-    : model_(model),
-      batcher_(batcher),
-      budget_(budget),
-      slots_(batcher.info().places),
-      context_(batcher.info().context),
-      max_tickets_(slots_ + max_waiting),
-      thread_([this] { run(); }) {}
+Dispatcher::Dispatcher(const Model& model, Batcher batcher)
+    : model_(model), batcher_(std::move(batcher)), thread_([this] { run(); }) {}
 
 Dispatcher::~Dispatcher() {
   {
@@ -88,21 +75,26 @@ Dispatcher::~Dispatcher() {
   thread_.join();
 }
 
+uint64_t Dispatcher::cache_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return cache_bytes_;
+}
+
 /// A reply whose size is foreseen is refused now, and not after most of its work.
 void Dispatcher::reserve_memory(Job& job) const {
   if (const auto* embeddings = std::get_if<EmbeddingsRequest>(&job.request)) {
     job.request_lease.cover(embeddings->token_count() * sizeof(lacuna_token) +
                             embeddings->inputs.size() * embeddings->dimensions * sizeof(float));
-    return job.reply_lease->cover(embeddings->reply_bytes());
+    return job.reply_lease.cover(embeddings->reply_bytes());
   }
   const auto& request = std::get<CompletionRequest>(job.request);
   const GenerateOptions& options = request.options;
-  const size_t copies = 1 + std::min(request.choices, (slots_ + 1) / 2);
+  const size_t copies = 1 + std::min(request.choices, (opened_.places + 1) / 2);
   job.request_lease.cover(copies * (lacuna_form_bytes(options.answer_form.get()) +
                                     request.prompt.size() * sizeof(lacuna_token) +
                                     2 * options.biases.size() * sizeof(lacuna_logit_bias)));
-  job.reply_lease->cover(foreseen_tokens(request, context_) *
-                         logprob_bytes(request.top_logprobs.value_or(0)));
+  job.reply_lease.cover(foreseen_tokens(request, context()) *
+                        logprob_bytes(request.top_logprobs.value_or(0)));
 }
 
 void Dispatcher::run() {
@@ -110,7 +102,9 @@ void Dispatcher::run() {
     std::vector<std::shared_ptr<Job>> jobs;
     {
       std::unique_lock lock(mutex_);
-      if (batcher_.info().unfinished == 0) {
+      const lacuna_batcher_info now = batcher_.info();
+      cache_bytes_ = now.cache_bytes;
+      if (now.unfinished == 0) {
         breakdown_ = nullptr;
         has_arrivals_.wait(lock, [this] { return !arrivals_.empty() || is_stopping_; });
         if (is_stopping_) return;
@@ -120,7 +114,7 @@ void Dispatcher::run() {
     // One request's choices or inputs take at most half the slots, so that they neither keep
     // others waiting nor drive all the conversations out of the caches.
     for (const std::shared_ptr<Job>& job : jobs) {
-      for (size_t i = 0; i < (slots_ + 1) / 2; ++i) submit_next(job);
+      for (size_t i = 0; i < (opened_.places + 1) / 2; ++i) submit_next(job);
     }
     try {
       batcher_.step();
@@ -170,9 +164,12 @@ void Dispatcher::submit_input(const std::shared_ptr<Job>& job, const EmbeddingsR
   const size_t index = job->submitted++;
   EmbedOptions options = request.options();
   options.is_cancelled = [this, job] { return job->mailbox.is_cancelled() || breakdown_; };
-  const auto on_end = [this, job, index](Embedding embedding, const std::exception_ptr& failure) {
+  const auto on_end = [this, job, &request, index](Embedding embedding,
+                                                   const std::exception_ptr& failure) {
     if (embedding.empty()) return job->mailbox.fail(failure ? failure : breakdown_);
-    job->post({.choice = index, .end = lacuna_result{}, .embedding = std::move(embedding)});
+    lacuna_result result = LACUNA_RESULT_INIT;
+    result.prompt_tokens = request.inputs[index].size();
+    job->post({.choice = index, .end = result, .embedding = std::move(embedding)});
     submit_next(job);
   };
   batcher_.submit_embedding(request.inputs[index], options, on_end);

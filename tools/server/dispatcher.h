@@ -7,7 +7,7 @@
 
 #include "tools/server/embeddings.h"
 #include "tools/server/memory_budget.h"
-#include "tools/server/reply.h"
+#include "tools/server/request.h"
 
 namespace lacuna {
 
@@ -18,33 +18,33 @@ class Dispatcher {
  public:
   using Request = std::variant<CompletionRequest, EmbeddingsRequest>;
 
-  /// The references must outlive this.
-  Dispatcher(const Model& model, Batcher& batcher, size_t max_waiting, MemoryBudget& budget);
+  /// The model must outlive this.
+  Dispatcher(const Model& model, Batcher batcher);
   /// Every ticket must be gone.
   ~Dispatcher();
 
-  [[nodiscard]] size_t max_tickets() const { return max_tickets_; }
+  [[nodiscard]] size_t context() const { return opened_.context; }
+  [[nodiscard]] uint64_t cache_budget() const { return opened_.cache_budget; }
+  /// As of the last pass.
+  [[nodiscard]] uint64_t cache_bytes() const;
 
   /// A request from its arrival on. Dropping the ticket cancels it.
   class Ticket {
    public:
-    /// Throws ApiError if too many requests wait, or if the budget has no room for this one.
-    Ticket(Dispatcher& dispatcher, Request request);
+    /// Throws ApiError if the budget, which must outlive the dispatcher, has no room for it.
+    Ticket(Dispatcher& dispatcher, Request request, MemoryBudget& budget);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
+    [[nodiscard]] bool is_streamed() const;
     // Each is for a ticket of its kind.
     [[nodiscard]] const CompletionRequest& request() const;
     [[nodiscard]] const EmbeddingsRequest& embeddings_request() const;
-    /// It covers the reply's text too, for as long as it is kept.
-    [[nodiscard]] std::shared_ptr<const MemoryBudget::Lease> reply_lease() const;
-
     /// What has come since the last call; nothing if `patience` runs out. Throws a failure.
     [[nodiscard]] std::vector<Delta> collect(std::chrono::milliseconds patience) const;
 
    private:
-    Dispatcher& dispatcher_;
     std::shared_ptr<Job> job_;
   };
 
@@ -56,17 +56,14 @@ class Dispatcher {
   void submit_input(const std::shared_ptr<Job>& job, const EmbeddingsRequest& request);
 
   const Model& model_;
-  Batcher& batcher_;
-  MemoryBudget& budget_;
-  size_t slots_;
-  size_t context_;
-  size_t max_tickets_;
+  Batcher batcher_;
+  lacuna_batcher_info opened_ = batcher_.info();
   std::exception_ptr breakdown_;  ///< Why a step failed, until all its requests have been told.
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable has_arrivals_;
   std::vector<std::shared_ptr<Job>> arrivals_;
-  size_t tickets_ = 0;
+  uint64_t cache_bytes_ = 0;
   bool is_stopping_ = false;
   std::thread thread_;
 };

@@ -13,8 +13,7 @@ constexpr size_t kMaxReplyNumbers = size_t{1} << 22;
 
 /// An app that is set up for another model would store a chat model's vectors, and find nothing.
 void expect_wanted_model(const JsonField& name, const ServedModel& served) {
-  const bool is_named = name.is<std::string>() && name.string() == served.name;
-  if (served.model.info().has_pooling != 0 || is_named) return;
+  if (served.model.info().has_pooling != 0 || served.is_named) return;
   throw ApiError(404,
                  concat("this server has no embedding model",
                         name.is<std::string>() ? " named " + quote(name.string()) : "",
@@ -157,15 +156,12 @@ size_t EmbeddingsRequest::token_count() const {
   return count;
 }
 
-EmbeddingsRequest read_embeddings_request(std::string_view body, std::string_view client,
-                                          const ServedModel& served) {
-  const Json document = parse_body(body, served.context);
-  const JsonField json(document);
+EmbeddingsRequest read_embeddings_request(const JsonField& json, const ServedModel& served) {
   // A wrong name explains any other fault, but a missing one does not.
   if (json["model"].present()) expect_wanted_model(json["model"], served);
   expect_embedding_model(served.model);
   EmbeddingsRequest request;
-  request.cache_salt = read_cache_salt(json, client);
+  request.cache_salt = read_cache_salt(json, served.client);
   read_embedding_options(json, served.model, request);
   with(json, "input", [&](const JsonField& field) { read_inputs(field, served, request); });
   if (request.inputs.empty()) throw ApiError(400, "`input` is missing or empty", "input");
@@ -173,25 +169,15 @@ EmbeddingsRequest read_embeddings_request(std::string_view body, std::string_vie
   return request;
 }
 
-void EmbeddingsReply::add(const Delta& delta) {
-  embeddings_[delta.choice] = delta.embedding;
-  ++added_;
-}
-
-/// Written by hand, since a Json value takes ten times the room of a float.
-std::string EmbeddingsReply::text(const std::string& model_name) const {
-  std::string reply = R"({"object":"list","data":[)";
-  reply.reserve(request_.reply_bytes());
+void EmbeddingsReply::append_all(std::string& text, std::string (*opening)(size_t index),
+                                 std::string_view closing) const {
+  text.reserve(request_.reply_bytes());
   for (size_t index = 0; index < embeddings_.size(); ++index) {
-    reply += concat(index == 0 ? "" : ",", R"({"object":"embedding","index":)", index,
-                    R"(,"embedding":)");
-    (request_.is_base64 ? append_base64 : append_floats)(embeddings_[index], reply);
-    reply += '}';
+    if (index != 0) text += ',';
+    if (opening != nullptr) text += opening(index);
+    (request_.is_base64 ? append_base64 : append_floats)(embeddings_[index], text);
+    text += closing;
   }
-  const size_t tokens = request_.token_count();
-  reply += concat(R"(],"model":)", Json(model_name).dump(), R"(,"usage":{"prompt_tokens":)", tokens,
-                  R"(,"total_tokens":)", tokens, "}}");
-  return reply;
 }
 
 }  // namespace lacuna

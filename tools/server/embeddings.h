@@ -1,7 +1,8 @@
-// The request and the reply of /v1/embeddings.
+// What the routes that embed texts share.
 #pragma once
 
 #include "tools/server/reply.h"
+#include "tools/server/request.h"
 
 namespace lacuna {
 
@@ -21,24 +22,27 @@ struct EmbeddingsRequest {
   [[nodiscard]] size_t reply_bytes() const;
 };
 
-/// `client` is as for `read_request`. Throws ApiError.
-EmbeddingsRequest read_embeddings_request(std::string_view body, std::string_view client,
-                                          const ServedModel& served);
+/// Reads OpenAI's fields. Throws ApiError.
+EmbeddingsRequest read_embeddings_request(const JsonField& json, const ServedModel& served);
 
-/// Collects the embeddings of a request, and gives them as OpenAI's list.
-class EmbeddingsReply {
+/// Collects the embeddings of a request. An API says how they are written.
+class EmbeddingsReply : public Reply {
  public:
   explicit EmbeddingsReply(const EmbeddingsRequest& request)
       : request_(request), embeddings_(request.inputs.size()) {}
 
-  void add(const Delta& delta);
-  [[nodiscard]] bool is_complete() const { return added_ == embeddings_.size(); }
-  [[nodiscard]] std::string text(const std::string& model_name) const;
+  void add(const Delta& delta) override { embeddings_[delta.choice] = delta.embedding; }
+
+ protected:
+  [[nodiscard]] const EmbeddingsRequest& request() const { return request_; }
+  /// All of them, with commas between, and each after its `opening` and before `closing`. They are
+  /// written by hand, since a Json value takes ten times the room of a float.
+  void append_all(std::string& text, std::string (*opening)(size_t index) = nullptr,
+                  std::string_view closing = "") const;
 
  private:
   const EmbeddingsRequest& request_;
   std::vector<Embedding> embeddings_;
-  size_t added_ = 0;
 };
 
 }  // namespace lacuna

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "engine/chat/request_fields.h"
+
 namespace lacuna {
 
 /// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
@@ -23,16 +25,22 @@ void blame(const char* key) {
     throw;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::memory) throw std::bad_alloc();
-    const std::string& path = error.field();
-    // A message about a field quotes the client's text, which must stay as it is.
-    throw ApiError(400, path.empty() ? with_flag_names(error.what()) : error.what(),
-                   path.empty() ? key : path.substr(0, path.find_first_of(".[")),
+    if (!error.field().empty()) throw current_api_error();
+    throw ApiError(400, with_flag_names(error.what()), key,
                    error.kind() == ErrorKind::context_full ? kContextExceeded : nullptr);
   } catch (const Exception& error) {
     if (error.status() == LACUNA_OUT_OF_MEMORY) throw;
     throw ApiError(400, with_flag_names(error.what()), key,
                    error.status() == LACUNA_CONTEXT_FULL ? kContextExceeded : nullptr);
   }
+}
+
+void refuse_field(const JsonField& json, const char* key, std::string_view advice) {
+  if (asks_for_nothing(json[key])) return;
+  throw ApiError(400,
+                 concat("this server does not support `", json[key].path(), '`',
+                        advice.empty() ? "" : "; ", advice),
+                 key, "unsupported_parameter");
 }
 
 std::string read_cache_salt(const JsonField& json, std::string_view client) {

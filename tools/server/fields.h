@@ -10,8 +10,6 @@
 
 namespace lacuna {
 
-constexpr const char* kContextExceeded = "context_length_exceeded";
-
 /// Throws ApiError unless it is an object.
 Json parse_body(std::string_view body, size_t context);
 
@@ -28,6 +26,9 @@ void with(const JsonField& json, const char* key, const Use& use) {
     blame(key);
   }
 }
+
+/// Throws a 400 that names the member, unless it asks for nothing.
+void refuse_field(const JsonField& json, const char* key, std::string_view advice = "");
 
 /// For the library, of `client` and of the request's `cache_salt` and `cache_prompt`.
 std::string read_cache_salt(const JsonField& json, std::string_view client);

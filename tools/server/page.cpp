@@ -21,16 +21,16 @@ const char* media_type_of(std::string_view path) {
 
 }  // namespace
 
-bool serve_page(const httplib::Request& request, httplib::Response& response) {
-  if (request.method != "GET" && request.method != "HEAD") return false;
-  const std::string path = request.path == "/" ? "/index.html" : request.path;
+bool serve_page(Exchange& http) {
+  if (http.method() != "GET" && http.method() != "HEAD") return false;
+  const std::string_view path = http.path() == "/" ? "/index.html" : http.path();
   const auto* file = std::ranges::find(kPageFiles, path, &PageFile::path);
   if (file == std::end(kPageFiles)) return false;
-  response.set_header("Content-Security-Policy", kPagePolicy);
-  response.set_header("X-Content-Type-Options", "nosniff");
+  http.set_header("Content-Security-Policy", kPagePolicy);
+  http.set_header("X-Content-Type-Options", "nosniff");
   // Or a browser could mix the files of two versions.
-  response.set_header("Cache-Control", "no-cache");
-  response.set_content(file->text.data(), file->text.size(), media_type_of(path));
+  http.set_header("Cache-Control", "no-cache");
+  http.send(200, media_type_of(path), file->text);
   return true;
 }
 

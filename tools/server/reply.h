@@ -1,66 +1,78 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "formats/base/json.h"
 #include "tools/mailbox.h"
-#include "tools/server/request.h"
+#include "tools/server/api_error.h"
 
 namespace lacuna {
 
-/// About the memory that a delta takes until it is sent, and as text.
-size_t delta_bytes(const Delta& delta);
-
-/// What a token with so many alternatives adds to that.
-size_t logprob_bytes(size_t top_logprobs);
-
-/// Takes what the request wants of a piece, whose logits do not last.
-Delta describe_piece(const CompletionRequest& request, const Model& model, size_t choice,
-                     const lacuna_piece& piece);
-
-/// Collects the deltas of a request, and gives them as OpenAI's objects, whole or in chunks.
+/// Writes the deltas of a request in the form of one API, whole or as a stream.
 class Reply {
  public:
-  Reply(const CompletionRequest& request, const Model& model, std::string model_name);
+  struct StreamKind {
+    const char* media_type;
+    std::string_view filler;  ///< A client passes over it.
+  };
 
-  void add(const Delta& delta);
-  [[nodiscard]] bool is_complete() const;
+  virtual ~Reply() = default;
 
-  /// What was added to a choice since its last chunk; nothing if there is no news.
-  std::optional<std::string> take_chunk(size_t index);
-  [[nodiscard]] std::string usage_chunk() const;
-  std::string take_whole();
+  virtual void add(const Delta& delta) = 0;
+  /// After the last delta, unless it is streamed.
+  virtual std::string take_whole() = 0;
+
+  [[nodiscard]] virtual StreamKind stream_kind() const { return {"text/event-stream", ":\n\n"}; }
+  // These and `add` emit a stream's text.
+  virtual void begin_stream() {}
+  virtual void finish_stream() {}
+  virtual void fail_stream(const ApiError& /*error*/) {}
+  std::string take_emitted() { return std::exchange(emitted_, {}); }
+
+ protected:
+  void emit(std::string_view text) { emitted_ += text; }
+  /// A server-sent event.
+  void emit_event(std::string_view data, std::string_view name = "");
 
  private:
-  struct Step : TokenLogprobs {
-    size_t text_offset;
-  };
-  struct Choice {
-    bool is_first = true;
-    size_t characters = 0;
-    Answer unsent;          ///< Its first call has no name if it goes on from the last chunk.
-    size_t call_count = 0;  ///< With those that were sent.
-    std::vector<Step> steps;
-    std::optional<lacuna_result> end;
-    std::optional<PromptProgress> progress;
-  };
-
-  // These add to a text, since a Json value would take ten times the room of a log-probability.
-  void take_choice(size_t index, std::string& text);
-  void add_chat_logprobs(const std::vector<Step>& steps, std::string& text) const;
-  void add_completion_logprobs(const std::vector<Step>& steps, std::string& text) const;
-
-  [[nodiscard]] Json message_of(const Choice& choice) const;
-  /// Up to the list of choices, which it opens.
-  [[nodiscard]] std::string envelope() const;
-  [[nodiscard]] Json usage() const;
-
-  const CompletionRequest& request_;
-  const Model& model_;
-  std::string model_name_;
-  std::string id_;
-  int64_t created_;
-  std::vector<Choice> choices_;
+  std::string emitted_;
 };
+
+/// For an API whose answer is a list of blocks, each of thinking, of text, or of one call.
+class BlocksReply : public Reply {
+ public:
+  void add(const Delta& delta) final;
+
+ protected:
+  struct Block {
+    lacuna_piece_kind kind;  ///< Never LACUNA_PIECE_ARGUMENTS.
+    std::string name = {};   ///< A call's tool.
+    std::string text = {};   ///< A call's arguments.
+    std::string id = {};
+  };
+
+  // These are about the last block.
+  virtual void on_open(const Block& block) = 0;
+  virtual void on_more(const Block& block, const std::string& text) = 0;
+  virtual void on_close(const Block& block) = 0;
+
+  [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
+  /// None until the answer has ended, which is before its last block is closed.
+  [[nodiscard]] const std::optional<lacuna_result>& result() const { return result_; }
+
+ private:
+  std::vector<Block> blocks_;
+  std::optional<lacuna_result> result_;
+};
+
+/// Nine random letters and digits after the prefix. That is what Mistral's templates take back.
+std::string new_id(std::string_view prefix = "");
+
+/// An object's text, up to the value of one more member.
+std::string continued(const Json& object, std::string_view key);
+
+/// None for a call that was cut short. Its numbers stay as the model wrote them.
+std::optional<Json> parse_arguments(const std::string& text);
 
 }  // namespace lacuna

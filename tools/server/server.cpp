@@ -1,265 +1,182 @@
 #include "tools/server/server.h"
 
-#include <ctime>
+#include <charconv>
 
+#include "formats/base/ascii.h"
 #include "formats/base/error.h"
-#include "tools/flag_names.h"
 #include "tools/server/access.h"
-#include "tools/server/api_error.h"
-#include "tools/server/dispatcher.h"
-#include "tools/server/fields.h"
-#include "tools/server/intake.h"
-#include "tools/server/listener.h"
 #include "tools/server/page.h"
+#include "tools/server/routes.h"
 
 namespace lacuna {
 namespace {
 
-using httplib::Request;
-using httplib::Response;
-using Handled = httplib::Server::HandlerResponse;
+void show_health(Call& call) { call.send(Json::Object{{"status", "ok"}}); }
 
-constexpr const char* kJsonType = "application/json";
-
-void send_error(Response& response, const ApiError& error) {
-  response.status = error.status();
-  response.set_content(error.body(), kJsonType);
+void show_metrics(Call& call) {
+  const Services& services = call.services();
+  call.http().send(200, "text/plain; version=0.0.4; charset=utf-8",
+                   services.metrics.text(services.registry, services.admitted));
 }
 
-ApiError as_api_error(const Exception& error) {
-  const std::string message = with_flag_names(error.what());
-  switch (error.status()) {
-    case LACUNA_OUT_OF_MEMORY:
-      return {503, kOutOfMemory};
-    case LACUNA_CONTEXT_FULL:
-      return {400, message, "", kContextExceeded};
-    case LACUNA_INVALID_ARGUMENT:
-    case LACUNA_UNSUPPORTED:
-      return {400, message};
-    default:
-      return {500, message};
-  }
-}
+struct Route {
+  std::string_view method;
+  std::string_view path;  ///< A last * stands for any text.
+  void (*handle)(Call& call);
+};
 
-/// The lease lasts until a slow client has read all of it.
-void send_json(Response& response, std::string text,
-               std::shared_ptr<const MemoryBudget::Lease> lease) {
-  const auto kept = std::make_shared<const std::string>(std::move(text));
-  response.set_content_provider(
-      kept->size(), kJsonType,
-      [kept, lease = std::move(lease)](size_t offset, size_t size, httplib::DataSink& sink) {
-        return sink.write(kept->data() + offset, size);
-      });
-}
+constexpr Route kRoutes[] = {{"GET", "/health", show_health},
+                             {"GET", "/metrics", show_metrics},
+                             {"POST", "/v1/chat/completions", openai::chat},
+                             {"POST", "/v1/completions", openai::complete},
+                             {"POST", "/v1/embeddings", openai::embed},
+                             {"GET", "/v1/models", openai::list_models},
+                             {"GET", "/v1/models/*", openai::show_model},
+                             {"POST", "/v1/responses", responses::create},
+                             {"POST", "/v1/messages", anthropic::create_message},
+                             {"POST", "/v1/messages/count_tokens", anthropic::count_tokens},
+                             {"POST", "/infill", llama_cpp::infill},
+                             {"POST", "/api/chat", ollama::chat},
+                             {"POST", "/api/generate", ollama::generate},
+                             {"POST", "/api/embed", ollama::embed},
+                             {"POST", "/api/embeddings", ollama::embed_one},
+                             {"GET", "/api/tags", ollama::list_models},
+                             {"GET", "/api/ps", ollama::list_loaded},
+                             {"POST", "/api/show", ollama::show_model},
+                             {"GET", "/api/version", ollama::show_version},
+                             {"POST", "/api/pull", ollama::pull},
+                             {"DELETE", "/api/delete", ollama::delete_model}};
 
-/// Behind a proxy, only its headers tell clients apart. Whoever forges them is still held to the
-/// caches of their own address.
-std::string client_of(const Request& request) {
-  return concat(Listener::connection().peer_address(), ' ',
-                request.get_header_value("X-Forwarded-For"), ' ',
-                request.get_header_value("X-Real-IP"));
-}
+/// Those of other servers, by how they start, and why this one lacks them.
+constexpr std::pair<std::string_view, const char*> kAbsentRoutes[] = {
+    {"/api/create", "Lacuna never writes to Ollama's store; let Ollama create the model"},
+    {"/api/copy", "Lacuna never writes to Ollama's store; let Ollama copy the model"},
+    {"/api/blobs", "Lacuna never writes to Ollama's store; let Ollama create the model"},
+    {"/api/push", "Lacuna uploads nothing"},
+    {"/responses/", "Lacuna stores no responses"}};
 
 /// Clients differ in whether their base URL has the /v1, and some end a path with a slash.
-std::string_view route_of(std::string_view path) {
+std::string_view plain_path(std::string_view path) {
   if (path.starts_with("/v1/")) path.remove_prefix(3);
   if (path.ends_with('/')) path.remove_suffix(1);
   return path;
 }
 
-std::string pattern_of(std::string_view route) { return concat("(/v1)?", route, "/?"); }
+const Route* find_route(std::string_view path) {
+  for (const Route& route : kRoutes) {
+    const std::string_view own = plain_path(route.path);
+    if (own.ends_with('*') ? path.starts_with(own.substr(0, own.size() - 1)) : path == own) {
+      return &route;
+    }
+  }
+  return nullptr;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    uint8_t byte = 0;
+    const char* digits = text.data() + at + 1;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    decoded += is_escape ? static_cast<char>(byte) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
+}
+
+ApiError no_such_route(const Exchange& http) {
+  const std::string route = quote(concat(http.method(), ' ', http.path()));
+  for (const auto& [start, reason] : kAbsentRoutes) {
+    if (!plain_path(http.path()).starts_with(start)) continue;
+    return {404, concat("this server does not support ", route, ": ", reason)};
+  }
+  return {404, "no such route: " + route};
+}
+
+std::string error_text(std::string_view path, const ApiError& error) {
+  if (path.starts_with("/api/")) return ollama::describe_error(error);
+  if (path.starts_with("/messages")) return anthropic::describe_error(error);
+  return openai::describe_error(error);
+}
+
+/// It has no word of the request but its method and its path, without the query.
+std::string log_line(const Exchange& http, const CallRecord& record) {
+  std::string line =
+      concat(http.peer_address(), ' ', quote(concat(http.method(), ' ', http.path()), 80), ' ',
+             record.status, ' ', static_cast<int64_t>(1000 * record.seconds), " ms");
+  if (!record.model.empty()) line += concat(' ', quote(record.model));
+  if (const lacuna_result& usage = record.usage; usage.prompt_tokens != 0) {
+    line += concat(" prompt=", usage.prompt_tokens, " cached=", usage.cached_tokens,
+                   " generated=", usage.generated_tokens);
+  }
+  if (record.dropped_messages != 0) line += concat(" dropped_messages=", record.dropped_messages);
+  return record.fault.empty() ? line : concat(line, ": ", record.fault);
+}
 
 }  // namespace
 
-class Server::Routes {
+class Server::Router {
  public:
-  Routes(const Model& model, Batcher& batcher, const ServerOptions& options)
-      : model_(model),
-        options_(options),
-        served_(model, options.model_name, batcher.info().context),
-        budget_(options.memory_budget),
-        dispatcher_(model, batcher, options.max_queue, budget_),
-        listener_(dispatcher_.max_tickets()) {
-    add_routes();
-    add_error_handling();
-    port_ = listener_.start(options.host, options.port);
-  }
+  Router(Catalog& catalog, Registry& registry, const ServerOptions& options)
+      : services_{catalog, registry, options},
+        // Some more than the requests, to answer /health or to say that the queue is full.
+        http_(options.host, options.port, std::max<size_t>(services_.max_admitted() + 16, 128),
+              [this](Exchange& http) { handle(http); }) {}
 
-  [[nodiscard]] int port() const { return port_; }
+  [[nodiscard]] int port() const { return http_.port(); }
 
  private:
-  void add_routes() {
-    const Json model = Json::Object{{"id", options_.model_name},
-                                    {"object", "model"},
-                                    {"created", std::time(nullptr)},
-                                    {"owned_by", "lacuna"}};
-    const auto get = [this](const char* route, const Json& json) {
-      listener_.Get(pattern_of(route), [body = json.dump()](const Request&, Response& response) {
-        response.set_content(body, kJsonType);
-      });
-    };
-    get("/health", Json::Object{{"status", "ok"}});
-    get("/models", Json::Object{{"object", "list"}, {"data", Json::Array{model}}});
-    get("/models/.{1,256}", model);
-    const auto post = [this](const char* route, Endpoint endpoint) {
-      listener_.Post(pattern_of(route), [this, endpoint](const Request& request, Response& response,
-                                                         const httplib::ContentReader& reader) {
-        const auto ticket = admit(request, reader, [&](auto body, auto client) {
-          return read_request(endpoint, body, client, served_);
-        });
-        complete(ticket, request.version != "HTTP/1.0", response);
-      });
-    };
-    post("/chat/completions", Endpoint::chat);
-    post("/completions", Endpoint::completions);
-    listener_.Post(pattern_of("/embeddings"), [this](const Request& request, Response& response,
-                                                     const httplib::ContentReader& reader) {
-      const auto ticket = admit(request, reader, [&](auto body, auto client) {
-        return read_embeddings_request(body, client, served_);
-      });
-      embed(*ticket, response);
-    });
-  }
-
-  using Ticket = std::shared_ptr<const Dispatcher::Ticket>;
-  using Read = std::function<Dispatcher::Request(std::string_view body, std::string_view client)>;
-
-  /// Within the body's turn, so that no request holds a grammar that the budget does not know of.
-  Ticket admit(const Request& request, const httplib::ContentReader& reader, const Read& read) {
-    const std::string client = client_of(request);
-    Ticket ticket;
-    intake_.take(request, reader, [&](std::string_view body) {
-      ticket = std::make_shared<Dispatcher::Ticket>(dispatcher_, read(body, client));
-    });
-    return ticket;
-  }
-
-  void add_error_handling() {
-    listener_.set_pre_routing_handler([this](const Request& request, Response& response) {
-      if (serve_page(request, response)) return Handled::Handled;
-      const std::string_view route = route_of(request.path);
-      check_origin(options_, request, response);
-      if (request.method != "OPTIONS" && route != "/health") check_key(options_, request, response);
-      if (request.method == "OPTIONS") {
-        response.status = 204;
-        return Handled::Handled;
-      }
-      // Decided here, so that no body is read for a route that does not exist.
-      const bool takes_post =
-          route == "/chat/completions" || route == "/completions" || route == "/embeddings";
-      if (takes_post ? request.method == "POST"
-                     : request.method == "GET" || request.method == "HEAD") {
-        return Handled::Unhandled;
-      }
-      throw takes_post ? ApiError(405, "this route takes POST") : no_such_route(request);
-    });
-    listener_.set_exception_handler(
-        [this](const Request&, Response& response, const std::exception_ptr& failure) {
-          send_error(response, report(failure));
-        });
-    listener_.set_error_handler([](const Request& request, Response& response) {
-      if (!response.body.empty()) return;
-      send_error(response, response.status == 404 ? no_such_route(request)
-                                                  : ApiError(response.status, "malformed request"));
-    });
-  }
-
-  [[nodiscard]] ApiError report(const std::exception_ptr& failure) const {
+  void handle(Exchange& http) {
+    Stopwatch watch;
+    CallRecord record;
     try {
-      std::rethrow_exception(failure);
-    } catch (const ApiError& error) {
-      return error;
-    } catch (const Exception& error) {
-      if (error.status() == LACUNA_IO_ERROR) options_.on_lost_model(error);
-      return as_api_error(error);
-    } catch (const std::bad_alloc&) {
-      return {503, kOutOfMemory};
-    } catch (const std::system_error&) {  // No thread could be started.
-      return {503, kOutOfMemory};
-    } catch (const std::exception& error) {
-      return {500, error.what()};
-    }
-  }
-
-  static ApiError no_such_route(const Request& request) {
-    const bool is_responses = route_of(request.path) == "/responses";
-    return {404, concat("no such route: ", quote(request.method + ' ' + request.path),
-                        is_responses ? "; set your client to use chat completions" : "")};
-  }
-
-  void complete(const Ticket& ticket, bool takes_chunks, Response& response) {
-    if (!ticket->request().is_streamed) {
-      Reply reply(ticket->request(), model_, options_.model_name);
-      follow(*ticket, reply, nullptr, [](size_t /*choice*/) {});
-      return send_json(response, reply.take_whole(), ticket->reply_lease());
-    }
-    response.set_header("Cache-Control", "no-cache");
-    response.set_header("X-Accel-Buffering", "no");
-    const auto provide = [this, ticket](size_t /*offset*/, httplib::DataSink& sink) {
-      stream(*ticket, sink);
-      sink.done();
-      return true;
-    };
-    if (takes_chunks) return response.set_chunked_content_provider("text/event-stream", provide);
-    response.set_content_provider("text/event-stream", provide);
-  }
-
-  void embed(const Dispatcher::Ticket& ticket, Response& response) {
-    EmbeddingsReply reply(ticket.embeddings_request());
-    follow(ticket, reply, nullptr, [](size_t /*input*/) {});
-    send_json(response, reply.text(options_.model_name), ticket.reply_lease());
-  }
-
-  void stream(const Dispatcher::Ticket& ticket, httplib::DataSink& sink) {
-    const auto send = [&sink](const std::string& data) {
-      const std::string event = concat("data: ", data, "\n\n");
-      return sink.write(event.data(), event.size());
-    };
-    try {
-      Reply reply(ticket.request(), model_, options_.model_name);
-      const auto send_comment = [&sink] { sink.write(":\n\n", 3); };
-      follow(ticket, reply, send_comment, [&](size_t choice) {
-        const std::optional<std::string> chunk = reply.take_chunk(choice);
-        if (chunk && !send(*chunk)) throw ApiError(408, "the client does not read");
-      });
-      if (ticket.request().streams_usage) send(reply.usage_chunk());
-      send("[DONE]");
+      route(http, record);
     } catch (const std::exception&) {
-      send(report(std::current_exception()).body());
+      const ApiError error = current_api_error();
+      record.note(error);
+      report(http, record, watch);
+      if (http.has_responded() || error.status() == kClientLeft) throw;
+      return http.send(error.status(), kJsonType, error_text(plain_path(http.path()), error));
     }
+    report(http, record, watch);
   }
 
-  /// Adds each delta to the reply, and tells `on_news`, until every choice has ended. `nudge` is as
-  /// for Connection::has_client_left.
-  template <class AnyReply>
-  void follow(const Dispatcher::Ticket& ticket, AnyReply& reply, const std::function<void()>& nudge,
-              const std::function<void(size_t choice)>& on_news) const {
-    while (!reply.is_complete()) {
-      if (listener_.is_shutting_down()) throw ApiError(503, "the server is shutting down");
-      if (Listener::connection().has_client_left(nudge))
-        throw ApiError(503, "the client closed its connection");
-      for (const Delta& delta : ticket.collect(std::chrono::milliseconds(50))) {
-        reply.add(delta);
-        on_news(delta.choice);
-      }
-    }
+  void report(const Exchange& http, CallRecord& record, Stopwatch& watch) {
+    record.seconds = watch.lap();
+    services_.metrics.count(record);
+    services_.options.log(log_line(http, record));
   }
 
-  const Model& model_;
-  ServerOptions options_;
-  ServedModel served_;
-  MemoryBudget budget_;
-  Intake intake_{budget_};
-  Dispatcher dispatcher_;
-  int port_ = 0;
-  Listener listener_;  ///< Last, so that its threads end before what they use.
+  /// All is decided before a body is read.
+  void route(Exchange& http, CallRecord& record) {
+    const std::string_view path = plain_path(http.path());
+    const Route* route = find_route(path);
+    if (route != nullptr) record.route = route->path;
+    http.expect_well_formed();
+    if (serve_page(http)) return;
+    check_origin(services_.options, http);
+    if (http.method() == "OPTIONS") return http.send(record.status = 204, nullptr, "");
+    if (path != "/health") check_key(services_.options, http);
+    if (route == nullptr) throw no_such_route(http);
+    if (route->method != (http.method() == "HEAD" ? "GET" : http.method())) {
+      http.set_header("Allow", route->method);
+      throw ApiError(405, concat("this route takes ", route->method));
+    }
+    Call call(services_, http, record,
+              percent_decoded(path.substr(plain_path(route->path).size() - 1)));
+    route->handle(call);
+  }
+
+  Services services_;
+  HttpServer http_;  ///< Last, so that its threads end before what they use.
 };
 
-Server::Server(const Model& model, Batcher& batcher, const ServerOptions& options)
-    : routes_(std::make_unique<Routes>(model, batcher, options)) {}
+Server::Server(Catalog& catalog, Registry& registry, const ServerOptions& options)
+    : router_(std::make_unique<Router>(catalog, registry, options)) {}
 
 Server::~Server() = default;
 
-int Server::port() const { return routes_->port(); }
+int Server::port() const { return router_->port(); }
 
 }  // namespace lacuna

@@ -1,4 +1,4 @@
-// OpenAI's HTTP API over one model. It uses the public API alone. docs/server.md is the guide.
+// The HTTP APIs, over the models of a catalog. docs/server.md is the guide.
 #pragma once
 
 #include <functional>
@@ -8,31 +8,44 @@
 
 #include <lacuna/lacuna.hpp>
 
+#include "formats/base/reporter.h"
+
 namespace lacuna {
 
+class Catalog;
+class Registry;
+struct Modelfile;
+
 struct ServerOptions {
+  [[nodiscard]] bool is_on_loopback() const {
+    return host.starts_with("127.") || host == "localhost" || host == "::1";
+  }
+
   std::string host = "127.0.0.1";
   int port = 8080;  ///< 0: any free one.
   std::string api_key = {};
   std::vector<std::string> allowed_origins = {};
   size_t max_queue = 32;                     ///< Requests that wait for a slot.
   size_t memory_budget = size_t{128} << 20;  ///< For all bodies, grammars and replies.
-  std::string model_name = {};
-  /// The model's file has changed, so no request can succeed. Any thread may call this.
-  std::function<void(const Exception&)> on_lost_model = [](const Exception& /*error*/) {};
+  // Defaults, which a request outranks.
+  std::function<GenerateOptions(const Model&, const Modelfile&)> sampling_of = nullptr;
+  std::string system = {};
+  bool forbids_thinking = false;
+  Warn log = [](const std::string& /*line*/) {};  ///< Any thread may call it.
 };
 
 /// Serves from its construction on. Its destruction cancels the answers and closes all connections.
 class Server {
  public:
-  Server(const Model& model, Batcher& batcher, const ServerOptions& options);
+  /// The references must outlive this.
+  Server(Catalog& catalog, Registry& registry, const ServerOptions& options);
   ~Server();
 
   [[nodiscard]] int port() const;
 
  private:
-  class Routes;
-  std::unique_ptr<Routes> routes_;
+  class Router;
+  std::unique_ptr<Router> router_;
 };
 
 }  // namespace lacuna

@@ -36,7 +36,6 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"functions", is_no_choice},
     {"function_call", is_no_choice},
     {"echo", is_no_choice},
-    {"suffix", is_empty},
     {"audio", is_no_choice},
     {"modalities", is_text_only},
     {"web_search_options", never},

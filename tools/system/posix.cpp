@@ -3,15 +3,19 @@
 #include <pthread.h>
 #include <pwd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <tuple>
 
+#include "formats/base/fault_watch.h"
 #include "tools/system/system.h"
 
 namespace lacuna::sys {
@@ -21,7 +25,15 @@ std::atomic<bool> is_interrupted = false;
 std::string last_words;
 std::atomic_flag has_said_last_words = ATOMIC_FLAG_INIT;
 
-void say_last_words(int /*signal*/) {
+std::atomic<bool> outlives_faults = false;
+
+bool replace_with_zeros(Bytes mapping) {
+  return !mapping.empty() && ::mmap(const_cast<uint8_t*>(mapping.data()), mapping.size(), PROT_READ,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
+void on_unreadable_page(int /*signal*/, siginfo_t* fault, void* /*context*/) {
+  if (outlives_faults && replace_with_zeros(FaultWatch::note_fault(fault->si_addr))) return;
   // Every thread that reads the file comes here.
   while (has_said_last_words.test_and_set()) ::pause();
   std::ignore = ::write(STDERR_FILENO, last_words.data(), last_words.size());
@@ -36,10 +48,6 @@ sigset_t ending_signals() {
   return signals;
 }
 
-ptrdiff_t transferred(ssize_t count) {
-  return count < 0 && (errno == EAGAIN || errno == EINTR) ? Socket::kNotReady : count;
-}
-
 }  // namespace
 
 void prepare_process() {
@@ -52,6 +60,11 @@ bool is_terminal(std::FILE* stream) { return ::isatty(fileno(stream)) == 1; }
 bool write_text(std::FILE* stream, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
          std::fflush(stream) == 0;
+}
+
+bool takes_a_line(std::FILE* stream) {
+  pollfd wanted{.fd = fileno(stream), .events = POLLOUT, .revents = 0};
+  return ::poll(&wanted, 1, 0) != 0;
 }
 
 int read_byte() {
@@ -93,11 +106,12 @@ void await_ending() {
   ::sigwait(&signals, &signal);
 }
 
-void request_ending() { ::kill(::getpid(), SIGTERM); }
-
 void exit_on_unreadable_page(std::string line) {
   last_words = std::move(line);
-  std::ignore = std::signal(SIGBUS, say_last_words);
+  struct sigaction action {};
+  action.sa_sigaction = on_unreadable_page;
+  action.sa_flags = SA_SIGINFO;
+  ::sigaction(SIGBUS, &action, nullptr);
 }
 
 std::string home_folder() {
@@ -109,31 +123,19 @@ std::string home_folder() {
 
 std::string user_cache_folder() { return "~/.cache"; }
 
+void prepare_server() {
+  outlives_faults = true;
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  constexpr rlim_t kEnoughFiles = 4096;
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_cur >= kEnoughFiles) return;
+  files.rlim_cur = std::min(files.rlim_max, kEnoughFiles);
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
 void claim_port_alone(uintptr_t listening_socket) {
   const int yes = 1;
   ::setsockopt(static_cast<int>(listening_socket), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
 }
-
-Socket::Socket(uintptr_t handle) : handle_(handle) {
-  ::fcntl(static_cast<int>(handle_), F_SETFL, O_NONBLOCK);
-}
-
-Socket::~Socket() { ::close(static_cast<int>(handle_)); }
-
-bool Socket::await(Event event, std::chrono::milliseconds limit) const {
-  pollfd wanted{.fd = static_cast<int>(handle_), .events = 0, .revents = 0};
-  if (event != Event::broken) wanted.events = event == Event::readable ? POLLIN : POLLOUT;
-  return ::poll(&wanted, 1, static_cast<int>(limit.count())) > 0;
-}
-
-ptrdiff_t Socket::receive(char* data, size_t size) const {
-  return transferred(::recv(static_cast<int>(handle_), data, size, 0));
-}
-
-ptrdiff_t Socket::send(std::string_view bytes) const {
-  return transferred(::send(static_cast<int>(handle_), bytes.data(), bytes.size(), MSG_NOSIGNAL));
-}
-
-void Socket::end_sending() const { ::shutdown(static_cast<int>(handle_), SHUT_WR); }
 
 }  // namespace lacuna::sys

@@ -2,7 +2,6 @@
 // formats/base/os.h. windows.cpp answers for Windows, and posix.cpp for every other system.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -20,6 +19,8 @@ void prepare_process();
 bool is_terminal(std::FILE* stream);
 /// At once. A failure leaves its reason in errno.
 bool write_text(std::FILE* stream, std::string_view text);
+/// False for a pipe that is full, since nobody reads it.
+bool takes_a_line(std::FILE* stream);
 /// The next byte of stdin, or EOF. Then errno is EINTR if Ctrl-C ended the wait.
 int read_byte();
 
@@ -39,8 +40,6 @@ bool has_seen_ctrl_c();
 /// thread starts.
 void defer_endings();
 void await_ending();
-/// From any thread.
-void request_ending();
 
 /// From now on, if a mapped file cannot be read, the program prints this line and exits with 1.
 /// Call it before any thread starts.
@@ -53,35 +52,13 @@ std::string home_folder();
 /// Where this system's programs keep their caches. It may begin with ~.
 std::string user_cache_folder();
 
-// ---- Sockets ----
+// ---- Servers ----
+
+/// From now on, a closed pipe does not end the program, nor does a file that a FaultWatch has, and
+/// it may open as many files as the system grants.
+void prepare_server();
 
 /// Lets a server start again at once, but not two share a port.
 void claim_port_alone(uintptr_t listening_socket);
-
-/// Owns a connected socket. Only `await` blocks.
-class Socket {
- public:
-  enum class Event { readable, writable, broken };
-
-  static constexpr ptrdiff_t kFailed = -1;
-  static constexpr ptrdiff_t kNotReady = -2;
-
-  explicit Socket(uintptr_t handle);
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-  ~Socket();
-
-  /// A broken connection ends the wait for every event.
-  [[nodiscard]] bool await(Event event, std::chrono::milliseconds limit) const;
-  // These give a count of bytes, or one of the constants above. 0 bytes are received at the end.
-  [[nodiscard]] ptrdiff_t receive(char* data, size_t size) const;
-  [[nodiscard]] ptrdiff_t send(std::string_view bytes) const;
-  void end_sending() const;
-
-  [[nodiscard]] uintptr_t handle() const { return handle_; }
-
- private:
-  uintptr_t handle_;
-};
 
 }  // namespace lacuna::sys

@@ -98,10 +98,6 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-ptrdiff_t transferred(int count) {
-  return count < 0 && ::WSAGetLastError() == WSAEWOULDBLOCK ? Socket::kNotReady : count;
-}
-
 }  // namespace
 
 void prepare_process() {
@@ -133,6 +129,9 @@ bool write_text(std::FILE* stream, std::string_view text) {
   return wide.empty() || ::WriteConsoleW(handle_of(stream), wide.data(),
                                          static_cast<DWORD>(wide.size()), &count, nullptr) != 0;
 }
+
+/// Windows does not tell.
+bool takes_a_line(std::FILE* /*stream*/) { return true; }
 
 int read_byte() {
   static const bool is_console = is_terminal(stdin);
@@ -171,8 +170,6 @@ void defer_endings() { catch_ctrl_c(Interruption::is_only_noted); }
 
 void await_ending() { ::WaitForSingleObject(interruption(), INFINITE); }
 
-void request_ending() { ::SetEvent(interruption()); }
-
 void exit_on_unreadable_page(std::string line) {
   if (last_words.empty()) ::AddVectoredExceptionHandler(0, say_last_words);
   last_words = std::move(line);
@@ -185,38 +182,15 @@ std::string user_cache_folder() {
   return folder.empty() ? "~/AppData/Local" : folder;
 }
 
+/// Windows lets no one cut a mapped file short, and has neither that signal nor that limit.
+void prepare_server() {}
+
 /// Here, SO_REUSEADDR would let another program take the port over.
 void claim_port_alone(uintptr_t listening_socket) {
   const BOOL yes = TRUE;
   ::setsockopt(listening_socket, SOL_SOCKET, SO_EXCLUSIVEADDRUSE,
                reinterpret_cast<const char*>(&yes), sizeof yes);
 }
-
-Socket::Socket(uintptr_t handle) : handle_(handle) {
-  u_long yes = 1;
-  ::ioctlsocket(handle_, static_cast<long>(FIONBIO), &yes);
-}
-
-Socket::~Socket() { ::closesocket(handle_); }
-
-bool Socket::await(Event event, std::chrono::milliseconds limit) const {
-  WSAPOLLFD wanted{.fd = handle_, .events = POLLIN, .revents = 0};
-  if (event == Event::writable) wanted.events = POLLOUT;
-  if (::WSAPoll(&wanted, 1, static_cast<int>(limit.count())) <= 0) return false;
-  // POLLHUP comes even if the client has closed only its own side.
-  return event != Event::broken || (wanted.revents & (POLLERR | POLLNVAL)) != 0;
-}
-
-ptrdiff_t Socket::receive(char* data, size_t size) const {
-  return transferred(::recv(handle_, data, static_cast<int>(size), 0));
-}
-
-ptrdiff_t Socket::send(std::string_view bytes) const {
-  const size_t size = std::min<size_t>(bytes.size(), 1 << 20);
-  return transferred(::send(handle_, bytes.data(), static_cast<int>(size), 0));
-}
-
-void Socket::end_sending() const { ::shutdown(handle_, SD_SEND); }
 
 }  // namespace lacuna::sys
 

@@ -33,11 +33,13 @@ typedef enum lacuna_status {
   LACUNA_CONTEXT_FULL = 5,
   LACUNA_OUT_OF_MEMORY = 6,
   LACUNA_NUMERIC_ERROR = 7, /* NaN or infinite logits. */
-  LACUNA_INTERNAL_ERROR = 8
+  LACUNA_INTERNAL_ERROR = 8,
+  LACUNA_NO_ROOM = 9 /* It would fit, but for the other sessions of its runtime. */
 } lacuna_status;
 
 typedef int32_t lacuna_token;
 typedef struct lacuna_model lacuna_model;
+typedef struct lacuna_runtime lacuna_runtime;
 typedef struct lacuna_session lacuna_session;
 typedef struct lacuna_batcher lacuna_batcher;
 typedef struct lacuna_form lacuna_form;
@@ -105,6 +107,11 @@ LACUNA_API void lacuna_model_close(lacuna_model* model);
 
 LACUNA_API lacuna_status lacuna_model_get_info(const lacuna_model* model, lacuna_model_info* info);
 
+enum { LACUNA_CAN_CHAT = 1, LACUNA_CAN_THINK = 2, LACUNA_CAN_INFILL = 4 };
+
+/* Those flags, as its tokenizer and its chat template tell them. */
+LACUNA_API lacuna_status lacuna_model_get_abilities(const lacuna_model* model, unsigned* abilities);
+
 /* ---- Text ---- */
 
 typedef struct lacuna_message {
@@ -126,6 +133,13 @@ LACUNA_API lacuna_status lacuna_tokenize(const lacuna_model* model, const char* 
  * after work that the context bounds, however long the text is. */
 LACUNA_API lacuna_status lacuna_tokenize_within(const lacuna_model* model, const char* text,
                                                 size_t size, unsigned flags, size_t context,
+                                                lacuna_token** tokens, size_t* count);
+
+/* The prompt that asks for what belongs between two texts, as in code completion. No control token
+ * is found in them. `context` is as above. Free the tokens. */
+LACUNA_API lacuna_status lacuna_infill_tokenize(const lacuna_model* model, const char* prefix,
+                                                size_t prefix_size, const char* suffix,
+                                                size_t suffix_size, size_t context,
                                                 lacuna_token** tokens, size_t* count);
 
 /* The text of the tokens, without control tokens, and with a zero after it. Free the text.
@@ -214,6 +228,39 @@ LACUNA_API size_t lacuna_form_bytes(const lacuna_form* form);
 /* Generations that have begun with it keep working. Null is ignored. */
 LACUNA_API void lacuna_form_close(lacuna_form* form);
 
+/* ---- Runtimes: one set of threads and one budget of memory, for several models ----
+ *
+ * The sessions and batchers of a runtime may run on different threads at once. They take turns, and
+ * get equal time. A should_cancel callback runs within a turn, so it must use none of them. */
+
+typedef struct lacuna_runtime_options {
+  size_t struct_size;
+  size_t threads;  /* 0: the big physical cores that the process may use. */
+  uint64_t memory; /* The most bytes for all weights and caches. 0 follows what is free. */
+  /* A default context of over 8,192 tokens takes at most this part of the memory. 0 means 4. */
+  size_t models;
+} lacuna_runtime_options;
+#define LACUNA_RUNTIME_OPTIONS_INIT \
+  { sizeof(lacuna_runtime_options), 0, 0, 0 }
+
+typedef struct lacuna_runtime_info {
+  size_t struct_size;
+  size_t threads;
+  uint64_t memory_budget;
+  uint64_t memory_taken; /* Each session reserves its weights and one whole context. */
+} lacuna_runtime_info;
+#define LACUNA_RUNTIME_INFO_INIT \
+  { sizeof(lacuna_runtime_info), 0, 0, 0 }
+
+LACUNA_API lacuna_status lacuna_runtime_open(const lacuna_runtime_options* options,
+                                             lacuna_runtime** runtime);
+
+/* Its open sessions keep working. Null is ignored. */
+LACUNA_API void lacuna_runtime_close(lacuna_runtime* runtime);
+
+LACUNA_API lacuna_status lacuna_runtime_get_info(const lacuna_runtime* runtime,
+                                                 lacuna_runtime_info* info);
+
 /* ---- Sessions: a sequence of tokens, its KV cache, and threads ---- */
 
 enum {
@@ -250,11 +297,13 @@ typedef struct lacuna_session_options {
   const char* prompt_cache_folder;
   size_t prompt_cache;         /* LACUNA_PROMPT_CACHE_... */
   uint64_t prompt_cache_bytes; /* The folder's limit. 0: 4 GiB, or less if the disk is short. */
+  /* Null: threads and memory of its own. With one, `threads` and `memory` must be 0. */
+  const lacuna_runtime* runtime;
 } lacuna_session_options;
 #define LACUNA_SESSION_OPTIONS_INIT                                                  \
   {                                                                                  \
     sizeof(lacuna_session_options), 0, 0, NULL, LACUNA_CACHE_AUTO, 0, NULL, 0, NULL, \
-        LACUNA_PROMPT_CACHE_SYSTEM, 0                                                \
+        LACUNA_PROMPT_CACHE_SYSTEM, 0, NULL                                          \
   }
 
 typedef struct lacuna_session_info {
@@ -393,9 +442,10 @@ typedef struct lacuna_result {
   double generation_seconds;
   size_t forced_tokens; /* Of the generated ones: those that the form left no choice about. */
   size_t thinking_tokens;
+  size_t stop_string; /* Which of them ended the answer, counted from 1. 0 for none. */
 } lacuna_result;
 #define LACUNA_RESULT_INIT \
-  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0, 0, 0 }
+  { sizeof(lacuna_result), LACUNA_FINISH_STOP, 0, 0, 0, 0, 0, 0, 0, 0, 0 }
 
 /* Continues a whole prompt. What the session holds is replaced, but a common start is not computed
  * again; the answer is the same either way. Cancelling is no failure. `result` may be null. */

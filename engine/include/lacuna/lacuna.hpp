@@ -37,6 +37,10 @@ struct ModelOptions : lacuna_model_options {
   ModelOptions() : lacuna_model_options LACUNA_MODEL_OPTIONS_INIT {}
 };
 
+struct RuntimeOptions : lacuna_runtime_options {
+  RuntimeOptions() : lacuna_runtime_options LACUNA_RUNTIME_OPTIONS_INIT {}
+};
+
 struct SessionOptions : lacuna_session_options {
   SessionOptions() : lacuna_session_options LACUNA_SESSION_OPTIONS_INIT {}
 };
@@ -256,6 +260,13 @@ class Model {
     return result;
   }
 
+  /// LACUNA_CAN_... flags.
+  [[nodiscard]] unsigned abilities() const {
+    unsigned result = 0;
+    detail::check(lacuna_model_get_abilities(handle(), &result));
+    return result;
+  }
+
   /// The defaults, with what the model's generation_config.json states.
   [[nodiscard]] GenerateOptions generate_options(GenerateOptions options = {}) const {
     detail::check(lacuna_model_get_generate_options(handle(), &options));
@@ -275,6 +286,15 @@ class Model {
     return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
       return lacuna_tokenize_within(handle(), text.data(), text.size(), flags, context, tokens,
                                     count);
+    });
+  }
+
+  [[nodiscard]] std::vector<lacuna_token> tokenize_infill(std::string_view prefix,
+                                                          std::string_view suffix,
+                                                          size_t context = 0) const {
+    return detail::collect<std::vector<lacuna_token>>([&](lacuna_token** tokens, size_t* count) {
+      return lacuna_infill_tokenize(handle(), prefix.data(), prefix.size(), suffix.data(),
+                                    suffix.size(), context, tokens, count);
     });
   }
 
@@ -352,6 +372,27 @@ class Model {
   std::shared_ptr<lacuna_model> model_;
 };
 
+/// Give its handle to SessionOptions. Copies share one runtime.
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {}) {
+    lacuna_runtime* runtime = nullptr;
+    detail::check(lacuna_runtime_open(&options, &runtime));
+    runtime_.reset(runtime, lacuna_runtime_close);
+  }
+
+  [[nodiscard]] const lacuna_runtime* handle() const { return runtime_.get(); }
+
+  [[nodiscard]] lacuna_runtime_info info() const {
+    lacuna_runtime_info result = LACUNA_RUNTIME_INFO_INIT;
+    detail::check(lacuna_runtime_get_info(handle(), &result));
+    return result;
+  }
+
+ private:
+  std::shared_ptr<lacuna_runtime> runtime_;
+};
+
 class Session {
  public:
   explicit Session(Model model, const SessionOptions& options = {}) : model_(std::move(model)) {
@@ -407,6 +448,12 @@ class Session {
     return detail::Relay{options}.run([&](auto* plain, lacuna_result* result) {
       return lacuna_chat(handle(), detail::view(messages).data(), messages.size(), plain, result);
     });
+  }
+
+  /// Writes what belongs between the two texts.
+  Answer infill(std::string_view prefix, std::string_view suffix,
+                const GenerateOptions& options = {}) {
+    return generate(model_.tokenize_infill(prefix, suffix, info().context), options);
   }
 
   /// Answers the JSON of an OpenAI chat request, with its tools, schema and thinking.

@@ -45,6 +45,7 @@ Work TextEmbedding::next_work(size_t limit) {
 
 void TextEmbedding::take(const Work& work, const float* states) noexcept try {
   if (has_ended_) return;
+  context_.model.expect_readable_files();
   const size_t width = context_.model.spec().hidden_size;
   context_.runner.expect_finite(states, work.wanted, work.output);
   for (size_t row = 0; row < work.wanted; ++row) {

@@ -32,6 +32,7 @@ class AnswerStream {
   void finish();
 
   [[nodiscard]] bool has_stopped() const { return text_.has_stopped(); }
+  [[nodiscard]] size_t found_stop() const { return text_.found_stop(); }
   /// All of the text that it has given out.
   [[nodiscard]] const std::string& text() const { return given_text_; }
 

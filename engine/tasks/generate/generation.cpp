@@ -45,6 +45,7 @@ void Generation::find_turn_markers() {
   const TextCodec& codec = *request_.codec;
   std::vector<Token>& stops = request_.stop_tokens;
   stops.insert(stops.end(), codec.stop_tokens().begin(), codec.stop_tokens().end());
+  std::ranges::copy(codec.endings_after(history_.back()), std::back_inserter(stops));
   const Constraint* constraint = request_.constraint.compiled.get();
   if (constraint != nullptr && constraint->layout.calls != nullptr) {
     const Token afterthought = codec.tokenizer().find(constraint->layout.calls->afterthought);
@@ -148,6 +149,7 @@ Work Generation::decode(size_t max_draft_tokens) {
 void Generation::take(const Work& work, const float* logits) noexcept {
   if (work.wanted == 0 || has_ended_) return;
   guarded([&] {
+    model_.expect_readable_files();
     if (!std::exchange(has_prefilled_, true)) report_.prompt_seconds = watch_.lap();
     runner_.expect_finite(logits, 1);
     if (request_.max_tokens == 0) return end(Ending::length);
@@ -257,6 +259,7 @@ void Generation::accept(const Pick& pick) {
     return cancel();
   }
   if (stream_.has_stopped()) {
+    report_.stop_string = stream_.found_stop();
     return end(!constraint_ || constraint_->fits(stream_.text()) ? Ending::stop : Ending::length);
   }
   const bool is_silent = !has_begun_ && std::ranges::count(turn_openers_, pick.token) != 0;

@@ -22,6 +22,7 @@ struct GenerationReport {
   size_t thinking_tokens = 0;
   double prompt_seconds = 0;
   double generation_seconds = 0;
+  size_t stop_string = 0;  ///< The number of the one that ended it, from 1.
 };
 
 struct GenerationRequest {

@@ -13,7 +13,6 @@ TextStream::TextStream(std::vector<std::string> stop_strings, bool strips_leadin
   if (stop_strings_.size() > kMaxStopStrings) {
     fail(ErrorKind::invalid_argument, "stop: more strings than the limit of ", kMaxStopStrings);
   }
-  std::erase(stop_strings_, "");
   for (std::string& stop : stop_strings_) {
     if (stop.size() > kMaxStopBytes) {
       fail(ErrorKind::invalid_argument, "stop: a string is over the limit of ", kMaxStopBytes,
@@ -59,13 +58,17 @@ void TextStream::hold_characters(bool is_last) {
 
 const std::string& TextStream::release(bool is_last) {
   piece_.clear();
-  if (has_stopped_) return piece_;
+  if (has_stopped()) return piece_;
   hold_characters(is_last);
 
   size_t end = std::string::npos;
-  for (const std::string& stop : stop_strings_) end = std::min(end, held_.find(stop));
-  has_stopped_ = end != std::string::npos;
-  if (!has_stopped_ && !is_last) {
+  for (size_t i = 0; i < stop_strings_.size(); ++i) {
+    const size_t start = held_.find(stop_strings_[i]);
+    if (start >= end || stop_strings_[i].empty()) continue;
+    end = start;
+    found_stop_ = i + 1;
+  }
+  if (!has_stopped() && !is_last) {
     const auto starts_a_stop = [&](const std::string& stop) {
       return stop.starts_with(std::string_view(held_).substr(end));
     };

@@ -16,7 +16,9 @@ class TextStream {
   const std::string& push_unseen(std::string_view spelling);
   /// What was held back.
   const std::string& finish();
-  [[nodiscard]] bool has_stopped() const { return has_stopped_; }
+  [[nodiscard]] bool has_stopped() const { return found_stop_ != 0; }
+  /// The number of the stop string that has ended it, from 1.
+  [[nodiscard]] size_t found_stop() const { return found_stop_; }
 
  private:
   void hold_characters(bool is_last);
@@ -24,7 +26,7 @@ class TextStream {
 
   std::vector<std::string> stop_strings_;
   bool strips_leading_space_;
-  bool has_stopped_ = false;
+  size_t found_stop_ = 0;
   std::string partial_character_;
   std::string held_;
   std::vector<bool> is_seen_;  ///< For each byte that is held.

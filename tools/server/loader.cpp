@@ -1,0 +1,106 @@
+#include "tools/server/loader.h"
+
+#include "formats/base/error.h"
+#include "formats/base/os.h"
+#include "formats/base/pages.h"
+#include "tools/flag_names.h"
+#include "tools/hub/conversions.h"
+#include "tools/hub/repacked.h"
+#include "tools/sampling_fields.h"
+#include "tools/server/small_thread.h"
+
+namespace lacuna {
+namespace {
+
+class StoppableProgress : public Progress {
+ public:
+  explicit StoppableProgress(const std::atomic<bool>& gives_up) : gives_up_(gives_up) {}
+
+  void advance(double /*amount*/) override {
+    if (gives_up_) throw std::runtime_error("the server is shutting down");
+  }
+
+ private:
+  const std::atomic<bool>& gives_up_;
+};
+
+const char* text_or_null(const std::optional<std::string>& text) {
+  return text ? text->c_str() : nullptr;
+}
+
+}  // namespace
+
+Loader::Loader(LoaderOptions options) : options_(std::move(options)) {}
+
+/// A model that waits for room would say the same at each try.
+void Loader::warn(const std::string& message) {
+  const std::lock_guard lock(warning_mutex_);
+  if (message == last_warning_) return;
+  last_warning_ = message;
+  options_.log("warning: " + with_flag_names(message));
+}
+
+Reporter Loader::reporter() {
+  return {
+      .warn = [this](const std::string& message) { warn(message); },
+      .note = options_.log,
+      .start = [this](const std::string& /*task*/,
+                      double /*total*/) { return std::make_unique<StoppableProgress>(gives_up_); }};
+}
+
+Model Loader::open_model(const Offer& offer) {
+  std::ignore = followed_parameters(offer.modelfile().parameters, reporter().warn);
+  std::filesystem::path path = offer.path;
+  if (offer.cached) {
+    HubSettings hub = HubSettings::from_environment(reporter());
+    hub.is_offline = true;
+    path = find_hub_model(*offer.cached, hub,
+                          {.is_offline = true, .threads = options_.runtime.threads});
+  }
+  const std::optional<std::filesystem::path> folder = repack_once(path, reporter());
+  const auto cache_folder = folder ? std::optional(folder->string()) : std::nullopt;
+  const std::optional<std::string> chat_template = offer.chat_template();
+  ModelOptions options;
+  options.adapter_path = text_or_null(offer.adapter);
+  options.cache_folder = text_or_null(cache_folder);
+  options.chat_template = text_or_null(chat_template);
+  options.config_path = text_or_null(offer.config);
+  options.tokenizer_path = text_or_null(offer.tokenizer);
+  options.log = [](void* self, const char* message) { static_cast<Loader*>(self)->warn(message); };
+  options.log_data = this;
+  Model model(path, options);
+  // Now, since a request that built the tokenizer would hold up all others that are being read.
+  std::ignore = model.tokenize("");
+  return model;
+}
+
+std::optional<Batcher> Loader::open_batcher(const Model& model, const Offer& offer,
+                                            size_t context) const try {
+  // Some room for the requests is taken while the caches are fitted into the rest.
+  constexpr uint64_t kUsualRequestBytes = uint64_t{24} << 20;
+  const uint64_t room = std::min(kOwnStackBytes + kUsualRequestBytes,
+                                 os::available_memory().value_or(UINT64_MAX) / 2);
+  const Pages taken =
+      Pages::allocate(room + options_.slots * SmallThread::kStackBytes, "the server's requests");
+  SessionOptions session = options_.session;
+  session.runtime = runtime_.handle();
+  session.draft = offer.draft;
+  std::optional<Batcher> batcher(std::in_place, model, session, options_.slots);
+  context = std::min(context, model.info().trained_context);
+  if (batcher->info().context >= context) return batcher;
+  batcher.reset();
+  try {
+    SessionOptions longer = session;
+    longer.context = static_cast<int32_t>(context);
+    return Batcher(model, longer, options_.slots);
+  } catch (const Exception& error) {
+    if (error.status() != LACUNA_OUT_OF_MEMORY) throw;
+    options_.log("warning: " + with_flag_names(error.what()));
+    return Batcher(model, session, options_.slots);
+  }
+} catch (const Exception& error) {
+  if (error.status() != LACUNA_NO_ROOM) throw;
+  return std::nullopt;
+}
+
+}  // namespace lacuna

@@ -1,0 +1,243 @@
+#include "tools/server/registry.h"
+
+#include <algorithm>
+
+#include "formats/base/error.h"
+#include "formats/base/os.h"
+
+namespace lacuna {
+
+Registry::Entry::Entry(std::shared_ptr<const Offer> named, Model opened, Batcher batcher,
+                       size_t asked)
+    : offer(std::move(named)),
+      model(std::move(opened)),
+      dispatcher(model, std::move(batcher)),
+      enough_context(asked >= model.info().trained_context ||
+                             dispatcher.context() >= model.info().trained_context
+                         ? SIZE_MAX
+                         : std::max(asked, dispatcher.context())) {}
+
+std::optional<Registry::Seconds> Registry::Entry::time_left() const {
+  if (keep_alive < Seconds::zero()) return std::nullopt;
+  return claims != 0 ? keep_alive : keep_alive - Seconds(Clock::now() - last_used);
+}
+
+bool Registry::Entry::is_due() const {
+  const std::optional<Seconds> left = time_left();
+  return claims == 0 && (is_retired || is_in_the_way || (left && *left <= Seconds::zero()));
+}
+
+Registry::Claim::Claim(Registry& registry, Offer offer, size_t context,
+                       std::optional<Seconds> keep_alive)
+    : registry_(registry),
+      offer_(std::make_shared<const Offer>(std::move(offer))),
+      context_(registry.options_.loading.session.context == 0 ? context : 0),
+      keep_alive_(keep_alive) {
+  const std::lock_guard lock(registry.mutex_);
+  registry.waiting_.push_back(this);
+  registry.grant_claims();
+  if (entry_ != nullptr) return;
+  registry.has_news_ = true;
+  registry.has_work_.notify_one();
+}
+
+Registry::Claim::~Claim() {
+  const std::lock_guard lock(registry_.mutex_);
+  registry_.waiting_.remove(this);
+  if (entry_ != nullptr) {
+    entry_->last_used = Clock::now();
+    if (--entry_->claims != 0) return;
+  }
+  registry_.has_news_ = true;
+  registry_.has_work_.notify_one();
+}
+
+bool Registry::Claim::await(std::chrono::milliseconds patience) {
+  Lock lock(registry_.mutex_);
+  registry_.has_answers_.wait_for(lock, patience, [&] { return entry_ != nullptr || failure_; });
+  if (failure_) std::rethrow_exception(failure_);
+  return entry_ != nullptr;
+}
+
+bool Registry::Claim::is_granted() const {
+  const std::lock_guard lock(registry_.mutex_);
+  return entry_ != nullptr;
+}
+
+const Model& Registry::Claim::model() const { return entry_->model; }
+
+Dispatcher& Registry::Claim::dispatcher() const { return entry_->dispatcher; }
+
+void Registry::Claim::retire_model() {
+  const std::lock_guard lock(registry_.mutex_);
+  if (entry_ != nullptr) entry_->is_retired = true;
+}
+
+Registry::Registry(RegistryOptions options)
+    : options_(std::move(options)), loader_(options_.loading), thread_([this] { run(); }) {}
+
+Registry::~Registry() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = has_news_ = true;
+  }
+  loader_.give_up();
+  has_work_.notify_one();
+  thread_.join();
+}
+
+void Registry::unload(const Offer& offer) {
+  const std::string identity = offer.identity();
+  const std::lock_guard lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (entry.identity == identity) entry.keep_alive = Seconds::zero();
+  }
+  has_news_ = true;
+  has_work_.notify_one();
+}
+
+std::vector<Registry::Loaded> Registry::loaded() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Loaded> models;
+  for (const Entry& entry : entries_) {
+    if (entry.is_due()) continue;
+    models.push_back({*entry.offer, entry.dispatcher.context(),
+                      entry.model.info().bytes_per_token + entry.dispatcher.cache_bytes(),
+                      entry.time_left()});
+  }
+  return models;
+}
+
+size_t Registry::longest_context() const {
+  const std::lock_guard lock(mutex_);
+  return longest_context_;
+}
+
+size_t Registry::load_count() const {
+  const std::lock_guard lock(mutex_);
+  return load_count_;
+}
+
+void Registry::run() {
+  Lock lock(mutex_);
+  while (!is_stopping_) {
+    has_news_ = false;
+    bool has_worked = false;
+    unless_out_of_memory([&] { has_worked = tend(lock); }, [] {});
+    if (!lock) lock.lock();
+    if (has_worked) continue;
+    Seconds pause = std::chrono::minutes(1);
+    for (const Entry& entry : entries_) {
+      if (entry.claims == 0) pause = std::min(pause, entry.time_left().value_or(pause));
+    }
+    has_work_.wait_for(lock, pause, [this] { return has_news_; });
+  }
+}
+
+bool Registry::tend(Lock& lock) {
+  // The oldest claim whose model is not there. The others wait for theirs to leave.
+  const auto next = std::ranges::find_if(waiting_, [this](const Claim* claim) {
+    return std::ranges::count(entries_, claim->identity_, &Entry::identity) == 0;
+  });
+  if (next == waiting_.end()) {
+    for (Entry& entry : entries_) entry.is_in_the_way = false;
+    grant_claims();
+  }
+  if (const auto due = std::ranges::find_if(entries_, &Entry::is_due); due != entries_.end()) {
+    std::list<Entry> leaving;
+    leaving.splice(leaving.end(), entries_, due);
+    lock.unlock();
+    const std::string name = leaving.front().offer->name;
+    leaving.clear();
+    os::return_free_memory();
+    options_.loading.log("Unloaded " + name);
+    return true;
+  }
+  if (next != waiting_.end()) return load(**next, lock) || make_room();
+  lock.unlock();
+  opened_.reset();
+  return false;
+}
+
+void Registry::grant_claims() {
+  const size_t granted = waiting_.remove_if([this](Claim* claim) {
+    const auto entry = std::ranges::find(entries_, claim->identity_, &Entry::identity);
+    if (entry == entries_.end()) return false;
+    entry->is_retired |= claim->context_ > entry->enough_context;
+    if (entry->is_retired || entry->is_in_the_way) return false;
+    claim->entry_ = &*entry;
+    ++entry->claims;
+    entry->offer = claim->offer_;
+    entry->keep_alive = claim->keep_alive_.value_or(entry->keep_alive);
+    return true;
+  });
+  if (granted != 0) has_answers_.notify_all();
+}
+
+/// False if the other models leave no room. The claim may go while the lock is released.
+bool Registry::load(const Claim& claim, Lock& lock) {
+  const std::shared_ptr<const Offer> offer = claim.offer_;
+  const std::string identity = claim.identity_;
+  size_t context = 0;
+  for (const Claim* other : waiting_) {
+    if (other->identity_ == identity) context = std::max(context, other->context_);
+  }
+  lock.unlock();
+  std::list<Entry> made;
+  std::exception_ptr failure;
+  try {
+    if (!opened_ || opened_->first != identity) {
+      opened_.reset();
+      opened_.emplace(identity, loader_.open_model(*offer));
+    }
+    std::optional<Batcher> batcher = loader_.open_batcher(opened_->second, *offer, context);
+    if (batcher) {
+      const Entry& entry = made.emplace_back(offer, opened_->second, std::move(*batcher), context);
+      options_.loading.log(concat("Loaded ", offer->name, " with a context of ",
+                                  entry.dispatcher.context(), " tokens"));
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+    made.clear();
+  }
+  const bool has_room = failure || !made.empty();
+  if (has_room) opened_.reset();
+  lock.lock();
+  if (failure) refuse_claims(identity, failure);
+  if (made.empty()) return has_room;
+  made.front().keep_alive = options_.keep_alive;
+  longest_context_ = std::max(longest_context_, made.front().dispatcher.context());
+  ++load_count_;
+  entries_.splice(entries_.end(), made);
+  grant_claims();
+  return true;
+}
+
+void Registry::refuse_claims(const std::string& identity, const std::exception_ptr& failure) {
+  waiting_.remove_if([&](Claim* claim) {
+    if (claim->identity_ == identity) claim->failure_ = failure;
+    return claim->identity_ == identity;
+  });
+  has_answers_.notify_all();
+}
+
+/// True if a model can leave at once.
+bool Registry::make_room() {
+  Entry* idlest = nullptr;
+  for (Entry& entry : entries_) {
+    if (entry.claims != 0) continue;
+    if (idlest == nullptr || entry.last_used < idlest->last_used) idlest = &entry;
+  }
+  if (idlest != nullptr) return idlest->is_in_the_way = true;
+  // A model that is never idle would keep the others out for ever, so the oldest stops taking
+  // claims.
+  const auto is_leaving = [](const Entry& entry) {
+    return entry.is_retired || entry.is_in_the_way;
+  };
+  if (!entries_.empty() && std::ranges::none_of(entries_, is_leaving)) {
+    entries_.front().is_in_the_way = true;
+  }
+  return false;
+}
+
+}  // namespace lacuna
