@@ -48,7 +48,8 @@ std::string key_of(const Job& job) {
     facts += concat(' ', checksum_of(file.bytes()));
     file.release();
   }
-  if (const auto& adapter = job.source.checkpoint().source.adapter) {
+  if (const auto& adapter = job.source.checkpoint().source.adapter;
+      adapter && is_folder(*adapter)) {
     facts += read_text_file(*adapter / kAdapterConfigFile);
   }
   return facts;

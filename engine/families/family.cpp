@@ -86,6 +86,14 @@ void refuse_unread_mathematics(const ConfigReader& config, const ModelSpec& spec
 
 }  // namespace
 
+const GgufArchitecture* find_gguf_architecture(std::string_view name) {
+  for (const Family& family : all_families()) {
+    const auto found = std::ranges::find(family.architectures, name, &GgufArchitecture::name);
+    if (found != family.architectures.end()) return &*found;
+  }
+  return nullptr;
+}
+
 void expect_known_family(std::string_view name) { find_model_type(name); }
 
 ModelSpec read_spec(const JsonField& whole, TensorHints hints) {

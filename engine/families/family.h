@@ -1,13 +1,21 @@
 // The families of models, and the way from the keys of config.json to a spec and back.
 #pragma once
 
-#include "engine/families/common/gguf_keys.h"
+#include "engine/families/common/ollama_file.h"
 
 namespace lacuna {
 
 struct ModelType {
   const char* name;  ///< transformers' model_type.
   ModelSpec (*read)(ConfigReader& config);
+};
+
+/// What the tokenizer of some models does, for files that do not say.
+struct KnownVocabulary {
+  std::string_view marker = {};  ///< A token that tells it from the architecture's others.
+  std::string_view pre = {};     ///< As `tokenizer.ggml.pre`.
+  bool adds_bos = false;
+  bool adds_space = true;  ///< If it is SentencePiece's.
 };
 
 struct GgufArchitecture {
@@ -17,6 +25,9 @@ struct GgufArchitecture {
   bool has_paired_rows = false;  ///< See GgufChange.
   /// Those that only it may have, of the keys that would change the mathematics.
   std::vector<std::string_view> own_keys = {};
+  std::string_view other_model_type = {};  ///< One that it holds as well.
+  void (*amend)(OllamaFile& file) = nullptr;
+  std::vector<KnownVocabulary> vocabularies = {};  ///< The first that fits counts.
 };
 
 /// All that Lacuna knows of some related models.
@@ -30,6 +41,9 @@ struct Family {
 };
 
 std::span<const Family> all_families();
+
+/// Null if no family has it.
+const GgufArchitecture* find_gguf_architecture(std::string_view name);
 
 /// A key of Lacuna's own, in the config of a converted file.
 constexpr const char* kLacksHeadKey = "lacks_lm_head";

@@ -31,6 +31,21 @@ void translate_gemma3(GgufKeys& gguf) {
                   gguf.layers == 62 ? gguf.count("embedding_length") / heads : gguf.head_dim);
 }
 
+void amend_gemma3(OllamaFile& file) {
+  // The converter has no names for the tower as transformers 5 saves it.
+  file.leave_out_tensors("vision_tower.");
+  // Until December 2025, the converter gave the text models a soft cap that Gemma 3 does not have.
+  if (file["rope.global.freq_base"].present()) file.erase("final_logit_softcapping");
+  file.rename("rope.global.freq_base", "rope.freq_base");
+  file.assume("rope.freq_base", 1e6);
+  file.assume("attention.layer_norm_rms_epsilon", 1e-6);
+  // Ollama's YaRN for this architecture has an amplitude that no file states.
+  if (file["rope.scaling.type"].string("") == "yarn") refuse(file["rope.scaling.type"]);
+  // The 4B, the 12B and the 27B, as Ollama knows them.
+  const size_t layers = file.count("block_count");
+  if (layers == 34 || layers == 48 || layers == 62) file.assume("rope.scaling.factor", 8.0);
+}
+
 }  // namespace
 
 Family gemma3_family() {
@@ -38,7 +53,9 @@ Family gemma3_family() {
           .architectures = {{.name = "gemma3",
                              .model_type = "gemma3",
                              .translate = translate_gemma3,
-                             .own_keys = {kWindowPattern, kIdleCap}}}};
+                             .own_keys = {kWindowPattern, kIdleCap},
+                             .amend = amend_gemma3,
+                             .vocabularies = {{.adds_bos = true, .adds_space = false}}}}};
 }
 
 }  // namespace lacuna

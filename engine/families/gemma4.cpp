@@ -137,6 +137,14 @@ void translate_gemma4(GgufKeys& gguf) {
   gguf.config.set("per_layer_config", std::move(heads));
 }
 
+void amend_gemma4(OllamaFile& file) {
+  // The parts of the towers for which the converter has no name.
+  for (const char* tower :
+       {"model.vision_tower.", "model.audio_tower.", "model.embed_vision.", "model.embed_audio."}) {
+    file.leave_out_tensors(tower);
+  }
+}
+
 }  // namespace
 
 Family gemma4_family() {
@@ -144,7 +152,10 @@ Family gemma4_family() {
           .architectures = {{.name = "gemma4",
                              .model_type = "gemma4",
                              .translate = translate_gemma4,
-                             .own_keys = {kWindowPattern, kIdleCap, "attention.shared_kv_layers"}}},
+                             .own_keys = {kWindowPattern, kIdleCap, "attention.shared_kv_layers"},
+                             .other_model_type = "gemma4_unified",
+                             .amend = amend_gemma4,
+                             .vocabularies = {{.adds_bos = true, .adds_space = false}}}},
           .bare_modules = {"embed_tokens_per_layer", "per_layer_model_projection",
                            "per_layer_projection_norm"}};
 }

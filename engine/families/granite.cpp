@@ -74,16 +74,16 @@ void translate_granite(GgufKeys& gguf) {
 }  // namespace
 
 Family granite_family() {
-  return {
-      .model_types = {{"granite", read_granite}, {"granitemoehybrid", read_granite_hybrid}},
-      .architectures = {{.name = "granite",
-                         .model_type = "granite",
-                         .translate = translate_granite,
-                         .has_paired_rows = true,
-                         // Granite 4's files have Mamba's sizes even without such a layer.
-                         .own_keys = {"attention.scale", "embedding_scale", "residual_scale",
-                                      "logit_scale", "ssm.conv_kernel", "ssm.group_count",
-                                      "ssm.inner_size", "ssm.state_size", "ssm.time_step_rank"}}}};
+  return {.model_types = {{"granite", read_granite}, {"granitemoehybrid", read_granite_hybrid}},
+          .architectures = {{.name = "granite",
+                             .model_type = "granite",
+                             .translate = translate_granite,
+                             .has_paired_rows = true,
+                             // Granite 4's files have Mamba's sizes even without such a layer.
+                             .own_keys = {"attention.scale", "embedding_scale", "residual_scale",
+                                          "logit_scale", "ssm.conv_kernel", "ssm.group_count",
+                                          "ssm.inner_size", "ssm.state_size", "ssm.time_step_rank"},
+                             .other_model_type = "granitemoehybrid"}}};
 }
 
 }  // namespace lacuna

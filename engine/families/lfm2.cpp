@@ -56,6 +56,20 @@ void translate_lfm2(GgufKeys& gguf) {
   });
 }
 
+/// Of a config, the converter has read neither `full_attn_idxs` nor, at first, the width's rules.
+void amend_lfm2(OllamaFile& file) {
+  if (const GgufTensor* gate = file.tensor("blk.0.ffn_gate.weight")) {
+    file.set("feed_forward_length", gate->rows);
+  }
+  Json::Array kv_heads;
+  for (size_t layer = 0; layer < file["block_count"].count(1, kMaxLayers); ++layer) {
+    const bool attends = file.tensor(concat("blk.", layer, ".attn_k.weight")) != nullptr;
+    kv_heads.emplace_back(attends ? file.of_layer(kKvHeads, layer) : 0);
+  }
+  file.set(kKvHeads, std::move(kv_heads));
+  file.assume("rope.freq_base", 1e6);
+}
+
 }  // namespace
 
 Family lfm2_family() {
@@ -63,7 +77,9 @@ Family lfm2_family() {
           .architectures = {{.name = "lfm2",
                              .model_type = "lfm2",
                              .translate = translate_lfm2,
-                             .own_keys = {kConvolutionTaps}}},
+                             .own_keys = {kConvolutionTaps},
+                             .amend = amend_lfm2,
+                             .vocabularies = {{.pre = "lfm2", .adds_bos = true}}}},
           .bare_modules = {"embedding_norm"}};
 }
 

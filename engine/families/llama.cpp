@@ -17,14 +17,34 @@ void translate_llama(GgufKeys& gguf) {
   translate_common_window(gguf);
 }
 
+void amend_llama(OllamaFile& file) {
+  rotate_whole_heads(file);
+  if (file.has_tensor(".attn_q.bias")) {
+    fail(ErrorKind::unsupported,
+         "Ollama's converter has paired the rows of attn_q.weight, and not ",
+         "those of attn_q.bias; use the model's safetensors");
+  }
+  // It does not read `rope_parameters`. Only the models of SentencePiece's time had no rope_theta.
+  if (!file["rope.freq_base"].present() && file.tokenizer_model() != "llama") {
+    fail(ErrorKind::unsupported, "Ollama's converter has left out llama.rope.freq_base, so the ",
+         "file would run wrongly; use the model's safetensors");
+  }
+}
+
 }  // namespace
 
 Family llama_family() {
   return {.model_types = {{"llama", read_llama}},
-          .architectures = {{.name = "llama",
-                             .model_type = "llama",
-                             .translate = translate_llama,
-                             .has_paired_rows = true}}};
+          .architectures = {
+              {.name = "llama",
+               .model_type = "llama",
+               .translate = translate_llama,
+               .has_paired_rows = true,
+               .other_model_type = "mistral",
+               .amend = amend_llama,
+               .vocabularies = {{.marker = "<|eot_id|>", .pre = "llama-bpe", .adds_bos = true},
+                                {.marker = "[INST]", .pre = "tekken", .adds_bos = true},
+                                {.marker = "<repo_name>", .pre = "smollm"}}}}};
 }
 
 }  // namespace lacuna

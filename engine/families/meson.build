@@ -21,6 +21,7 @@ library_sources += files(
   'common/gguf_keys.cpp',
   'common/lfm_keys.cpp',
   'common/llama_keys.cpp',
+  'common/ollama_file.cpp',
   'common/rope_keys.cpp',
   'family.cpp',
 )

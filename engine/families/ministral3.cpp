@@ -27,6 +27,17 @@ void translate_mistral3(GgufKeys& gguf) {
   gguf.config.set("rope_parameters", std::move(rope));
 }
 
+void amend_mistral3(OllamaFile& file) {
+  rotate_whole_heads(file);
+  // Of YaRN, the first files of Ministral 3 state only the original context.
+  const size_t original = file.count("rope.scaling.original_context_length", 0);
+  if (original == 0 || file["rope.scaling.factor"].present()) return;
+  file.set("rope.scaling.type", "yarn");
+  file.set("rope.scaling.factor",
+           static_cast<double>(file.count("context_length")) / static_cast<double>(original));
+  file.set("rope.scaling.yarn_log_multiplier", 1.0);
+}
+
 }  // namespace
 
 Family ministral3_family() {
@@ -35,7 +46,9 @@ Family ministral3_family() {
                              .model_type = "ministral3",
                              .translate = translate_mistral3,
                              .has_paired_rows = true,
-                             .own_keys = {"attention.temperature_scale", "rope.scaling_beta"}}}};
+                             .own_keys = {"attention.temperature_scale", "rope.scaling_beta"},
+                             .amend = amend_mistral3,
+                             .vocabularies = {{.pre = "tekken", .adds_bos = true}}}}};
 }
 
 }  // namespace lacuna

@@ -18,11 +18,22 @@ void translate_phi3(GgufKeys& gguf) {
   gguf.renamed[&MlpSpec::kGateUp] = "ffn_up";
 }
 
+/// The converter passes over Phi-4-mini's partial_rotary_factor, but each pair has its factor.
+void amend_phi3(OllamaFile& file) {
+  if (const GgufTensor* factors = file.tensor(kShortRopeFactors)) {
+    file.set("rope.dimension_count", 2 * factors->cols);
+  }
+}
+
 }  // namespace
 
 Family phi3_family() {
   return {.model_types = {{"phi3", read_phi3}},
-          .architectures = {{"phi3", "phi3", translate_phi3}}};
+          .architectures = {{.name = "phi3",
+                             .model_type = "phi3",
+                             .translate = translate_phi3,
+                             .amend = amend_phi3,
+                             .vocabularies = {{.pre = "gpt-4o"}}}}};
 }
 
 }  // namespace lacuna

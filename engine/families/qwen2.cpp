@@ -20,7 +20,10 @@ ModelSpec read_qwen2(ConfigReader& config) {
 
 Family qwen2_family() {
   return {.model_types = {{"qwen2", read_qwen2}},
-          .architectures = {{"qwen2", "qwen2", refuse_window}}};
+          .architectures = {{.name = "qwen2",
+                             .model_type = "qwen2",
+                             .translate = refuse_window,
+                             .vocabularies = {{.pre = "qwen2"}}}}};
 }
 
 }  // namespace lacuna

@@ -16,7 +16,10 @@ ModelSpec read_qwen3(ConfigReader& config) {
 
 Family qwen3_family() {
   return {.model_types = {{"qwen3", read_qwen3}},
-          .architectures = {{"qwen3", "qwen3", refuse_window}}};
+          .architectures = {{.name = "qwen3",
+                             .model_type = "qwen3",
+                             .translate = refuse_window,
+                             .vocabularies = {{.pre = "qwen2"}}}}};
 }
 
 }  // namespace lacuna

@@ -42,6 +42,8 @@ ModelSpec read_qwen3_5(ConfigReader& config) {
   return spec;
 }
 
+constexpr const char* kReordered = "ssm.v_head_reordered";  // Ollama's.
+
 void translate_qwen35(GgufKeys& gguf) {
   refuse_window(gguf);
   gguf.rename_if_present(LayerSpec::kFeedForwardNorm, "post_attention_norm");
@@ -52,11 +54,17 @@ void translate_qwen35(GgufKeys& gguf) {
   gguf.config.set("linear_value_head_dim", gguf.count("ssm.inner_size") / value_heads);
   gguf.config.set("linear_conv_kernel_dim", gguf.count("ssm.conv_kernel"));
   // The converter reorders the value heads. To undo that would cut through blocks of weights.
-  gguf.config.set("linear_cycle_key_heads", value_heads != gguf.count("ssm.group_count"));
+  gguf.config.set("linear_cycle_key_heads",
+                  value_heads != gguf.count("ssm.group_count") && gguf[kReordered].boolean(true));
   gguf.set_layer_types([&](size_t layer) {
     const bool is_linear = gguf.tensor(concat("blk.", layer, ".ssm_out.weight")) != nullptr;
     return is_linear ? "linear_attention" : kFullAttention;
   });
+}
+
+void amend_qwen35(OllamaFile& file) {
+  file.leave_out_tensors("mtp.");
+  file.rename_tensors(".ssm_dt", ".ssm_dt.bias");
 }
 
 }  // namespace
@@ -67,7 +75,8 @@ Family qwen3_5_family() {
                              .model_type = "qwen3_5",
                              .translate = translate_qwen35,
                              .own_keys = {"ssm.conv_kernel", "ssm.group_count", "ssm.inner_size",
-                                          "ssm.state_size", "ssm.time_step_rank"}}}};
+                                          "ssm.state_size", "ssm.time_step_rank", kReordered},
+                             .amend = amend_qwen35}}};
 }
 
 }  // namespace lacuna

@@ -4,10 +4,12 @@
 #include <map>
 
 #include "engine/load/adapter_config.h"
+#include "engine/load/gguf_adapter.h"
 #include "engine/load/low_rank.h"
 #include "engine/load/text_model.h"
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
+#include "formats/gguf/reader.h"
 #include "formats/safetensors/reader.h"
 
 namespace lacuna {
@@ -97,9 +99,7 @@ Changes read_changes(const Archive& adapter, const fs::path& folder, const Warn&
 void untie(const AdapterConfig& config, Changes& changes, Checkpoint& checkpoint) {
   const bool has_head = changes.contains(kHeadName);
   if (!has_head && (!changes.contains(kEmbeddingName) || config.keeps_tying())) return;
-  checkpoint.spec.ties_embeddings = false;
-  checkpoint.tensors.push_back(checkpoint.tensors.front());
-  checkpoint.tensors.back().spec = tensor_specs(checkpoint.spec).back();
+  checkpoint.untie();
   Change& embedding = changes[std::string(kEmbeddingName)];
   Change& head = changes[std::string(kHeadName)];
   if (embedding.is_copy_of_base && !head.replacement) head.replacement = embedding.replacement;
@@ -191,9 +191,7 @@ void apply_changes(const AdapterConfig& config, Changes changes, Checkpoint& che
   refuse_other_model(config, concat("the model has no ", quote(changes.begin()->first)));
 }
 
-}  // namespace
-
-void apply_adapter(const fs::path& folder, Checkpoint& checkpoint, const Warn& warn) {
+void apply_peft_adapter(const fs::path& folder, Checkpoint& checkpoint, const Warn& warn) {
   const AdapterConfig config(folder);
   if (!is_file(folder / kAdapterWeightsFile) && is_file(folder / "adapter_model.bin")) {
     fail(ErrorKind::unsupported, folder.string(),
@@ -203,6 +201,13 @@ void apply_adapter(const fs::path& folder, Checkpoint& checkpoint, const Warn& w
   about(folder.string(),
         [&] { apply_changes(config, read_changes(adapter, folder, warn), checkpoint); });
   std::ranges::move(adapter.files, std::back_inserter(checkpoint.source.archive.files));
+}
+
+}  // namespace
+
+void apply_adapter(const fs::path& path, Checkpoint& checkpoint, const Warn& warn) {
+  if (is_gguf_file(path)) return apply_gguf_adapter(path, checkpoint);
+  apply_peft_adapter(path, checkpoint, warn);
 }
 
 }  // namespace lacuna

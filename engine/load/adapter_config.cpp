@@ -55,10 +55,8 @@ void refuse_variants(const JsonField& json) {
 AdapterConfig::AdapterConfig(const fs::path& folder) : folder_(folder) {
   if (!is_file(folder / kAdapterConfigFile)) {
     fail(ErrorKind::io, folder.string(), ": expected the folder of a PEFT adapter, with ",
-         kAdapterConfigFile, " and ", kAdapterWeightsFile,
-         folder.extension() == ".gguf" ? "; adapters in GGUF are not implemented"
-         : is_file(folder)             ? "; name the folder, not a file in it"
-                                       : "");
+         kAdapterConfigFile, " and ", kAdapterWeightsFile, ", or a GGUF file",
+         is_file(folder) ? "; name the folder, not a file in it" : "");
   }
   with_json_file(folder / kAdapterConfigFile, [this](const JsonField& json) { read(json); });
 }

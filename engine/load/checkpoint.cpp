@@ -61,6 +61,12 @@ const ModelTensor* Checkpoint::find(std::string_view name) const {
   return found == tensors.end() ? nullptr : &*found;
 }
 
+void Checkpoint::untie() {
+  spec.ties_embeddings = false;
+  tensors.push_back(tensors.front());
+  tensors.back().spec = tensor_specs(spec).back();
+}
+
 ModelSpec settle_spec(const Source& source, const LoadOptions& options) {
   for (const std::string& warning : source.warnings) options.warn(warning);
   return about(source.name, [&] {

@@ -29,6 +29,8 @@ struct Checkpoint {
 
   /// Null if it has no such tensor.
   [[nodiscard]] const ModelTensor* find(std::string_view name) const;
+  /// Gives a tied model a head of its own, which starts as the embedding.
+  void untie();
 };
 
 /// With the source's adapter, if it has one. It reads no weights.

@@ -11,23 +11,6 @@
 namespace lacuna {
 namespace {
 
-/// Where the converter has put a row of heads that have `head_dim` each. With 0, it moved none.
-size_t paired_row(size_t row, size_t head_dim) {
-  if (head_dim == 0) return row;
-  const size_t channel = row % head_dim;
-  return row - channel + 2 * (channel % (head_dim / 2)) + channel / (head_dim / 2);
-}
-
-BandMaker repacker(const GgufTensor& source, size_t paired_head_dim) {
-  return [source, paired_head_dim](size_t first_row, size_t rows) {
-    PackedTensor band(source.type->encoding, rows, source.cols);
-    for (size_t row = 0; row < rows; ++row) {
-      repack_row(*source.type, source.row(paired_row(first_row + row, paired_head_dim)), band, row);
-    }
-    return band;
-  };
-}
-
 /// Makes a vector whose numbers are `change(all the stored ones, index)`.
 void change_vector(StoredTensor& stored,
                    std::function<float(std::span<const float>, size_t)> change) {
@@ -42,32 +25,6 @@ void change_vector(StoredTensor& stored,
     return vector;
   };
   stored.tensor.encoding = {Dtype::fp32};
-}
-
-/// `wanted` has the tensor's name in the file.
-StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const ModelSpec& spec,
-                     bool has_paired_rows) {
-  const GgufChange change = wanted.kind->change;
-  const bool is_paired = has_paired_rows && change == GgufChange::paired_rows;
-  const size_t head_dim =
-      is_paired ? spec.layers[wanted.half_layer.value_or(0) / 2].find_attention()->head_dim : 0;
-  const Encoding encoding = source.type->encoding;
-  StoredTensor stored{.name = wanted.name,
-                      .tensor = {encoding, source.rows, source.cols},
-                      .payload = {source.bytes},
-                      .make = repacker(source, source.rows == 1 ? 0 : head_dim)};
-  if (is_paired && source.rows == 1) {
-    change_vector(stored, [head_dim](auto all, size_t i) { return all[paired_row(i, head_dim)]; });
-  } else if (wanted.role == Role::norm && spec.norm_offset != 0) {
-    change_vector(stored,
-                  [offset = spec.norm_offset](auto all, size_t i) { return all[i] - offset; });
-  } else if (change == GgufChange::negated_exp) {
-    change_vector(stored, [](auto all, size_t i) { return std::log(std::max(-all[i], 1e-37F)); });
-  } else if (!is_paired && encoding.layout == Layout::flat) {
-    stored.tensor.values = source.bytes.data();
-    stored.make = nullptr;
-  }
-  return stored;
 }
 
 /// Each part is whole rows, so it has whole blocks of any type. A bias has a number for each row.
@@ -127,6 +84,51 @@ Archive outline(const GgufFile& file, size_t layers, size_t blocks) {
 }
 
 }  // namespace
+
+size_t paired_row(size_t row, size_t head_dim) {
+  if (head_dim == 0) return row;
+  const size_t channel = row % head_dim;
+  return row - channel + 2 * (channel % (head_dim / 2)) + channel / (head_dim / 2);
+}
+
+BandMaker repacker(const GgufTensor& source, size_t head_dim) {
+  return [source, head_dim](size_t first_row, size_t rows) {
+    PackedTensor band(source.type->encoding, rows, source.cols);
+    for (size_t row = 0; row < rows; ++row) {
+      repack_row(*source.type, source.row(paired_row(first_row + row, head_dim)), band, row);
+    }
+    return band;
+  };
+}
+
+size_t paired_head_dim(const TensorSpec& tensor, const ModelSpec& spec) {
+  if (tensor.kind->change != GgufChange::paired_rows) return 0;
+  return spec.layers[tensor.half_layer.value_or(0) / 2].find_attention()->head_dim;
+}
+
+StoredTensor restore(const GgufTensor& source, const TensorSpec& wanted, const ModelSpec& spec,
+                     bool has_paired_rows) {
+  const GgufChange change = wanted.kind->change;
+  const size_t head_dim = has_paired_rows ? paired_head_dim(wanted, spec) : 0;
+  const bool is_paired = head_dim != 0;
+  const Encoding encoding = source.type->encoding;
+  StoredTensor stored{.name = wanted.name,
+                      .tensor = {encoding, source.rows, source.cols},
+                      .payload = {source.bytes},
+                      .make = repacker(source, source.rows == 1 ? 0 : head_dim)};
+  if (is_paired && source.rows == 1) {
+    change_vector(stored, [head_dim](auto all, size_t i) { return all[paired_row(i, head_dim)]; });
+  } else if (wanted.role == Role::norm && spec.norm_offset != 0) {
+    change_vector(stored,
+                  [offset = spec.norm_offset](auto all, size_t i) { return all[i] - offset; });
+  } else if (change == GgufChange::negated_exp) {
+    change_vector(stored, [](auto all, size_t i) { return std::log(std::max(-all[i], 1e-37F)); });
+  } else if (!is_paired && encoding.layout == Layout::flat) {
+    stored.tensor.values = source.bytes.data();
+    stored.make = nullptr;
+  }
+  return stored;
+}
 
 Archive read_gguf_archive(const std::filesystem::path& path) {
   GgufFile file = read_gguf_file(path);

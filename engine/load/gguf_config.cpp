@@ -83,7 +83,7 @@ void refuse_unknown_mathematics(const GgufFile& file, const GgufArchitecture& ar
     const JsonField field(value, name);
     // The weights of such a file are for inputs that are rotated first.
     if (name.starts_with("prism.hadamard.")) refuse_unknown(field);
-    if (!name.starts_with(prefix)) continue;
+    if (!name.starts_with(prefix) || !field.present()) continue;
     const std::string_view key = std::string_view(name).substr(prefix.size());
     const auto starts_key = [key](std::string_view start) { return key.starts_with(start); };
     if (std::ranges::none_of(kMathematics, starts_key) || is_known(key, field, architecture)) {
@@ -93,20 +93,6 @@ void refuse_unknown_mathematics(const GgufFile& file, const GgufArchitecture& ar
   }
 }
 
-/// They leave out settings that Ollama has in its code, and would run wrongly.
-void refuse_ollamas_own_form(const GgufKeys& gguf, const GgufFile& file) {
-  const auto refuse_for = [](std::string_view sign) {
-    fail(ErrorKind::unsupported, "it is in Ollama's own form, with ", sign,
-         "; use a GGUF file that was made for llama.cpp");
-  };
-  for (const char* key :
-       {"rope.global.freq_base", "rope.local.freq_base", "ssm.v_head_reordered"}) {
-    if (gguf[key].present()) refuse_for(gguf[key].path());
-  }
-  const auto is_of_tower = [](const GgufTensor& tensor) { return tensor.name.starts_with("v."); };
-  if (std::ranges::any_of(file.tensors, is_of_tower)) refuse_for("a vision tower inside");
-}
-
 const GgufArchitecture& find_architecture(const JsonField& metadata) {
   const std::string& name = metadata["general.architecture"].string();
   if (name == "clip" || metadata["general.type"].string("model") == "mmproj") {
@@ -114,12 +100,13 @@ const GgufArchitecture& find_architecture(const JsonField& metadata) {
          "); name the GGUF file of the language model");
   }
   if (metadata["general.type"].string("model") == "adapter") {
-    fail(ErrorKind::unsupported, "it holds an adapter; Lacuna takes those as PEFT's folders");
+    fail(ErrorKind::unsupported,
+         "it holds an adapter; open its base model, and pass this file as `adapter_path`");
   }
+  if (const GgufArchitecture* known = find_gguf_architecture(name)) return *known;
   std::string names;
   for (const Family& family : all_families()) {
     for (const GgufArchitecture& known : family.architectures) {
-      if (known.name == name) return known;
       names += concat(names.empty() ? "" : ", ", known.name);
     }
   }
@@ -129,10 +116,14 @@ const GgufArchitecture& find_architecture(const JsonField& metadata) {
 
 }  // namespace
 
-GgufConfig read_gguf_config(const GgufFile& file) {
+GgufConfig read_gguf_config(GgufFile& file) {
   const GgufArchitecture& architecture = find_architecture(JsonField(file.metadata));
+  if (is_made_by_ollama(JsonField(file.metadata))) {
+    OllamaFile amended(file, architecture.name);
+    amend_common_keys(amended);
+    if (architecture.amend != nullptr) architecture.amend(amended);
+  }
   GgufKeys gguf(file, architecture.name);
-  refuse_ollamas_own_form(gguf, file);
   refuse_unknown_mathematics(file, architecture);
   gguf.config.set("model_type", architecture.model_type);
   translate_common_keys(gguf);

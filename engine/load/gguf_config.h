@@ -12,7 +12,8 @@ struct GgufConfig {
   std::map<const TensorName*, const char*> renamed;  ///< As in TensorNames.
 };
 
-/// Refuses, by its name, an architecture or a setting that is not implemented.
-GgufConfig read_gguf_config(const GgufFile& file);
+/// Refuses, by its name, an architecture or a setting that is not implemented. A file in Ollama's
+/// own form is amended first.
+GgufConfig read_gguf_config(GgufFile& file);
 
 }  // namespace lacuna

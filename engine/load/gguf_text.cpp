@@ -5,7 +5,7 @@
 
 #include "engine/chat/generation_settings.h"
 #include "engine/chat/named_templates.h"
-#include "engine/tokenizer/gguf_tokenizer.h"
+#include "engine/load/gguf_vocabulary.h"
 #include "formats/base/ascii.h"
 #include "formats/base/os.h"
 #include "formats/base/utf8.h"
@@ -113,15 +113,16 @@ NamedTokens find_markers(const JsonField& metadata, std::vector<Piece>& pieces,
       stop_tokens.push_back(token);
     }
   };
+  // Some files write -1, signed or not, for none.
+  const auto is_token = [&pieces](const JsonField& id) {
+    return id.present() && id.number() >= 0 && id.number() < static_cast<double>(pieces.size());
+  };
   const bool is_sentencepiece = metadata["tokenizer.ggml.model"].string() == "llama";
   NamedTokens named;
   for (const TokenKey& known : kTokenKeys) {
     const JsonField stated = metadata[concat("tokenizer.ggml.", known.key, "_token_id")];
-    // Some files write -1, signed or not, for none.
-    const bool is_stated = stated.present() && stated.number() >= 0 &&
-                           stated.number() < static_cast<double>(pieces.size());
     const size_t usual = is_sentencepiece ? known.in_sentencepiece : SIZE_MAX;
-    const size_t id = is_stated ? stated.count(0, kMaxPieces) : usual;
+    const size_t id = is_token(stated) ? stated.count(0, kMaxPieces) : usual;
     if (id >= pieces.size()) continue;
     Piece& piece = pieces[id];
     if (known.stops) stop_at(id);
@@ -131,6 +132,9 @@ NamedTokens find_markers(const JsonField& metadata, std::vector<Piece>& pieces,
     if (is_plain && piece.text.size() > 2 && piece.text.starts_with('<')) {
       piece.type = PieceType::control;
     }
+  }
+  for (const JsonField& listed : metadata["tokenizer.ggml.eos_token_ids"].items()) {
+    if (is_token(listed)) stop_at(listed.count(0, kMaxPieces));
   }
   for (size_t id = 0; id < pieces.size(); ++id) {
     Piece& piece = pieces[id];
@@ -194,12 +198,13 @@ void add_gguf_text(const JsonField& metadata, TextFiles& files) {
   if (!has_gguf_tokenizer(metadata)) return;
   try {
     std::vector<Piece> pieces = read_gguf_pieces(metadata);
+    const TokenizerAmendments amendments = amend_vocabulary(metadata, pieces);
     const NamedTokens named = find_markers(metadata, pieces, files.stop_tokens);
     files.named_tokens.insert(named.begin(), named.end());
     if (!files.tokenizer.empty()) return;
     restore_template_markers(
         concat(template_source(files.chat_template).value_or(""), files.tool_template), pieces);
-    files.tokenizer = assemble_gguf_tokenizer(metadata, pieces, named).dump();
+    files.tokenizer = assemble_gguf_tokenizer(metadata, pieces, named, amendments).dump();
     files.tokenizer_origin = "the tokenizer in the GGUF file";
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::unsupported) throw;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "engine/load/checkpoint.h"
 
 namespace lacuna {
@@ -9,7 +11,8 @@ struct LowRankUpdate {
   Tensor up;    ///< [rows][rank]
   Tensor down;  ///< [rank][cols]
   float scale;
-  bool is_transposed;  ///< The product is [cols][rows], as for an embedding.
+  bool is_transposed = false;  ///< The product is [cols][rows], as for an embedding.
+  std::shared_ptr<const void> owner = nullptr;  ///< Of the two, unless they lie in a file.
 };
 
 /// Has the tensor made with the update added. Its type becomes one that is fine enough to keep the

@@ -29,7 +29,7 @@ std::string identity_of(const fs::path& gguf) {
 /// Changes whenever the file does. To read all of it would cost as much as a cold start.
 std::string stamp_of(const fs::path& gguf) {
   constexpr size_t kEndBytes = size_t{1} << 16;
-  constexpr int kRevision = 3;  // Grows when a copy gains something, such as the pooling.
+  constexpr int kRevision = 4;  // Grows when a copy gains something, such as the pooling.
   std::string facts = concat(LACUNA_VERSION, ' ', kRevision);
   for (const fs::path& part : gguf_part_paths(gguf)) {
     const std::optional<os::FileStatus> status = os::status_of(part);

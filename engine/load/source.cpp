@@ -191,7 +191,8 @@ void warn_of_adapters(Source& source) {
 
 TextPlaces Source::text_places(std::optional<fs::path> tokenizer,
                                std::optional<fs::path> config) const {
-  return {&archive, folder, std::move(tokenizer), std::move(config), adapter};
+  return {&archive, folder, std::move(tokenizer), std::move(config),
+          adapter && is_folder(*adapter) ? adapter : std::nullopt};
 }
 
 std::optional<fs::path> Source::find_beside(std::string_view file) const {

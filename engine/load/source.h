@@ -12,7 +12,7 @@ struct Source {
   /// Where config.json and the tokenizer's files may be. None for a model in memory.
   std::optional<std::filesystem::path> folder = std::nullopt;
   std::vector<std::string> warnings = {};  ///< Of what was there, and was not taken.
-  std::optional<std::filesystem::path> adapter = std::nullopt;  ///< The folder of one to merge.
+  std::optional<std::filesystem::path> adapter = std::nullopt;  ///< One to merge.
 
   /// A file of that folder, if it exists.
   [[nodiscard]] std::optional<std::filesystem::path> find_beside(std::string_view file) const;

@@ -46,8 +46,8 @@ constexpr GgufPreTokenizer kGgufPreTokenizers[] = {
        " is not implemented; pass `tokenizer_path` with the model's tokenizer.json");
 }
 
-const GgufPreTokenizer& find_pre_tokenizer(const JsonField& key) {
-  const std::string name = key.string("");
+const GgufPreTokenizer& find_pre_tokenizer(const JsonField& key, std::string_view amended) {
+  const std::string name = amended.empty() ? key.string("") : std::string(amended);
   for (const GgufPreTokenizer& known : kGgufPreTokenizers) {
     for (std::string_view names = known.names; !names.empty();) {
       if (name.empty() || take_until(names, ' ') == name) return known;
@@ -106,34 +106,40 @@ void restore_phi_stripping(const JsonField& metadata, std::span<const Piece> pie
 }  // namespace
 
 Json assemble_gguf_tokenizer(const JsonField& metadata, std::span<const Piece> pieces,
-                             const NamedTokens& named) {
+                             const NamedTokens& named, const TokenizerAmendments& amendments) {
   const JsonField kind = metadata["tokenizer.ggml.model"];
   const JsonField states_bos = metadata["tokenizer.ggml.add_bos_token"];
+  const JsonField states_pre = metadata["tokenizer.ggml.pre"];
   Json tokenizer;
   bool adds_bos = true;
-  if (kind.string() == "llama") {
-    const bool adds_space = metadata["tokenizer.ggml.add_space_prefix"].boolean(true);
+  // Ollama names Gemma 4's as a pre-tokenizer.
+  if (kind.string() == "gemma4" ||
+      (kind.string() == "llama" && states_pre.string("") == "gemma4")) {
+    // The model needs its BOS, though early files deny that.
+    set_sentencepiece_steps(tokenizer, DummyPrefix::none);
+    tokenizer.set("model", with_merges(model_with_byte_fallback(pieces), metadata, pieces));
+  } else if (kind.string() == "llama" || amendments.merges_pieces) {
+    const bool adds_space =
+        amendments.adds_space.value_or(metadata["tokenizer.ggml.add_space_prefix"].boolean(true));
     set_sentencepiece_steps(tokenizer, adds_space ? DummyPrefix::always : DummyPrefix::none);
-    tokenizer.set("model", scored_model_of(pieces));
+    tokenizer.set("model", amendments.merges_pieces
+                               ? with_merges(model_with_byte_fallback(pieces), metadata, pieces)
+                               : scored_model_of(pieces));
     adds_bos = states_bos.boolean(true);
   } else if (kind.string() == "gpt2") {
-    const GgufPreTokenizer& pre = find_pre_tokenizer(metadata["tokenizer.ggml.pre"]);
+    const GgufPreTokenizer& pre = find_pre_tokenizer(states_pre, amendments.pre);
     set_byte_level_steps(tokenizer, pre.rules);
     Json model = Json::parse(R"({"type": "BPE"})");
     model.set("ignore_merges", pre.prefers_whole_words);
     tokenizer.set("model", with_merges(std::move(model), metadata, pieces));
     adds_bos = states_bos.boolean(pre.adds_bos);
-  } else if (kind.string() == "gemma4") {
-    // The model needs its BOS, though early files deny that.
-    set_sentencepiece_steps(tokenizer, DummyPrefix::none);
-    tokenizer.set("model", with_merges(model_with_byte_fallback(pieces), metadata, pieces));
   } else {
     refuse_name(kind);
   }
   Json::Array added_tokens = added_tokens_of(pieces);
   restore_phi_stripping(metadata, pieces, added_tokens);
   tokenizer.set("added_tokens", std::move(added_tokens));
-  set_post_processor(tokenizer, named, adds_bos,
+  set_post_processor(tokenizer, named, amendments.adds_bos.value_or(adds_bos),
                      metadata["tokenizer.ggml.add_eos_token"].boolean(false));
   return tokenizer;
 }

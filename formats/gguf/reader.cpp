@@ -70,6 +70,7 @@ class HeaderReader {
       about("tensor " + quote(tensors[i].name),
             [&] { find_data(tensors[i], data, offsets[i], alignment); });
     }
+    std::erase_if(tensors, [](const GgufTensor& tensor) { return tensor.rows == 0; });
     return tensors;
   }
 
@@ -145,6 +146,10 @@ class HeaderReader {
     uint64_t weights = 1;
     for (size_t i = 0; i < rank; ++i) {
       const auto size = number<uint64_t>();
+      // Ollama writes an empty list of rope factors for a model that has none.
+      if (size == 0 && rank == 1 && name.starts_with("rope_factors_")) {
+        return {std::string(name), &find_gguf_type(number<uint32_t>()), 0, 0, {}};
+      }
       if (size == 0 || size > std::min<uint64_t>(kMaxTensorWeights, SIZE_MAX) / weights) {
         fail(ErrorKind::malformed, "its dimension of ", size, " is out of range");
       }

@@ -202,7 +202,7 @@ FIRST_ARRAY = gguf_model().index(b"tokenizer.ggml.tokens") + len("tokenizer.ggml
         (lambda: with_tensor("blk.0.ffn_gate_inp.weight", ([32], F32, bytes(128))), "ffn_gate_inp"),
         (lambda: gguf_model(KEYS | {"general.architecture": "mamba"}), "mamba"),
         (lambda: gguf_model(KEYS | {"general.architecture": "clip"}), "vision tower"),
-        (lambda: gguf_model(KEYS | {"llama.rope.global.freq_base": 1e6}), "Ollama"),
+        (lambda: gguf_model(KEYS | {"llama.rope.global.freq_base": 1e6}), "rope.global.freq_base"),
         (lambda: gguf_model(KEYS | {"llama.expert_count": 8}), "expert_count"),
         (lambda: gguf_model(KEYS | {"llama.block_count": 1 << 30}), "block_count"),
         (lambda: gguf_model(KEYS | {"general.alignment": 24}), "general.alignment"),

@@ -207,12 +207,12 @@ FORMS = {
 
 
 class Published:
-    def __init__(self, form):
+    def __init__(self, form, spread=0.1):
         self.form = form
         has_towers = "text_config" in form.config
         kind = AutoModelForImageTextToText if has_towers else AutoModelForCausalLM
         settings = configs.without(copy.deepcopy(form.config | form.meaning), "auto_map")
-        self.model = tiny_model(AutoConfig.for_model(**settings), spread=0.1, kind=kind)
+        self.model = tiny_model(AutoConfig.for_model(**settings), spread, kind=kind)
         self.logits = logits_by(self.model)
 
     def save(self, renames=None):

@@ -23,7 +23,7 @@ class GgufKeys {
       : file_(file), prefix_(concat(architecture, '.')) {}
 
   JsonField operator[](std::string_view key) const {
-    return JsonField(file_.metadata)[concat(prefix_, key)];
+    return JsonField(file_.metadata)[whole_key(key)];
   }
 
   /// Whether a tensor's name ends so.
@@ -46,6 +46,9 @@ class GgufKeys {
   size_t head_dim = 0;
   Json config;
   std::map<const TensorName*, const char*> renamed;  ///< As in TensorNames.
+
+ protected:
+  [[nodiscard]] std::string whole_key(std::string_view key) const { return concat(prefix_, key); }
 
  private:
   const GgufFile& file_;
