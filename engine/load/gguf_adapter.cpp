@@ -76,6 +76,9 @@ class GgufAdapter {
     has_paired_rows_ = fitting_architecture(metadata, checkpoint.spec).has_paired_rows;
     const JsonField alpha = metadata["adapter.lora.alpha"];
     alpha_ = alpha.present() ? alpha.number(0, 1e6) : 0;
+    if (ollamas_heads_ != 0 && alpha_ == 0) {
+      fail(ErrorKind::unsupported, "Ollama made it of an adapter of MLX, whose scale it left out");
+    }
     for (const GgufTensor& tensor : file.tensors) {
       if (unused_.emplace(tensor.name, &tensor).second) continue;
       fail(ErrorKind::malformed, "tensor ", quote(tensor.name), " appears twice (a duplicate)");
@@ -94,8 +97,8 @@ class GgufAdapter {
     for (const std::string& name : unused_tensor_names(stored)) {
       for (const std::string_view ending : {kDownEnding, kUpEnding, {}}) take(name, ending);
     }
-    if (!unused_.empty())
-      refuse_misfit("the model has no place for ", quote(unused_.begin()->first));
+    if (unused_.empty()) return;
+    refuse_misfit("the model has no place for ", quote(unused_.begin()->first));
   }
 
  private:
@@ -170,9 +173,6 @@ class GgufAdapter {
 
   /// Ollama pairs the rows of the wrong matrix, which it reads as [cols][rank] for that.
   [[nodiscard]] PackedTensor unshuffled(const GgufTensor& down) const {
-    if (alpha_ == 0) {
-      fail(ErrorKind::unsupported, "Ollama made it of an adapter of MLX, whose scale it left out");
-    }
     if (down.cols % (2 * ollamas_heads_) != 0) {
       refuse_misfit("it has ", ollamas_heads_, " heads, and the model a width of ", down.cols);
     }
