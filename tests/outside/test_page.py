@@ -1,21 +1,28 @@
 """The chat page, in Chromium."""
 
-import contextlib
-import json
 import re
-import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from harness import edit_json
-from parrot import make_parrot
-from playwright.sync_api import expect, sync_playwright
-from serving import SLOW, Server
+from browsing import (
+    MODELS,
+    PHONE,
+    button,
+    converse,
+    message,
+    mock_stream,
+    needs_chromium,
+    parrot_saying,
+    say,
+)
+from browsing import browser as browser
+from browsing import endless as endless
+from browsing import visit as visit
+from playwright.sync_api import expect
+from serving import Server
 from test_page_route import LanServer
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium: apt install chromium")
-COMPLETIONS = "**/v1/chat/completions"
+pytestmark = needs_chromium
 HOSTILE = (
     "<script>window.ran = 1</script> <img src=x onerror='window.ran = 1'> "
     "[a](javascript:window.ran=1) [b](data:text/html,x) ![c](http://other.example/c.png)"
@@ -48,16 +55,6 @@ RENDER = """async (pieces) => {
 }"""
 
 
-def parrot_saying(folder, text, after):
-    """The token `~` is spelled as the whole of `text`."""
-    with contextlib.chdir(folder):
-        model = folder / make_parrot(["\n", "~", after])
-    tokenizer = json.loads((model / "tokenizer.json").read_text())["model"]
-    tokenizer["vocab"][text] = tokenizer["vocab"].pop("~")
-    edit_json(model / "tokenizer.json", model=tokenizer)
-    return model
-
-
 @pytest.fixture(scope="module")
 def parrot(tmp_path_factory):
     return parrot_saying(tmp_path_factory.mktemp("model"), ANSWER, "<|im_end|>")
@@ -69,75 +66,6 @@ def server(parrot):
         yield running
 
 
-@pytest.fixture
-def endless(tmp_path):
-    model = parrot_saying(tmp_path, "On and on.\n", "~")
-    edit_json(model / "config.json", max_position_embeddings=200_001)
-    with Server(model, *SLOW, "--parallel", 1, "--max-queue", 0) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = "--host-resolver-rules=MAP pi.local 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=[names, "--no-proxy-server"]
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """No page may throw, break its policy, or ask for anything but its files and the API."""
-    faults = []
-
-    def open_page(server, host="127.0.0.1", **device):
-        def check_request(request):
-            url = urlsplit(request.url)
-            is_known = re.search(r"/(\w+\.(js|css)|v1/(models|chat/completions))?$", url.path)
-            if url.netloc != f"{host}:{server.port}" or not is_known:
-                faults.append(request.url)
-
-        page = browser.new_page(**device)
-        page.on("request", check_request)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.goto(f"http://{host}:{server.port}/")
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert faults == []
-
-
-def message(page):
-    return page.get_by_label("Message")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
-def say(page, text):
-    """The messages that the page sends."""
-    message(page).fill(text)
-    with page.expect_request(COMPLETIONS) as sent:
-        message(page).press("Enter")
-    return [(turn["role"], turn["content"]) for turn in sent.value.post_data_json["messages"]]
-
-
-def converse(page, text):
-    sent = say(page, text)
-    expect(button(page, "Send")).to_be_visible()
-    return sent
-
-
-def mock_stream(page, *deltas, end="data: [DONE]\n\n"):
-    events = [f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n" for delta in deltas]
-    page.route(COMPLETIONS, lambda route: route.fulfill(body="".join([":\n\n", *events, end])))
-
-
 def test_no_text_is_run_as_html(visit, server):
     page = visit(server)
     converse(page, HOSTILE)
@@ -145,13 +73,15 @@ def test_no_text_is_run_as_html(visit, server):
     expect(page.locator(".content p")).to_have_text(HOSTILE.partition("![")[0] + "c")
     assert page.locator("pre").text_content() == CODE
     expect(page.locator("#log script, #log img")).to_have_count(0)
-    expect(page.get_by_role("link")).to_have_attribute("href", "http://other.example/c.png")
+    expect(page.get_by_role("log").get_by_role("link")).to_have_attribute(
+        "href", "http://other.example/c.png"
+    )
     assert page.evaluate("window.ran") is None
 
 
 def test_system_prompt_history_and_new_chat(visit, server):
     page = visit(server)
-    expect(page.get_by_role("heading")).to_have_text("Lacuna parrot")
+    expect(page.get_by_label("Model")).to_have_value("parrot")
     button(page, "System prompt").click()
     page.keyboard.type("Be brief.")
     system = ("system", "Be brief.")
@@ -173,9 +103,8 @@ def test_shift_enter_and_a_composition_do_not_send(visit, server):
 
 
 def test_a_phone_on_the_lan(visit, parrot):
-    phone = {"viewport": {"width": 320, "height": 600}, "is_mobile": True, "has_touch": True}
     with LanServer(parrot) as server:
-        page = visit(server, "pi.local", **phone)
+        page = visit(server, "pi.local", **PHONE)
         assert not page.evaluate("isSecureContext")
         message(page).fill("w" * 100)
         message(page).press("Enter")
@@ -208,7 +137,10 @@ def test_asks_for_the_key(visit, parrot):
     with Server(parrot, "--api-key", "kéy") as server:
         page = visit(server)
         expect(page.get_by_role("alert")).to_contain_text("needs its API key")
-        converse(page, "A")
+        message(page).fill("A")
+        with page.expect_response(MODELS):
+            message(page).press("Enter")
+        expect(page.get_by_label("API key")).to_be_focused()
         for key, alert in (("wrong", "That API key is wrong."), ("kéy", "")):
             page.get_by_label("API key").fill(key)
             page.keyboard.press("Enter")
@@ -216,7 +148,10 @@ def test_asks_for_the_key(visit, parrot):
         page.keyboard.press("Enter")
         expect(page.locator("pre")).to_have_text(CODE)
         page.reload()
-        expect(page.locator("#model")).to_have_text("parrot")
+        converse(page, "B")
+        expect(page.locator("pre")).to_have_count(2)
+        assert "kéy" not in page.evaluate("JSON.stringify(localStorage)")
+        expect(visit(server, beside=page).get_by_role("alert")).to_contain_text("needs its API key")
 
 
 def test_a_stream_leaves_the_reader_alone_and_stops(visit, endless):
@@ -290,7 +225,7 @@ def test_thinking_is_folded_and_not_sent_back(visit, server):
     converse(page, "A")
     expect(page.locator(".content")).to_have_text("B")
     expect(page.get_by_text("Hm, <script>")).to_be_hidden()
-    page.get_by_text("Thinking").press("Enter")
+    page.get_by_text("Thinking", exact=True).press("Enter")
     expect(page.get_by_text("Hm, <script>")).to_be_visible()
     assert converse(page, "C")[1] == ("assistant", "B")
 

@@ -3,12 +3,11 @@ import { MarkdownView } from "./markdown.js";
 import { followEnd } from "./scroll.js";
 
 export class Answer {
-  element = document.getElementById("answer").content.firstElementChild.cloneNode(true);
-  content = "";
-  #parts = [".thinking", ".content"].map((selector) => ({
-    view: new MarkdownView(this.element.querySelector(selector)),
-    unshown: "",
-  }));
+  #element;
+  #parts;
+  #model = "";
+  #isWaiting = true;
+  #startTime = performance.now();
   #pieces = 0;
   #tokens;
   #progress;
@@ -16,19 +15,46 @@ export class Answer {
   #lastTime;
   #note;
   #timer;
+  #clock;
   #pause = 0;
+
+  constructor(element) {
+    this.#element = element;
+    this.#parts = [".thinking", ".content"].map((selector) => ({
+      view: new MarkdownView(element.querySelector(selector)),
+      text: "",
+      unshown: "",
+    }));
+  }
 
   get isEmpty() {
     return this.#pieces === 0;
   }
 
+  /** What `restore` needs to show the answer again. */
+  get record() {
+    const [thinking, content] = this.#parts.map(({ text }) => text);
+    return { thinking, content, model: this.#model, note: this.#describe() };
+  }
+
+  restore({ thinking, content, model, note }) {
+    this.#model = model;
+    this.#append(thinking, content);
+    this.finish(note);
+  }
+
+  /** Counts the seconds until the first word, since a model may have to load. */
+  waitFor(model) {
+    this.#model = model;
+    this.#clock = setInterval(() => this.#isWaiting && this.#show(), 1000);
+    this.#show();
+  }
+
   add({ choices, usage, prompt_progress: progress }) {
     const { delta, finish_reason: reason } = choices[0] ?? {};
-    const [thinking, content] = this.#parts;
     if (delta?.content || delta?.reasoning_content) {
-      thinking.unshown += delta.reasoning_content ?? "";
-      content.unshown += delta.content ?? "";
-      this.content += delta.content ?? "";
+      this.#append(delta.reasoning_content, delta.content);
+      this.#isWaiting = false;
       this.#pieces++;
       this.#lastTime = performance.now();
       this.#firstTime ??= this.#lastTime;
@@ -40,10 +66,20 @@ export class Answer {
   }
 
   finish(note) {
+    clearInterval(this.#clock);
     this.#note ??= note;
     this.#progress = undefined;
+    this.#isWaiting = false;
     this.#show();
-    this.element.removeAttribute("aria-busy");
+    this.#element.querySelector(".author").textContent = this.#model;
+    this.#element.removeAttribute("aria-busy");
+  }
+
+  #append(...pieces) {
+    this.#parts.forEach((part, i) => {
+      part.text += pieces[i] ?? "";
+      part.unshown += pieces[i] ?? "";
+    });
   }
 
   #show() {
@@ -55,8 +91,8 @@ export class Answer {
         if (part.unshown) part.view.append(part.unshown);
         part.unshown = "";
       }
-      this.element.querySelector("details").hidden = !this.element.querySelector(".thinking > *");
-      this.element.querySelector(".speed").textContent = this.#describe();
+      this.#element.querySelector("details").hidden = !this.#element.querySelector(".thinking > *");
+      this.#element.querySelector(".speed").textContent = this.#describe();
     });
     // However long one block grows, drawing takes a tenth of the time. The model may need the rest.
     this.#pause = Math.max(30, 9 * (performance.now() - start));
@@ -66,6 +102,10 @@ export class Answer {
     if (this.#progress) {
       const { processed, total } = this.#progress;
       return `Reading the prompt: ${Math.floor((100 * processed) / total)}%`;
+    }
+    if (this.#isWaiting) {
+      const waited = Math.round((performance.now() - this.#startTime) / 1000);
+      return `Waiting for ${this.#model}…${waited ? ` ${waited} s` : ""}`;
     }
     // Until the server has counted, a piece is taken for a token. The clock starts at the first.
     const tokens = this.#tokens ?? this.#pieces;

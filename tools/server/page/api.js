@@ -23,17 +23,18 @@ async function request(route, key, options) {
   const response = await fetch(`v1/${route}`, { headers, ...options }).catch(lostServer);
   if (response.ok) return response;
   const body = await response.json().catch(() => null); // A proxy's error is no JSON.
-  throw failure(body?.error ?? { message: `error ${response.status}` });
+  const { status } = response;
+  throw Object.assign(failure(body?.error ?? { message: `error ${status}` }), { status });
 }
 
-export async function fetchModelName(key) {
+export async function fetchModelNames(key) {
   const response = await request("models", key);
-  return (await response.json()).data[0].id;
+  return (await response.json()).data.map(({ id }) => id);
 }
 
-export async function* streamChat(messages, key, signal) {
+export async function* streamChat(fields, key, signal) {
   const body = JSON.stringify({
-    messages, stream: true, stream_options: { include_usage: true }, return_progress: true,
+    ...fields, stream: true, stream_options: { include_usage: true }, return_progress: true,
   });
   const response = await request("chat/completions", key, { method: "POST", body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -1,143 +1,153 @@
-// The conversation, and the controls around it.
-import { Answer } from "./answer.js";
-import { fetchModelName, streamChat } from "./api.js";
-import { copyCode } from "./clipboard.js";
-import { scrollToEnd } from "./scroll.js";
+// The open conversation, and what the controls do to it.
+import { streamChat } from "./api.js";
+import * as composer from "./composer.js";
+import { announce, byId, onEscape, onMessage } from "./controls.js";
+import {
+  addTurn, follow, merge, messagesFor, newConversation, newId, turnsMissingFrom,
+} from "./conversation.js";
+import { closeList, onDelete, showList } from "./list.js";
+import { Log } from "./log.js";
+import { chooseModel, refreshModels, requireModel } from "./models.js";
+import { apiKey, clearProblem, connectBy, report } from "./problem.js";
+import { followEnd, scrollToEnd } from "./scroll.js";
+import { readSettings, recallSettings, showSettings } from "./settings.js";
+import * as store from "./store.js";
 
-const byId = (id) => document.getElementById(id);
-const [log, message, system, key, keyForm, problem] =
-  ["log", "message", "system", "key", "key-form", "problem"].map(byId);
-const touchScreen = matchMedia("(hover: none) and (pointer: coarse)");
+let chat;
+let log;
+let endAttempt = null;
 
-let turns = [];
-let running = null;
+const stop = () => endAttempt?.("Stopped");
 
-async function send() {
-  const text = message.value;
-  if (running || !text.trim()) return;
-  const question = Object.assign(document.createElement("article"), {
-    className: "question", ariaLabel: "You", dir: "auto", textContent: text,
-  });
-  const answer = new Answer();
-  const turn = { role: "user", content: text };
-  const instructions = system.value.trim() ? [{ role: "system", content: system.value }] : [];
-  log.append(question, answer.element);
-  problem.textContent = "";
-  setMessage("");
-  setRunning(new AbortController());
+/** Asks for a new turn. If no word of an answer comes, the conversation stays as it was. */
+async function ask(parent, question, onEnd) {
+  if (endAttempt) return;
+  const turn = { id: newId(), parent, question };
+  const controller = new AbortController();
+  if (byId("log").contains(document.activeElement)) composer.focus();
+  const answer = log.showAttempt(turn);
+  // It leaves nothing for later, since the page may be closing or opening another chat.
+  endAttempt = (interruption) => {
+    endAttempt = null;
+    controller.abort();
+    answer.finish(interruption);
+    const isKept = !interruption || !answer.isEmpty;
+    if (isKept) {
+      addTurn(chat, { ...turn, ...answer.record });
+      save();
+    }
+    composer.showRunning(false);
+    followEnd(() => log.show());
+    onEnd(isKept);
+  };
+  clearProblem();
+  showStore();
+  composer.showRunning(true);
   scrollToEnd();
 
-  const { signal } = running;
-  let interruption;
+  const { signal } = controller;
   try {
-    const chunks = streamChat([...instructions, ...turns, turn], key.value, signal);
-    for await (const chunk of chunks) answer.add(chunk);
+    const { system, think } = readSettings();
+    const messages = messagesFor(chat, system, turn);
+    const model = await requireModel();
+    signal.throwIfAborted();
+    answer.waitFor(model);
+    const request = { model, messages, think: think ?? undefined };
+    for await (const chunk of streamChat(request, apiKey(), signal)) answer.add(chunk);
+    if (!signal.aborted) endAttempt();
   } catch (error) {
-    interruption = signal.aborted ? "Stopped" : "Interrupted";
-    if (!signal.aborted) report(error);
-  }
-  answer.finish(interruption);
-  setRunning(null);
-  if (!question.isConnected) return; // A new chat has begun.
-  if (interruption && answer.isEmpty) {
-    question.remove();
-    answer.element.remove();
-    setMessage(message.value ? `${text}\n${message.value}` : text);
-  } else {
-    turns.push(turn, { role: "assistant", content: answer.content });
-  }
-}
-
-function setRunning(controller) {
-  running = controller;
-  const [shown, hidden] = (running ? ["stop", "send"] : ["send", "stop"]).map(byId);
-  if (document.activeElement === hidden && !touchScreen.matches) message.focus();
-  shown.hidden = false;
-  hidden.hidden = true;
-}
-
-function setMessage(text) {
-  message.value = text;
-  fitMessage();
-}
-
-function fitMessage() {
-  message.style.height = "auto";
-  message.style.height = `${message.scrollHeight}px`;
-}
-
-function report(error) {
-  const needsKey = error.code === "invalid_api_key";
-  problem.textContent = needsKey && key.value ? "That API key is wrong." : error.message;
-  if (!needsKey) return;
-  keyForm.hidden = false;
-  key.focus();
-  key.select();
-}
-
-async function connect() {
-  try {
-    byId("model").textContent = await fetchModelName(key.value);
-    problem.textContent = "";
-    if (!keyForm.hidden) message.focus();
-    keyForm.hidden = true;
-  } catch (error) {
+    if (signal.aborted) return;
+    endAttempt("Interrupted");
     report(error);
+    if (error.status === 404) refreshModels().catch(report);
   }
 }
 
-/** Keeps a field's text over a reload, for as long as the tab is open. */
-function remember(field) {
-  try {
-    field.value = sessionStorage.getItem(field.id) ?? "";
-    field.addEventListener("input", () => sessionStorage.setItem(field.id, field.value));
-  } catch {
-    // The browser forbids storage, and the page works without.
+function send(text) {
+  if (endAttempt) return;
+  composer.setText("");
+  ask(chat.last, text, (isKept) => isKept || composer.giveBack(text));
+}
+
+function flip(id, button) {
+  follow(chat, id);
+  log.show();
+  log.focus(id, button);
+  save();
+}
+
+function save() {
+  Object.assign(chat, readSettings());
+  chooseModel(chat.model, true);
+  store.save(chat);
+  showStore();
+}
+
+function saveSettings() {
+  const differs = Object.entries(readSettings()).some(([name, value]) => chat[name] !== value);
+  if (differs && chat.turns.length) save();
+}
+
+function showStore(notice = "") {
+  // An answer that a reload cuts off is saved too late to change the address.
+  const hash = chat.turns.length || endAttempt ? `#${chat.id}` : "";
+  history.replaceState(null, "", location.pathname + location.search + hash);
+  showList(chat.id);
+  announce(byId("store-notice"), `${notice} ${store.warning()}`.trim());
+}
+
+/** Opens the conversation with this id, or else a new one with these settings. */
+function open(id, settings) {
+  stop();
+  const found = id ? store.load(id) : null;
+  chat = found && !found.fault ? found : newConversation(settings);
+  log = new Log(chat, { ask, flip });
+  log.show();
+  showSettings(chat);
+  clearProblem();
+  showStore(found?.fault ? `That chat cannot be opened. ${found.fault}.` : "");
+  scrollToEnd();
+}
+
+function takeInOtherTab() {
+  const stored = store.read(chat.id);
+  if (stored && !stored.fault) {
+    // Two tabs that write at the same moment do not see each other's turn.
+    if (turnsMissingFrom(stored, chat).length) store.save(chat);
+    else merge(chat, stored);
+    if (!endAttempt) {
+      follow(chat, chat.last);
+      followEnd(() => log.show());
+    }
   }
+  const isLost = chat.turns.length && !store.isUnsaved(chat.id) && (!stored || stored.fault);
+  showStore(isLost ? "This chat is no longer saved. It will be again if you go on with it." : "");
 }
 
-function showSystem(isShown) {
-  system.hidden = !isShown;
-  byId("show-system").setAttribute("aria-expanded", isShown);
-}
-
-function onSubmit(form, action) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    action();
-  });
-}
-
-// Safari ends a composition before its last key, which only the code 229 gives away.
-const isComposing = (event) => event.isComposing || event.keyCode === 229;
-
-message.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
-  // A phone has no Shift+Enter, so there Enter adds the line.
-  if (touchScreen.matches && !event.ctrlKey && !event.metaKey) return;
-  event.preventDefault();
-  send();
-});
-addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && !isComposing(event)) running?.abort();
-});
-message.addEventListener("input", fitMessage);
-log.addEventListener("click", ({ target }) => target.matches(".copy") && copyCode(target));
-byId("stop").addEventListener("click", () => running?.abort());
-byId("show-system").addEventListener("click", () => {
-  showSystem(system.hidden);
-  system.focus();
-});
+onMessage(composer.field, send);
+onEscape(window, stop);
+byId("stop").addEventListener("click", stop);
+byId("settings").addEventListener("change", saveSettings);
 byId("new-chat").addEventListener("click", () => {
-  running?.abort();
-  turns = [];
-  log.replaceChildren();
-  if (keyForm.hidden) problem.textContent = "";
-  message.focus();
+  stop();
+  if (chat.turns.length) history.pushState(null, "");
+  open("", readSettings());
+  closeList();
+  composer.field.focus();
 });
-onSubmit(byId("composer"), send);
-onSubmit(keyForm, connect);
+onDelete((id) => {
+  if (id === chat.id) open("", readSettings());
+  store.remove(id);
+  showStore();
+});
+addEventListener("hashchange", () => open(location.hash.slice(1), readSettings()));
+addEventListener("storage", takeInOtherTab);
+addEventListener("pagehide", () => {
+  stop();
+  saveSettings();
+});
 
-[system, key].forEach(remember);
-showSystem(system.value !== "");
-connect();
+const settings = recallSettings();
+settings.model ||= store.loadAll()[0]?.model ?? "";
+open(location.hash.slice(1), settings);
+connectBy(refreshModels);

@@ -3,12 +3,23 @@ page_files = [
   'api.js',
   'chat.js',
   'clipboard.js',
+  'composer.js',
+  'controls.js',
+  'conversation.js',
   'index.html',
   'inline.js',
+  'list.js',
+  'log.js',
   'markdown.js',
+  'models.js',
+  'problem.js',
   'scroll.js',
+  'settings.js',
+  'store.js',
   'style.css',
+  'tab.js',
   'tree.js',
+  'turn.js',
 ]
 
 # Meson configures again when a file that it has read changes.
