@@ -55,7 +55,7 @@ std::string suggest_from_store(const std::string& name) {
       return concat("; did you mean ", quote(listed), '?');
   }
   const bool has_tag = name.find(':') != std::string::npos;
-  const std::string similar = did_you_mean(has_tag ? name : name + ":latest", names);
+  std::string similar = did_you_mean(has_tag ? name : name + ":latest", names);
   if (!similar.empty() || !has_tag || name.find_first_of("/\\") != std::string::npos)
     return similar;
   return "; nor is it in Ollama's store, and Lacuna downloads only from the Hugging Face hub";

@@ -193,7 +193,8 @@ std::vector<std::string> list_ollama_names() {
     }
   }
   std::ranges::stable_sort(names, {}, lower_case);
-  names.erase(std::ranges::unique(names, {}, lower_case).begin(), names.end());
+  const auto is_same = [](auto& one, auto& other) { return lower_case(one) == lower_case(other); };
+  names.erase(std::unique(names.begin(), names.end(), is_same), names.end());
   return names;
 }
 
