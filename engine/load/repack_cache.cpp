@@ -6,6 +6,7 @@
 #include "engine/load/model_index.h"
 #include "engine/load/ready_tensor.h"
 #include "formats/base/os.h"
+#include "formats/base/overwrite_guard.h"
 #include "formats/base/utf8.h"
 #include "formats/tbm/blob_header.h"
 #include "formats/tbm/checksums.h"
@@ -94,7 +95,9 @@ void prepare_folder(const fs::path& folder, uint64_t bytes) {
 void write_copy(const Archive& archive, const fs::path& copy, Json origin,
                 const Reporter& reporter) {
   uint64_t bytes = 0;
+  std::vector<OverwriteGuard> guards;
   for (const MappedFile& file : archive.files) {
+    guards.emplace_back(file);
     file.expect_full_read();
     bytes += file.bytes().size();
   }
@@ -116,6 +119,7 @@ void write_copy(const Archive& archive, const fs::path& copy, Json origin,
   if (!text.tokenizer.empty()) writer.add_tokenizer(write_tokenizer(text));
   Json index = model_index(read_spec(JsonField(archive.index)["config"]), text);
   index.set(kRepackedKey, std::move(origin));
+  for (const OverwriteGuard& guard : guards) guard.expect_unchanged();
   writer.finish(std::move(index));
 }
 

@@ -34,6 +34,10 @@ CALLER = (
 CALLS_THEN_SAYS_OK = ["?", "<tool_call>", "!", "O", "K", "<|im_end|>"]
 
 
+CALL = '<tool_call>\n{"name": "lamp", "arguments": {"level": 7}}\n</tool_call>'
+INFILL = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|fim_pad|>"]
+
+
 def added_token(spelling, special=True):
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {"id": IDS[spelling], "content": spelling, "special": special} | flags
@@ -91,4 +95,15 @@ def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, gap=2, **ge
     write_json(folder / "tokenizer_config.json", {"eos_token": "<|endoftext|>"})
     write_json(folder / "generation_config.json", generation_config)
     (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
+def make_filler():
+    """It writes "mid" in the middle. As in Granite, its markers are not special."""
+    folder = make_parrot([*INFILL[:3], *"mid", INFILL[3], "x"])
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    ids = tokenizer["model"]["vocab"]
+    plain = added_token(MARKERS[0], special=False)
+    tokenizer["added_tokens"] += [plain | {"id": ids[text], "content": text} for text in INFILL]
+    write_json(folder / "tokenizer.json", tokenizer)
     return folder

@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,13 @@ QUESTION = {"model": "any", "messages": [{"role": "user", "content": "Who?"}], "
 # Hours of work on the scalar tier, so a test ends only if the server gives it up.
 ENDLESS = {"prompt": [9] * 200_000, "max_tokens": 1}
 SLOW = ("--isa", "portable", "--context", 200_001, "--threads", 1)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def content(reply):
@@ -56,20 +64,20 @@ class Server:
         self.greeting = ""
         while "Listening" not in self.greeting:
             self.greeting += next(self.process.stderr)
-        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", self.greeting)[1])
+        self.port = int(re.search(r"http://[\d.]+:(\d+)", self.greeting)[1])
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.process.send_signal(ENDING)
-        errors = self.process.communicate(timeout=60)[1]
-        assert self.process.returncode == 0, errors
+        self.log = self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == 0, self.log
 
-    def send(self, path, body=None, headers=None, address="127.0.0.1"):
+    def send(self, path, body=None, headers=None, address="127.0.0.1", method=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, 120, (address, 0))
         data = json.dumps(body) if isinstance(body, dict) else body
-        connection.request("GET" if body is None else "POST", path, data, headers or {})
+        connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
         return connection
 
     def ask(self, path, body=None, headers=None, address="127.0.0.1"):
@@ -81,6 +89,31 @@ class Server:
         *events, done = [line[6:] for line in response.read().decode().split("\n\n") if line]
         assert done == "[DONE]"
         return [json.loads(event) for event in events]
+
+    def lines(self, path, body):
+        """The objects of one of Ollama's streams."""
+        response = self.send(path, body).getresponse()
+        assert response.headers["Content-Type"] == "application/x-ndjson", response.read()
+        return [json.loads(line) for line in response]
+
+    def events(self, path, body):
+        """The objects of a stream whose events have names."""
+        text = self.send(path, body | {"stream": True}).getresponse().read().decode()
+        named = [
+            (name, json.loads(data)) for name, data in re.findall("event: (.*)\ndata: (.*)", text)
+        ]
+        assert named and all(name == data["type"] for name, data in named), text
+        return [data for _, data in named]
+
+    def loaded(self):
+        return sorted(
+            model["name"].removesuffix(":latest") for model in self.ask("/api/ps")[1]["models"]
+        )
+
+    def metrics(self):
+        text = self.send("/metrics").getresponse().read().decode()
+        pairs = [line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#")]
+        return {name.removeprefix("lacuna_"): float(value) for name, value in pairs}
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=120)

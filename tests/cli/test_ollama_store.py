@@ -212,7 +212,7 @@ def test_parameters_rank_between_the_defaults_and_the_flags(store, weights):
 def test_a_parameter_that_lacuna_lacks_gets_a_warning(store, weights):
     add_model(store, "tiny", weights, parameters={"mirostat": 2, "num_predict": 1})
     errors = lacuna("run", "tiny", "-p", "ab", "--temperature", 0).stderr
-    assert "a parameter of tiny:latest is not followed: mirostat" in errors
+    assert "a parameter of the Modelfile is not followed: mirostat" in errors
     assert "ended at the num_predict of the Modelfile" in errors
 
 

@@ -19,7 +19,14 @@ import pytest
 from harness import DEMO, FAMILIES, IS_SANITIZED, PROGRAM, ROOT, shared, tokens_of
 from harness import lacuna as program
 from mock_hub import NAME, needs_hub
-from parrot import CALLER, CALLS_THEN_SAYS_OK, THINKER, THINKS_THEN_SAYS_OK, make_parrot
+from parrot import (
+    CALLER,
+    CALLS_THEN_SAYS_OK,
+    THINKER,
+    THINKS_THEN_SAYS_OK,
+    make_filler,
+    make_parrot,
+)
 from serving import Server, needs_server
 
 PACKAGE = Path(PROGRAM).with_name("python")
@@ -385,3 +392,29 @@ def test_prompts_are_kept_only_in_a_folder_that_is_given(parrot):
     for wrong in ({"prompt_cache": "all"}, {"memory": "2GB"}, {"prompt_cache_size": -1}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             lacuna.Model(parrot, **wrong)
+
+
+def test_models_share_a_runtime(model):
+    runtime = lacuna.Runtime(threads=2)
+    sharers = [lacuna.Model(DEMO, runtime=runtime) for _ in range(3)]
+    del runtime
+    with ThreadPoolExecutor(3) as threads:
+        texts = threads.map(lambda own: "".join(own.generate(PROMPT, **GREEDY)), sharers)
+        assert list(texts) == ["".join(model.generate(PROMPT, **GREEDY))] * 3
+
+
+def test_a_runtime_has_one_budget():
+    runtime = lacuna.Runtime(memory=20_000_000)
+    kept = []
+    with pytest.raises(lacuna.Error) as refusal:
+        while len(kept) < 20:
+            kept.append(lacuna.Model(DEMO, runtime=runtime))
+    assert refusal.value.status == "no room"
+    kept.pop().close()
+    assert lacuna.Model(DEMO, runtime=runtime).context == kept[0].context
+
+
+def test_filling_in_the_middle(model):
+    assert "".join(lacuna.Model(make_filler()).infill("a", "b", temperature=0)) == "mid"
+    with pytest.raises(lacuna.Error, match="cannot fill in the middle"):
+        model.infill("a", "b")

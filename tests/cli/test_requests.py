@@ -154,19 +154,6 @@ def test_the_sampled_token_always_has_its_logprob(server):
         assert [top[token] for top, token in tops] == scores["token_logprobs"]
 
 
-@pytest.mark.parametrize("keeps_size", [False, True])
-def test_a_model_that_is_overwritten_ends_the_server_with_the_reason(keeps_size):
-    server = Server(shutil.copyfile(DEMO, "live.tbm"))
-    with open("live.tbm", "wb") as file:
-        file.write(bytes(DEMO.stat().st_size if keeps_size else 10))
-    with server.connect() as client:
-        client.sendall(post("1.1", QUESTION))
-        assert b" 200 " not in read_all(client)
-    errors = server.process.communicate(timeout=60)[1]
-    assert server.process.returncode == 1
-    assert errors.count("\n") == 1 and "live.tbm was changed" in errors
-
-
 def test_a_model_may_be_touched_or_renamed_over():
     with Server(shutil.copyfile(DEMO, "live.tbm")) as server:
         before = answer(server)

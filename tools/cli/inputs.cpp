@@ -85,8 +85,7 @@ std::string suggest_for_path(const fs::path& path) {
 void explain_unreadable_pages(const std::string& model) {
   static std::string models;
   models += concat(models.empty() ? "" : " or ", model);
-  sys::exit_on_unreadable_page(
-      as_shown(concat("lacuna: ", changed_in_use(models), "; or else its disk has failed\n")));
+  sys::exit_on_unreadable_page(as_shown(concat("lacuna: ", unreadable_in_use(models), '\n')));
 }
 
 fs::path find_on_hub(const std::string& name, std::string_view usual_type,
@@ -154,18 +153,7 @@ std::optional<OllamaModel> find_in_store(const std::string& name) {
 Modelfile find_modelfile(const std::string& name) {
   std::optional<OllamaModel> model = find_in_store(name);
   if (!model) return {};
-  const Json stated = std::exchange(model->modelfile.parameters, Json());
-  if (stated.is_null()) return std::move(model->modelfile);
-  for (const auto& [key, value] : JsonField(stated).object()) {
-    try {
-      const Json parameter = Json::Object{{key, value}};
-      GenerateOptions trial;
-      read_ollama_options(JsonField(parameter), trial);
-      model->modelfile.parameters.set(key, value);
-    } catch (const Error& error) {
-      warn(concat("a parameter of ", model->name, " is not followed: ", error.what()));
-    }
-  }
+  model->modelfile.parameters = followed_parameters(model->modelfile.parameters, warn);
   return std::move(model->modelfile);
 }
 

@@ -189,7 +189,7 @@ class CommandLine {
     talk.sampling(run_.sampling);
     talk.app().footer(
         talk.app().get_footer() +
-        "\n/reset, /save FILE, /load FILE and /exit are commands. Ctrl-C stops an answer.");
+        "\n/clear, /set, /save FILE, /load FILE and /exit are commands. Ctrl-C stops an answer.");
   }
 
   void add_serve() {

@@ -13,8 +13,8 @@ struct ModelFacts {
   std::string family = {};
   std::string weight_type = {};  ///< Of most of the weights.
   uint64_t parameters = 0;
-  Json metadata = {};        ///< By GGUF's keys.
-  Json::Array tensors = {};  ///< Each has a `name`, a `type`, and a `shape` in GGUF's order.
+  Json metadata = Json::Object{};  ///< By GGUF's keys.
+  Json::Array tensors = {};        ///< Each has a `name`, a `type`, and a `shape` in GGUF's order.
 };
 
 /// The vocabulary's long lists are null, unless they are wanted.

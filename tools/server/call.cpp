@@ -112,11 +112,14 @@ void Call::await_model() {
   load_seconds_ = loading.lap();
 }
 
-void Call::submit(Dispatcher::Request request) {
-  const auto* completion = std::get_if<CompletionRequest>(&request);
-  awaited_ends_ = completion != nullptr ? completion->choices
-                                        : std::get<EmbeddingsRequest>(request).inputs.size();
-  if (completion != nullptr) record_.dropped_messages = completion->dropped_messages;
+void Call::submit(CompletionRequest request) {
+  awaited_ends_ = request.choices;
+  record_.dropped_messages = request.dropped_messages;
+  ticket_.emplace(claim_->dispatcher(), std::move(request), services_.budget);
+}
+
+void Call::submit(EmbeddingsRequest request) {
+  awaited_ends_ = request.inputs.size();
   ticket_.emplace(claim_->dispatcher(), std::move(request), services_.budget);
 }
 

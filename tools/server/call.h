@@ -51,7 +51,8 @@ class Call {
 
   /// The one that the body's `model` names. It stays loaded until the call ends.
   const ServedModel& use_model(const Json& body, size_t wanted_context = 0);
-  void submit(Dispatcher::Request request);
+  void submit(CompletionRequest request);
+  void submit(EmbeddingsRequest request);
 
   [[nodiscard]] const ServedModel& served() const { return *served_; }
   [[nodiscard]] const CompletionRequest& request() const { return ticket_->request(); }

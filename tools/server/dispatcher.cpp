@@ -11,7 +11,7 @@ namespace lacuna {
 constexpr std::chrono::milliseconds kStreamPause{25};
 
 struct Dispatcher::Job {
-  Job(Request checked, MemoryBudget& budget)
+  Job(Request&& checked, MemoryBudget& budget)
       : request(std::move(checked)),
         request_lease(budget),
         reply_lease(budget),
@@ -35,7 +35,7 @@ struct Dispatcher::Job {
   std::atomic<size_t> unsent_bytes = 0;
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request, MemoryBudget& budget)
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request&& request, MemoryBudget& budget)
     : job_(std::make_shared<Job>(std::move(request), budget)) {
   dispatcher.reserve_memory(*job_);
   const std::lock_guard lock(dispatcher.mutex_);

@@ -32,7 +32,7 @@ class Dispatcher {
   class Ticket {
    public:
     /// Throws ApiError if the budget, which must outlive the dispatcher, has no room for it.
-    Ticket(Dispatcher& dispatcher, Request request, MemoryBudget& budget);
+    Ticket(Dispatcher& dispatcher, Request&& request, MemoryBudget& budget);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();

@@ -29,7 +29,15 @@ std::string count_text(uint64_t count) {
   return concat(count);
 }
 
-/// A damaged model is listed too, so that a request for it can be told why it fails.
+/// A damaged model is described too, since some apps drop their whole list if one fails. A request
+/// that runs it is told why it cannot.
+ModelFacts facts_if_sound(Catalog& catalog, const Offer& offer, bool wants_vocabulary = false) try {
+  return wants_vocabulary ? read_model_facts(offer.path, true) : *catalog.facts_of(offer);
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::memory) throw;
+  return {};
+}
+
 Json details_of(Catalog& catalog, const Offer& offer) {
   ModelFacts facts;
   std::string size;
@@ -41,11 +49,8 @@ Json details_of(Catalog& catalog, const Offer& offer) {
     facts = {"gguf", text("model_family"), text("file_type")};
     size = text("model_type");
   } else {
-    try {
-      facts = *catalog.facts_of(offer);
-      size = count_text(facts.parameters);
-    } catch (const Error&) {
-    }
+    facts = facts_if_sound(catalog, offer);
+    size = count_text(facts.parameters);
   }
   return Json::Object{{"parent_model", ""},     {"format", facts.format},
                       {"family", facts.family}, {"families", Json::Array{facts.family}},
@@ -119,7 +124,7 @@ Json::Array capabilities_of(const TextFacts& text) {
 Json describe_fully(Catalog& catalog, const Offer& offer, bool is_verbose) {
   const Modelfile& modelfile = offer.modelfile();
   const std::shared_ptr<const TextFacts> text = catalog.text_facts_of(offer);
-  ModelFacts facts = is_verbose ? read_model_facts(offer.path, true) : *catalog.facts_of(offer);
+  ModelFacts facts = facts_if_sound(catalog, offer, is_verbose);
   Json json = Json::Object{
       {"modelfile", modelfile_text(offer)},        {"template", template_of(modelfile, *text)},
       {"details", details_of(catalog, offer)},     {"model_info", std::move(facts.metadata)},

@@ -87,6 +87,12 @@ def c_tokens(tokens: Iterable[int]) -> "ctypes.Array[c_int32]":
     return (c_int32 * len(ids))(*ids)
 
 
+def size_of(keyword: str, size: int | None) -> int:
+    if size is not None and not (isinstance(size, int) and 0 < size < 1 << 63):
+        raise ValueError(f"{keyword} must be a positive int of bytes, not {size!r}")
+    return size or 0
+
+
 class Handle:
     """Is closed when the last reference to it goes, so never during a call that uses it."""
 
@@ -169,7 +175,12 @@ class SessionOptions(Struct):
         (c_char_p, "prompt_cache_folder"),
         (c_size_t, "prompt_cache"),
         (c_uint64, "prompt_cache_bytes"),
+        (c_void_p, "runtime"),
     )
+
+
+class RuntimeOptions(Struct):
+    _fields_ = fields((c_size_t, "threads"), (c_uint64, "memory"), (c_size_t, "models"))
 
 
 class BatcherInfo(Struct):
@@ -218,7 +229,7 @@ class Result(Struct):
         (c_int, "finish"),
         (c_size_t, "prompt_tokens cached_tokens generated_tokens guessed_tokens"),
         (c_double, "prompt_seconds generation_seconds"),
-        (c_size_t, "forced_tokens thinking_tokens"),
+        (c_size_t, "forced_tokens thinking_tokens stop_string"),
     )
 
 

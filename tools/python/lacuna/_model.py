@@ -21,8 +21,10 @@ from ._library import (
     c_tokens,
     check,
     library,
+    size_of,
 )
 from ._program import locate
+from ._runtime import Runtime
 from ._sampling import Sampling, generate_options
 
 Name = str | os.PathLike[str]
@@ -94,12 +96,6 @@ def choice_of(keyword: str, name: str, choices: Mapping[str, int]) -> int:
     return choices[name]
 
 
-def size_of(keyword: str, size: int | None) -> int:
-    if size is not None and not (isinstance(size, int) and 0 < size < 1 << 63):
-        raise ValueError(f"{keyword} must be a positive int of bytes, not {size!r}")
-    return size or 0
-
-
 class Model:
     """A model with its threads and its KV cache. Any number of threads may use it.
 
@@ -108,6 +104,7 @@ class Model:
     The keywords mean what the program's flags of the same names do.
     Sizes are in bytes, and prompts are kept on disk only with a `prompt_cache_folder`.
     `parallel` answers advance together, and further ones wait for those.
+    With a `runtime`, its threads and its memory count.
     """
 
     def __init__(
@@ -127,6 +124,7 @@ class Model:
         prompt_cache_folder: Name | None = None,
         prompt_cache: str = "system",
         prompt_cache_size: int | None = None,
+        runtime: Runtime | None = None,
     ) -> None:
         if prompt_cache == "all" and not prompt_cache_folder:
             raise ValueError("prompt_cache needs a prompt_cache_folder")
@@ -141,6 +139,7 @@ class Model:
             prompt_cache_folder=c_text(os.fspath(prompt_cache_folder or "")),
             prompt_cache=choice_of("prompt_cache", prompt_cache, PROMPT_CACHES),
             prompt_cache_bytes=size_of("prompt_cache_size", prompt_cache_size),
+            runtime=runtime and runtime._handle.pointer,
         )
         warnings = Mailbox()
         handle, self._modelfile = open_model(model, warnings, adapter, tokenizer, config)
@@ -172,6 +171,14 @@ class Model:
             check(library.lacuna_form_from_grammar(model, *sized(grammar), form.slot))
         tokens = self._tokenize(prompt, 0, self.context) if isinstance(prompt, str) else prompt
         return self._answer(tokens, form, sampling, is_answer=False)
+
+    def infill(self, prefix: str, suffix: str, **sampling: Unpack[Sampling]) -> Answer:
+        """Writes what belongs between the two texts, with a model that is trained for that."""
+        tokens, count = allocated()
+        inputs = self._batcher.model, *sized(prefix), *sized(suffix), c_size_t(self.context)
+        check(library.lacuna_infill_tokenize(*inputs, tokens.slot, byref(count)))
+        form = Handle(library.lacuna_form_close)
+        return self._answer(token_list(tokens, count), form, sampling, is_answer=False)
 
     def chat(
         self,

@@ -7,6 +7,7 @@ python_sources = [
   '_library.py',
   '_model.py',
   '_program.py',
+  '_runtime.py',
   '_sampling.py',
   'py.typed',
 ]
