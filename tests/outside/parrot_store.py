@@ -10,15 +10,16 @@ import numpy as np
 
 ANSWER, THOUGHT = "Hello world", "Let me see"
 CALL = {"name": "light", "arguments": {"room": "hall"}}
+ROOM = {"type": "object", "properties": {"room": {"type": "string"}}, "required": ["room"]}
+LIGHT = {"name": "light", "description": "Switches a light on.", "parameters": ROOM}
 MARKERS = ["<|im_start|>", "<|im_end|>", "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"]
 CHAINS = [
     ["<0x0A>", "Hello", "▁world", "<|im_end|>"],
-    ["<0x3F>", "<tool_call>", json.dumps(CALL).replace(" ", "▁"), "</tool_call>", "<|im_end|>"],
     ["<0x7E>", "<think>", "Let", "▁me", "▁see", "</think>", "Hello"],
     ["<0x23>", "la", "la"],
     ["<|fim_middle|>", "Hello"],
 ]
-# The prompt ends with ? before a call, and with ~ before thinking.
+# The prompt ends with ? before a call, and with ~ before thinking. After # it sings for ever.
 PLAIN_JINJA = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -51,11 +52,11 @@ ABLE_GO = (
 CONTEXT, WIDTH = 512, 320
 
 
-def add_vocabulary(writer, markers):
+def add_vocabulary(writer, chains, markers):
     kinds = dict.fromkeys(["<unk>"], gguf.TokenType.UNKNOWN)
     kinds |= dict.fromkeys(["<s>", "</s>", *markers], gguf.TokenType.CONTROL)
     kinds |= dict.fromkeys([f"<0x{byte:02X}>" for byte in range(256)], gguf.TokenType.BYTE)
-    for token in (token for chain in CHAINS for token in chain if token not in MARKERS):
+    for token in (token for chain in chains for token in chain if token not in MARKERS):
         is_tag = token.startswith("<")
         kinds.setdefault(token, gguf.TokenType.USER_DEFINED if is_tag else gguf.TokenType.NORMAL)
     kinds["▁"] = gguf.TokenType.NORMAL
@@ -71,11 +72,11 @@ def add_vocabulary(writer, markers):
     return ids
 
 
-def add_weights(writer, ids):
+def add_weights(writer, chains, ids):
     """The layer adds nothing, so the head alone says which token follows which."""
     head = np.zeros((len(ids), WIDTH))
     head[ids["<|im_end|>"]] = 1
-    for chain in CHAINS:
+    for chain in chains:
         for before, after in zip(chain, chain[1:], strict=False):
             if before in ids:
                 head[ids[after], ids[before]] = 2
@@ -88,12 +89,12 @@ def add_weights(writer, ids):
         writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
 
 
-def write_parrot(path, template=None, markers=MARKERS[:2]):
+def write_parrot(path, template=None, markers=MARKERS[:2], call=CALL, context=CONTEXT):
     """Without a template, it is a model for embeddings."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.add_block_count(1)
-    writer.add_context_length(CONTEXT)
+    writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(WIDTH)
     writer.add_head_count(5)
@@ -103,7 +104,9 @@ def write_parrot(path, template=None, markers=MARKERS[:2]):
         writer.add_chat_template(template)
     else:
         writer.add_pooling_type(gguf.PoolingType.MEAN)
-    add_weights(writer, add_vocabulary(writer, markers))
+    calling = ["<0x3F>", "<tool_call>", json.dumps(call).replace(" ", "▁"), "</tool_call>"]
+    chains = [*CHAINS, calling]
+    add_weights(writer, chains, add_vocabulary(writer, chains, markers))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

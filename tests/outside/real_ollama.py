@@ -2,32 +2,14 @@
 
 import json
 import os
-import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from ports import free_port, wait_until_listening
 
 OLLAMA = os.environ.get("LACUNA_TEST_OLLAMA")
 needs_ollama = pytest.mark.skipif(not OLLAMA, reason="needs Ollama: set LACUNA_TEST_OLLAMA")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_until_listening(process, port):
-    deadline = time.monotonic() + 60
-    while True:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        if process.poll() is not None or time.monotonic() > deadline:
-            process.kill()
-            raise RuntimeError(f"{process.args[0]} does not listen on {port}")
-        time.sleep(0.02)
 
 
 class Ollama:
@@ -46,6 +28,8 @@ class Ollama:
             "OLLAMA_HOST": f"127.0.0.1:{port}",
             "OLLAMA_MODELS": str(self.store),
             "OLLAMA_NO_CLOUD": "1",
+            # `ollama run` pulls a model that is missing. With itself as the proxy, it cannot.
+            "HTTPS_PROXY": f"http://127.0.0.1:{self.port}",
         }
 
     def __enter__(self):
