@@ -10,6 +10,7 @@ import sys
 
 from homeassistant import auth, bootstrap, config_entries, core, loader
 from homeassistant.components import conversation, light
+from homeassistant.helpers import area_registry, entity_registry
 from homeassistant.setup import async_setup_component
 from ports import free_port
 
@@ -23,6 +24,7 @@ def stay_on_loopback(event, arguments):
 
 class Lamp(light.LightEntity):
     _attr_name = "Hall lamp"
+    _attr_unique_id = "lamp"
     _attr_is_on = False
     _attr_color_mode = light.ColorMode.ONOFF
     _attr_supported_color_modes = {light.ColorMode.ONOFF}
@@ -43,6 +45,8 @@ async def start():
     for domain in ("homeassistant", "http", "light", "conversation"):
         assert await async_setup_component(hass, domain, config), domain
     await hass.data[light.DATA_COMPONENT].async_add_entities([Lamp()])
+    hall = area_registry.async_get(hass).async_create("Hall")
+    entity_registry.async_get(hass).async_update_entity("light.hall_lamp", area_id=hall.id)
     await hass.async_start()
     return hass
 
