@@ -49,7 +49,7 @@ ABLE_GO = (
     "{{ end }}</tool_call>{{ end }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
     '{{ if and .Tools (ne $last "tool") }}?{{ else if .Think }}~{{ end }}{{ end }}'
 )
-CONTEXT, WIDTH = 512, 320
+CONTEXT, WIDTH = 1024, 320
 
 
 def add_vocabulary(writer, chains, markers):
@@ -103,7 +103,8 @@ def write_parrot(path, template=None, markers=MARKERS[:2], call=CALL, context=CO
     if template:
         writer.add_chat_template(template)
     else:
-        writer.add_pooling_type(gguf.PoolingType.MEAN)
+        # Ollama takes this architecture's last token, whatever the file says.
+        writer.add_pooling_type(gguf.PoolingType.LAST)
     calling = ["<0x3F>", "<tool_call>", json.dumps(call).replace(" ", "▁"), "</tool_call>"]
     chains = [*CHAINS, calling]
     add_weights(writer, chains, add_vocabulary(writer, chains, markers))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import Literal
 
 import agents
 import anthropic
@@ -24,14 +25,7 @@ whole_and_streamed = pytest.mark.parametrize("is_streamed", [False, True])
 
 
 class Place(BaseModel):
-    room: str
-
-
-class Order(BaseModel):
-    """What the parrot writes when it must write JSON."""
-
-    name: str
-    arguments: Place
+    room: Literal["hall", "attic"]
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +94,8 @@ def test_ollama_manages_models(server):
     assert {"completion", "tools", "thinking"} <= set(client.show(listed.model).capabilities)
     assert client.generate(listed.model).done_reason == "load"
     assert [running.model for running in client.ps().models] == [listed.model]
-    reply = client.chat(listed.model, QUESTION, format=Order.model_json_schema(), think=False)
-    assert Order.model_validate_json(reply.message.content)
+    reply = client.chat(listed.model, QUESTION, format=Place.model_json_schema(), think=False)
+    assert Place.model_validate_json(reply.message.content)
     with pytest.raises(ollama.ResponseError) as refusal:
         client.chat(listed.model, QUESTION, keep_alive="soon")
     assert refusal.value.status_code == 400
@@ -168,8 +162,8 @@ def test_anthropic_ends_and_errors(messages):
     assert messages.create(max_tokens=1, **request).stop_reason == "max_tokens"
     stopped = messages.create(max_tokens=9, stop_sequences=["never", "world"], **request)
     assert (stopped.stop_reason, stopped.stop_sequence) == ("stop_sequence", "world")
-    parsed = messages.parse(max_tokens=500, output_format=Order, **request).parsed_output
-    assert isinstance(parsed, Order)
+    parsed = messages.parse(max_tokens=500, output_format=Place, **request).parsed_output
+    assert isinstance(parsed, Place)
     with pytest.raises(anthropic.BadRequestError) as refusal:
         messages.create(max_tokens=9, **request | {"messages": "Hi"})
     error = anthropic.types.ErrorResponse.model_validate(refusal.value.body).error
@@ -225,7 +219,7 @@ def test_responses_ends_and_errors(responses):
     assert (cut.status, cut.incomplete_details.reason) == ("incomplete", "max_output_tokens")
     *_, last = responses.create(max_output_tokens=1, stream=True, **request)
     assert last.type == "response.incomplete"
-    assert isinstance(responses.parse(text_format=Order, **request).output_parsed, Order)
+    assert isinstance(responses.parse(text_format=Place, **request).output_parsed, Place)
     with pytest.raises(openai.BadRequestError, match="previous_response_id"):
         responses.create(previous_response_id=cut.id, **request)
 

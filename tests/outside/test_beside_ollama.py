@@ -2,7 +2,6 @@
 
 import hashlib
 import http.client
-import itertools
 import json
 import shutil
 
@@ -74,7 +73,9 @@ ALIKE = {
     "options of the runner": chat(options={"num_ctx": 8192.0, "num_gpu": 0, "use_mmap": True}),
     "nulls": chat(messages=[turn("user", images=None)], options=None, keep_alive=None, tools=None),
     "no limit": chat(options={"num_predict": -1, "seed": -1, "top_k": 0}),
-    "old messages dropped": chat(messages=[turn("user", LONG), turn("assistant"), turn("user")]),
+    "old messages dropped": chat(
+        messages=[turn("user"), turn("assistant", LONG), turn("user")], options={"num_ctx": CONTEXT}
+    ),
     "load by chat": post("chat", model="plain", keep_alive="1h30m"),
     "unload by chat": post("chat", model="plain", messages=[], keep_alive=0),
     "load by generate": post("generate", model="able", keep_alive=-1),
@@ -115,7 +116,6 @@ ALIKE = {
     "a time without a unit": chat(keep_alive="5"),
     "an unknown level": chat("able", think="hard"),
     "too many logprobs": chat(logprobs=True, top_logprobs=21),
-    "cannot call": chat(tools=TOOLS),
     "cannot think": chat(think=True),
     "cannot fill in": generate(suffix="end"),
     "cannot chat": chat("embedder"),
@@ -136,6 +136,8 @@ REFUSED = {
     "a wrong method": (("GET", "/api/chat", None), 405, 405, "POST"),
     "copy": (post("copy", source="absent", destination="other"), 404, 404, "/api/copy"),
 }
+# Lacuna shows the model the schema, and Jinja writes a call's arguments with spaces.
+LONGER_PROMPTS = {"a schema", "a result without an id"}
 # JSON does not tell 1.0 from 1.
 FLOATS = {"logprob", "embedding", "embeddings", "tokenizer.ggml.scores"}
 
@@ -179,23 +181,23 @@ def exchange(server, method, path, body):
 
 
 def shape(value, key=None):
-    """The keys and the types. A run of items of one shape counts as one."""
+    """The keys and the types. A list has those of its items, each once."""
     if isinstance(value, dict):
         return {key: shape(item, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [kind for kind, _ in itertools.groupby(shape(item, key) for item in value)]
+        kinds = [shape(item, key) for item in value]
+        unique = {json.dumps(kind, sort_keys=True): kind for kind in kinds}
+        return [unique[text] for text in sorted(unique)]
     return "float" if key in FLOATS and type(value) is int else type(value).__name__
 
 
 def substance(pieces):
-    """What an answer says, and how many tokens it was asked with."""
+    """What an answer says, and how it ends."""
     parts = [piece.get("message", piece) for piece in pieces]
     texts = ("content", "response", "thinking")
     said = {key: "".join(part.get(key, "") for part in parts) for key in texts}
     said["calls"] = [call["function"] for part in parts for call in part.get("tool_calls", [])]
-    return said | {
-        key: pieces[-1].get(key) for key in ("model", "done_reason", "prompt_eval_count")
-    }
+    return said | {key: pieces[-1].get(key) for key in ("model", "done_reason")}
 
 
 @pytest.mark.parametrize("case", ALIKE)
@@ -204,8 +206,13 @@ def test_statuses_keys_and_types_are_ollamas(theirs, ours, case):
     *wanted_head, wanted = exchange(theirs, *ALIKE[case])
     assert head == wanted_head, got
     assert shape(got) == shape(wanted)
-    if wanted and "done" in wanted[-1]:
+    if head[0] != 200:
+        # Not just any error of that status: a prompt that is too long would pass for most.
+        assert ("context" in got[0]["error"]) == ("context" in wanted[0]["error"]), got
+    elif wanted and "done" in wanted[-1]:
         assert substance(got) == substance(wanted)
+        our_count, their_count = (last.get("prompt_eval_count") for last in (got[-1], wanted[-1]))
+        assert our_count > their_count if case in LONGER_PROMPTS else our_count == their_count
 
 
 @pytest.mark.parametrize("case", REFUSED)
@@ -215,6 +222,13 @@ def test_what_differs_is_refused_by_name(theirs, ours, case):
     status, _, (reply,) = exchange(ours, *request)
     assert (status, shape(reply)) == (our_status, {"error": "str"})
     assert name in reply["error"]
+
+
+def test_we_give_tools_to_a_model_whose_template_has_none(theirs, ours):
+    for server, status in ((theirs, 400), (ours, 200)):
+        assert exchange(server, *chat(tools=TOOLS))[0] == status
+        (shown,) = exchange(server, *post("show", model="plain"))[2]
+        assert ("tools" in shown["capabilities"]) == (status == 200)
 
 
 def test_a_model_of_the_store_is_not_deleted(ours):
@@ -238,7 +252,9 @@ def test_the_command_line_lists_and_shows(theirs, ours):
     def printed(*words):
         """By each server, in any order, since Ollama's parameters have none."""
         outputs = (theirs.command(*words, port=server.port) for server in (ours, theirs))
-        return [sorted(line.split() for line in output.splitlines()) for output in outputs]
+        # Only we offer tools for every chat model.
+        outputs = (output.replace("    tools", "", 1) for output in outputs)
+        return [sorted(filter(None, map(str.split, output.splitlines()))) for output in outputs]
 
     got, wanted = printed("list")
     # The age at the end of a line goes on.
