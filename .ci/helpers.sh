@@ -37,14 +37,29 @@ use_python() {
   use_virtual_environment build-python --requirement .ci/requirements.txt
 }
 
-# Debian 12 has no package of it. Without micromamba, the tests that need it say so.
-use_llama_cpp() {
-  if [[ -n ${LACUNA_TEST_LLAMA-} ]] || ! command -v micromamba >/dev/null; then return; fi
-  if [[ ! -x build-llama/bin/llama-results ]]; then
-    micromamba create --yes --quiet --prefix "$PWD/build-llama" --channel conda-forge \
-      'llama.cpp=9222=cpu*'
+# from_conda_forge FOLDER PROGRAM PACKAGE: for what Debian 12 lacks. The program is in FOLDER/bin.
+from_conda_forge() {
+  if [[ -x $1/bin/$2 ]]; then return; fi
+  micromamba create --yes --quiet --prefix "$PWD/$1" --channel conda-forge "$3"
+}
+
+# Call use_python first, for uv. Without micromamba, the tests that need these say so.
+use_peers() {
+  if ! command -v micromamba >/dev/null; then return; fi
+  if [[ -z ${LACUNA_TEST_LLAMA-} ]]; then
+    from_conda_forge build-llama llama-results 'llama.cpp=9222=cpu*'
+    export LACUNA_TEST_LLAMA=$PWD/build-llama/bin
   fi
-  export LACUNA_TEST_LLAMA=$PWD/build-llama/bin
+  if [[ -z ${LACUNA_TEST_OLLAMA-} ]]; then
+    from_conda_forge build-ollama ollama 'ollama=0.24.0=cpu*'
+    export LACUNA_TEST_OLLAMA=$PWD/build-ollama/bin/ollama
+  fi
+  if [[ -z ${LACUNA_TEST_HOME_ASSISTANT-} ]]; then
+    from_conda_forge build-home-assistant python python=3.14
+    export LACUNA_TEST_HOME_ASSISTANT=$PWD/build-home-assistant/bin/python
+    uv pip install --quiet --no-cache --python "$LACUNA_TEST_HOME_ASSISTANT" \
+      --requirement .ci/home-assistant-requirements.txt
+  fi
 }
 
 configure_cross() {

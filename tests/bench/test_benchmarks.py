@@ -1,6 +1,7 @@
 """Runs each benchmark on something small, to see that it still works. No time is judged."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from harness import (
     distance,
     lacuna,
     logits,
+    shared,
 )
 from parrot import CALLER, CALLS_THEN_SAYS_OK, make_parrot
 from stand_ins import run_compare, stand_in_for_a_peer, tiny_source
@@ -81,6 +83,20 @@ def test_latency():
     Path("text").write_text("And the LORD spake unto Moses, saying, Speak unto the people.")
     report = bench("latency.py", PROGRAM, DEMO, "text")
     assert (report.count("times as fast"), report.count("times sooner")) == (3, 1)
+
+
+def test_apis():
+    report = bench("apis.py", PROGRAM, DEMO, DEMO, 1)
+    assert len(re.findall(r"[\d.]+ ms beyond the model's work; streamed, [\d.]+ ", report)) == 5
+    assert re.search(r"two models at once: [\d.]+ ", report)
+
+
+@pytest.mark.skipif(not os.environ.get("LACUNA_TEST_OLLAMA"), reason="set LACUNA_TEST_OLLAMA")
+def test_beside_ollama():
+    Path("text").write_text("Once upon a time")
+    gguf = shared("gguf/stories260K.gguf")
+    words = PROGRAM, os.environ["LACUNA_TEST_OLLAMA"], gguf, "text", 1
+    assert len(re.findall(r"\*\*[\d.]+\*\*", bench("beside_ollama.py", *words))) == 4
 
 
 def test_needle():

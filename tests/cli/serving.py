@@ -117,3 +117,15 @@ class Server:
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=120)
+
+
+def room_for(models, count, *options):
+    """The --memory that holds any `count` of the models, and no more."""
+    sizes = []
+    with Server(*models, *options) as server:
+        for model in server.ask("/v1/models")[1]["data"]:
+            assert server.ask("/api/chat", {"model": model["id"]})[0] == 200
+            sizes.append(int(server.metrics()["memory_taken_bytes"]) - sum(sizes))
+    sizes.sort()
+    assert sum(sizes[-count:]) < sum(sizes[: count + 1])
+    return "--memory", f"{sum(sizes[-count:])}B"

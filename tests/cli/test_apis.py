@@ -1,4 +1,4 @@
-"""The Responses API, the Messages API, and filling in the middle. tests/outside has their clients."""
+"""The Responses API, the Messages API, and filling in the middle."""
 
 import json
 
@@ -75,28 +75,30 @@ def test_the_stop_sequence_is_named_and_an_answer_may_be_begun():
         assert server.ask(MESSAGES, ASKED | {"messages": begun})[1]["content"][0]["text"] == "cd"
 
 
-def test_calls():
-    nested = CALL.replace("lamp", "home.lamp")
-    with Server(
-        make_parrot(["?", CALL, "<|im_end|>", "!", nested, "<|endoftext|>"], template=CALLER)
-    ) as server:
+def test_a_call_in_a_message():
+    with Server(make_parrot(["?", CALL, "<|im_end|>"], template=CALLER)) as server:
         reply = server.ask(MESSAGES, ASKED | {"tools": [{"name": "lamp", "input_schema": LEVEL}]})[
             1
         ]
-        (block,) = reply["content"]
-        assert (block["name"], block["input"], reply["stop_reason"]) == (
-            "lamp",
-            {"level": 7},
-            "tool_use",
-        )
-        tool = {"type": "function", "name": "lamp", "parameters": LEVEL}
-        space = {"type": "namespace", "name": "home", "tools": [tool]}
-        for text, given, namespace in (("?", tool, None), ("!", space, "home")):
-            (item,) = server.ask(RESPONSES, {"input": text, "tools": [given], "temperature": 0})[1][
-                "output"
-            ]
-            assert (item["name"], item.get("namespace")) == ("lamp", namespace)
-            assert json.loads(item["arguments"]) == {"level": 7}
+    (block,) = reply["content"]
+    assert (block["name"], block["input"], reply["stop_reason"]) == (
+        "lamp",
+        {"level": 7},
+        "tool_use",
+    )
+
+
+def test_a_call_of_a_tool_in_a_namespace():
+    tool = {"type": "function", "name": "lamp", "parameters": LEVEL}
+    request = {"input": "?", "tools": [{"type": "namespace", "name": "home", "tools": [tool]}]}
+    chain = ["?", CALL.replace("lamp", "home.lamp"), "<|im_end|>"]
+    with Server(make_parrot(chain, template=CALLER), "--temperature", 0) as server:
+        (item,) = server.ask(RESPONSES, request)[1]["output"]
+    assert (item["namespace"], item["name"], json.loads(item["arguments"])) == (
+        "home",
+        "lamp",
+        {"level": 7},
+    )
 
 
 def test_a_history_of_calls_gives_the_prompt_that_a_chat_gives():

@@ -89,7 +89,7 @@ def test_a_long_chat_loses_its_oldest_turns_and_keeps_its_system_prompt():
 
 def test_a_call_comes_whole_and_one_that_is_cut_short_does_not_come():
     chain = ["?", CALL[:30], CALL[30:], "<|im_end|>"]
-    template = "{{ tools | tojson }}{{ '<tool_call>' if false }}?"
+    template = "{{ tools | tojson }}{{ '<tool_call>' if false }}{{ messages[-1].content }}"
     tool = {"name": "lamp", "parameters": {"properties": {"level": {}}}}
     request = ASKED | {"tools": [{"type": "function", "function": tool}], "stream": True}
     with Server(make_parrot(chain, template=template), "--temperature", 0) as server:

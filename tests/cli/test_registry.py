@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import DEMO, edit_json, lacuna, refusal
 from parrot import make_parrot
-from serving import CHAT, ENDLESS, QUESTION, SLOW, TEXT, Server, needs_server, wait_until
+from serving import CHAT, ENDLESS, QUESTION, SLOW, TEXT, Server, needs_server, room_for, wait_until
 
 pytestmark = needs_server
 NAMES = ["a", "b", "c"]
@@ -34,17 +34,6 @@ def load(server, model, **fields):
     status, reply = server.ask("/api/generate", {"model": model} | fields)
     assert status == 200, reply
     return reply["done_reason"]
-
-
-def room_for(models, count, *options):
-    """The --memory that holds so many of them, and no more."""
-    with Server(*models, *options) as server:
-        sizes = []
-        for name in NAMES[: len(models)]:
-            load(server, name)
-            sizes.append(server.metrics()["memory_taken_bytes"] - sum(sizes))
-    assert sum(sorted(sizes)[-count:]) < sum(sorted(sizes)[: count + 1])
-    return "--memory", f"{int(sum(sorted(sizes)[-count:]))}B"
 
 
 def test_each_name_has_its_own_model_and_others_are_unknown(models):

@@ -109,7 +109,7 @@ void Call::await_model() {
     }
     http_.expect_client("");
   }
-  load_seconds_ = loading.lap();
+  record_.load_seconds = loading.lap();
 }
 
 void Call::submit(CompletionRequest request) {

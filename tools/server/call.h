@@ -60,7 +60,7 @@ class Call {
     return ticket_->embeddings_request();
   }
   [[nodiscard]] double seconds() const { return Stopwatch(watch_).lap(); }
-  [[nodiscard]] double load_seconds() const { return load_seconds_; }
+  [[nodiscard]] double load_seconds() const { return record_.load_seconds; }
 
   /// Sends the answer to what was submitted, as it comes if it is streamed.
   void answer(Reply&& reply);
@@ -77,7 +77,6 @@ class Call {
   CallRecord& record_;
   std::string path_argument_;
   Stopwatch watch_;
-  double load_seconds_ = 0;
   bool is_admitted_ = false;
   bool is_named_ = false;
   std::optional<Registry::Claim> claim_;

@@ -9,6 +9,7 @@ namespace lacuna {
 /// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
 Json parse_body(std::string_view body, size_t context) {
   constexpr size_t kMaxBodyValues = 200'000;
+  if (body.empty()) throw ApiError(400, "the body is missing");
   try {
     Json json = Json::parse(body, kMaxBodyValues + context);
     std::ignore = JsonField(json).object();

@@ -20,6 +20,7 @@ struct CallRecord {
   int status = 200;        ///< Or that of the error with which a stream has ended.
   std::string fault = {};  ///< The message of a 500, which is about the server and its files.
   double seconds = 0;
+  double load_seconds = 0;  ///< Of those, the wait for its model.
   size_t dropped_messages = 0;
   lacuna_result usage = LACUNA_RESULT_INIT;  ///< Of all its choices or inputs.
 };

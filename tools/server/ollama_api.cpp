@@ -150,13 +150,6 @@ ServedModel use_model(Call& call, const Json& body) {
   return served;
 }
 
-/// Two of the routes take an absent name for an unknown one.
-void expect_some_model(const Call& call, const std::string& name) {
-  if (name.empty() && call.catalog().only() == nullptr) {
-    throw ApiError(404, R"(model "" not found, since `model` is missing)", "model");
-  }
-}
-
 /// A request without a prompt loads its model, or unloads it.
 Json load_or_unload(Call& call, const Json& body, const LineStart& start) {
   const auto keep_alive = read_keep_alive(JsonField(body)["keep_alive"]);
@@ -282,7 +275,7 @@ void chat(Call& call) {
   Json status;
   call.read([&](Json& body) {
     const JsonField json(body);
-    start.model = json["model"].string("");
+    start.model = read_model_name(call, json);
     if (json["messages"].items().empty()) {
       status = load_or_unload(call, body, start);
     } else {
@@ -299,8 +292,7 @@ void generate(Call& call) {
   bool is_raw = false;
   call.read([&](Json& body) {
     const JsonField json(body);
-    start.model = json["model"].string("");
-    expect_some_model(call, start.model);
+    start.model = read_model_name(call, json, 404);
     is_raw = json["raw"].boolean(false);
     if (json["prompt"].string("").empty() && json["suffix"].string("").empty()) {
       status = load_or_unload(call, body, start);
@@ -317,8 +309,7 @@ void embed(Call& call) {
   bool has_texts = false;
   call.read([&](Json& body) {
     const JsonField json(body);
-    model = json["model"].string("");
-    expect_some_model(call, model);
+    model = read_model_name(call, json, 404);
     has_texts = submit_texts(call, body, json["input"], json["truncate"].boolean(true));
   });
   if (has_texts) return call.answer(VectorsReply(call, model));
@@ -328,6 +319,7 @@ void embed(Call& call) {
 void embed_one(Call& call) {
   bool has_text = false;
   call.read([&](Json& body) {
+    read_model_name(call, JsonField(body));
     const JsonField prompt = JsonField(body)["prompt"];
     std::ignore = prompt.string("");
     has_text = submit_texts(call, body, prompt, false);

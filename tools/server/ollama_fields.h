@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "formats/base/json_field.h"
+#include "tools/server/call.h"
 
 namespace lacuna::ollama {
 
@@ -12,7 +12,11 @@ constexpr const char* kLinesType = "application/x-ndjson";
 /// RFC 3339, in UTC.
 std::string time_text(std::chrono::system_clock::time_point time);
 
-/// Its `model`, or else its `name`, which is the older key. Throws ApiError if both are empty.
-std::string read_model_name(const JsonField& json);
+/// Its `model`, which may be empty only on a server of one. Ollama's routes differ in the status
+/// that they give otherwise.
+std::string read_model_name(const Call& call, const JsonField& json, int status_if_missing = 400);
+
+/// For the routes that still take the older key, `name`. It is never empty.
+std::string read_either_name(const Call& call, const JsonField& json);
 
 }  // namespace lacuna::ollama

@@ -175,7 +175,7 @@ void show_model(Call& call) {
   std::string name;
   bool is_verbose = false;
   call.read([&](Json& body) {
-    name = read_model_name(JsonField(body));
+    name = read_either_name(call, JsonField(body));
     is_verbose = JsonField(body)["verbose"].boolean(false);
   });
   const Offer offer = call.catalog().require(name);

@@ -97,7 +97,7 @@ void pull(Call& call) {
   std::string name;
   bool is_streamed = true;
   call.read([&](Json& body) {
-    name = read_model_name(JsonField(body));
+    name = read_either_name(call, JsonField(body));
     is_streamed = JsonField(body)["stream"].boolean(true);
   });
   call.admit();
@@ -123,7 +123,7 @@ void pull(Call& call) {
 void delete_model(Call& call) {
   check_ownership(call.services().options, call.http());
   std::string name;
-  call.read([&](Json& body) { name = read_model_name(JsonField(body)); });
+  call.read([&](Json& body) { name = read_either_name(call, JsonField(body)); });
   const Offer offer = call.catalog().require(name);
   if (!offer.cached) {
     throw ApiError(

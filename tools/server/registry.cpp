@@ -191,11 +191,7 @@ bool Registry::load(const Claim& claim, Lock& lock) {
       opened_.emplace(identity, loader_.open_model(*offer));
     }
     std::optional<Batcher> batcher = loader_.open_batcher(opened_->second, *offer, context);
-    if (batcher) {
-      const Entry& entry = made.emplace_back(offer, opened_->second, std::move(*batcher), context);
-      options_.loading.log(concat("Loaded ", offer->name, " with a context of ",
-                                  entry.dispatcher.context(), " tokens"));
-    }
+    if (batcher) made.emplace_back(offer, opened_->second, std::move(*batcher), context);
   } catch (const std::exception&) {
     failure = std::current_exception();
     made.clear();

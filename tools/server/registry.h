@@ -69,7 +69,7 @@ class Registry {
     std::optional<Seconds> time_left;  ///< None is for ever.
   };
   [[nodiscard]] std::vector<Loaded> loaded() const;
-  /// Of all that have been loaded.
+  /// Of all that have been loaded, or the one that was set for them.
   [[nodiscard]] size_t longest_context() const;
   [[nodiscard]] size_t load_count() const;
   [[nodiscard]] size_t slots() const { return options_.loading.slots; }
@@ -114,7 +114,7 @@ class Registry {
   std::list<Entry> entries_;  ///< In the order of their loading.
   std::list<Claim*> waiting_;
   bool has_news_ = false;
-  size_t longest_context_ = 0;
+  size_t longest_context_ = static_cast<size_t>(options_.loading.session.context);
   size_t load_count_ = 0;
   bool is_stopping_ = false;
   std::thread thread_;

@@ -250,7 +250,9 @@ Json::Array translate_tools(const JsonField& given, Echo& echo) {
   Json::Array tools;
   const auto add = [&](const JsonField& tool, const std::string& name) {
     if (tool["type"].string() != "function") {
-      tool["type"].reject("\"function\", since this server runs no tools itself");
+      tool["type"].reject(
+          "\"function\", since this server runs no tools itself; switch this one off in the "
+          "client");
     }
     tools.push_back(function_tool(tool, name, "parameters"));
   };

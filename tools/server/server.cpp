@@ -102,10 +102,12 @@ std::string error_text(std::string_view path, const ApiError& error) {
 
 /// It has no word of the request but its method and its path, without the query.
 std::string log_line(const Exchange& http, const CallRecord& record) {
+  const auto milliseconds = [](double seconds) { return static_cast<int64_t>(1000 * seconds); };
   std::string line =
       concat(http.peer_address(), ' ', quote(concat(http.method(), ' ', http.path()), 80), ' ',
-             record.status, ' ', static_cast<int64_t>(1000 * record.seconds), " ms");
+             record.status, ' ', milliseconds(record.seconds), " ms");
   if (!record.model.empty()) line += concat(' ', quote(record.model));
+  if (record.load_seconds != 0) line += concat(" load_ms=", milliseconds(record.load_seconds));
   if (const lacuna_result& usage = record.usage; usage.prompt_tokens != 0) {
     line += concat(" prompt=", usage.prompt_tokens, " cached=", usage.cached_tokens,
                    " generated=", usage.generated_tokens);

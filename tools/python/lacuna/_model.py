@@ -139,8 +139,8 @@ class Model:
             prompt_cache_folder=c_text(os.fspath(prompt_cache_folder or "")),
             prompt_cache=choice_of("prompt_cache", prompt_cache, PROMPT_CACHES),
             prompt_cache_bytes=size_of("prompt_cache_size", prompt_cache_size),
-            runtime=runtime and runtime._handle.pointer,
         )
+        options.runtime = runtime and runtime._handle.pointer
         warnings = Mailbox()
         handle, self._modelfile = open_model(model, warnings, adapter, tokenizer, config)
         drafter = None if draft is None else open_model(draft, warnings)[0]
