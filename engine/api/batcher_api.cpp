@@ -37,7 +37,8 @@ lacuna_status lacuna_batcher_get_info(const lacuna_batcher* batcher, lacuna_batc
                       .unfinished = batcher->scheduler.unfinished(),
                       .cache_type = static_cast<size_t>(instance.capacity().cache_type),
                       .cache_bytes = instance.pages().used_bytes(),
-                      .cache_budget = instance.capacity().page_budget});
+                      .cache_budget = instance.capacity().page_budget,
+                      .memory_reserved = instance.reserved_bytes()});
   });
 }
 

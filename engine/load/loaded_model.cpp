@@ -42,6 +42,7 @@ void LoadedModel::guard_files() {
   }
   for (const MappedFile& file : checkpoint_.source.archive.files) {
     guards_.emplace_back(file);  // First, since afterwards each sample would read ahead.
+    file.release();              // In huge pages, the headers alone can bring in most of the file.
     file.expect_full_read(tables);
   }
 }

@@ -69,6 +69,12 @@ MemoryLedger::Share::~Share() {
   std::erase(ledger_.shares_, this);
 }
 
+uint64_t MemoryLedger::Share::reserved() const {
+  uint64_t bytes = own_bytes_;
+  for (const auto& [model, weight_bytes] : weights_) bytes += weight_bytes;
+  return bytes;
+}
+
 bool MemoryLedger::Share::borrow(uint64_t bytes) {
   const std::lock_guard lock(ledger_.mutex_);
   if (bytes != 0 && ledger_.shares_.size() > 1) {

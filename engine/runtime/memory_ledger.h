@@ -43,6 +43,8 @@ class MemoryLedger {
     Share& operator=(const Share&) = delete;
     ~Share();
 
+    /// With its weights, whether or not others have them too.
+    [[nodiscard]] uint64_t reserved() const;
     /// Borrows so many bytes in all, unless that is more than is left, or than an equal part of
     /// what no one has reserved.
     bool borrow(uint64_t bytes);

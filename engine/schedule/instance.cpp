@@ -12,6 +12,13 @@ uint64_t draft_bytes(const InstanceOptions& options) {
   return options.draft ? options.draft->bytes_per_token() : 0;
 }
 
+/// Beside other models, its tokenizer counts too, since no margin could cover all of theirs.
+uint64_t resident_bytes(const LoadedModel& model, const InstanceOptions& options) {
+  constexpr uint64_t kTokenizerBytesPerToken = 256;
+  return model.bytes_per_token() +
+         (options.runtime ? kTokenizerBytesPerToken * model.spec().vocabulary : 0);
+}
+
 Warn warner_of(const LoadedModel& model) {
   return [&model](const std::string& message) { model.warn(message); };
 }
@@ -34,8 +41,9 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
     : model_(model),
       backend_(backend_of(options)),
       capacity_(fit_capacity(model.spec(), wanted_capacity(model, options),
-                             model.bytes_per_token() + draft_bytes(options), options, backend_,
-                             backend_.runtime->ledger.free_without_shares(), warner_of(model))),
+                             resident_bytes(model, options) + draft_bytes(options), options,
+                             backend_, backend_.runtime->ledger.free_without_shares(),
+                             warner_of(model))),
       footprint_(footprint_of(model.spec(), capacity_, backend_)),
       share_(reserve_memory(options)),
       workspace_(model.spec(), model.decoder(), capacity_, backend_, arena_) {
@@ -56,10 +64,10 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
 }
 
 MemoryLedger::Share Instance::reserve_memory(const InstanceOptions& options) {
-  MemoryLedger::Weights weights{{&model_, model_.bytes_per_token()}};
+  MemoryLedger::Weights weights{{&model_, resident_bytes(model_, options)}};
   uint64_t bytes = footprint_.fixed + footprint_.of_sequence;
   if (const LoadedModel* draft = options.draft.get()) {
-    weights.emplace(draft, draft->bytes_per_token());
+    weights.emplace(draft, draft_bytes(options));
     bytes += memory_needed(draft->spec(), Drafter::capacity_beside(*draft, capacity_), backend_);
   }
   return {backend_.runtime->ledger, std::move(weights), bytes};

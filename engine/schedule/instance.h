@@ -25,6 +25,7 @@ class Instance {
   }
   [[nodiscard]] float* logits() const { return workspace_.logits; }
   [[nodiscard]] const PagePool& pages() const { return workspace_.pages; }
+  [[nodiscard]] uint64_t reserved_bytes() const { return share_.reserved(); }
   /// Whether the runtime lets the pages take so many bytes. One whole context is always granted.
   bool claim_pages(uint64_t bytes);
   /// Null without a folder for it.

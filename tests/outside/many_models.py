@@ -46,12 +46,13 @@ def main(seconds, paths):
             expected |= {(name, n): answer(alone, name, n) for n in range(len(QUESTIONS))}
     memory = room_for(models, 2, *OPTIONS)
     with Server(*models, *OPTIONS, *memory) as server, ThreadPoolExecutor(30) as pool:
+        idle = mebibytes(server, "VmRSS")
         deadline = time.monotonic() + seconds
         clients = [pool.submit(client, server, expected, seed, deadline) for seed in range(30)]
         peaks = []
         for _ in range(10):
             time.sleep(seconds / 10)
-            peaks.append(mebibytes(server, "VmHWM"))
+            peaks.append(mebibytes(server, "VmHWM") - idle)
         waits = [job.result() for job in clients]
         metrics = server.metrics()
     counts, every = [len(own) for own in waits], sum(waits, [])
@@ -59,7 +60,7 @@ def main(seconds, paths):
     print(f"{sum(counts)} answers, {min(counts)} to {max(counts)} for each client,", end=" ")
     print(f"in {median(every):.1f} s and at most {max(every):.1f} s,", end=" ")
     print(f"with {metrics['model_loads_total']:.0f} loads")
-    print(f"budget {budget:.0f} MiB; the most that was resident so far: {peaks}")
+    print(f"budget {budget:.0f} MiB; the peak so far, beyond {idle} MiB when idle: {peaks}")
     assert 2 * min(counts) >= max(counts)
     assert peaks[-1] <= min(budget, 1.03 * peaks[1])
 

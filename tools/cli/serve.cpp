@@ -126,7 +126,7 @@ void serve(const ServeArguments& arguments) {
     while (!claim.await(std::chrono::minutes(1))) {
     }
     offered = concat("a context of ", claim.dispatcher().context(), " tokens");
-    cache_budget = claim.dispatcher().cache_budget();
+    cache_budget = claim.dispatcher().info().cache_budget;
   } else {
     const size_t count = catalog.list().size();
     offered = concat(count, count == 1 ? " model" : " models");

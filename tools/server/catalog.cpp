@@ -87,6 +87,11 @@ std::string Offer::identity() const {
                 stored->modelfile.go_template);
 }
 
+uint64_t Offer::bytes() const {
+  std::error_code error;
+  return stored ? stored->bytes : bytes_in(fs::canonical(path, error));
+}
+
 std::chrono::system_clock::time_point Offer::modified() const {
   std::error_code error;
   const auto time = fs::last_write_time(stored ? stored->manifest : path, error);

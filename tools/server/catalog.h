@@ -28,6 +28,8 @@ struct Offer {
 
   /// Offers that differ only in their names and their Modelfiles have the same.
   [[nodiscard]] std::string identity() const;
+  /// On the disk.
+  [[nodiscard]] uint64_t bytes() const;
   [[nodiscard]] std::chrono::system_clock::time_point modified() const;
   [[nodiscard]] const Modelfile& modelfile() const;
   [[nodiscard]] std::optional<std::string> chat_template() const;

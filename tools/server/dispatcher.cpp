@@ -8,7 +8,7 @@ namespace lacuna {
 
 /// Each time that a connection wakes, it takes a core from the model. The eye cannot tell this
 /// pause.
-constexpr std::chrono::milliseconds kStreamPause{25};
+constexpr std::chrono::milliseconds kStreamPause{40};
 
 struct Dispatcher::Job {
   Job(Request&& checked, MemoryBudget& budget)

@@ -24,7 +24,8 @@ class Dispatcher {
   ~Dispatcher();
 
   [[nodiscard]] size_t context() const { return opened_.context; }
-  [[nodiscard]] uint64_t cache_budget() const { return opened_.cache_budget; }
+  /// As the batcher was at its start.
+  [[nodiscard]] const lacuna_batcher_info& info() const { return opened_; }
   /// As of the last pass.
   [[nodiscard]] uint64_t cache_bytes() const;
 

@@ -68,10 +68,7 @@ Model Loader::open_model(const Offer& offer) {
   options.tokenizer_path = text_or_null(offer.tokenizer);
   options.log = [](void* self, const char* message) { static_cast<Loader*>(self)->warn(message); };
   options.log_data = this;
-  Model model(path, options);
-  // Now, since a request that built the tokenizer would hold up all others that are being read.
-  std::ignore = model.tokenize("");
-  return model;
+  return Model(path, options);
 }
 
 std::optional<Batcher> Loader::open_batcher(const Model& model, const Offer& offer,

@@ -3,7 +3,6 @@
 
 #include "formats/base/error.h"
 #include "formats/base/text_file.h"
-#include "tools/hub/cache.h"
 #include "tools/hub/hash.h"
 #include "tools/server/ollama_fields.h"
 #include "tools/server/routes.h"
@@ -148,8 +147,7 @@ void list_models(Call& call) {
   call.send(on_large_stack([&] {
     Json::Array models;
     for (const Offer& offer : offers) {
-      const uint64_t bytes = offer.stored ? offer.stored->bytes : bytes_in(offer.path);
-      models.push_back(describe_offer(call.catalog(), offer, bytes));
+      models.push_back(describe_offer(call.catalog(), offer, offer.bytes()));
       models.back().set("modified_at", time_text(offer.modified()));
     }
     return Json(Json::Object{{"models", std::move(models)}});

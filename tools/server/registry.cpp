@@ -153,10 +153,7 @@ bool Registry::tend(Lock& lock) {
     options_.loading.log("Unloaded " + name);
     return true;
   }
-  if (next != waiting_.end()) return load(**next, lock) || make_room();
-  lock.unlock();
-  opened_.reset();
-  return false;
+  return next != waiting_.end() && (load(**next, lock) || make_room());
 }
 
 void Registry::grant_claims() {
@@ -186,27 +183,41 @@ bool Registry::load(const Claim& claim, Lock& lock) {
   std::list<Entry> made;
   std::exception_ptr failure;
   try {
-    if (!opened_ || opened_->first != identity) {
-      opened_.reset();
-      opened_.emplace(identity, loader_.open_model(*offer));
-    }
-    std::optional<Batcher> batcher = loader_.open_batcher(opened_->second, *offer, context);
-    if (batcher) made.emplace_back(offer, opened_->second, std::move(*batcher), context);
+    open_into(made, offer, context);
   } catch (const std::exception&) {
     failure = std::current_exception();
     made.clear();
   }
-  const bool has_room = failure || !made.empty();
-  if (has_room) opened_.reset();
+  os::return_free_memory();
   lock.lock();
   if (failure) refuse_claims(identity, failure);
-  if (made.empty()) return has_room;
+  if (made.empty()) return failure != nullptr;
   made.front().keep_alive = options_.keep_alive;
   longest_context_ = std::max(longest_context_, made.front().dispatcher.context());
   ++load_count_;
   entries_.splice(entries_.end(), made);
   grant_claims();
   return true;
+}
+
+/// Makes nothing if there is no room. To open a model takes memory already, so that is not tried
+/// until there is as much as it needed the last time, or else as its file has.
+void Registry::open_into(std::list<Entry>& made, const std::shared_ptr<const Offer>& offer,
+                         size_t context) {
+  const lacuna_runtime_info runtime = runtime_info();
+  const uint64_t room =
+      runtime.memory_budget - std::min(runtime.memory_budget, runtime.memory_taken);
+  const auto [needed, is_new] = needed_bytes_.try_emplace(offer->identity());
+  // One that may never fit should drive out no other.
+  if (is_new && offer->bytes() <= runtime.memory_budget) needed->second = offer->bytes();
+  if (runtime.memory_taken != 0 && room < needed->second) return;
+  const Model model = loader_.open_model(*offer);
+  std::optional<Batcher> batcher = loader_.open_batcher(model, *offer, context);
+  needed->second = batcher ? batcher->info().memory_reserved : room + 1;
+  if (!batcher) return;
+  // Now, since a request that built the tokenizer would hold up all others that are being read.
+  std::ignore = model.tokenize("");
+  made.emplace_back(offer, model, std::move(*batcher), context);
 }
 
 void Registry::refuse_claims(const std::string& identity, const std::exception_ptr& failure) {

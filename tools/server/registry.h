@@ -100,13 +100,14 @@ class Registry {
   bool tend(Lock& lock);
   void grant_claims();
   bool load(const Claim& claim, Lock& lock);
+  void open_into(std::list<Entry>& made, const std::shared_ptr<const Offer>& offer, size_t context);
   void refuse_claims(const std::string& identity, const std::exception_ptr& failure);
   bool make_room();
 
   RegistryOptions options_;
   Loader loader_;
-  /// The model that waits for room, by its identity. Only the registry's thread uses this.
-  std::optional<std::pair<std::string, Model>> opened_;
+  /// By identity, the least room with which to try a model. Only the registry's thread uses this.
+  std::map<std::string, uint64_t> needed_bytes_;
 
   mutable std::mutex mutex_;
   std::condition_variable has_work_;

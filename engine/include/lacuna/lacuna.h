@@ -475,9 +475,10 @@ typedef struct lacuna_batcher_info {
   size_t cache_type;     /* Never LACUNA_CACHE_AUTO. */
   uint64_t cache_bytes;  /* What the slots' caches take now. A start that they share counts once. */
   uint64_t cache_budget; /* What they may take. Past it, idle ones go, and then requests wait. */
+  uint64_t memory_reserved; /* What it needs of a runtime: the weights, and one whole context. */
 } lacuna_batcher_info;
 #define LACUNA_BATCHER_INFO_INIT \
-  { sizeof(lacuna_batcher_info), 0, 0, 0, NULL, 0, 0, 0, 0 }
+  { sizeof(lacuna_batcher_info), 0, 0, 0, NULL, 0, 0, 0, 0, 0 }
 
 /* Gets the options' user_data. `result` is valid during the call. Unless `status` is LACUNA_OK,
  * lacuna_last_error() has the message. */

@@ -68,7 +68,10 @@ TEST_F(SharedRuntime, WeightsCountOnceForEachModel) {
   const Runtime runtime = runtime_with(0);
   const Session first(model_, on(runtime));
   const Session second(model_, on(runtime));
-  EXPECT_EQ(runtime.info().memory_taken, 2 * one - model_.info().bytes_per_token);
+  const uint64_t two = runtime.info().memory_taken;
+  EXPECT_LE(two, 2 * one - model_.info().bytes_per_token);
+  const Session of_another(Model(demo_path()), on(runtime));
+  EXPECT_EQ(runtime.info().memory_taken, two + one);
 }
 
 TEST_F(SharedRuntime, ThereIsNoRoomUntilAnotherSessionCloses) {

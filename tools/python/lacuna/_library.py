@@ -188,7 +188,7 @@ class BatcherInfo(Struct):
         (c_size_t, "places context threads"),
         (c_char_p, "isa"),
         (c_size_t, "unfinished cache_type"),
-        (c_uint64, "cache_bytes cache_budget"),
+        (c_uint64, "cache_bytes cache_budget memory_reserved"),
     )
 
 
