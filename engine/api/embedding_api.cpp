@@ -28,6 +28,7 @@ class Embedder {
 
   [[nodiscard]] EmbeddingRequest request(Tokens tokens) const {
     EmbeddingRequest made{{tokens.begin(), tokens.end()}, recipe_.poolings(), dimensions_};
+    made.normalizes = options_.unnormalized == 0;
     recipe_.fit(made.tokens, options_.truncate != 0);
     if (options_.cache_salt != nullptr) made.cache_salt = options_.cache_salt;
     // Without a prompt, tokens need no tokenizer.

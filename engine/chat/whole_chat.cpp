@@ -71,10 +71,9 @@ void add_paragraph(MarkedText& text, const MarkedText& paragraph) {
   text.append(paragraph);
 }
 
-}  // namespace
-
-MarkedText render_whole_chat(const ChatTemplate& chat_template,
-                             std::span<const ChatMessage> messages, const RenderOptions& options) {
+MarkedText render_with_every_text(const ChatTemplate& chat_template,
+                                  std::span<const ChatMessage> messages,
+                                  const RenderOptions& options) {
   const std::vector<bool> is_shown = find_shown(chat_template, messages, options);
   std::vector<MarkedText> texts(messages.size());
   std::optional<size_t> before;
@@ -103,6 +102,35 @@ MarkedText render_whole_chat(const ChatTemplate& chat_template,
     merged[index].marked = std::move(texts[index]);
   }
   return chat_template.render(merged, options);
+}
+
+std::vector<ChatMessage> with_one_system_message(std::span<const ChatMessage> messages) {
+  std::vector<ChatMessage> joined{{"system", ""}};
+  MarkedText system;
+  for (const ChatMessage& message : messages) {
+    message.role == "system" ? add_paragraph(system, message.text()) : joined.push_back(message);
+  }
+  joined.front().marked = std::move(system);
+  return joined;
+}
+
+}  // namespace
+
+MarkedText render_whole_chat(const ChatTemplate& chat_template,
+                             std::span<const ChatMessage> messages,
+                             const RenderOptions& options) try {
+  return render_with_every_text(chat_template, messages, options);
+} catch (const Error& refusal) {
+  // Many templates take a system message only at the start, and agents send them anywhere.
+  const bool has_later_system =
+      !messages.empty() &&
+      std::ranges::count(messages.subspan(1), "system", &ChatMessage::role) != 0;
+  if (!has_later_system || refusal.kind() != ErrorKind::invalid_argument) throw;
+  try {
+    return render_with_every_text(chat_template, with_one_system_message(messages), options);
+  } catch (const Error&) {
+    throw refusal;
+  }
 }
 
 }  // namespace lacuna

@@ -25,7 +25,8 @@ Warn warner_of(const LoadedModel& model) {
 
 Backend backend_of(const InstanceOptions& options) {
   if (options.runtime && (options.threads != 0 || options.memory != 0)) {
-    fail(ErrorKind::invalid_argument, "with a runtime, its own `threads` and `memory` count");
+    fail(ErrorKind::invalid_argument,
+         "with a runtime, set `threads` and `memory` in its options instead");
   }
   auto runtime = options.runtime ? options.runtime
                                  : std::make_shared<Resources>(options.threads, options.memory);

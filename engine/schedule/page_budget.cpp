@@ -23,7 +23,7 @@ void PageBudget::note_ending() {
   if (std::ranges::none_of(slots_, &Slot::is_running)) budget_ = instance_.capacity().page_budget;
 }
 
-bool PageBudget::has_room(const Slot* newcomer, uint64_t used_bytes) const {
+bool PageBudget::claim_room(const Slot* newcomer, uint64_t used_bytes) {
   for (const Slot& slot : slots_) {
     if (slot.is_running() || &slot == newcomer) used_bytes += wanted_bytes(slot);
   }
@@ -32,8 +32,8 @@ bool PageBudget::has_room(const Slot* newcomer, uint64_t used_bytes) const {
          instance_.claim_pages(std::max(used_bytes, instance_.pages().used_bytes()));
 }
 
-bool PageBudget::could_have_room(const Slot& newcomer) const {
-  if (has_room(&newcomer, instance_.pages().used_bytes())) return true;
+bool PageBudget::could_have_room(const Slot& newcomer) {
+  if (claim_room(&newcomer, instance_.pages().used_bytes())) return true;
   std::set<const uint8_t*> pages;
   uint64_t bytes = 0;
   for (const Slot& slot : slots_) {
@@ -42,11 +42,11 @@ bool PageBudget::could_have_room(const Slot& newcomer) const {
       if (pages.insert(page.get()).second) bytes += size;
     });
   }
-  return has_room(&newcomer, bytes);
+  return claim_room(&newcomer, bytes);
 }
 
 bool PageBudget::reclaim(const Slot* newcomer) {
-  while (!has_room(newcomer, instance_.pages().used_bytes())) {
+  while (!claim_room(newcomer, instance_.pages().used_bytes())) {
     Slot* oldest = nullptr;
     for (Slot& slot : slots_) {
       if (slot.is_running() || &slot == newcomer || slot.sequence.cached() == 0) continue;

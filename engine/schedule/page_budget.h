@@ -26,9 +26,10 @@ class PageBudget {
   void note_refusal();
 
  private:
-  [[nodiscard]] bool has_room(const Slot* newcomer, uint64_t used_bytes) const;
+  /// Whether the budget and the runtime have room for what the tasks want. If so, it is claimed.
+  bool claim_room(const Slot* newcomer, uint64_t used_bytes);
   /// If every other slot lost all its pages.
-  [[nodiscard]] bool could_have_room(const Slot& newcomer) const;
+  bool could_have_room(const Slot& newcomer);
   /// Takes pages from all but the running tasks and the newcomer, until there is room.
   bool reclaim(const Slot* newcomer);
   static void suspend(Slot& slot);

@@ -98,9 +98,9 @@ def make_parrot(chain=SAYS_OK, second_choices=None, template=CHATML, gap=2, **ge
     return folder
 
 
-def make_filler():
-    """It writes "mid" in the middle. As in Granite, its markers are not special."""
-    folder = make_parrot([*INFILL[:3], *"mid", INFILL[3], "x"])
+def make_filler(middle="mid"):
+    """It writes that in the middle. As in Granite, its markers are not special."""
+    folder = make_parrot([*INFILL[:3], *middle, INFILL[3], "x"])
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     ids = tokenizer["model"]["vocab"]
     plain = added_token(MARKERS[0], special=False)

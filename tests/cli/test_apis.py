@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import DEMO
-from parrot import CALL, THINKER, THINKS_THEN_SAYS_OK, make_filler, make_parrot
+from parrot import CALL, CHATML, THINKER, THINKS_THEN_SAYS_OK, make_filler, make_parrot
 from serving import CHAT, QUESTION, SLOW, TEXT, Server, content, needs_server
 
 pytestmark = needs_server
@@ -175,6 +175,9 @@ def test_schemas(server):
         ),
         (MESSAGES, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "tools[0].type"),
         (MESSAGES, {"mcp_servers": [{}]}, "mcp_servers"),
+        (MESSAGES, {"n": 2}, "n: "),
+        (MESSAGES, {"mirostat": 2}, "mirostat"),
+        (RESPONSES, {"guided_json": {}}, "guided_json"),
         (CHAT, {"suffix": "a"}, "suffix"),
         (TEXT, {"prompt": "a", "suffix": "b"}, "suffix"),
         ("/infill", {"input_prefix": "a", "input_suffix": "b"}, "fill in the middle"),
@@ -228,3 +231,36 @@ def test_filling_in_the_middle_on_each_route():
         assert chunks[-1]["stopping_word"] == "d"
         shown = server.ask("/api/show", {"model": "parrot"})[1]
         assert "insert" in shown["capabilities"] and ".Suffix" in shown["template"]
+
+
+def test_an_editors_limits_end_a_middle_at_a_line():
+    request = {"input_prefix": "", "input_suffix": "", "temperature": 0}
+    with Server(make_filler(["a", "\n    b", "\n  c", "\n d"])) as server:
+        for limits, text in (
+            ({"n_indent": 0, "t_max_predict_ms": 60_000}, "a\n    b\n  c\n d"),
+            ({"n_indent": 2}, "a\n    b\n  c\n "),
+            ({"t_max_predict_ms": 1e-9}, "a"),
+        ):
+            assert server.ask("/infill", request | limits)[1]["content"] == text
+
+
+def test_the_fields_of_a_chat_completion_count_too(server):
+    for route, asked in ((MESSAGES, ASKED), (RESPONSES, {"input": "Who?"})):
+        assert '"text": "yes"' in json.dumps(
+            server.ask(route, asked | {"grammar": 'root ::= "yes"'})[1]
+        )
+
+
+def test_later_system_messages_join_the_first_if_the_template_refuses_them():
+    strict = (
+        "{{ raise_exception('no') if 'system' in messages[1:] | map(attribute='role') | list }}"
+    )
+    later = [{"role": "user", "content": "Q"}, {"role": "system", "content": "T"}]
+    with Server(make_parrot(template=strict + CHATML)) as server:
+        usage = server.ask(RESPONSES, {"instructions": "S", "input": later})[1]["usage"]
+    assert usage["input_tokens"] == len("<system\nS\n\nT>\n<user\nQ>\n<assistant\n")
+
+
+def test_anthropics_list_of_models(server):
+    (model,) = server.ask("/v1/models", None, {"anthropic-version": "2023-06-01"})[1]["data"]
+    assert (model["type"], model["id"], model["display_name"]) == ("model", "demo", "demo")

@@ -1,6 +1,7 @@
 """What holds on every route: the connections, the limits, the defaults, the log and the metrics."""
 
 import json
+import time
 
 import pytest
 from harness import DEMO
@@ -206,3 +207,24 @@ def test_the_metrics():
     assert metrics["prompt_tokens_total" + model] == sum(u["prompt_tokens"] for u in usages)
     assert metrics["generated_tokens_total" + model] == 2 * len("OK>")
     assert 0 < metrics["model_bytes" + model] <= metrics["memory_taken_bytes"]
+
+
+def test_half_an_emoji_is_a_replacement_character(server):
+    def tokens(text):
+        return server.ask(TEXT, f'{{"prompt": "{text}", "max_tokens": 1}}')[1]["usage"][
+            "prompt_tokens"
+        ]
+
+    assert tokens(r"a\ud83d b\uDE00\ud83d") == tokens(r"a\ufffd b\ufffd\ufffd")
+    assert tokens(r"\ud83d\ude00") == tokens(r"\ufffd") + 1  # It has four bytes.
+    assert tokens(r"\\ud83d") == tokens(r"\u005cud83d")
+
+
+def test_a_request_that_trickles_in_does_not_delay_the_end():
+    with Server(DEMO) as server, server.connect() as client:
+        client.sendall(b"POST /api/chat HTTP/1.1\r\nContent-Length: 100000\r\n\r\n")
+        server.process.terminate()
+        with pytest.raises(ConnectionError):
+            for _ in range(5000):
+                client.sendall(b" ")
+                time.sleep(0.01)

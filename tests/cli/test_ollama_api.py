@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gguf_files import gguf_model
 from harness import DEMO, lacuna
@@ -119,6 +120,8 @@ def test_a_store_is_served_as_it_changes(store):
         assert server.lines("/api/pull", {"model": "plain"})[-1] == {"status": "success"}
         assert "Hugging Face" in server.lines("/api/pull", {"model": "llama3.2"})[-1]["error"]
         assert len(names(server)) == 3
+        (store / "manifests/registry.ollama.ai/library/plain/latest").unlink()
+        assert (len(names(server)), server.loaded()) == (2, ["plain"])
     assert "not followed: mirostat" in server.log
 
 
@@ -136,6 +139,7 @@ def test_only_pull_downloads_and_delete_undoes_it(hub):
             == Path("parrot/model.safetensors").stat().st_size
         )
         assert server.ask("/api/pull", {"model": f"{NAME}:int4", "stream": False})[0] == 200
+        assert lacuna("locate", f"{NAME}:latest").stdout == lacuna("locate", NAME).stdout
         hub.requests.clear()
         assert names(server) == [f"{NAME}:int4", f"{NAME}:latest"]
         for name in names(server):
@@ -183,3 +187,12 @@ def test_a_server_that_is_open_without_a_key_neither_pulls_nor_deletes(hub):
     assert hub.requests == []
     with Server(None, "--api-key", "k") as server:
         assert delete(server, NAME, proxied | {"Authorization": "Bearer k"}) == 200
+
+
+def test_the_older_route_of_embeddings_keeps_their_length(server):
+    (unit,) = server.ask("/api/embed", {"model": "demo", "input": "And he"})[1]["embeddings"]
+    pooled = np.array(
+        server.ask("/api/embeddings", {"model": "demo", "prompt": "And he"})[1]["embedding"]
+    )
+    assert np.linalg.norm(pooled) > 2
+    assert unit == pytest.approx(pooled / np.linalg.norm(pooled), abs=1e-6)

@@ -366,7 +366,7 @@ def test_python_follows_the_modelfile(store):
     with lacuna.Model("tiny") as model, lacuna.Model(weights) as plain:
         with pytest.raises(lacuna.Error, match=r"\|s:S\|u:Q\|a:A\|u:show\|"):
             model.chat("show")
-        with pytest.raises(lacuna.Error, match=r" \|u:Q\|a:A\|s:T\|u:show\|"):
+        with pytest.raises(lacuna.Error, match=r" \|s:T\|u:Q\|a:A\|u:show\|"):
             model.chat([message("system", "T"), message("user", "show")])
         stated = {"temperature": 1.5, "max_tokens": 12}
         usual = model.generate("ab").read()

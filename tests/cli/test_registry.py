@@ -1,5 +1,6 @@
 """Several models in one server: their names, and when each is loaded."""
 
+import fcntl
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import DEMO, edit_json, lacuna, refusal
+from mock_hub import CONVERSIONS, NAME, needs_hub
 from parrot import make_parrot
 from serving import CHAT, ENDLESS, QUESTION, SLOW, TEXT, Server, needs_server, room_for, wait_until
 
@@ -51,6 +53,8 @@ def test_each_name_has_its_own_model_and_others_are_unknown(models):
 def test_one_model_answers_to_any_name_and_stays_loaded(models):
     with Server(models[0]) as server:
         assert text_of(server, "gpt-4o") == text_of(server, str(DEMO)) == text_of(server, "a")
+        assert server.ask("/api/generate", {"model": "other", "keep_alive": 0})[0] == 404
+        assert server.ask(CHAT, QUESTION | {"keep_alive": "-1"})[0] == 200
         assert server.ask("/api/ps")[1]["models"][0]["expires_at"] > "2200"
 
 
@@ -133,11 +137,13 @@ def test_num_ctx_asks_for_more_than_a_models_usual_part():
             load(server, "a", options=options)
             return server.ask("/api/ps")[1]["models"][0]["context_length"]
 
+        load(server, "a", keep_alive=-1)
         usual = context()
         assert 8192 < usual < 100_000
         assert context(num_ctx=2048.0) == usual
         assert context(num_ctx=150_000) == context() == 150_000
-        assert context(num_ctx=900_000) >= usual
+        assert 150_000 < context(num_ctx=900_000) < 900_000
+        assert server.ask("/api/ps")[1]["models"][0]["expires_at"] > "2200"
         loads = server.metrics()["model_loads_total"]
         context(num_ctx=900_000)
         assert server.metrics()["model_loads_total"] == loads
@@ -171,3 +177,29 @@ def test_a_file_that_is_cut_short_in_the_middle_of_an_answer(models):
         Path("live.tbm").write_bytes(b"")
         assert b"live.tbm was changed" in stream.read().splitlines()[-2]
         assert text_of(server, "a")
+
+
+def test_a_wish_for_more_context_ends_with_its_client():
+    folder = make_parrot(["x", "y", "x"])
+    edit_json(folder / "config.json", max_position_embeddings=1_000_000)
+    with Server(f"a={folder}", DEMO, "--memory", "100MB", "--isa", "portable") as server:
+        endless = {"model": "a", "prompt": "x" * 70_000, "stream": True}
+        with server.send(TEXT, endless).getresponse():
+            greedy = server.send("/api/generate", {"model": "a", "options": {"num_ctx": 150_000}})
+            wait_until(lambda: server.metrics()["requests_active"] == 2)
+            greedy.close()
+            assert load(server, "a") == "load"
+            assert server.metrics()["model_loads_total"] == 1
+
+
+@needs_hub
+def test_a_conversion_that_waits_holds_up_no_other_model(hub):
+    lacuna("pull", NAME)
+    CONVERSIONS.mkdir(parents=True)
+    with Server(None) as server, ThreadPoolExecutor(1) as client:
+        with (CONVERSIONS / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            waiting = client.submit(load, server, NAME)
+            wait_until(lambda: server.metrics()["requests_active"] == 1)
+            assert load(server, f"{NAME}:exact") == "load" and not waiting.done()
+        assert waiting.result() == "load"

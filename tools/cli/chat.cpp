@@ -191,7 +191,8 @@ class Chat {
     const std::string setting = lower_case(take_word(words));
     const std::string value = lower_case(words);
     if (setting.empty()) return note(kSettingsHelp);
-    if (setting == "system" && !words.empty()) {
+    if (setting == "system") {
+      if (words.empty()) fail(ErrorKind::invalid_argument, "give the text: /set system TEXT");
       conversation_.set_system_prompt(std::string(within_triple_quotes(words).value_or(words)));
       return note("Set the system prompt.");
     }
@@ -298,11 +299,11 @@ void chat(const RunArguments& arguments) {
       has_failed = true;
     }
   }
-  chat.expect_whole_answers();
   // A person has seen the error and gone on, but a script knows only the status.
-  if (has_failed && !sys::is_terminal(stdin)) {
+  if (sys::is_terminal(stdin)) return;
+  chat.expect_whole_answers();
+  if (has_failed)
     fail(ErrorKind::invalid_argument, "not every line of the input could be carried out");
-  }
 }
 
 }  // namespace lacuna

@@ -11,6 +11,7 @@
 #include "tools/hub/prompts.h"
 #include "tools/hub/repacked.h"
 #include "tools/hub/tags.h"
+#include "tools/or_null.h"
 #include "tools/sampling_fields.h"
 #include "tools/suggestion.h"
 #include "tools/system/system.h"
@@ -134,8 +135,6 @@ std::string read_stdin(size_t max_bytes) {
 OptionalText text_of(const std::optional<fs::path>& path) {
   return path ? OptionalText(path->string()) : std::nullopt;
 }
-
-const char* or_null(const OptionalText& text) { return text ? text->c_str() : nullptr; }
 
 }  // namespace
 

@@ -206,7 +206,14 @@ class CommandLine {
     http.model_options(serve_.model);
     http.answering_options(serve_.model);
     ServerOptions& server = serve_.server;
-    http.text("--host", "ADDRESS", server.host, "Where to listen [127.0.0.1]");
+    http.value("--host", "ADDRESS", "Where to listen [127.0.0.1]",
+               [&server](const std::string& host) {
+                 if (std::ranges::count(host, ':') == 1) {
+                   throw CLI::ValidationError(
+                       "--host", "expected only an address; the port goes into --port");
+                 }
+                 server.host = host;
+               });
     http.number("--port", server.port, 0, 65535, "0 is any free one [8080]");
     http.text("--api-key", "KEY", serve_.api_key, "Demand this key")->envname("LACUNA_API_KEY");
     http.number("--parallel", serve_.parallel, 1, kMaxSequences,

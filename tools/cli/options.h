@@ -138,7 +138,8 @@ class Command {
     text("--tokenizer", "PATH", model.tokenizer,
          "A tokenizer.json, a tokenizer.model, their folder, or a GGUF file [the model's]");
     text("--config", "PATH", model.config, "A config.json that outranks the model's");
-    text("--adapter", "PATH", model.adapter, "A LoRA adapter to merge: PEFT's folder, or a GGUF file");
+    text("--adapter", "PATH", model.adapter,
+         "A LoRA adapter to merge: PEFT's folder, or a GGUF file");
   }
 
   CLI::Option* model(ModelArguments& model) const {

@@ -90,7 +90,7 @@ HubName parse_hub_name(std::string_view text) {
     name.file = gguf_part_names(std::string(path.substr(end + 1))).front();
     // The types that `list` shows for it are no harm.
     if (has_type && name.type != kGgufType && name.type != kExactType &&
-        name.type != kPartialType) {
+        name.type != kPartialType && name.type != "latest") {
       fail(ErrorKind::invalid_argument, path, ": a GGUF file has its own type, so leave out ",
            quote(concat(':', text)), "; `lacuna convert` can change it");
     }
@@ -100,6 +100,7 @@ HubName parse_hub_name(std::string_view text) {
   if (const std::string_view tag = tag_of(path, has_host, text); !tag.empty()) {
     return {.repository = name.repository, .tag = std::string(tag)};
   }
+  if (name.type == "latest") return {name.repository};  // As Ollama's clients show no type.
   if (!has_type) return name;
   std::vector<std::string> types = writable_dtypes();
   types.emplace(types.begin(), kExactType);

@@ -10,6 +10,7 @@
 #include "formats/base/paths.h"
 #include "formats/base/text_file.h"
 #include "tools/hub/cache.h"
+#include "tools/hub/hash.h"
 #include "tools/hub/settings.h"
 
 namespace lacuna {
@@ -160,6 +161,7 @@ void read_manifest(const fs::path& store, const JsonField& manifest, OllamaModel
 OllamaModel read_ollama_model(const fs::path& store, const fs::path& manifest) {
   OllamaModel model{.name = listed_name(manifest), .manifest = manifest};
   about(concat("Ollama's model ", model.name), [&] {
+    model.digest = content_id(read_text_file(manifest));
     with_json_file(manifest, [&](const JsonField& json) { read_manifest(store, json, model); });
     if (!model.weights.empty()) return;
     fail(ErrorKind::unsupported,
@@ -221,7 +223,8 @@ std::string note_on_unread_store() {
 
 Json::Array with_modelfile(const Modelfile& modelfile, Json::Array messages) {
   const bool has_own = !messages.empty() && is_system_message(messages.front());
-  messages.insert(messages.begin(), modelfile.messages.begin(), modelfile.messages.end());
+  messages.insert(messages.begin() + (has_own ? 1 : 0), modelfile.messages.begin(),
+                  modelfile.messages.end());
   if (!has_own && !modelfile.system.empty()) {
     messages.emplace(messages.begin(),
                      Json::Object{{"role", "system"}, {"content", modelfile.system}});

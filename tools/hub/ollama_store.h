@@ -20,8 +20,9 @@ struct Modelfile {
 struct OllamaModel {
   std::string name;  ///< As `ollama list` prints it, such as llama3.2:latest.
   std::filesystem::path manifest;
-  uint64_t bytes = 0;  ///< Of all its layers.
-  Json config = {};    ///< Its `model_family`, `model_type`, `file_type` and so on.
+  std::string digest = {};  ///< The manifest's.
+  uint64_t bytes = 0;       ///< Of all its layers.
+  Json config = {};         ///< Its `model_family`, `model_type`, `file_type` and so on.
   std::filesystem::path weights = {};
   std::optional<std::filesystem::path> adapter = std::nullopt;
   Modelfile modelfile = {};
@@ -39,8 +40,8 @@ std::optional<OllamaModel> find_ollama_model(std::string_view name);
 /// Mostly empty. It is no error by itself, since the name may be of a model elsewhere.
 std::string note_on_unread_store();
 
-/// A chat as Ollama gives it to the model: the system prompt unless the chat starts with its own,
-/// then the Modelfile's messages, and then the chat.
+/// The chat's own system prompt or else the Modelfile's, then the Modelfile's messages, and then
+/// the rest of the chat. Ollama's templates put the system prompt first too.
 Json::Array with_modelfile(const Modelfile& modelfile, Json::Array messages);
 
 /// For `lacuna_model_options.chat_template`: none if the GGUF file has its own, or else the known

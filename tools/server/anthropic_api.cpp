@@ -1,4 +1,5 @@
 // Anthropic's Messages API.
+#include "engine/chat/chat_request.h"
 #include "tools/server/fields.h"
 #include "tools/server/routes.h"
 #include "tools/server/translation.h"
@@ -181,12 +182,10 @@ void translate_tools(const JsonField& json, Json& translated) {
 
 Json translate(const JsonField& json) {
   for (const char* key : {"mcp_servers", "container"}) refuse_field(json, key);
-  Json translated =
-      members_of(json, {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed",
-                        "stop_sequences", "stream", "cache_salt", "cache_prompt"});
+  expect_one_plain_answer(json);
+  Json translated = members_but(json, {"messages", "system", "tools"});
   // In this API, a model thinks only if it is asked to.
-  translated.set("thinking",
-                 json["thinking"].present() ? Json(json["thinking"].object()) : Json(false));
+  if (!mentions_thinking(json)) translated.set("thinking", false);
   const JsonField output = json["output_config"];
   if (json["thinking"].present() && output["effort"].present()) {
     translated.set("reasoning_effort", output["effort"].string());
@@ -220,6 +219,13 @@ std::string describe_error(const ApiError& error) {
   }
   const Json inner = Json::Object{{"type", type}, {"message", error.message()}};
   return Json(Json::Object{{"type", "error"}, {"error", inner}}).dump();
+}
+
+Json describe_model(const Offer& offer) {
+  return Json::Object{{"type", "model"},
+                      {"id", offer.name},
+                      {"display_name", offer.name},
+                      {"created_at", time_text(offer.modified())}};
 }
 
 void create_message(Call& call) {

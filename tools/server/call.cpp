@@ -1,6 +1,5 @@
 #include "tools/server/call.h"
 
-#include "tools/keep_alive.h"
 #include "tools/server/fields.h"
 
 namespace lacuna {
@@ -69,7 +68,7 @@ void Call::admit() {
   throw ApiError(429, "the queue is full; try again", "", "rate_limit_exceeded");
 }
 
-const ServedModel& Call::use_model(const Json& body, size_t wanted_context) {
+const ServedModel& Call::use_model(const Json& body, Registry::Wishes wishes) {
   const JsonField json(body);
   if (!claim_) {
     const bool takes_anything = catalog().only() != nullptr && !json["model"].is<std::string>();
@@ -77,10 +76,9 @@ const ServedModel& Call::use_model(const Json& body, size_t wanted_context) {
     Offer offer = find_offer(name);
     is_named_ = catalog().only() == nullptr || catalog().find(name);
     record_.model = offer.name;
-    if (wanted_context == 0) wanted_context = context_in(offer.modelfile());
+    if (wishes.context == 0) wishes.context = context_in(offer.modelfile());
     admit();
-    claim_.emplace(services_.registry, std::move(offer), wanted_context,
-                   read_keep_alive(json["keep_alive"]));
+    claim_.emplace(services_.registry, std::move(offer), wishes);
     if (!claim_->is_granted()) throw ModelIsComing{};
   }
   const ServerOptions& options = services_.options;
@@ -126,7 +124,11 @@ void Call::submit(EmbeddingsRequest request) {
 void Call::answer(Reply&& reply) {
   if (!ticket_->is_streamed()) {
     follow(reply, false);
-    return http_.send(200, kJsonType, reply.take_whole());
+    const std::string text = reply.take_whole();
+    // A client that reads slowly must not keep the model from leaving.
+    served_.reset();
+    claim_.reset();
+    return http_.send(200, kJsonType, text);
   }
   http_.begin_stream(reply.stream_kind().media_type);
   try {
@@ -147,7 +149,7 @@ ApiError Call::note_failure() {
 }
 
 void Call::follow(Reply& reply, bool is_streamed) try {
-  while (awaited_ends_ != 0) {
+  while (awaited_ends_ != 0 && !reply.has_had_enough()) {
     if (is_streamed) http_.send_piece(reply.take_emitted());
     http_.expect_client(reply.stream_kind().filler);
     for (const Delta& delta : ticket_->collect(kPatience)) {
@@ -158,6 +160,7 @@ void Call::follow(Reply& reply, bool is_streamed) try {
       reply.add(delta);
     }
   }
+  ticket_->cancel();
 } catch (const Exception& error) {
   if (error.status() == LACUNA_IO_ERROR) claim_->retire_model();
   throw;

@@ -14,8 +14,9 @@ struct Services {
   Catalog& catalog;
   Registry& registry;
   ServerOptions options;
-  MemoryBudget budget{options.memory_budget};
-  Intake intake{budget};
+  /// Shared, since a dispatcher may be in a pass for a request when the server has ended.
+  std::shared_ptr<MemoryBudget> budget = std::make_shared<MemoryBudget>(options.memory_budget);
+  Intake intake{*budget};
   Metrics metrics = {};
   std::atomic<size_t> admitted = 0;
   // A conversion takes much memory, and so does a vocabulary as Json.
@@ -50,7 +51,7 @@ class Call {
   // These two are for within `read`.
 
   /// The one that the body's `model` names. It stays loaded until the call ends.
-  const ServedModel& use_model(const Json& body, size_t wanted_context = 0);
+  const ServedModel& use_model(const Json& body, Registry::Wishes wishes = {});
   void submit(CompletionRequest request);
   void submit(EmbeddingsRequest request);
 

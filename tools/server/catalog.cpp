@@ -27,6 +27,18 @@ std::optional<HubSettings> find_hub_settings() try {
   return std::nullopt;
 }
 
+/// Ollama's clients add this tag to a name that has none.
+std::string_view without_latest(std::string_view name) {
+  constexpr std::string_view kTag = ":latest";
+  return name.ends_with(kTag) ? name.substr(0, name.size() - kTag.size()) : name;
+}
+
+std::optional<HubName> hub_name_in(std::string_view text) try {
+  return is_hub_name(text) ? std::optional(parse_hub_name(text)) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 bool is_same_name(std::string_view a, std::string_view b) {
   return without_latest(lower_case(a)) == without_latest(lower_case(b));
 }
@@ -61,21 +73,6 @@ std::optional<Offer> offer_of_cached(HubName name, const HubSettings& hub) {
 }
 
 }  // namespace
-
-std::string_view without_latest(std::string_view name) {
-  constexpr std::string_view kTag = ":latest";
-  return name.ends_with(kTag) ? name.substr(0, name.size() - kTag.size()) : name;
-}
-
-std::optional<HubName> hub_name_in(std::string_view text) {
-  for (const std::string_view spelling : {text, without_latest(text)}) {
-    try {
-      return parse_hub_name(spelling);
-    } catch (const Error&) {
-    }
-  }
-  return std::nullopt;
-}
 
 std::string Offer::identity() const {
   // A download's path changes once it is converted.
@@ -172,14 +169,22 @@ std::optional<Offer> Catalog::find(std::string_view name) const {
 Offer Catalog::require(std::string_view name) const {
   if (name.empty()) throw ApiError(400, "`model` is required", "model");
   if (std::optional<Offer> offer = find(name)) return std::move(*offer);
-  std::vector<std::string> names;
-  for (const Offer& offer : list()) names.emplace_back(without_latest(offer.name));
-  const std::string_view start = without_latest(name).substr(0, kMaxNameBytes);
   // Ollama's clients look for "not found".
   throw ApiError(404,
-                 concat("model ", quote(name), " not found", did_you_mean(start, names),
+                 concat("model ", quote(name), " not found", suggest(name),
                         named_.empty() ? note_on_unread_store() : ""),
                  "model", "model_not_found");
+}
+
+std::string Catalog::suggest(std::string_view name) const {
+  const std::string untagged = lower_case(name.substr(0, std::min(name.rfind(':'), kMaxNameBytes)));
+  std::vector<std::string> names;
+  for (const Offer& offer : list()) {
+    if (lower_case(offer.name).starts_with(untagged + ':'))
+      return concat("; did you mean ", quote(offer.name), '?');
+    names.emplace_back(without_latest(offer.name));
+  }
+  return did_you_mean(without_latest(name).substr(0, kMaxNameBytes), names);
 }
 
 void Catalog::note_pull(const std::string& repository) {

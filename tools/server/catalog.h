@@ -48,6 +48,8 @@ class Catalog {
   [[nodiscard]] std::optional<Offer> find(std::string_view name) const;
   /// The same, or an ApiError.
   [[nodiscard]] Offer require(std::string_view name) const;
+  /// "; did you mean X?", or nothing.
+  [[nodiscard]] std::string suggest(std::string_view name) const;
   /// Null unless exactly one was named.
   [[nodiscard]] const Offer* only() const { return named_.size() == 1 ? named_.data() : nullptr; }
 
@@ -75,10 +77,5 @@ class Catalog {
   std::mutex known_mutex_;
   std::map<std::string, Known> known_;
 };
-
-/// Ollama's clients add this tag to a name that has none.
-std::string_view without_latest(std::string_view name);
-/// None unless the text names a model on the hub, perhaps with that tag.
-std::optional<HubName> hub_name_in(std::string_view text);
 
 }  // namespace lacuna

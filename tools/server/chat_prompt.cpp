@@ -12,10 +12,8 @@ void add_defaults(Json& body, const ServedModel& served) {
   if (served.forbids_thinking && !mentions_thinking(json)) body.set("think", false);
   if (served.modelfile.system.empty() && served.modelfile.messages.empty()) return;
   // First as it is, so that an error has the client's own numbers of messages.
-  const bool has_system = read_chat_request(json).messages.front().role == "system";
-  Modelfile modelfile = served.modelfile;
-  if (has_system) modelfile.system.clear();
-  body.set("messages", with_modelfile(modelfile, json["messages"].array()));
+  std::ignore = read_chat_request(json);
+  body.set("messages", with_modelfile(served.modelfile, json["messages"].array()));
 }
 
 /// None if it is too long.

@@ -11,10 +11,11 @@ namespace lacuna {
 constexpr std::chrono::milliseconds kStreamPause{40};
 
 struct Dispatcher::Job {
-  Job(Request&& checked, MemoryBudget& budget)
+  Job(Request&& checked, std::shared_ptr<MemoryBudget> shared_budget)
       : request(std::move(checked)),
-        request_lease(budget),
-        reply_lease(budget),
+        budget(std::move(shared_budget)),
+        request_lease(*budget),
+        reply_lease(*budget),
         mailbox(is_streamed(), kStreamPause) {}
 
   [[nodiscard]] bool is_streamed() const {
@@ -28,6 +29,7 @@ struct Dispatcher::Job {
   }
 
   const Request request;
+  std::shared_ptr<MemoryBudget> budget;
   MemoryBudget::Lease request_lease;
   MemoryBudget::Lease reply_lease;
   Mailbox mailbox;
@@ -35,15 +37,18 @@ struct Dispatcher::Job {
   std::atomic<size_t> unsent_bytes = 0;
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request&& request, MemoryBudget& budget)
-    : job_(std::make_shared<Job>(std::move(request), budget)) {
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request&& request,
+                           std::shared_ptr<MemoryBudget> budget)
+    : job_(std::make_shared<Job>(std::move(request), std::move(budget))) {
   dispatcher.reserve_memory(*job_);
   const std::lock_guard lock(dispatcher.mutex_);
   dispatcher.arrivals_.push_back(job_);
   dispatcher.has_arrivals_.notify_one();
 }
 
-Dispatcher::Ticket::~Ticket() { job_->mailbox.cancel(); }
+Dispatcher::Ticket::~Ticket() { cancel(); }
+
+void Dispatcher::Ticket::cancel() const { job_->mailbox.cancel(); }
 
 bool Dispatcher::Ticket::is_streamed() const { return job_->is_streamed(); }
 

@@ -32,12 +32,13 @@ class Dispatcher {
   /// A request from its arrival on. Dropping the ticket cancels it.
   class Ticket {
    public:
-    /// Throws ApiError if the budget, which must outlive the dispatcher, has no room for it.
-    Ticket(Dispatcher& dispatcher, Request&& request, MemoryBudget& budget);
+    /// Throws ApiError if the budget has no room for it.
+    Ticket(Dispatcher& dispatcher, Request&& request, std::shared_ptr<MemoryBudget> budget);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
+    void cancel() const;
     [[nodiscard]] bool is_streamed() const;
     // Each is for a ticket of its kind.
     [[nodiscard]] const CompletionRequest& request() const;

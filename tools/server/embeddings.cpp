@@ -141,6 +141,7 @@ EmbedOptions EmbeddingsRequest::options() const {
   result.dimensions = dimensions;
   result.prompt_name = prompt_name ? prompt_name->c_str() : nullptr;
   result.truncate = may_be_cut ? 1 : 0;
+  result.unnormalized = is_unnormalized ? 1 : 0;
   result.cache_salt = cache_salt.c_str();
   return result;
 }

@@ -13,6 +13,7 @@ struct EmbeddingsRequest {
   std::optional<std::string> prompt_name;
   bool is_base64 = false;
   bool may_be_cut = false;
+  bool is_unnormalized = false;
   std::string cache_salt;
 
   /// They point into this.

@@ -1,10 +1,34 @@
 #include "tools/server/fields.h"
 
 #include <atomic>
+#include <charconv>
 
 #include "engine/chat/request_fields.h"
 
 namespace lacuna {
+namespace {
+
+/// 0xD8 to 0xDF if the escape of half a surrogate pair starts the text, and else 0.
+unsigned surrogate_at(std::string_view text) {
+  unsigned top = 0;
+  if (text.size() < 6 || !text.starts_with("\\u")) return 0;
+  std::from_chars(text.data() + 2, text.data() + 4, top, 16);
+  return top >= 0xD8 && top <= 0xDF ? top : 0;
+}
+
+}  // namespace
+
+void replace_lone_surrogates(std::string& body) {
+  for (size_t at = 0; (at = body.find('\\', at)) != std::string::npos; at += 2) {
+    const unsigned first = surrogate_at(std::string_view(body).substr(at));
+    if (first == 0) continue;
+    if (first < 0xDC && surrogate_at(std::string_view(body).substr(at + 6)) >= 0xDC) {
+      at += 6;
+    } else {
+      body.replace(at + 2, 4, "FFFD");
+    }
+  }
+}
 
 /// A parsed value takes some 40 bytes, so a body of tiny ones would cost 20 times its size.
 Json parse_body(std::string_view body, size_t context) {

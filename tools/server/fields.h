@@ -10,6 +10,9 @@
 
 namespace lacuna {
 
+/// JavaScript writes one where an app has cut a text within an emoji, and the parser refuses it.
+void replace_lone_surrogates(std::string& body);
+
 /// Throws ApiError unless it is an object.
 Json parse_body(std::string_view body, size_t context);
 

@@ -85,7 +85,7 @@ class TimedSocket {
   /// False at the end, and after too long a silence.
   bool read_more(Clock::time_point deadline) {
     const size_t room = std::min(kReadBytes, unread_.max_size() - unread_.size());
-    if (room == 0 || Clock::now() >= deadline) return false;
+    if (room == 0 || Clock::now() >= deadline || state_.is_stopping) return false;
     stream_.expires_at(std::min(Clock::now() + scaled(kIdleLimit), deadline));
     stream_.async_read_some(unread_.prepare(room), Completion{this});
     unread_.commit(await());

@@ -1,5 +1,7 @@
 #include "tools/server/intake.h"
 
+#include "tools/server/fields.h"
+
 namespace lacuna {
 
 Intake::Body::Body(Intake& intake, Exchange& http) : intake_(intake), lease_(intake.budget_) {
@@ -7,6 +9,7 @@ Intake::Body::Body(Intake& intake, Exchange& http) : intake_(intake), lease_(int
     lease_.cover(text_.size() + piece.size());
     text_ += piece;
   });
+  replace_lone_surrogates(text_);
 }
 
 void Intake::Body::read(const std::function<void(std::string_view)>& use) const {

@@ -1,22 +1,38 @@
 // llama.cpp's route for filling in the middle.
 #include "tools/server/fields.h"
 #include "tools/server/routes.h"
+#include "tools/server/translation.h"
 
 namespace lacuna::llama_cpp {
 namespace {
 
+/// How llama.cpp's editors keep a completion short.
+struct LineLimits {
+  size_t indent = 0;   ///< A line with less ends the answer.
+  double seconds = 0;  ///< After so long from the first token, the end of a line does. 0 is never.
+};
+
 class InfillReply final : public Reply {
  public:
-  explicit InfillReply(const Call& call) : call_(call) {}
+  InfillReply(const Call& call, LineLimits limits) : call_(call), limits_(limits) {
+    result_.finish = LACUNA_FINISH_LENGTH;
+    result_.prompt_tokens = call.request().prompt.size();
+  }
 
   void add(const Delta& delta) override {
+    if (is_cut_) return;
     if (delta.end) result_ = *delta.end;
+    if (delta.token >= 0 && ++result_.generated_tokens == 1) result_.prompt_seconds = watch_.lap();
+    if (!delta.end) result_.generation_seconds = Stopwatch(watch_).lap();
+    const std::string text = within_limits(delta.text);
     if (!call_.request().is_streamed) {
-      text_ += delta.text;
-    } else if (!delta.text.empty()) {
-      emit_event(Json(Json::Object{{"index", 0}, {"content", delta.text}, {"stop", false}}).dump());
+      text_ += text;
+    } else if (!text.empty()) {
+      emit_event(Json(Json::Object{{"index", 0}, {"content", text}, {"stop", false}}).dump());
     }
   }
+
+  [[nodiscard]] bool has_had_enough() const override { return is_cut_; }
 
   std::string take_whole() override {
     const size_t stop = result_.stop_string;
@@ -53,7 +69,28 @@ class InfillReply final : public Reply {
   void fail_stream(const ApiError& error) override { emit_event(error.body()); }
 
  private:
+  std::string within_limits(const std::string& text) {
+    const bool is_late = limits_.seconds > 0 && result_.generation_seconds > limits_.seconds;
+    for (size_t at = 0; at < text.size(); ++at) {
+      if (text[at] == '\n') {
+        is_cut_ = is_late;
+        indent_ = 0;
+      } else if (indent_ && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r')) {
+        ++*indent_;
+      } else {
+        is_cut_ = indent_ && *indent_ < limits_.indent;
+        indent_.reset();
+      }
+      if (is_cut_) return text.substr(0, at);
+    }
+    return text;
+  }
+
   const Call& call_;
+  LineLimits limits_;
+  Stopwatch watch_;
+  std::optional<size_t> indent_;  ///< Of a new line, until its first word.
+  bool is_cut_ = false;
   std::string text_;
   lacuna_result result_ = LACUNA_RESULT_INIT;
 };
@@ -71,13 +108,16 @@ std::string read_prefix(const JsonField& json) {
 }  // namespace
 
 void infill(Call& call) {
+  LineLimits limits;
   call.read([&](Json& body) {
     const JsonField json(body);
+    if (json["n_indent"].present()) limits.indent = json["n_indent"].count(0, INT32_MAX);
+    if (json["t_max_predict_ms"].present())
+      limits.seconds = json["t_max_predict_ms"].number() / 1000;
+    body.set("t_max_predict_ms", Json());  // The other routes refuse it.
+    expect_one_plain_answer(json);
     const ServedModel& served = call.use_model(body);
     CompletionRequest request = read_settings(json, served, false);
-    if (request.choices != 1) json["n"].reject("1");
-    if (request.top_logprobs) json["logprobs"].reject("none on this route");
-    if (json["n_indent"].present() && json["n_indent"].number() > 0) refuse_field(json, "n_indent");
     read_text_constraint(json, served.model, request.options);
     const std::string prefix = read_prefix(json);
     request.prompt =
@@ -85,7 +125,7 @@ void infill(Call& call) {
     expect_fitting_prompt(request, served.context, "input_prefix");
     call.submit(std::move(request));
   });
-  call.answer(InfillReply(call));
+  call.answer(InfillReply(call, limits));
 }
 
 }  // namespace lacuna::llama_cpp

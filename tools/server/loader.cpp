@@ -6,6 +6,7 @@
 #include "tools/flag_names.h"
 #include "tools/hub/conversions.h"
 #include "tools/hub/repacked.h"
+#include "tools/or_null.h"
 #include "tools/sampling_fields.h"
 #include "tools/server/small_thread.h"
 
@@ -23,10 +24,6 @@ class StoppableProgress : public Progress {
  private:
   const std::atomic<bool>& gives_up_;
 };
-
-const char* text_or_null(const std::optional<std::string>& text) {
-  return text ? text->c_str() : nullptr;
-}
 
 }  // namespace
 
@@ -48,7 +45,7 @@ Reporter Loader::reporter() {
                       double /*total*/) { return std::make_unique<StoppableProgress>(gives_up_); }};
 }
 
-Model Loader::open_model(const Offer& offer) {
+Loader::Files Loader::prepare(const Offer& offer) {
   std::ignore = followed_parameters(offer.modelfile().parameters, reporter().warn);
   std::filesystem::path path = offer.path;
   if (offer.cached) {
@@ -58,17 +55,20 @@ Model Loader::open_model(const Offer& offer) {
                           {.is_offline = true, .threads = options_.runtime.threads});
   }
   const std::optional<std::filesystem::path> folder = repack_once(path, reporter());
-  const auto cache_folder = folder ? std::optional(folder->string()) : std::nullopt;
+  return {path, folder ? std::optional(folder->string()) : std::nullopt};
+}
+
+Model Loader::open_model(const Offer& offer, const Files& files) {
   const std::optional<std::string> chat_template = offer.chat_template();
   ModelOptions options;
-  options.adapter_path = text_or_null(offer.adapter);
-  options.cache_folder = text_or_null(cache_folder);
-  options.chat_template = text_or_null(chat_template);
-  options.config_path = text_or_null(offer.config);
-  options.tokenizer_path = text_or_null(offer.tokenizer);
+  options.adapter_path = or_null(offer.adapter);
+  options.cache_folder = or_null(files.cache_folder);
+  options.chat_template = or_null(chat_template);
+  options.config_path = or_null(offer.config);
+  options.tokenizer_path = or_null(offer.tokenizer);
   options.log = [](void* self, const char* message) { static_cast<Loader*>(self)->warn(message); };
   options.log_data = this;
-  return Model(path, options);
+  return Model(files.path, options);
 }
 
 std::optional<Batcher> Loader::open_batcher(const Model& model, const Offer& offer,
@@ -84,17 +84,20 @@ std::optional<Batcher> Loader::open_batcher(const Model& model, const Offer& off
   session.draft = offer.draft;
   std::optional<Batcher> batcher(std::in_place, model, session, options_.slots);
   context = std::min(context, model.info().trained_context);
-  if (batcher->info().context >= context) return batcher;
+  const size_t usual = batcher->info().context;
+  if (usual >= context) return batcher;
   batcher.reset();
-  try {
-    SessionOptions longer = session;
-    longer.context = static_cast<int32_t>(context);
-    return Batcher(model, longer, options_.slots);
-  } catch (const Exception& error) {
-    if (error.status() != LACUNA_OUT_OF_MEMORY) throw;
-    options_.log("warning: " + with_flag_names(error.what()));
-    return Batcher(model, session, options_.slots);
+  for (size_t tokens = context; !batcher; tokens -= tokens / 8 + 1) {
+    session.context = tokens > usual ? static_cast<int32_t>(tokens) : 0;
+    try {
+      batcher.emplace(model, session, options_.slots);
+    } catch (const Exception& error) {
+      if (error.status() != LACUNA_OUT_OF_MEMORY || session.context == 0) throw;
+    }
   }
+  options_.log(concat("For a num_ctx of ", context, ", ", offer.name, " gets a context of ",
+                      batcher->info().context));
+  return batcher;
 } catch (const Exception& error) {
   if (error.status() != LACUNA_NO_ROOM) throw;
   return std::nullopt;

@@ -18,9 +18,15 @@ class Loader {
  public:
   explicit Loader(LoaderOptions options);
 
-  [[nodiscard]] Model open_model(const Offer& offer);
-  /// With that `context` if the usual one is shorter, and it can be had. None while the other
-  /// models leave no room.
+  struct Files {
+    std::filesystem::path path;
+    std::optional<std::string> cache_folder;
+  };
+  /// Converts or repacks it, unless that has been done. It may take minutes, on any thread.
+  [[nodiscard]] Files prepare(const Offer& offer);
+  [[nodiscard]] Model open_model(const Offer& offer, const Files& files);
+  /// With that `context` if the usual one is shorter, or as much of it as can be had. None while
+  /// the other models leave no room.
   [[nodiscard]] std::optional<Batcher> open_batcher(const Model& model, const Offer& offer,
                                                     size_t context) const;
   /// From any thread. A conversion or a repacking then ends with an error.

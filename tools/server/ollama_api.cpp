@@ -145,7 +145,9 @@ ServedModel use_model(Call& call, const Json& body) {
   GenerateOptions trial;
   read_ollama_options(options, trial);  // A bad request loads nothing.
   if (options.present()) refuse_unsupported_fields(options);
-  ServedModel served = call.use_model(body, static_cast<size_t>(tokens));
+  for (const char* key : {"grammar", "json_schema", "logit_bias"}) refuse_field(options, key);
+  ServedModel served = call.use_model(
+      body, {static_cast<size_t>(tokens), read_keep_alive(JsonField(body)["keep_alive"])});
   read_ollama_options(options, served.defaults);
   return served;
 }
@@ -155,7 +157,8 @@ Json load_or_unload(Call& call, const Json& body, const LineStart& start) {
   const auto keep_alive = read_keep_alive(JsonField(body)["keep_alive"]);
   const bool unloads = keep_alive && keep_alive->count() == 0;
   if (unloads) {
-    call.services().registry.unload(call.find_offer(start.model));
+    call.services().registry.unload(start.model.empty() ? call.find_offer("")
+                                                        : call.catalog().require(start.model));
   } else {
     use_model(call, body);
   }
@@ -250,13 +253,14 @@ CompletionRequest read_generate_request(const JsonField& json, ServedModel serve
   return request;
 }
 
-/// `input` is the field with the texts. False if it has none.
-bool submit_texts(Call& call, const Json& body, const JsonField& input, bool truncates) {
+/// `input` is the field with the texts. None if it has none.
+std::optional<EmbeddingsRequest> read_texts(Call& call, const Json& body, const JsonField& input,
+                                            bool truncates) {
   const JsonField json(body);
   const ServedModel served = use_model(call, body);
-  if (asks_for_nothing(input)) return false;
+  if (asks_for_nothing(input)) return std::nullopt;
   for (const JsonField& text : input.one_or_more(SIZE_MAX)) std::ignore = text.string();
-  Json translated = members_of(json, {"model", "cache_salt"});
+  Json translated = members_of(json, {"model", "cache_salt", "cache_prompt"});
   translated.set("input", input.value());
   translated.set("truncate", truncates);
   if (json["dimensions"].present()) {
@@ -264,8 +268,7 @@ bool submit_texts(Call& call, const Json& body, const JsonField& input, bool tru
     const bool is_fewer = dimensions != 0 && dimensions < served.model.embedding_dimensions();
     if (is_fewer) translated.set("dimensions", dimensions);
   }
-  call.submit(read_embeddings_request(JsonField(translated), served));
-  return true;
+  return read_embeddings_request(JsonField(translated), served);
 }
 
 }  // namespace
@@ -310,7 +313,9 @@ void embed(Call& call) {
   call.read([&](Json& body) {
     const JsonField json(body);
     model = read_model_name(call, json, 404);
-    has_texts = submit_texts(call, body, json["input"], json["truncate"].boolean(true));
+    auto request = read_texts(call, body, json["input"], json["truncate"].boolean(true));
+    has_texts = request.has_value();
+    if (request) call.submit(std::move(*request));
   });
   if (has_texts) return call.answer(VectorsReply(call, model));
   call.send(Json::Object{{"model", model}, {"embeddings", Json::Array{}}});
@@ -322,7 +327,11 @@ void embed_one(Call& call) {
     read_model_name(call, JsonField(body));
     const JsonField prompt = JsonField(body)["prompt"];
     std::ignore = prompt.string("");
-    has_text = submit_texts(call, body, prompt, false);
+    auto request = read_texts(call, body, prompt, false);
+    has_text = request.has_value();
+    if (!request) return;
+    request->is_unnormalized = true;  // Apps have indexes of such vectors.
+    call.submit(std::move(*request));
   });
   if (has_text) return call.answer(VectorsReply(call, std::nullopt));
   call.send(Json::Object{{"embedding", Json::Array{}}});

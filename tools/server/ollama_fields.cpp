@@ -1,8 +1,5 @@
 #include "tools/server/ollama_fields.h"
 
-#include <array>
-#include <cstdio>
-
 #include "formats/base/ascii.h"
 #include "formats/base/error.h"
 #include "tools/server/routes.h"
@@ -23,19 +20,6 @@ void expect_valid_name(const Catalog& catalog, const std::string& name) {
 }
 
 }  // namespace
-
-std::string time_text(std::chrono::system_clock::time_point time) {
-  const auto day = std::chrono::floor<std::chrono::days>(time);
-  const std::chrono::year_month_day date(day);
-  const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(time - day));
-  std::array<char, 96> text{};
-  std::ignore = std::snprintf(
-      text.data(), text.size(), "%04d-%02u-%02uT%02d:%02d:%02d.%06dZ", int{date.year()},
-      unsigned{date.month()}, unsigned{date.day()}, static_cast<int>(clock.hours().count()),
-      static_cast<int>(clock.minutes().count()), static_cast<int>(clock.seconds().count()),
-      static_cast<int>(clock.subseconds().count()));
-  return text.data();
-}
 
 std::string read_model_name(const Call& call, const JsonField& json, int status_if_missing) {
   std::string name = json["model"].string("");

@@ -1,16 +1,11 @@
 // What the routes of Ollama's API share.
 #pragma once
 
-#include <chrono>
-
 #include "tools/server/call.h"
 
 namespace lacuna::ollama {
 
 constexpr const char* kLinesType = "application/x-ndjson";
-
-/// RFC 3339, in UTC.
-std::string time_text(std::chrono::system_clock::time_point time);
 
 /// Its `model`, which may be empty only on a server of one. Ollama's routes differ in the status
 /// that they give otherwise.

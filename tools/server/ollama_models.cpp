@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "formats/base/error.h"
-#include "formats/base/text_file.h"
 #include "tools/hub/hash.h"
 #include "tools/server/ollama_fields.h"
 #include "tools/server/routes.h"
@@ -57,12 +56,13 @@ Json details_of(Catalog& catalog, const Offer& offer) {
 }
 
 Json describe_offer(Catalog& catalog, const Offer& offer, uint64_t bytes) {
-  const std::string content = offer.stored ? read_text_file(offer.stored->manifest)
-                                           : offer.identity() + time_text(offer.modified());
+  const std::string digest = offer.stored
+                                 ? offer.stored->digest
+                                 : content_id(offer.identity() + time_text(offer.modified()));
   return Json::Object{{"name", tagged_name(offer)},
                       {"model", tagged_name(offer)},
                       {"size", bytes},
-                      {"digest", content_id(content)},
+                      {"digest", digest},
                       {"details", details_of(catalog, offer)}};
 }
 
@@ -181,7 +181,7 @@ void show_model(Call& call) {
     const std::lock_guard turn(call.services().show_turn);
     return describe_fully(call.catalog(), offer, is_verbose).dump();
   });
-  MemoryBudget::Lease lease(call.services().budget);
+  MemoryBudget::Lease lease(*call.services().budget);
   lease.cover(text.size());
   call.http().send(200, kJsonType, text);
 }

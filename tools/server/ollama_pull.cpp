@@ -65,15 +65,16 @@ class PullProgress final : public Progress {
 };
 
 void pull_from_hub(Call& call, const std::string& name, PullClient& client) {
-  std::optional<HubName> hub_name = hub_name_in(name);
   const std::optional<Offer> offered = call.catalog().find(name);
   if (offered && !offered->cached) return;  // Apps pull to make sure that a model is there.
-  if (!hub_name) {
+  if (!is_hub_name(name)) {
     fail(ErrorKind::invalid_argument, quote(name),
          " is not here, and Lacuna pulls only from the Hugging Face hub; name a model as "
-         "hf.co/owner/name:Q4_K_M or owner/name, or let Ollama pull this one");
+         "hf.co/owner/name:Q4_K_M or owner/name, or let Ollama pull this one",
+         call.catalog().suggest(name));
   }
-  if (hub_name->type.empty() && hub_name->file.empty()) hub_name->type = kUsualType;
+  HubName hub_name = parse_hub_name(name);
+  if (hub_name.type.empty() && hub_name.file.empty()) hub_name.type = kUsualType;
   const Warn& log = call.services().options.log;
   const Reporter reporter{.warn = [&](const std::string& message) { log("warning: " + message); },
                           .note = log,
@@ -86,8 +87,8 @@ void pull_from_hub(Call& call, const std::string& name, PullClient& client) {
     client.tell(Json::Object{{"status", "waiting for another pull"}});
   }
   const HubNeeds needs{.chat = true, .full_check = true, .every_file = true};
-  repack_once(find_hub_model(*hub_name, HubSettings::from_environment(reporter), needs), reporter);
-  call.catalog().note_pull(hub_name->repository);
+  repack_once(find_hub_model(hub_name, HubSettings::from_environment(reporter), needs), reporter);
+  call.catalog().note_pull(hub_name.repository);
 }
 
 }  // namespace

@@ -245,7 +245,8 @@ class VectorsReply final : public EmbeddingsReply {
   std::string model_name_;
 };
 
-Json describe_model(const Offer& offer) {
+Json describe_model(const Call& call, const Offer& offer) {
+  if (!call.http().header("Anthropic-Version").empty()) return anthropic::describe_model(offer);
   return Json::Object{{"id", offer.name},
                       {"object", "model"},
                       {"created", std::chrono::system_clock::to_time_t(offer.modified())},
@@ -280,10 +281,12 @@ void embed(Call& call) {
 
 void list_models(Call& call) {
   Json::Array models;
-  for (const Offer& offer : call.catalog().list()) models.push_back(describe_model(offer));
+  for (const Offer& offer : call.catalog().list()) models.push_back(describe_model(call, offer));
   call.send(Json::Object{{"object", "list"}, {"data", std::move(models)}});
 }
 
-void show_model(Call& call) { call.send(describe_model(call.find_offer(call.path_argument()))); }
+void show_model(Call& call) {
+  call.send(describe_model(call, call.find_offer(call.path_argument())));
+}
 
 }  // namespace lacuna::openai

@@ -4,6 +4,7 @@
 
 #include "formats/base/error.h"
 #include "formats/base/os.h"
+#include "tools/hub/cache.h"
 
 namespace lacuna {
 
@@ -24,32 +25,25 @@ std::optional<Registry::Seconds> Registry::Entry::time_left() const {
 
 bool Registry::Entry::is_due() const {
   const std::optional<Seconds> left = time_left();
-  return claims == 0 && (is_retired || is_in_the_way || (left && *left <= Seconds::zero()));
+  return claims == 0 && (is_leaving() || (left && *left <= Seconds::zero()));
 }
 
-Registry::Claim::Claim(Registry& registry, Offer offer, size_t context,
-                       std::optional<Seconds> keep_alive)
+Registry::Claim::Claim(Registry& registry, Offer offer, Wishes wishes)
     : registry_(registry),
       offer_(std::make_shared<const Offer>(std::move(offer))),
-      context_(registry.options_.loading.session.context == 0 ? context : 0),
-      keep_alive_(keep_alive) {
+      wishes_(wishes) {
+  if (registry.options_.loading.session.context != 0) wishes_.context = 0;
   const std::lock_guard lock(registry.mutex_);
   registry.waiting_.push_back(this);
   registry.grant_claims();
-  if (entry_ != nullptr) return;
-  registry.has_news_ = true;
-  registry.has_work_.notify_one();
+  if (entry_ == nullptr) registry.wake();
 }
 
 Registry::Claim::~Claim() {
   const std::lock_guard lock(registry_.mutex_);
   registry_.waiting_.remove(this);
-  if (entry_ != nullptr) {
-    entry_->last_used = Clock::now();
-    if (--entry_->claims != 0) return;
-  }
-  registry_.has_news_ = true;
-  registry_.has_work_.notify_one();
+  if (entry_ != nullptr) entry_->last_used = Clock::now();
+  if (entry_ == nullptr || --entry_->claims == 0) registry_.wake();
 }
 
 bool Registry::Claim::await(std::chrono::milliseconds patience) {
@@ -79,10 +73,10 @@ Registry::Registry(RegistryOptions options)
 Registry::~Registry() {
   {
     const std::lock_guard lock(mutex_);
-    is_stopping_ = has_news_ = true;
+    is_stopping_ = true;
+    wake();
   }
   loader_.give_up();
-  has_work_.notify_one();
   thread_.join();
 }
 
@@ -92,8 +86,7 @@ void Registry::unload(const Offer& offer) {
   for (Entry& entry : entries_) {
     if (entry.identity == identity) entry.keep_alive = Seconds::zero();
   }
-  has_news_ = true;
-  has_work_.notify_one();
+  wake();
 }
 
 std::vector<Registry::Loaded> Registry::loaded() const {
@@ -118,6 +111,11 @@ size_t Registry::load_count() const {
   return load_count_;
 }
 
+void Registry::wake() {
+  has_news_ = true;
+  has_work_.notify_one();
+}
+
 void Registry::run() {
   Lock lock(mutex_);
   while (!is_stopping_) {
@@ -135,14 +133,14 @@ void Registry::run() {
 }
 
 bool Registry::tend(Lock& lock) {
-  // The oldest claim whose model is not there. The others wait for theirs to leave.
-  const auto next = std::ranges::find_if(waiting_, [this](const Claim* claim) {
-    return std::ranges::count(entries_, claim->identity_, &Entry::identity) == 0;
-  });
-  if (next == waiting_.end()) {
+  update_preparations();
+  const auto can_be_loaded = [this](const Claim* claim) {
+    return is_absent(*claim) && preparations_.at(claim->identity_).is_done;
+  };
+  if (std::ranges::none_of(waiting_, can_be_loaded)) {
     for (Entry& entry : entries_) entry.is_in_the_way = false;
-    grant_claims();
   }
+  grant_claims();
   if (const auto due = std::ranges::find_if(entries_, &Entry::is_due); due != entries_.end()) {
     std::list<Entry> leaving;
     leaving.splice(leaving.end(), entries_, due);
@@ -153,65 +151,108 @@ bool Registry::tend(Lock& lock) {
     options_.loading.log("Unloaded " + name);
     return true;
   }
-  return next != waiting_.end() && (load(**next, lock) || make_room());
+  const auto next = std::ranges::find_if(waiting_, can_be_loaded);
+  return next != waiting_.end() && (load(**next, lock) == Outcome::settled || make_room());
 }
 
 void Registry::grant_claims() {
+  for (Entry& entry : entries_) entry.is_outgrown = false;
   const size_t granted = waiting_.remove_if([this](Claim* claim) {
     const auto entry = std::ranges::find(entries_, claim->identity_, &Entry::identity);
     if (entry == entries_.end()) return false;
-    entry->is_retired |= claim->context_ > entry->enough_context;
-    if (entry->is_retired || entry->is_in_the_way) return false;
+    Wishes& wishes = claim->wishes_;
+    // So it outlasts a reload too.
+    if (!wishes.keep_alive) wishes.keep_alive = entry->keep_alive;
+    entry->is_outgrown |= wishes.context > entry->enough_context;
+    if (entry->is_leaving()) return false;
     claim->entry_ = &*entry;
     ++entry->claims;
     entry->offer = claim->offer_;
-    entry->keep_alive = claim->keep_alive_.value_or(entry->keep_alive);
+    entry->keep_alive = *wishes.keep_alive;
     return true;
   });
   if (granted != 0) has_answers_.notify_all();
 }
 
-/// False if the other models leave no room. The claim may go while the lock is released.
-bool Registry::load(const Claim& claim, Lock& lock) {
+bool Registry::is_absent(const Claim& claim) const {
+  return std::ranges::count(entries_, claim.identity_, &Entry::identity) == 0;
+}
+
+/// One goes on when its clients have left, or an impatient one would never get its model.
+void Registry::update_preparations() {
+  std::erase_if(preparations_, [this](const auto& named) {
+    const auto awaits_it = [&](const Claim* claim) { return claim->identity_ == named.first; };
+    return named.second.is_done && std::ranges::none_of(waiting_, awaits_it);
+  });
+  for (const Claim* claim : waiting_) {
+    if (!is_absent(*claim) || preparations_.contains(claim->identity_)) continue;
+    Preparation& preparation = preparations_[claim->identity_];
+    const auto prepare = [this, &preparation, offer = claim->offer_] {
+      try {
+        preparation.files = loader_.prepare(*offer);
+      } catch (const std::exception&) {
+        preparation.failure = std::current_exception();
+      }
+      const std::lock_guard lock(mutex_);
+      preparation.is_done = true;
+      wake();
+    };
+    try {
+      preparation.thread = std::async(std::launch::async, prepare);
+    } catch (const std::exception&) {
+      preparation.failure = std::current_exception();
+      preparation.is_done = true;
+    }
+  }
+}
+
+/// The claim may go while the lock is released.
+Registry::Outcome Registry::load(const Claim& claim, Lock& lock) {
   const std::shared_ptr<const Offer> offer = claim.offer_;
   const std::string identity = claim.identity_;
+  const Preparation& preparation = preparations_.at(identity);
   size_t context = 0;
   for (const Claim* other : waiting_) {
-    if (other->identity_ == identity) context = std::max(context, other->context_);
+    if (other->identity_ == identity) context = std::max(context, other->wishes_.context);
   }
   lock.unlock();
   std::list<Entry> made;
-  std::exception_ptr failure;
+  std::exception_ptr failure = preparation.failure;
   try {
-    open_into(made, offer, context);
+    if (!failure) open_into(made, offer, preparation.files, context);
   } catch (const std::exception&) {
     failure = std::current_exception();
-    made.clear();
   }
   os::return_free_memory();
   lock.lock();
-  if (failure) refuse_claims(identity, failure);
-  if (made.empty()) return failure != nullptr;
+  if (!failure && made.empty()) return Outcome::lacks_room;
+  preparations_.erase(identity);
+  if (failure) {
+    refuse_claims(identity, failure);
+    return Outcome::settled;
+  }
   made.front().keep_alive = options_.keep_alive;
   longest_context_ = std::max(longest_context_, made.front().dispatcher.context());
   ++load_count_;
   entries_.splice(entries_.end(), made);
   grant_claims();
-  return true;
+  return Outcome::settled;
 }
 
 /// Makes nothing if there is no room. To open a model takes memory already, so that is not tried
 /// until there is as much as it needed the last time, or else as its file has.
 void Registry::open_into(std::list<Entry>& made, const std::shared_ptr<const Offer>& offer,
-                         size_t context) {
+                         const Loader::Files& files, size_t context) {
   const lacuna_runtime_info runtime = runtime_info();
   const uint64_t room =
       runtime.memory_budget - std::min(runtime.memory_budget, runtime.memory_taken);
   const auto [needed, is_new] = needed_bytes_.try_emplace(offer->identity());
   // One that may never fit should drive out no other.
-  if (is_new && offer->bytes() <= runtime.memory_budget) needed->second = offer->bytes();
+  std::error_code error;
+  const uint64_t file_bytes = bytes_in(std::filesystem::canonical(files.path, error));
+  if (is_new && file_bytes <= runtime.memory_budget) needed->second = file_bytes;
   if (runtime.memory_taken != 0 && room < needed->second) return;
-  const Model model = loader_.open_model(*offer);
+  const Model model = loader_.open_model(*offer, files);
   std::optional<Batcher> batcher = loader_.open_batcher(model, *offer, context);
   needed->second = batcher ? batcher->info().memory_reserved : room + 1;
   if (!batcher) return;
@@ -235,16 +276,13 @@ bool Registry::make_room() {
     if (entry.claims != 0) continue;
     if (idlest == nullptr || entry.last_used < idlest->last_used) idlest = &entry;
   }
-  if (idlest != nullptr) return idlest->is_in_the_way = true;
-  // A model that is never idle would keep the others out for ever, so the oldest stops taking
-  // claims.
-  const auto is_leaving = [](const Entry& entry) {
-    return entry.is_retired || entry.is_in_the_way;
-  };
-  if (!entries_.empty() && std::ranges::none_of(entries_, is_leaving)) {
+  if (idlest != nullptr) {
+    idlest->is_in_the_way = true;
+  } else if (!entries_.empty() && std::ranges::none_of(entries_, &Entry::is_leaving)) {
+    // A model that is never idle would keep the others out for ever.
     entries_.front().is_in_the_way = true;
   }
-  return false;
+  return idlest != nullptr;
 }
 
 }  // namespace lacuna

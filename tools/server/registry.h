@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <list>
 
 #include "tools/server/dispatcher.h"
@@ -26,12 +27,14 @@ class Registry {
   /// Every claim must be gone.
   ~Registry();
 
+  struct Wishes {
+    size_t context;  ///< A model that has less is loaded again, with as much as it can have.
+    std::optional<Seconds> keep_alive;  ///< It holds for the model from now on.
+  };
+
   class Claim {
    public:
-    /// A model with less `context` is loaded again, with as much as it can have. `keep_alive` holds
-    /// for the model from now on.
-    Claim(Registry& registry, Offer offer, size_t context = 0,
-          std::optional<Seconds> keep_alive = std::nullopt);
+    Claim(Registry& registry, Offer offer, Wishes wishes = {});
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
     ~Claim();
@@ -53,8 +56,7 @@ class Registry {
     Registry& registry_;
     std::shared_ptr<const Offer> offer_;
     std::string identity_ = offer_->identity();
-    size_t context_;
-    std::optional<Seconds> keep_alive_;
+    Wishes wishes_;
     Entry* entry_ = nullptr;
     std::exception_ptr failure_;
   };
@@ -80,6 +82,7 @@ class Registry {
     Entry(std::shared_ptr<const Offer> named, Model opened, Batcher batcher, size_t asked);
 
     [[nodiscard]] std::optional<Seconds> time_left() const;
+    [[nodiscard]] bool is_leaving() const { return is_retired || is_outgrown || is_in_the_way; }
     [[nodiscard]] bool is_due() const;
 
     std::shared_ptr<const Offer> offer;
@@ -90,19 +93,35 @@ class Registry {
     size_t claims = 0;
     Seconds keep_alive{};
     Clock::time_point last_used = Clock::now();
-    bool is_retired = false;     ///< It takes no more claims.
-    bool is_in_the_way = false;  ///< Likewise, but only until another model has found room.
+    // For any of these reasons, it takes no more claims.
+    bool is_retired = false;
+    bool is_outgrown = false;    ///< A claim waits for a longer context.
+    bool is_in_the_way = false;  ///< Another model waits for its room.
   };
+
+  /// It runs on a thread of its own, so that a long conversion holds up no other model.
+  struct Preparation {
+    Loader::Files files;
+    std::exception_ptr failure;
+    bool is_done = false;
+    std::future<void> thread;  ///< Last, since its destruction waits.
+  };
+
+  enum class Outcome { settled, lacks_room };
   using Lock = std::unique_lock<std::mutex>;
 
   void run();
   /// One step of the work that is due. False if there is none.
   bool tend(Lock& lock);
   void grant_claims();
-  bool load(const Claim& claim, Lock& lock);
-  void open_into(std::list<Entry>& made, const std::shared_ptr<const Offer>& offer, size_t context);
+  [[nodiscard]] bool is_absent(const Claim& claim) const;
+  void update_preparations();
+  Outcome load(const Claim& claim, Lock& lock);
+  void open_into(std::list<Entry>& made, const std::shared_ptr<const Offer>& offer,
+                 const Loader::Files& files, size_t context);
   void refuse_claims(const std::string& identity, const std::exception_ptr& failure);
   bool make_room();
+  void wake();
 
   RegistryOptions options_;
   Loader loader_;
@@ -118,6 +137,7 @@ class Registry {
   size_t longest_context_ = static_cast<size_t>(options_.loading.session.context);
   size_t load_count_ = 0;
   bool is_stopping_ = false;
+  std::map<std::string, Preparation> preparations_;  ///< After all that their threads use.
   std::thread thread_;
 };
 

@@ -1,5 +1,7 @@
 #include "tools/server/reply.h"
 
+#include <array>
+#include <cstdio>
 #include <random>
 
 #include "formats/base/error.h"
@@ -40,6 +42,19 @@ std::string new_id(std::string_view prefix) {
     id += kLetters[static_cast<size_t>(number % kLetters.size())];
   }
   return id;
+}
+
+std::string time_text(std::chrono::system_clock::time_point time) {
+  const auto day = std::chrono::floor<std::chrono::days>(time);
+  const std::chrono::year_month_day date(day);
+  const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::microseconds>(time - day));
+  std::array<char, 96> text{};
+  std::ignore = std::snprintf(
+      text.data(), text.size(), "%04d-%02u-%02uT%02d:%02d:%02d.%06dZ", int{date.year()},
+      unsigned{date.month()}, unsigned{date.day()}, static_cast<int>(clock.hours().count()),
+      static_cast<int>(clock.minutes().count()), static_cast<int>(clock.seconds().count()),
+      static_cast<int>(clock.subseconds().count()));
+  return text.data();
 }
 
 std::string continued(const Json& object, std::string_view key) {

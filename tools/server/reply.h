@@ -20,6 +20,8 @@ class Reply {
   virtual ~Reply() = default;
 
   virtual void add(const Delta& delta) = 0;
+  /// It may end an answer itself, which is then cancelled.
+  [[nodiscard]] virtual bool has_had_enough() const { return false; }
   /// After the last delta, unless it is streamed.
   virtual std::string take_whole() = 0;
 
@@ -68,6 +70,9 @@ class BlocksReply : public Reply {
 
 /// Nine random letters and digits after the prefix. That is what Mistral's templates take back.
 std::string new_id(std::string_view prefix = "");
+
+/// RFC 3339, in UTC.
+std::string time_text(std::chrono::system_clock::time_point time);
 
 /// An object's text, up to the value of one more member.
 std::string continued(const Json& object, std::string_view key);

@@ -285,10 +285,8 @@ Json translate(const JsonField& json, Echo& echo) {
   echo.settings = members_of(
       json, {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls", "reasoning",
              "temperature", "text", "tool_choice", "tools", "top_p", "truncation"});
-  Json translated = members_of(
-      json, {"max_output_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop",
-             "presence_penalty", "frequency_penalty", "stream", "reasoning", "tool_choice",
-             "parallel_tool_calls", "chat_template_kwargs", "cache_salt", "cache_prompt"});
+  expect_one_plain_answer(json);
+  Json translated = members_but(json, {"input", "instructions", "text", "tools"});
   const JsonField format = json["text"]["format"];
   if (format.present()) translated.set("response_format", format.object());
   translated.set("tools", translate_tools(json["tools"], echo));
@@ -314,7 +312,7 @@ Json translate(const JsonField& json, Echo& echo) {
 
 void create(Call& call) {
   Echo echo;
-  MemoryBudget::Lease echoed(call.services().budget);
+  MemoryBudget::Lease echoed(*call.services().budget);
   call.read([&](Json& body) {
     const JsonField json(body);
     const ServedModel& served = call.use_model(body);

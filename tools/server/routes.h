@@ -20,6 +20,8 @@ void create(Call& call);
 
 namespace anthropic {
 std::string describe_error(const ApiError& error);
+/// Its route is OpenAI's too.
+Json describe_model(const Offer& offer);
 void create_message(Call& call);
 void count_tokens(Call& call);
 }  // namespace anthropic

@@ -53,6 +53,7 @@ constexpr std::pair<std::string_view, const char*> kAbsentRoutes[] = {
     {"/api/copy", "Lacuna never writes to Ollama's store; let Ollama copy the model"},
     {"/api/blobs", "Lacuna never writes to Ollama's store; let Ollama create the model"},
     {"/api/push", "Lacuna uploads nothing"},
+    {"/api/me", "Lacuna has no accounts, and uploads nothing"},
     {"/responses/", "Lacuna stores no responses"}};
 
 /// Clients differ in whether their base URL has the /v1, and some end a path with a slash.

@@ -1,5 +1,7 @@
 #include "tools/server/translation.h"
 
+#include <algorithm>
+
 #include "engine/chat/request_fields.h"
 
 namespace lacuna {
@@ -10,6 +12,19 @@ Json members_of(const JsonField& json, std::initializer_list<const char*> keys) 
     if (json[key].present()) members.set(key, json[key].value());
   }
   return members;
+}
+
+Json members_but(const JsonField& json, std::initializer_list<std::string_view> keys) {
+  Json::Object members;
+  for (const auto& member : json.object()) {
+    if (std::ranges::count(keys, member.first) == 0) members.push_back(member);
+  }
+  return members;
+}
+
+void expect_one_plain_answer(const JsonField& json) {
+  if (json["n"].present() && json["n"].number() != 1) json["n"].reject("1 on this route");
+  if (!asks_for_nothing(json["logprobs"])) json["logprobs"].reject("none on this route");
 }
 
 Json function_tool(const JsonField& tool, const std::string& name, const char* schema_key) {

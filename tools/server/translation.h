@@ -8,6 +8,13 @@ namespace lacuna {
 /// An object of those that are present.
 Json members_of(const JsonField& json, std::initializer_list<const char*> keys);
 
+/// The body without the API's own keys. What is left is honoured or refused as in a chat
+/// completion.
+Json members_but(const JsonField& json, std::initializer_list<std::string_view> keys);
+
+/// For an API whose reply has no place for several choices, nor for log-probabilities.
+void expect_one_plain_answer(const JsonField& json);
+
 /// An item of `tools`, with the `description`, the `strict` and the schema of `tool`.
 Json function_tool(const JsonField& tool, const std::string& name, const char* schema_key);
 

@@ -531,9 +531,10 @@ typedef struct lacuna_embed_options {
    * Otherwise a longer one gets LACUNA_CONTEXT_FULL. */
   size_t truncate;
   const char* cache_salt; /* As in lacuna_generate_options. */
+  size_t unnormalized;    /* Nonzero: the pooled vector is not scaled to unit length. */
 } lacuna_embed_options;
 #define LACUNA_EMBED_OPTIONS_INIT \
-  { sizeof(lacuna_embed_options), 0, NULL, NULL, NULL, 0, NULL }
+  { sizeof(lacuna_embed_options), 0, NULL, NULL, NULL, 0, NULL, 0 }
 
 /* How many floats an embedding has with these options. */
 LACUNA_API lacuna_status lacuna_embed_dimensions(const lacuna_model* model,

@@ -36,12 +36,12 @@ double Pooler::divisor(Pooling pooling) const {
                                                 : 1;
 }
 
-std::vector<float> Pooler::finish(size_t dimensions) const {
+std::vector<float> Pooler::finish(size_t dimensions, bool normalizes) const {
   const auto number = [this](size_t i) { return pooled_[i] / divisor(poolings_[i / width_]); };
   double squares = 0;
   for (size_t i = 0; i < dimensions; ++i) squares += number(i) * number(i);
   // As in PyTorch, a vector of zeros stays one.
-  const double length = std::max(std::sqrt(squares), 1e-12);
+  const double length = normalizes ? std::max(std::sqrt(squares), 1e-12) : 1;
   std::vector<float> embedding(dimensions);
   for (size_t i = 0; i < dimensions; ++i) embedding[i] = static_cast<float>(number(i) / length);
   return embedding;

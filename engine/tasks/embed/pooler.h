@@ -16,7 +16,7 @@ class Pooler {
   /// `position` counts from the start of the text.
   void add(const float* state, size_t position);
   /// The first so many numbers of the joined vectors, scaled to unit length.
-  [[nodiscard]] std::vector<float> finish(size_t dimensions) const;
+  [[nodiscard]] std::vector<float> finish(size_t dimensions, bool normalizes = true) const;
 
  private:
   [[nodiscard]] double divisor(Pooling pooling) const;

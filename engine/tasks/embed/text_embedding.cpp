@@ -55,7 +55,7 @@ void TextEmbedding::take(const Work& work, const float* states) noexcept try {
   first_pooled_ = std::max(first_pooled_, sequence_->cached());
   if (sequence_->pending() != 0) return;
   context_.model.expect_unchanged_files();
-  embedding_ = pooler_.finish(request_.dimensions);
+  embedding_ = pooler_.finish(request_.dimensions, request_.normalizes);
   end(Ending::stop);
 } catch (...) {
   end_with_current_exception();

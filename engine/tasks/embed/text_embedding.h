@@ -11,6 +11,7 @@ struct EmbeddingRequest {
   size_t dimensions;
   size_t unpooled_tokens = 0;   ///< At the start.
   std::string cache_salt = {};  ///< As a Task has it.
+  bool normalizes = true;
   /// Ends it by returning false, or by throwing.
   std::function<bool()> keep_going = nullptr;
   /// Called once, when it has left its sequence. The embedding is empty unless it is whole.

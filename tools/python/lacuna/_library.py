@@ -221,6 +221,7 @@ class EmbedOptions(Struct):
         (c_void_p, "should_cancel user_data"),
         (c_size_t, "truncate"),
         (c_char_p, "cache_salt"),
+        (c_size_t, "unnormalized"),
     )
 
 

@@ -63,9 +63,9 @@ def with_modelfile(modelfile: Json, messages: list[Json]) -> list[Json]:
         return messages
     first = messages[0]
     has_own = isinstance(first, Mapping) and first.get("role") in ("system", "developer")
-    system = None if has_own else modelfile.get("system")
-    opening: list[Json] = [{"role": "system", "content": system}] if system else []
-    return [*opening, *modelfile.get("messages", []), *messages]
+    if not has_own and modelfile.get("system"):
+        messages, has_own = [{"role": "system", "content": modelfile["system"]}, *messages], True
+    return [*messages[:has_own], *modelfile.get("messages", []), *messages[has_own:]]
 
 
 def sized(text: str) -> tuple[bytes, c_size_t]:
@@ -128,6 +128,10 @@ class Model:
     ) -> None:
         if prompt_cache == "all" and not prompt_cache_folder:
             raise ValueError("prompt_cache needs a prompt_cache_folder")
+        if runtime is not None and not isinstance(runtime, Runtime):
+            raise TypeError(f"runtime cannot be {runtime!r}")
+        if runtime and (threads or memory):
+            raise ValueError("give threads and memory to the Runtime, and not to its models")
         if not 1 <= parallel <= 128:
             raise ValueError(f"parallel must be from 1 to 128, not {parallel}")
         options = SessionOptions(
