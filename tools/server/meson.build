@@ -38,6 +38,8 @@ server = declare_dependency(
     static_library(
       'lacuna-http',
       'http.cpp',
+      # Else Boost 1.74 uses std::result_of, which C++20 has removed.
+      cpp_args: '-DBOOST_ASIO_HAS_STD_INVOKE_RESULT=1',
       override_options: 'unity=off',
       dependencies: [tools, beast, is_windows ? declare_dependency(link_args: '-lmswsock') : []],
     ),

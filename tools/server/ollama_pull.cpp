@@ -139,7 +139,8 @@ void delete_model(Call& call) {
   if (offer.path != download_folder(download.repository, hub))
     remove_from_cache(*offer.cached, hub);
   // The plain name stands for the download too, from which its conversion would be made again.
-  if (call.catalog().find(offer.name).value_or(Offer{}).cached) remove_from_cache(download, hub);
+  const bool is_still_there = call.catalog().find(offer.name).value_or(Offer{}).cached.has_value();
+  if (is_still_there && offer.cached->file.empty()) remove_from_cache(download, hub);
   on_large_stack([&] { remove_repacked_orphans(hub); });
   call.http().send(200, nullptr, "");
 }
