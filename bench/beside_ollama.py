@@ -6,6 +6,7 @@ Each server starts anew, answers a short question, and then one about the start 
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -25,7 +26,7 @@ COLUMNS = (
 OPTIONS = {"temperature": 0, "repeat_penalty": 1, "num_thread": os.cpu_count(), "num_ctx": 2048}
 
 
-def measure(command: list[object], settings: Settings, text: str) -> list[float]:
+def measure(command: Sequence[object], settings: Settings, text: str) -> list[float]:
     def ask(question: str, tokens: int) -> dict[str, float]:
         request = {"model": "compared", "messages": [{"role": "user", "content": question}]}
         options = OPTIONS | {"num_predict": tokens}
@@ -52,7 +53,7 @@ def main(lacuna: str, ollama: str, gguf: str, text: str, rounds: str = "5") -> N
         recipe.write_text(f'FROM "{Path(gguf).resolve()}"\n')
         with serving(ollama, "serve", settings=settings) as address:
             run(ollama, "create", "compared", "-f", recipe, settings={"OLLAMA_HOST": address})
-        ours: list[object] = [lacuna, "serve", "--port", 0, "--no-speculation"]
+        ours = [lacuna, "serve", "--port", "0", "--no-speculation"]
         passage = Path(text).read_text()[:2000]
         first = measure(ours, settings, passage)[0]
         print(f"Lacuna's very first start, which repacks the file, takes {first:.2f} s.")

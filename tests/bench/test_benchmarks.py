@@ -18,7 +18,7 @@ from harness import (
     logits,
     shared,
 )
-from parrot import CALLER, CALLS_THEN_SAYS_OK, make_parrot
+from parrot import CALLER, CALLS_THEN_SAYS_OK, CHATML, make_parrot
 from stand_ins import run_compare, stand_in_for_a_peer, tiny_source
 
 NUMBER = r"\d+\.\d+"
@@ -94,7 +94,9 @@ def test_apis():
 @pytest.mark.skipif(not os.environ.get("LACUNA_TEST_OLLAMA"), reason="set LACUNA_TEST_OLLAMA")
 def test_beside_ollama():
     Path("text").write_text("Once upon a time")
-    gguf = shared("gguf/stories260K.gguf")
+    gguf = "chat.gguf"
+    add_template = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", "--chat-template"]
+    subprocess.run([*add_template, CHATML, shared("gguf/stories260K.gguf"), gguf], check=True)
     words = PROGRAM, os.environ["LACUNA_TEST_OLLAMA"], gguf, "text", 1
     assert len(re.findall(r"\*\*[\d.]+\*\*", bench("beside_ollama.py", *words))) == 4
 

@@ -155,7 +155,7 @@ def test_stop_takes_several_words(parrot, words):
     ("setting", "complaint"),
     [
         ("verbose", 'cannot set "verbose"'),
-        ("system", 'give the text'),
+        ("system", "give the text"),
         ("format yaml", 'cannot set "format yaml"'),
         ("think hard", 'cannot set "think hard"'),
         ("parameter mirostat 2", 'no parameter "mirostat"'),

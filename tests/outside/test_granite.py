@@ -55,3 +55,17 @@ def test_a_tool_round_trip(int8):
         result = {"role": "tool", "tool_call_id": call["id"], "content": '{"celsius": 17}'}
         messages += [message, result]
         assert "17" in server.ask(CHAT, request)[1]["choices"][0]["message"]["content"]
+
+
+def test_it_fills_in_the_middle_as_in_transformers(int8):
+    prefix, suffix = "def add(a, b):\n    ", "\n    return total\n"
+    tokenizer = AutoTokenizer.from_pretrained(FOLDER)
+    tokens = tokenizer.encode(f"<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>")
+    reference = AutoModelForCausalLM.from_pretrained(FOLDER, dtype=torch.float32)
+    written = reference.generate(torch.tensor([tokens]), max_new_tokens=5, do_sample=False)
+    want = tokenizer.decode(written[0, len(tokens) :], skip_special_tokens=True)
+    request = {"input_prefix": prefix, "input_suffix": suffix, "temperature": 0, "n_predict": 5}
+    with Server(int8) as server:
+        reply = server.ask("/infill", request)[1]
+    assert (reply["content"], reply["tokens_evaluated"]) == (want, len(tokens))
+    assert "a + b" in want

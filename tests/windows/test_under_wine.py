@@ -79,7 +79,11 @@ def tiers():
 def test_needs_only_the_dlls_of_windows():
     headers = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", "lacuna.exe"], text=True)
     names = set(re.findall(r"dll name: (\w+)", headers.lower()))
-    assert {"kernel32"} < names <= set("advapi32 bcrypt crypt32 kernel32 msvcrt mswsock ws2_32".split())
+    assert (
+        {"kernel32"}
+        < names
+        <= set("advapi32 bcrypt crypt32 kernel32 msvcrt mswsock ws2_32".split())
+    )
 
 
 def test_no_tier_counts_on_an_aligned_stack():
