@@ -163,7 +163,7 @@ void Call::follow(Reply& reply, bool is_streamed) try {
   ticket_->cancel();
 } catch (const Exception& error) {
   if (error.status() == LACUNA_IO_ERROR) claim_->retire_model();
-  throw;
+  throw current_api_error();  // So nothing reads the dispatcher's exception after the ticket's end.
 }
 
 }  // namespace lacuna
