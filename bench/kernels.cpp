@@ -14,6 +14,7 @@
 #include "formats/weights/packed_tensor.h"
 #include "formats/weights/pattern.h"
 #include "formats/weights/tiled.h"
+#include "kernels/cpu_features.h"
 #include "kernels/tiers.h"
 
 namespace lacuna {
@@ -100,7 +101,9 @@ void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding
   measure(state, size, [&] {
     const Tensor weights = view_tensor(encoding, kRows, kCols, stream() + copy++ % copies * size);
     (form ? kernels->multiply_tiles : kernels->multiply_rows)(
-        {&weights, input.data(), quantized.data(), tokens, output.as<float>(), kRows}, 0, kRows);
+        {&weights, input.data(), quantized.data(), tokens, output.as<float>(), kRows,
+         Fetching::in_order, 0, cpu_prefers_additions()},
+        0, kRows);
   });
   state.counters["weights"] = {static_cast<double>(kRows * kCols * tokens),
                                benchmark::Counter::kIsIterationInvariantRate};

@@ -44,4 +44,13 @@ bool cpu_has(std::string_view feature) {
   return std::ranges::count(features, std::pair(feature, true)) != 0;
 }
 
+bool cpu_prefers_additions() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 }  // namespace lacuna

@@ -8,4 +8,7 @@ namespace lacuna {
 /// it.
 bool cpu_has(std::string_view feature);
 
+/// Whether half of its vector pipes can add but not multiply, as in AMD's cores.
+bool cpu_prefers_additions();
+
 }  // namespace lacuna

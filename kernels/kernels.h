@@ -39,7 +39,8 @@ struct Product {
   float* output;
   size_t output_stride;
   Fetching fetching = Fetching::in_order;
-  size_t first_output_row = 0;  ///< The row of the weights with which `output` starts.
+  size_t first_output_row = 0;     ///< The row of the weights with which `output` starts.
+  bool prefers_additions = false;  ///< To multiplications. The results are the same.
 };
 
 static constexpr float* output_of(const Product& product, size_t token, size_t row) {
@@ -83,7 +84,12 @@ static constexpr size_t delta_state_size(size_t key_dim, size_t value_dim) {
   return key_dim * round_up(value_dim, 4 * kStripCols);
 }
 
+/// An activation is rounded to a level within plus and minus this.
+constexpr int kLargestInputLevel = 127;
+
 struct Kernels {
+  /// What takes the place of kLargestInputLevel in the narrow forms.
+  int largest_narrow_level;
   /// The room that `quantize` needs for each token.
   size_t (*quantized_bytes)(size_t cols, InputForm form);
   void (*quantize)(const InputRow& input, uint8_t* quantized);

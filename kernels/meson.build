@@ -106,6 +106,7 @@ foreach tier : tiers
   endif
   space = tier['name'].underscorify()
   row_dot = tier.get('row_dot', tier['dot'].replace('/', '/row_'))
+  has_quads = tier['dot'] in ['x86/dot_vnni.h', 'arm/dot_quads.h']
   flags = []
   features = []
   # -march would take away what all of Apple's CPUs have, so there the features are added one by one.
@@ -129,6 +130,7 @@ foreach tier : tiers
       '-DLACUNA_TIER=' + space,
       '-DLACUNA_FLOAT_TIER=' + tier.get('floats', space).underscorify(),
       '-DLACUNA_DOT_HEADER="kernels/@0@"'.format(tier['dot']),
+      '-DLACUNA_PANEL_HEADER="kernels/matmul/panel_@0@.h"'.format(has_quads ? 'quads' : 'rows'),
       '-DLACUNA_ROW_DOT_HEADER="kernels/@0@"'.format(row_dot),
       '-DLACUNA_CACHE_DOT_HEADER="kernels/@0@"'.format(tier['dot'].replace('/', '/cache_')),
     ],

@@ -154,7 +154,8 @@ uint64_t repeat_dots(size_t rounds) {
 
 }  // namespace
 
-const Kernels kKernels{.quantized_bytes = quantized_bytes,
+const Kernels kKernels{.largest_narrow_level = kLargestInputLevel,
+                       .quantized_bytes = quantized_bytes,
                        .quantize = quantize,
                        .multiply_tiles = multiply,
                        .multiply_rows = multiply,

@@ -72,20 +72,22 @@ class Lookahead {
         size_(round_up(bytes, kStreams * kCacheLine)),
         end_(offset + size_),
         step_(fetching == Fetching::interleaved ? size_ / kStreams : kCacheLine),
-        left_(size_ / kCacheLine),
-        lines_(divide_up(left_, turns)) {}
+        lines_(divide_up(size_ / kCacheLine, turns)),
+        turns_(lines_ == 0 ? 0 : divide_up(size_ / kCacheLine, lines_)) {}
 
   HWY_INLINE void advance() {
-    for (size_t count = smaller(lines_, left_); count != 0; --count, --left_) {
+    if (turns_ == 0) return;
+    --turns_;
+    size_t count = lines_;
+    do {
       prefetch(base_, at_);
       at_ += step_;
       at_ -= at_ < end_ ? 0 : size_ - kCacheLine;
-    }
+    } while (--count != 0);
   }
 
   void finish() {
-    lines_ = left_;
-    advance();
+    while (turns_ != 0) advance();
   }
 
  private:
@@ -94,8 +96,8 @@ class Lookahead {
   size_t size_ = 0;
   size_t end_ = 0;
   size_t step_ = 0;
-  size_t left_ = 0;
   size_t lines_ = 0;  ///< Of each turn.
+  size_t turns_ = 0;  ///< Those that are left.
 };
 
 }  // namespace lacuna::LACUNA_TIER

@@ -53,6 +53,14 @@ HWY_INLINE void unroll(const Body& body) {
   }
 }
 
+/// Calls `body<outer, inner>()` for each pair.
+template <size_t kOuter, size_t kInner, class Body>
+HWY_INLINE void unroll_both(const Body& body) {
+  unroll<kOuter * kInner>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+    body.template operator()<kIndex / kInner, kIndex % kInner>();
+  });
+}
+
 /// Calls `body<count>()`, for a count from 1 to kMost.
 template <size_t kMost, class Body>
 HWY_INLINE void with_constant(size_t count, const Body& body) {

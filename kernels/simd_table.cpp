@@ -1,10 +1,11 @@
-#include "kernels/simd.h"
+#include "kernels/matmul/input_block.h"
 
 namespace lacuna::LACUNA_TIER {
 
 using namespace LACUNA_FLOAT_TIER;
 
-extern const Kernels kKernels{.quantized_bytes = quantized_bytes,
+extern const Kernels kKernels{.largest_narrow_level = largest_input_level(InputForm::narrow),
+                              .quantized_bytes = quantized_bytes,
                               .quantize = quantize,
                               .multiply_tiles = multiply_tiles,
                               .multiply_rows = multiply_rows,

@@ -4,6 +4,7 @@
 
 #include "engine/runtime/resources.h"
 #include "formats/base/error.h"
+#include "kernels/cpu_features.h"
 #include "kernels/tiers.h"
 
 namespace lacuna {
@@ -28,6 +29,7 @@ struct Backend {
   ThreadPool& pool = runtime->pool;  ///< If others may share it, lock `turn` first.
   size_t decode_threads;             ///< For a pass of one token. 0 is as many as prove fastest.
   Fetching fetching = Fetching::in_order;
+  bool prefers_additions = cpu_prefers_additions();
   /// Those of all the projections so far, as if they were dense.
   uint64_t multiply_adds = 0;
 

@@ -163,7 +163,8 @@ void Matmul::multiply_piece(const float* input, Target target, Piece piece) cons
                         .output = target.output + slice.first * projection.rows,
                         .output_stride = projection.rows,
                         .fetching = backend_.fetching,
-                        .first_output_row = projection.first_row};
+                        .first_output_row = projection.first_row,
+                        .prefers_additions = backend_.prefers_additions};
   multiply_rows(product, projection.first_row + first_row, projection.first_row + end_row);
   if (projection.bias.empty()) return;
   for (size_t token = 0; token < slice.tokens; ++token) {

@@ -75,7 +75,7 @@ bool can_encode(Encoding encoding, uint64_t cols) {
 }
 
 std::optional<InputForm> input_form(Encoding encoding) {
-  if (encoding.layout == Layout::rotated) return InputForm::rotated;
+  if (encoding.layout == Layout::rotated) return rotated::input_form(info(encoding.dtype).bits);
   if (encoding.layout == Layout::tiled) return tiled::format_of(encoding).input;
   return std::nullopt;
 }

@@ -42,6 +42,10 @@ inline constexpr auto kFormats = [] {
 
 static constexpr bool has_sub_scales(const Format& format) { return format.bits != 8; }
 
+static constexpr InputForm input_form(unsigned bits) {
+  return bits <= kNarrowBits ? InputForm::rotated_narrow : InputForm::rotated;
+}
+
 /// A level plus this is its code. Those of 8 bits are in two's complement.
 static constexpr int code_offset(const Format& format) {
   return format.bits == 8 ? 0 : 1 << (format.bits - 1);

@@ -104,13 +104,26 @@ constexpr Scales kRowScales{0, 32, 8};
 
 /// How the activations are prepared for a product. Weights that agree on it share that work.
 enum class InputForm : uint8_t {
-  in_order,  ///< Signed bytes in blocks of 32, each block with a scale.
-  gathered,  ///< The same, laid out for the shuffle that picks the kept columns.
-  summed,    ///< In order, with the sums that minimums and groups of 16 need.
-  rotated,   ///< In the basis of rotated weights, with one scale. See rotated.h.
+  in_order,        ///< Signed bytes in blocks of 32, each block with a scale.
+  narrow,          ///< The same, with the sums that minimums and Winograd's inner product need.
+  halved,          ///< The same, with sums for groups of 16.
+  gathered,        ///< The same, laid out for the shuffle that picks the kept columns.
+  rotated,         ///< In the basis of rotated weights, with one scale. See rotated.h.
+  rotated_narrow,  ///< The same, for Winograd's inner product.
 };
-constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::gathered, InputForm::summed,
-                                     InputForm::rotated};
+constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::narrow,
+                                     InputForm::halved,   InputForm::gathered,
+                                     InputForm::rotated,  InputForm::rotated_narrow};
+
+/// Levels of up to so many bits are *narrow*: one and an activation's can share a byte.
+constexpr unsigned kNarrowBits = 5;
+
+static constexpr bool is_narrow(InputForm form) {
+  return form == InputForm::narrow || form == InputForm::rotated_narrow;
+}
+static constexpr bool is_rotated(InputForm form) {
+  return form == InputForm::rotated || form == InputForm::rotated_narrow;
+}
 
 /// How an integer type is stored in the rotated layout. See rotated.h.
 struct Rotation {
@@ -137,8 +150,7 @@ struct Layouts {
   Levels tiled = {};
   Levels sparse = {};  ///< Tiled, with each of kTiledPatterns.
   Rotation rotated = {};
-  InputForm input = InputForm::in_order;  ///< Of the dense tiles.
-  Scales scales = kRowScales;             ///< Of the dense tiles.
+  Scales scales = kRowScales;  ///< Of the dense tiles.
 };
 
 struct WeightType {
@@ -153,10 +165,7 @@ struct WeightType {
 
 /// Tiles that hold the weights of the GGUF type of the same name.
 static constexpr Layouts as_in_gguf(const Levels& levels, Scales scales) {
-  const bool needs_sums = scales.has_minimums || scales.group_cols == 16;
-  return {.tiled = levels,
-          .input = needs_sums ? InputForm::summed : InputForm::in_order,
-          .scales = scales};
+  return {.tiled = levels, .scales = scales};
 }
 
 /// The rotated types go from the widest to the narrowest.
@@ -222,6 +231,12 @@ struct TileFormat {
   Scales scales;
 };
 
+static constexpr InputForm dense_input(const WeightType& type) {
+  if (type.layouts.scales.group_cols == 16) return InputForm::halved;
+  const bool has_table = type.layouts.tiled.coding == Coding::table;
+  return type.bits <= kNarrowBits && !has_table ? InputForm::narrow : InputForm::in_order;
+}
+
 /// The best first.
 constexpr Pattern kTiledPatterns[] = {{2, 4}, {4, 8}};
 
@@ -230,7 +245,7 @@ inline constexpr auto kTileFormats = from_weight_types<TileFormat, [](const Weig
                                                                       auto add) {
   const Layouts& has = type.layouts;
   if (!type.is_integer) return;
-  add({type.dtype, type.name, type.bits, {}, has.tiled, has.input, has.scales});
+  add({type.dtype, type.name, type.bits, {}, has.tiled, dense_input(type), has.scales});
   if (has.sparse.coding == Coding::none) return;
   for (const Pattern pattern : kTiledPatterns) {
     add({type.dtype, type.name, type.bits, pattern, has.sparse, InputForm::gathered, kRowScales});

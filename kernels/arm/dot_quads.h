@@ -8,14 +8,16 @@ namespace lacuna::LACUNA_TIER {
 
 /// A block takes 9 registers.
 constexpr size_t kBlocksInRegisters = 2;
-constexpr size_t kTokensInRegisters = 1;
-constexpr size_t kSparseTokens = 2;
+/// A batch has the sums of so many vectors of rows and so many tokens in the registers, both those
+/// of a block and the totals.
+constexpr size_t kTileGroupVectors = 4;
+constexpr size_t kTileGroupTokens = 3;
 
 template <class Format>
 class DenseBlock : public SignedBlock<Format> {
  public:
   /// For each row, the sum of scale x level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
     return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
       int32x4_t sums = this->start(input, kGroup);
       unroll<Format::kGroupSteps>([&]<size_t kWithin>() {

@@ -7,8 +7,11 @@ namespace lacuna::LACUNA_TIER {
 
 /// A block takes 9 registers, and GCC gives their halves as many again.
 constexpr size_t kBlocksInRegisters = 1;
-constexpr size_t kTokensInRegisters = 1;
-constexpr size_t kSparseTokens = 1;
+/// In a batch, a block meets so many tokens while it is in the registers.
+constexpr size_t kTileGroupVectors = 1;
+constexpr size_t kTileGroupTokens = 8;
+template <class Format>
+constexpr bool kSumsTogether = false;
 
 /// The products of the low or the high 8 bytes start `sums`, or are added to it.
 template <size_t kHalf, bool kStarts>
@@ -62,7 +65,7 @@ class WeightBlock : public SignedBlock<Format> {
 
  public:
   /// For each row, the sum of scale x level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
     return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
       constexpr size_t kFirst = kGroup * Format::kGroupSteps;
       const int32x4_t sums = sum_widened<Format::kGroupSteps, kDepth>(

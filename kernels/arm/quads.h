@@ -9,6 +9,15 @@ HWY_INLINE WordVector add_quads(WordVector sums, OctetVector a, OctetVector b) {
   return WordVector(vdotq_s32(sums.raw, a.raw, b.raw));
 }
 
+/// What `add_step_quads` wants added to the weights: they are signed.
+constexpr int kByteOffset = 0;
+
+template <size_t kStep, class Input>
+HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sums) {
+  const int8x16_t sixteen = load_bytes(Octets(), input.levels + kStep / 4 * 16).raw;
+  sums.raw = vdotq_laneq_s32(sums.raw, weights.raw, sixteen, kStep % 4);
+}
+
 /// For an instruction that overwrites it. To copy a register would take one of the two vector
 /// pipes of a Cortex-A76, and to load it takes neither.
 template <class Vector>

@@ -32,7 +32,7 @@ class SignedBlock {
           ? kInputLayout.weight_offset
           : 0;
 
-  static HWY_INLINE int32x4_t start(InputBlock<Format> input, size_t group) {
+  static HWY_INLINE int32x4_t start(InputFor<Format> input, size_t group) {
     if constexpr (kOffset != 0) return input.offset_share(group).raw;
     return vdupq_n_s32(0);
   }
@@ -40,7 +40,7 @@ class SignedBlock {
   [[nodiscard]] HWY_INLINE int8x16_t weights(size_t step) const { return weights_[step].raw; }
 
   /// The activation of each slot.
-  [[nodiscard]] HWY_INLINE int8x16_t pick(InputBlock<Format> input, size_t step) const {
+  [[nodiscard]] HWY_INLINE int8x16_t pick(InputFor<Format> input, size_t step) const {
     if constexpr (!Format::kIsSparse) {
       return input.broadcast_step(step).raw;
     } else {

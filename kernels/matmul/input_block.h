@@ -1,5 +1,4 @@
-// One token's activations for one block, as the integer kernels read them: 32 levels within +-127,
-// and a head.
+// One token's activations for one block, as the integer kernels read them: 32 levels, and a head.
 #pragma once
 
 #include "formats/weights/tiled.h"
@@ -29,55 +28,80 @@ struct InputLayout {
   Gathering gathering;
 };
 
-struct BlockHead {
-  float scale;
-  int32_t offset_share;
-};
+#if defined(__AVX512VNNI__)
+/// See x86/winograd.h. With 16 registers, its sums would not fit.
+constexpr bool kHasWinograd = true;
+#else
+constexpr bool kHasWinograd = false;
+#endif
 
-/// The head of InputForm::summed. Its sums are of scale x level.
-struct SummedHead {
-  float scale;
-  float sum;
-  float half_sums[2];
-  int32_t half_offset_shares[2];
-};
-
-constexpr size_t head_bytes(InputForm form) {
-  return form == InputForm::summed ? sizeof(SummedHead) : sizeof(BlockHead);
+/// For Winograd's inner product, a level leaves room in its byte for a narrow weight's.
+constexpr int largest_input_level(InputForm form) {
+  return kHasWinograd && is_narrow(form) ? 128 - (1 << (kNarrowBits - 1)) : kLargestInputLevel;
 }
 
-/// A view for the weights of one format, whose groups it follows.
-template <class Format>
+struct BlockHead {
+  float scale;
+  int32_t offset_shares[1];
+};
+
+/// The sums of this head and the next are of scale x level.
+struct NarrowHead {
+  float scale;
+  int32_t offset_shares[1];
+  float sums[1];
+  int32_t winograd_share;
+};
+
+struct HalvedHead {
+  float scale;
+  int32_t offset_shares[2];
+  float sums[2];
+};
+
+template <InputForm kForm>
+using HeadOf =
+    std::conditional_t<kForm == InputForm::halved, HalvedHead,
+                       std::conditional_t<kForm == InputForm::narrow, NarrowHead, BlockHead>>;
+
+constexpr size_t head_bytes(InputForm form) {
+  if (form == InputForm::halved) return sizeof(HalvedHead);
+  return form == InputForm::narrow ? sizeof(NarrowHead) : sizeof(BlockHead);
+}
+
+template <InputForm kForm>
 struct InputBlock {
-  static constexpr bool kIsSummed = Format::kFormat.input == InputForm::summed;
-  static_assert(kIsSummed == (Format::kHasMinimums || Format::kGroups == 2));
+  using Head = HeadOf<kForm>;
 
   /// The four levels of a dense step, in every lane.
   [[nodiscard]] HWY_INLINE OctetVector broadcast_step(size_t step) const {
     return hn::BitCast(Octets(), hn::Set(Words(), load_scalar<int32_t>(levels + 4 * step)));
   }
 
-  [[nodiscard]] HWY_INLINE FloatVector scale() const {
-    return hn::Set(Floats(), load_scalar<float>(head));
-  }
+  [[nodiscard]] HWY_INLINE FloatVector scale() const { return field(Floats(), 0); }
 
   [[nodiscard]] HWY_INLINE WordVector offset_share(size_t group) const {
-    static_assert(!kIsSummed || Format::kGroups == 2);
-    const size_t offset = kIsSummed
-                              ? offsetof(SummedHead, half_offset_shares) + group * sizeof(int32_t)
-                              : offsetof(BlockHead, offset_share);
-    return hn::Set(Words(), load_scalar<int32_t>(head + offset));
+    return field(Words(), offsetof(Head, offset_shares) + group * sizeof(int32_t));
   }
 
   [[nodiscard]] HWY_INLINE FloatVector sum(size_t group) const {
-    const size_t offset = Format::kGroups == 2
-                              ? offsetof(SummedHead, half_sums) + group * sizeof(float)
-                              : offsetof(SummedHead, sum);
-    return hn::Set(Floats(), load_scalar<float>(head + offset));
+    return field(Floats(), offsetof(Head, sums) + group * sizeof(float));
+  }
+
+  [[nodiscard]] HWY_INLINE WordVector winograd_share() const {
+    return field(Words(), offsetof(Head, winograd_share));
+  }
+
+  template <class D>
+  [[nodiscard]] HWY_INLINE hn::Vec<D> field(D d, size_t offset) const {
+    return hn::Set(d, load_scalar<hn::TFromD<D>>(head + offset));
   }
 
   const uint8_t* levels;
   const uint8_t* head;
 };
+
+template <class Format>
+using InputFor = InputBlock<Format::kFormat.input>;
 
 }  // namespace lacuna::LACUNA_TIER

@@ -1,5 +1,6 @@
 #include "kernels/matmul/levels.h"
 #include "kernels/matmul/quantized_input.h"
+#include "kernels/x86/winograd.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -13,7 +14,8 @@ struct Rounded {
 };
 
 /// `poison` stays zero unless a number is infinite or NaN.
-HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector& poison) {
+HWY_INLINE Rounded round_block(const float* numbers, float top_level, int8_t* levels,
+                               FloatVector& poison) {
   const Floats d;
   constexpr size_t kVectors = kBlockCols / kLanes;
   FloatVector top = hn::Zero(d);
@@ -23,8 +25,8 @@ HWY_INLINE Rounded round_block(const float* numbers, int8_t* levels, FloatVector
     poison = hn::Or(poison, hn::Sub(x, x));
   });
   const float largest = hn::GetLane(hn::MaxOfLanes(d, top));
-  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
-  Rounded rounded{largest * (1.0F / 127), {}};
+  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? top_level / largest : 0);
+  Rounded rounded{largest * (1 / top_level), {}};
   round_levels(numbers, inverse, levels, rounded.halves);
   return rounded;
 }
@@ -33,21 +35,19 @@ HWY_INLINE LevelSum sum_levels(WordVector levels) {
   return add_lanes<kInputLayout.weight_offset, kInputLayout.sums_in_pairs>(levels);
 }
 
-HWY_INLINE void store_head(const Rounded& block, InputForm form, uint8_t* target) {
-  if (form == InputForm::summed) {
+HWY_INLINE void store_head(const Rounded& block, const uint8_t* levels, InputForm form,
+                           uint8_t* target) {
+  const auto store = [target](const auto& head) { __builtin_memcpy(target, &head, sizeof head); };
+  const auto scaled = [&](LevelSum sum) { return block.scale * static_cast<float>(sum.sum); };
+  if (form == InputForm::halved) {
     const LevelSum first = sum_levels(block.halves[0]);
     const LevelSum second = sum_levels(block.halves[1]);
-    const auto scaled = [&](int32_t sum) { return block.scale * static_cast<float>(sum); };
-    const SummedHead head{block.scale,
-                          scaled(first.sum + second.sum),
-                          {scaled(first.sum), scaled(second.sum)},
-                          {first.offset_share, second.offset_share}};
-    __builtin_memcpy(target, &head, sizeof head);
-  } else {
-    const BlockHead head{block.scale,
-                         sum_levels(hn::Add(block.halves[0], block.halves[1])).offset_share};
-    __builtin_memcpy(target, &head, sizeof head);
+    return store(HalvedHead{
+        block.scale, {first.offset_share, second.offset_share}, {scaled(first), scaled(second)}});
   }
+  const LevelSum all = sum_levels(hn::Add(block.halves[0], block.halves[1]));
+  if (form != InputForm::narrow) return store(BlockHead{block.scale, {all.offset_share}});
+  store(NarrowHead{block.scale, {all.offset_share}, {scaled(all)}, winograd_share(levels)});
 }
 
 HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
@@ -67,7 +67,7 @@ HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
 }  // namespace
 
 size_t quantized_bytes(size_t cols, InputForm form) {
-  if (form == InputForm::rotated) return rotated_input_bytes(cols);
+  if (is_rotated(form)) return rotated_input_bytes(cols);
   return divide_up(cols, kBlockCols) * (level_bytes(form) + head_bytes(form));
 }
 
@@ -75,9 +75,10 @@ HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
   if (input.weights->encoding.layout == Layout::rotated) return rotate_input(input, quantized);
   const size_t cols = input.weights->cols;
   const InputForm form = tiled::format_of(input.weights->encoding).input;
-  const TokenRun run(input.token, input.tokens, cols, form);
+  const TileGroup group(input.token, input.tokens, cols, form);
+  const auto top_level = static_cast<float>(largest_input_level(form));
   FloatVector poison = hn::Zero(Floats());
-  for (size_t block = 0; block < run.blocks; ++block) {
+  for (size_t block = 0; block < group.blocks; ++block) {
     const float* numbers = input.numbers + block * kBlockCols;
     float padded[kBlockCols];
     if (const size_t left = cols - block * kBlockCols; left < kBlockCols) {
@@ -86,18 +87,19 @@ HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
       __builtin_memcpy(padded, numbers, left * sizeof(float));
       numbers = padded;
     }
-    const size_t slot = block * run.tokens + input.token - run.first;
-    uint8_t* target = quantized + run.levels_offset + slot * level_bytes(form);
+    const size_t slot = block * group.tokens + input.token - group.first;
+    uint8_t* target = quantized + group.levels_offset + slot * level_bytes(form);
     int8_t levels[kBlockCols];
-    Rounded rounded = round_block(
-        numbers, has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
+    Rounded rounded =
+        round_block(numbers, top_level,
+                    has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
     if (has_negations(form)) store_with_negations(levels, target);
     if (form == InputForm::gathered && kInputLayout.gathering == Gathering::from_zero) {
       for (size_t col = 0; col < kBlockCols; ++col) target[col] ^= 0x80;
     }
     // Levels cannot be NaN, so the last scale carries it to the output.
-    if (block + 1 == run.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
-    store_head(rounded, form, quantized + run.heads_offset + slot * head_bytes(form));
+    if (block + 1 == group.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
+    store_head(rounded, target, form, quantized + group.heads_offset + slot * head_bytes(form));
   }
 }
 

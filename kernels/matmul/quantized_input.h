@@ -14,15 +14,31 @@ constexpr size_t level_bytes(InputForm form) {
   return tiled::kBlockCols * (has_negations(form) ? 2 : 1);
 }
 
-/// A batch is cut into runs of tokens. A run has its levels, [block][token], then its heads in the
-/// same order, so that a block of weights meets all its tokens in one stream.
-struct TokenRun {
-  static constexpr size_t kMostTokens = 64;
+/// In a group of tokens, the same block of a later one. The next block follows the last token's.
+template <InputForm kForm>
+HWY_INLINE InputBlock<kForm> operator+(InputBlock<kForm> input, size_t tokens) {
+  return {input.levels + tokens * level_bytes(kForm), input.head + tokens * head_bytes(kForm)};
+}
 
-  /// The run that `token` is in.
-  TokenRun(size_t token, size_t batch_tokens, size_t cols, InputForm form)
-      : first(token / kMostTokens * kMostTokens),
-        tokens(smaller(kMostTokens, batch_tokens - first)),
+/// The first block of the TileGroup of `tokens` that starts at `first`.
+template <InputForm kForm>
+HWY_INLINE InputBlock<kForm> group_input(const uint8_t* quantized, size_t first, size_t tokens,
+                                         size_t blocks) {
+  const uint8_t* levels = quantized + first * blocks * (level_bytes(kForm) + head_bytes(kForm));
+  return {levels, levels + tokens * blocks * level_bytes(kForm)};
+}
+
+/// Up to this many tokens, memory is the bound, and tiles are read straight from the file.
+constexpr size_t kFewTileTokens = 8;
+
+/// The tokens whose sums are in the registers together. A group has its levels, [block][token], and
+/// then its heads in the same order. A few tokens are one group.
+struct TileGroup {
+  /// The group that `token` is in.
+  TileGroup(size_t token, size_t batch_tokens, size_t cols, InputForm form)
+      : first(batch_tokens <= kFewTileTokens ? 0 : token / kTileGroupTokens * kTileGroupTokens),
+        tokens(batch_tokens <= kFewTileTokens ? batch_tokens
+                                              : smaller(kTileGroupTokens, batch_tokens - first)),
         blocks(divide_up(cols, tiled::kBlockCols)),
         levels_offset(first * blocks * (level_bytes(form) + head_bytes(form))),
         heads_offset(levels_offset + tokens * blocks * level_bytes(form)) {}

@@ -3,6 +3,7 @@
 #include "kernels/matmul/levels.h"
 #include "kernels/matmul/token_group.h"
 #include "kernels/unpack/weave.h"
+#include "kernels/x86/winograd.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {
@@ -74,7 +75,7 @@ HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
 }
 
 /// Writes a span's levels and notes. The result's lanes add up to the sum of the levels.
-HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, bool is_batch,
+HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm form, bool is_batch,
                                  uint8_t* const (&blocks)[2]) {
   const bool is_woven = kSumsInPairs && is_batch;
   // A panel of bytes has taken in the sub-scales, so its offset waits for the end of the row.
@@ -88,6 +89,8 @@ HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, bool is_ba
     const WordVector both = hn::Add(halves[0], halves[1]);
     levels = hn::Add(levels, both);
     if (needs_shares) write_share(block, kBlockShare, both);
+    if (kHasWinograd && is_batch && is_narrow(form))
+      write_note(block, kBlockShare, winograd_share(block));
     if (!kSumsInPairs) continue;
     write_share(block, kHalfShares, halves[0]);
     write_share(block, kHalfShares + 1, halves[1]);
@@ -105,16 +108,18 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
   const Floats d;
   const size_t cols = input.weights->cols;
   const float largest = rotate_row(*input.weights, input.numbers, input.scratch);
-  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? 127 / largest : 0);
+  const InputForm form = rotated::input_form(info(input.weights->encoding.dtype).bits);
+  const auto top_level = static_cast<float>(largest_input_level(form));
+  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? top_level / largest : 0);
   const TokenGroup group(input.token, input.tokens, cols);
   WordVector all_levels = hn::Zero(Words());
   for (size_t span = 0; span < divide_up(cols, kSpanCols); ++span) {
     uint8_t* const blocks[] = {quantized + group.block_offset(2 * span, input.token),
                                quantized + group.block_offset(2 * span + 1, input.token)};
-    all_levels = hn::Add(all_levels, round_span(input.scratch + span * kSpanCols, inverse,
+    all_levels = hn::Add(all_levels, round_span(input.scratch + span * kSpanCols, inverse, form,
                                                 input.tokens > kFewTokens, blocks));
   }
-  const TokenHead head{largest * (1.0F / 127), add_lanes<0, false>(all_levels).sum};
+  const TokenHead head{largest * (1 / top_level), add_lanes<0, false>(all_levels).sum};
   __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);
 }
 

@@ -1,8 +1,9 @@
-// A batch's activations as the products with rotated weights read them: levels within +-127, under
-// one scale for each token.
+// A batch's activations as the products with rotated weights read them: levels under one
+// scale for each token.
 #pragma once
 
 #include "formats/weights/rotated.h"
+#include "kernels/matmul/plain_panel.h"
 #include "kernels/unpack/unpack.h"
 
 namespace lacuna::LACUNA_TIER {
@@ -65,21 +66,6 @@ struct TokenBlock {
 /// Sums along the rows of weights with so many bits. Each tier defines it.
 template <unsigned kBits>
 struct RowDot;
-
-/// What most products with a panel have in common.
-struct PlainPanel {
-  /// The blocks that `add` takes at once.
-  static constexpr size_t kBlocks = 1;
-  /// The sums have room for a multiple of so many tokens.
-  static constexpr size_t kTokenGrain = 1;
-
-  /// Puts a block's steps into the order that `add` wants.
-  static HWY_INLINE void arrange(OctetVector (&/*steps*/)[rotated::kSteps]) {}
-
-  /// Puts the sums of `add` into the order [token][vector of rows].
-  template <class Sums>
-  static HWY_INLINE void exchange(Sums& /*sums*/) {}
-};
 
 /// Sums along a panel of a batch. A tier that has a faster way than its RowDot has its own.
 template <unsigned kPanelBits>

@@ -1,64 +1,48 @@
 // Products with rotated weights. A lane is a row, and its whole sum is one exact integer. So one
 // token and a batch give the same bits, though they take different ways.
-#include "kernels/prefetch.h"
+#include "kernels/matmul/tile_walk.h"
 #include "kernels/unpack/rotated_block.h"
+
+#if defined(__AVX512VNNI__)
+#include "kernels/x86/winograd_rotated.h"
+#endif
 
 namespace lacuna::LACUNA_TIER {
 namespace {
 
-using rotated::kSpanCols;
 using tiled::kTileRows;
 
-constexpr size_t kPanelRows = kGroupVectors * kLanes;
-/// About 16 KiB: half of a first-level cache.
-constexpr size_t kPanelSpans = 16384 / (kPanelRows * kSpanCols);
-/// The tokens that share the work of unpacking a panel.
-constexpr size_t kRunTokens = round_up(kSliceTokens, kGroupTokens);
-static_assert(kBatchRowGrain % kPanelRows == 0);
-
-using GroupSums = WordVector[kGroupTokens][kGroupVectors];
-
-/// A product's weights and input, as the loops below find their parts.
+/// See tile_walk.h.
 struct Operands {
-  [[nodiscard]] const uint8_t* tile_of(size_t row) const {
-    return tiles + row / kTileRows * tile_bytes;
+  using Sum = WordVector;
+  static constexpr size_t kTokens = kGroupTokens;
+
+  template <class Block>
+  [[nodiscard]] HWY_INLINE RowInput input_at(size_t token, size_t tokens, size_t block) const {
+    return RowInput{product.quantized + token * token_bytes + tokens * sizeof(TokenHead)} +
+           block * tokens;
   }
 
-  [[nodiscard]] TokenGroup group_of(size_t token) const { return {token, product.tokens, cols}; }
-
-  /// For the rows from `row` on, as [token][kVectors]. `offset` is one that the weights had, and
-  /// that no share took out.
-  template <size_t kVectors>
-  HWY_INLINE void write(const WordVector (*sums)[kVectors], int offset, const TokenGroup& group,
-                        size_t row) const {
-    const Floats d;
-    const uint8_t* heads = product.quantized + group.offset;
-    const size_t stride = product.output_stride;
-    for (size_t vector = 0; vector < kVectors && row < end_row; ++vector, row += kLanes) {
-      const FloatVector scales = load_bytes(d, tile_of(row) + row % kTileRows * sizeof(float));
-      float* output = output_of(product, group.first, row);
-      const size_t rows = end_row - row;
-      for (size_t token = 0; token < group.tokens; ++token, output += stride) {
-        const auto head = load_scalar<TokenHead>(heads + token * sizeof(TokenHead));
-        const WordVector exact =
-            hn::Sub(sums[token][vector], hn::Set(Words(), offset * head.level_sum));
-        store_first(hn::Mul(hn::ConvertTo(d, exact), hn::Mul(scales, hn::Set(d, head.scale))), d,
-                    output, rows);
-      }
-    }
+  [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
+    return load_bytes(Floats(), tiles.tile_of(row) + row % kTileRows * sizeof(float));
   }
 
-  const Product& product;
-  size_t tile_bytes;
-  size_t end_row;
-  size_t cols = product.weights->cols;
-  size_t spans = divide_up(cols, kSpanCols);
-  const uint8_t* tiles = product.weights->values + rotated::factors_bytes(cols);
+  [[nodiscard]] HWY_INLINE auto finisher(size_t token, size_t index) const {
+    const auto head =
+        load_scalar<TokenHead>(product.quantized + token * token_bytes + index * sizeof(TokenHead));
+    return [share = offset * head.level_sum, scale = head.scale](
+               WordVector sums, FloatVector scales) LACUNA_INLINE_LAMBDA {
+      const Floats d;
+      const WordVector exact = hn::Sub(sums, hn::Set(Words(), share));
+      return hn::Mul(hn::ConvertTo(d, exact), hn::Mul(scales, hn::Set(d, scale)));
+    };
+  }
+
+  Product product;
+  Tiles tiles;
+  int offset;  ///< One that the weights had, and that no share took out.
+  size_t token_bytes = rotated_token_bytes(product.weights->cols);
 };
-
-/// Weights of 8 bits have no sub-scales, so their offset can wait for the end of the row.
-template <template <unsigned> class Dot, unsigned kBits>
-constexpr int kOffsetOfRow = kBits == 8 ? Dot<8>::kOffset : 0;
 
 using TileSums = WordVector[kTileVectors];
 
@@ -78,7 +62,8 @@ HWY_FLATTEN void sum_for_token(const Operands& operands, const uint8_t* span, Ti
   TileSums sums;
   unroll<kTileVectors>([&]<size_t kVector>() { sums[kVector] = hn::Zero(Words()); });
   RowInput input{operands.product.quantized + sizeof(TokenHead)};
-  for (size_t left = operands.spans; left != 0; --left, span += kSpanBytes, input = input + 2) {
+  for (size_t left = operands.tiles.blocks / 2; left != 0;
+       --left, span += kSpanBytes, input = input + 2) {
     prefetcher.pass<kSpanBytes>(span);
     unroll<2 * kTileVectors>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
       constexpr size_t kHalf = kPart / kTileVectors;
@@ -98,7 +83,7 @@ HWY_FLATTEN void sum_for_few(const Operands& operands, const uint8_t* span, Tile
   const size_t tokens = operands.product.tokens;
   __builtin_memset(static_cast<void*>(sums), 0, tokens * sizeof(TileSums));
   RowInput input{operands.product.quantized + tokens * sizeof(TokenHead)};
-  for (size_t left = operands.spans; left != 0; --left, span += kSpanBytes) {
+  for (size_t left = operands.tiles.blocks / 2; left != 0; --left, span += kSpanBytes) {
     unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
       prefetcher.pass<kSpanBytes / 2>(span + kHalf * kSpanBytes / 2);
       for (size_t vector = 0; vector < kTileVectors; ++vector) {
@@ -113,136 +98,63 @@ HWY_FLATTEN void sum_for_few(const Operands& operands, const uint8_t* span, Tile
   }
 }
 
-/// Memory is the bound: the weights pass once, in the order of the file.
-void multiply_few(const Operands& operands, size_t first_row, int offset,
-                  void (*sum)(const Operands&, const uint8_t*, TileSums*)) {
-  const TokenGroup group = operands.group_of(0);
-  TileSums sums[kFewTokens];
-  for (size_t row = first_row; row < operands.end_row; row += kTileRows) {
-    sum(operands, operands.tile_of(row) + rotated::kScalesBytes, sums);
-    operands.write(sums, offset, group, row);
-  }
+HWY_FLATTEN void multiply_few_rotated(const Operands& operands,
+                                      void (*sum)(const Operands&, const uint8_t*, TileSums*)) {
+  multiply_few<kFewTokens>(operands, [&](const uint8_t* tile, TileSums* sums) {
+    sum(operands, tile + rotated::kScalesBytes, sums);
+  });
 }
 
-/// The rows whose sums are in the registers together.
-template <unsigned kPanelBits>
-using PanelBlock = UnpackedBlock<kPanelBits, kGroupVectors>;
-
-/// Some spans of a panel's rows.
-struct PanelPlace {
-  size_t row;
-  size_t first_span;
-  size_t spans;
-};
-
-template <size_t kIndex, unsigned kPanelBits>
-HWY_FLATTEN void unpack_panel(const Operands& operands, PanelPlace place,
-                              PanelBlock<kPanelBits>* panel) {
+template <size_t kIndex, class Block>
+HWY_FLATTEN void unpack_panel(const Tiles& tiles, PanelPlace place, Block* panel) {
   constexpr size_t kSpanBytes = rotated::span_bytes(rotated::kFormats[kIndex]);
-  for (size_t vector = 0; vector < kGroupVectors; ++vector) {
-    // Rows past the end may have no tile. Their sums are not written.
-    const size_t wanted = place.row + vector * kLanes;
-    const size_t row = wanted < operands.end_row ? wanted : place.row;
+  for (size_t vector = 0; vector < Block::kVectors; ++vector) {
+    const size_t row = tiles.row_of(place.row, vector);
     const uint8_t* span =
-        operands.tile_of(row) + rotated::kScalesBytes + place.first_span * kSpanBytes;
-    for (size_t index = 0; index < place.spans; ++index, span += kSpanBytes) {
+        tiles.tile_of(row) + rotated::kScalesBytes + place.first_block / 2 * kSpanBytes;
+    for (Block* pair = panel; pair != panel + place.blocks; pair += 2, span += kSpanBytes) {
       unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
-        panel[2 * index + kHalf].unpack(StoredBlock<kIndex, kHalf>(span, row % kTileRows / kLanes),
-                                        vector);
+        pair[kHalf].unpack(StoredBlock<kIndex, kHalf>(span, row % kTileRows / kLanes), vector);
       });
-      if constexpr (kSumsInPairs) panel[2 * index].weave_with(panel[2 * index + 1], vector);
+      if constexpr (kSumsInPairs) pair[0].weave_with(pair[1], vector);
     }
   }
 }
 
-/// sums = earlier + the panel's products with a group of tokens.
-template <unsigned kPanelBits, size_t kTokens>
-HWY_NOINLINE HWY_FLATTEN void add_panel(const PanelBlock<kPanelBits>* panel, size_t blocks,
-                                        RowInput input, bool starts, GroupSums& sums,
-                                        Lookahead& lookahead) {
-  using Dot = PanelDot<kPanelBits>;
-  constexpr size_t kRoom = round_up(kTokens, Dot::kTokenGrain);
-  WordVector in_registers[kRoom][kGroupVectors];
-  const auto for_each_sum = [&](const auto& body) LACUNA_INLINE_LAMBDA {
-    unroll<kRoom * kGroupVectors>([&]<size_t kSum>() LACUNA_INLINE_LAMBDA {
-      body(in_registers[kSum / kGroupVectors][kSum % kGroupVectors],
-           sums[kSum / kGroupVectors][kSum % kGroupVectors]);
-    });
-  };
-  Lookahead ahead = lookahead;
-  const auto* end = panel + blocks;
-  if constexpr (RowDot<kPanelBits>::kHasRoomForSums) {
-    for_each_sum([](WordVector& held, WordVector& /*stored*/) { held = hn::Zero(Words()); });
-    for (; panel != end; panel += Dot::kBlocks, input = input + Dot::kBlocks * kTokens) {
-      ahead.advance();
-      Dot::template add<kTokens>(panel, input, in_registers);
-    }
-    Dot::exchange(in_registers);
-    if (!starts) {
-      for_each_sum([](WordVector& held, WordVector& stored) { held = hn::Add(held, stored); });
-    }
-    for_each_sum([](WordVector& held, WordVector& stored) { stored = held; });
-  } else {
-    if (starts) __builtin_memset(static_cast<void*>(sums), 0, sizeof sums);
-    for (; panel != end; panel += Dot::kBlocks, input = input + Dot::kBlocks * kTokens) {
-      ahead.advance();
-      Dot::template add<kTokens>(panel, input, reinterpret_cast<decltype(in_registers)&>(sums));
-      // Else the compiler would keep them in registers, and spill what is used more.
-      __asm__ volatile("" : : : "memory");
-    }
-  }
-  lookahead = ahead;
+template <size_t kIndex, class Block>
+void multiply_by_panels(const Product& product, const Tiles& tiles) {
+  multiply_batch(Operands{product, tiles, Block::kOffsetOfRow}, unpack_panel<kIndex, Block>);
 }
 
-/// Arithmetic is the bound: a panel is unpacked once for a run of tokens, and each group of those
-/// sums along it in registers.
-template <unsigned kPanelBits>
-void multiply_batch(const Operands& operands, size_t first_row,
-                    void (*unpack)(const Operands&, PanelPlace, PanelBlock<kPanelBits>*)) {
-  const Product& product = operands.product;
-  PanelBlock<kPanelBits> panel[2 * kPanelSpans];
-  GroupSums sums[kRunTokens / kGroupTokens];
-  const size_t panel_bytes = operands.tile_bytes * kPanelRows / kTileRows;
-  for (size_t first = 0; first < product.tokens; first += kRunTokens) {
-    const size_t groups = divide_up(smaller(kRunTokens, product.tokens - first), kGroupTokens);
-    for (size_t row = first_row; row < operands.end_row; row += kPanelRows) {
-      const size_t rows_ahead = row % kTileRows + larger(kPanelRows, kTileRows);
-      const size_t turns = 2 * operands.spans / PanelDot<kPanelBits>::kBlocks * groups;
-      Lookahead lookahead(operands.tile_of(row), operands.tile_bytes * rows_ahead / kTileRows,
-                          panel_bytes, turns, product.fetching);
-      for (size_t span = 0; span < operands.spans; span += kPanelSpans) {
-        const PanelPlace place{row, span, smaller(kPanelSpans, operands.spans - span)};
-        unpack(operands, place, panel);
-        for (size_t index = 0; index < groups; ++index) {
-          const TokenGroup group = operands.group_of(first + index * kGroupTokens);
-          const RowInput input{product.quantized + group.block_offset(2 * span, group.first)};
-          with_constant<kGroupTokens>(group.tokens, [&]<size_t kTokens>() {
-            add_panel<kPanelBits, kTokens>(panel, 2 * place.spans, input, span == 0, sums[index],
-                                           lookahead);
-          });
-          // At once, so that these stores wait for the memory while the next group is summed.
-          if (span + place.spans == operands.spans) {
-            operands.write(sums[index], kOffsetOfRow<PanelDot, kPanelBits>, group, row);
-          }
-        }
-      }
+template <size_t kIndex>
+void multiply(const Product& product, const Tiles& tiles) {
+  constexpr unsigned kBits = rotated::kFormats[kIndex].bits;
+  if (product.tokens <= kFewTokens) {
+    // Weights of 8 bits have no sub-scales, so their offset can wait for the end of the row.
+    return multiply_few_rotated({product, tiles, kBits == 8 ? RowDot<8>::kOffset : 0},
+                                product.tokens == 1 ? sum_for_token<kIndex> : sum_for_few<kIndex>);
+  }
+#if defined(__AVX512VNNI__)
+  if constexpr (is_narrow(rotated::input_form(kBits))) {
+    if (product.prefers_additions) {
+      return multiply_by_panels<kIndex, WinogradBlockOfBits<kBits>>(product, tiles);
     }
   }
+#endif
+  multiply_by_panels<kIndex, RotatedPanelBlock<RowDot<kBits>::kPanelBits>>(product, tiles);
 }
 
 }  // namespace
 
 void multiply_rotated(const Product& product, size_t first_row, size_t end_row) {
+  const Tensor& weights = *product.weights;
   unroll<rotated::kFormats.size()>([&]<size_t kIndex>() {
     constexpr rotated::Format kFormat = rotated::kFormats[kIndex];
-    constexpr unsigned kPanelBits = RowDot<kFormat.bits>::kPanelBits;
-    if (product.weights->encoding.dtype != kFormat.dtype) return;
-    const Operands operands{product, rotated::tile_bytes(kFormat, product.weights->cols), end_row};
-    if (product.tokens > kFewTokens) {
-      return multiply_batch<kPanelBits>(operands, first_row, unpack_panel<kIndex, kPanelBits>);
-    }
-    multiply_few(operands, first_row, kOffsetOfRow<RowDot, kFormat.bits>,
-                 product.tokens == 1 ? sum_for_token<kIndex> : sum_for_few<kIndex>);
+    if (weights.encoding.dtype != kFormat.dtype) return;
+    const Tiles tiles{weights.values + rotated::factors_bytes(weights.cols),
+                      rotated::tile_bytes(kFormat, weights.cols),
+                      rotated::padded_cols(weights.cols) / tiled::kBlockCols, first_row, end_row};
+    multiply<kIndex>(product, tiles);
   });
 }
 

@@ -1,5 +1,5 @@
 // Sums along rows of rotated weights, for a tier that adds four products of bytes to each lane.
-// Its header defines `add_quads`, `add_step_quads` and `kByteOffset`, and then includes this.
+// Its header includes the tier's quads.h, and then this.
 #pragma once
 
 #include "kernels/matmul/rotated_input.h"

@@ -1,91 +1,103 @@
-// Products with tiled weights. This walks over the tiles and the runs of tokens, for every format.
-// The sums come from the format's own loops, in tile_sums.h.
+// Products with tiled weights.
+#include LACUNA_PANEL_HEADER
 #include "kernels/matmul/tile_sums.h"
+#include "kernels/matmul/tile_walk.h"
+
+#if defined(__AVX512VNNI__)
+#include "kernels/x86/winograd_tiles.h"
+#endif
 
 namespace lacuna::LACUNA_TIER {
 namespace {
 
 using tiled::kTileRows;
 
-/// Up to this many tokens, reading the weights in one stream gains more than sharing an input does.
-constexpr size_t kOneTileTokens = 8;
+/// See tile_walk.h.
+struct TileOperands {
+  using Sum = FloatVector;
+  static constexpr size_t kTokens = kTileGroupTokens;
 
-/// The tiles whose blocks fit in the registers together.
-constexpr size_t kMostTiles = divide_up(kBlocksInRegisters * kLanes, kTileRows);
-static_assert(kMostTiles <= 2 && kRowGrain % (kMostTiles * kTileRows) == 0);
+  template <class Block>
+  [[nodiscard]] HWY_INLINE auto input_at(size_t token, size_t tokens, size_t block) const {
+    return group_input<Block::kInput>(product.quantized, token, tokens, tiles.blocks) +
+           block * tokens;
+  }
 
-struct FormatLoops {
-  using Sum = void (*)(const TileWork& work, float* sums);
+  [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
+    const FloatVector factor = hn::Set(Floats(), sum_scale);
+    if (!has_row_scales) return factor;
+    return hn::Mul(load_bytes(Floats(), tiles.tile_of(row) + row % kTileRows * sizeof(float)),
+                   factor);
+  }
 
-  float sum_scale;  ///< What the sums must be multiplied by.
-  Sum one_token;
-  Sum few_tokens;   ///< Of one tile.
-  Sum many_tokens;  ///< Of `kMostTiles`.
+  static HWY_INLINE auto finisher(size_t /*token*/, size_t /*index*/) {
+    return [](FloatVector sums, FloatVector scales)
+               LACUNA_INLINE_LAMBDA { return hn::Mul(sums, scales); };
+  }
+
+  Product product;
+  Tiles tiles;
+  bool has_row_scales;
+  float sum_scale = 1;
 };
 
-FormatLoops loops_for(const TileFormat& format) {
-  FormatLoops loops{};
-  unroll<kTileFormats.size()>([&]<size_t kIndex>() {
-    using Format = Unpacker<kIndex>;
-    if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
-      constexpr size_t kGroupTokens = Format::kIsSparse ? kSparseTokens : kTokensInRegisters;
-      loops = {WeightBlock<Format>::kSumScale, sum_token<Format>, sum_run<Format, 1>,
-               sum_run<Format, kMostTiles, kGroupTokens>};
-    }
+HWY_FLATTEN void multiply_few_tiles(const TileOperands& operands,
+                                    void (*sum)(const TileWork&, const uint8_t*, float*)) {
+  const TileWork work{operands.product, operands.tiles.blocks};
+  multiply_few<kFewTileTokens>(operands, [&](const uint8_t* tile, auto* sums) {
+    sum(work, tile, reinterpret_cast<float*>(sums));
   });
-  return loops;
 }
 
-HWY_FLATTEN void multiply_run(const Product& product, const TileFormat& format, const TokenRun& run,
-                              size_t first_row, size_t end_row) {
-  const Floats d;
-  const FormatLoops loops = loops_for(format);
-  TileWork work{.spans = nullptr,
-                .tile_bytes = static_cast<size_t>(tiled::tile_bytes(format, product.weights->cols)),
-                .blocks = run.blocks,
-                .levels = product.quantized + run.levels_offset,
-                .heads = product.quantized + run.heads_offset,
-                .tokens = run.tokens,
-                .fetching = product.fetching};
-  alignas(kCacheLine) float sums[TokenRun::kMostTokens * kMostTiles * kTileRows];
-  for (size_t row = first_row, rows = 0; row < end_row; row += rows) {
-    const uint8_t* tiles = product.weights->values + row / kTileRows * work.tile_bytes;
-    work.spans = tiles + tiled::tile_head_bytes(format);
-    const bool takes_most =
-        run.tokens > kOneTileTokens && end_row - row > (kMostTiles - 1) * kTileRows;
-    rows = (takes_most ? kMostTiles : 1) * kTileRows;
-    if (run.tokens == 1) {
-      loops.one_token(work, sums);
-    } else {
-      __builtin_memset(sums, 0, run.tokens * rows * sizeof(float));
-      (takes_most ? loops.many_tokens : loops.few_tokens)(work, sums);
-    }
-    for (size_t at = 0; at < rows && row + at < end_row; at += kLanes) {
-      FloatVector scales = hn::Set(d, loops.sum_scale);
-      if (has_row_scales(format)) {
-        const uint8_t* tile = tiles + at / kTileRows * work.tile_bytes;
-        scales = hn::Mul(load_bytes(d, tile + at % kTileRows * sizeof(float)), scales);
-      }
-      float* output = output_of(product, run.first, row + at);
-      for (size_t token = 0; token < run.tokens; ++token, output += product.output_stride) {
-        store_first(hn::Mul(hn::Load(d, sums + token * rows + at), scales), d, output,
-                    end_row - row - at);
+template <class Format, class Block>
+HWY_FLATTEN void unpack_panel(const Tiles& tiles, PanelPlace place, Block* panel) {
+  for (size_t vector = 0; vector < kTileGroupVectors; ++vector) {
+    const size_t row = tiles.row_of(place.row, vector);
+    const uint8_t* next = tiles.tile_of(row) + tiled::tile_head_bytes(Format::kFormat) +
+                          place.first_block / Format::kSpanBlocks * Format::kSpanBytes;
+    for (Block* block = panel; block != panel + place.blocks;) {
+      const SpanScales scales = Format::span_scales(next, row % kTileRows);
+      next += Format::kSpanHeadBytes;
+      for (size_t index = 0; index < Format::kSpanBlocks; ++index, next += Format::kBlockBytes) {
+        (block++)->template unpack<Format>(vector, scales, next, row % kTileRows);
       }
     }
   }
+}
+
+template <class Format>
+void multiply_format(TileOperands operands) {
+  const size_t tokens = operands.product.tokens;
+  if (tokens <= kFewTileTokens) {
+    operands.sum_scale = WeightBlock<Format>::kSumScale;
+    return multiply_few_tiles(operands, tokens == 1 ? sum_token<Format> : sum_few<Format>);
+  }
+#if defined(__AVX512VNNI__)
+  if constexpr (is_narrow(Format::kFormat.input)) {
+    if (operands.product.prefers_additions) {
+      return multiply_batch(operands, unpack_panel<Format, WinogradPanelBlock<Format>>);
+    }
+  }
+#endif
+  multiply_batch(operands, unpack_panel<Format, PanelBlock<Format>>);
 }
 
 }  // namespace
 
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
-  if (product.weights->encoding.layout == Layout::rotated) {
+  const Tensor& weights = *product.weights;
+  if (weights.encoding.layout == Layout::rotated) {
     return multiply_rotated(product, first_row, end_row);
   }
-  const TileFormat& format = tiled::format_of(product.weights->encoding);
-  for (size_t token = 0; token < product.tokens; token += TokenRun::kMostTokens) {
-    const TokenRun run(token, product.tokens, product.weights->cols, format.input);
-    multiply_run(product, format, run, first_row, end_row);
-  }
+  const TileFormat& format = tiled::format_of(weights.encoding);
+  const Tiles tiles{weights.values, static_cast<size_t>(tiled::tile_bytes(format, weights.cols)),
+                    divide_up(weights.cols, tiled::kBlockCols), first_row, end_row};
+  unroll<kTileFormats.size()>([&]<size_t kIndex>() {
+    using Format = Unpacker<kIndex>;
+    if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
+      multiply_format<Format>({product, tiles, has_row_scales(format)});
+    }
+  });
 }
 
 }  // namespace lacuna::LACUNA_TIER

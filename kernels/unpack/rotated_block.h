@@ -126,4 +126,19 @@ struct UnpackedBlock {
   OctetVector vectors[rotated::kSteps + (kHasSubScales ? 1 : 0)][kVectors];
 };
 
+/// A block of a batch's panel, for the tier's PanelDot.
+template <unsigned kPanelBits>
+struct RotatedPanelBlock : UnpackedBlock<kPanelBits, kGroupVectors>, PanelDot<kPanelBits> {
+  static constexpr size_t kVectors = kGroupVectors;
+  static constexpr bool kHasRoomForSums = RowDot<kPanelBits>::kHasRoomForSums;
+  /// What the weights keep of their offset until the end of the row.
+  static constexpr int kOffsetOfRow = kPanelBits == 8 ? PanelDot<8>::kOffset : 0;
+
+  /// Adds sub-scale x level x activation over this block, or over kBlocks from here on.
+  template <size_t kTokens, class Sums>
+  HWY_INLINE void add(RowInput input, Sums& sums) const {
+    PanelDot<kPanelBits>::template add<kTokens>(this, input, sums);
+  }
+};
+
 }  // namespace lacuna::LACUNA_TIER

@@ -11,11 +11,13 @@ constexpr InputLayout kInputLayout{
 
 /// A block takes 9 registers or more.
 constexpr size_t kBlocksInRegisters = 1;
-/// So in a long run, the registers hold the sums of some tokens instead. With 4 lanes, that gains
-/// too little for its code.
-constexpr size_t kTokensInRegisters = kLanes == 8 ? 4 : 1;
-/// The tokens that meet a sparse block together, while it stays in the registers.
-constexpr size_t kSparseTokens = 1;
+/// So in a batch, the registers hold the sums of some vectors of rows and some tokens instead.
+constexpr size_t kTileGroupVectors = 2;
+constexpr size_t kTileGroupTokens = 4;
+
+/// A sparse block stays in the registers instead, for its selectors.
+template <class Format>
+constexpr bool kSumsTogether = !Format::kIsSparse;
 
 // What Highway 1.0.3 lacks.
 using Pairs = hn::ScalableTag<int16_t>;
@@ -77,7 +79,7 @@ class WeightBlock {
   }
 
   /// For each row, the sum of scale x level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
     FloatVector result[1][1];
     dots({this}, {input}, result);
     return result[0][0];
@@ -87,7 +89,7 @@ class WeightBlock {
   /// weights is read once for all the tokens, and one of activations once for all the blocks.
   template <size_t kTokens, size_t kBlocks>
   static HWY_INLINE void dots(const WeightBlock* const (&blocks)[kBlocks],
-                              const InputBlock<Format> (&inputs)[kTokens],
+                              const InputFor<Format> (&inputs)[kTokens],
                               FloatVector (&results)[kTokens][kBlocks]) {
     constexpr size_t kDots = kTokens * kBlocks;
     PairVector sums[kDots];
@@ -108,7 +110,7 @@ class WeightBlock {
   /// Every `kDepth` steps, `sums` moves on into `total`. Unless they are pinned, the compiler
   /// regroups the additions of several dots until they spill.
   template <size_t kStep, bool kIsPinned>
-  HWY_INLINE void add_step(InputBlock<Format> input, PairVector& sums, WordVector& total) const {
+  HWY_INLINE void add_step(InputFor<Format> input, PairVector& sums, WordVector& total) const {
     constexpr size_t kGroup = kStep / Format::kGroupSteps;
     if constexpr (kStep == 0) total = hn::Zero(Words());
     if constexpr (kStep % kDepth == 0) sums = start(input, kGroup);
@@ -121,7 +123,7 @@ class WeightBlock {
     }
   }
 
-  static HWY_INLINE PairVector start(InputBlock<Format> input, size_t group) {
+  static HWY_INLINE PairVector start(InputFor<Format> input, size_t group) {
     if constexpr (kHasOffset) {
       constexpr int kDoublings = __builtin_ctz(kOffset / kInputLayout.weight_offset);
       const PairVector share = hn::BitCast(Pairs(), input.offset_share(group));
@@ -132,7 +134,7 @@ class WeightBlock {
   }
 
   template <size_t kStep>
-  [[nodiscard]] HWY_INLINE PairVector pairs(InputBlock<Format> input) const {
+  [[nodiscard]] HWY_INLINE PairVector pairs(InputFor<Format> input) const {
     if constexpr (Format::kIsSparse) {
       return multiply_bytes(weights_[kStep], gather_step(input.levels, kStep, selectors_[kStep]));
     } else if constexpr (kMovesSigns) {

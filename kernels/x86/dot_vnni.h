@@ -12,8 +12,10 @@ constexpr InputLayout kInputLayout{
 
 /// A dense block takes 9 registers, and a sparse one 11.
 constexpr size_t kBlocksInRegisters = kRegisters / 16;
-constexpr size_t kTokensInRegisters = 1;
-constexpr size_t kSparseTokens = 2;
+/// A batch has the sums of so many vectors of rows and so many tokens in the registers, both those
+/// of a block and the totals.
+constexpr size_t kTileGroupVectors = 2;
+constexpr size_t kTileGroupTokens = kRegisters == 32 ? 6 : 3;
 
 template <class Format>
 class DenseBlock {
@@ -39,7 +41,7 @@ class DenseBlock {
   }
 
   /// For each row, the sum of scale x level x activation.
-  [[nodiscard]] HWY_INLINE FloatVector dot(InputBlock<Format> input) const {
+  [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
     return scales_.weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
       WordVector sums = hn::Zero(Words());
       if constexpr (kHasOffset) sums = input.offset_share(kGroup);

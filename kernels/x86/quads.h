@@ -10,11 +10,21 @@ namespace lacuna::LACUNA_TIER {
 HWY_INLINE WordVector add_quads(WordVector sums, OctetVector from_zero, OctetVector with_sign) {
   auto raw = sums.raw;
 #if defined(__AVX512VNNI__)
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(from_zero.raw), "v"(with_sign.raw));
+  __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(from_zero.raw), "v"(with_sign.raw));
 #else
-  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(from_zero.raw), "x"(with_sign.raw));
+  __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0"
+                   : "+x"(raw)
+                   : "x"(from_zero.raw), "x"(with_sign.raw));
 #endif
   return WordVector{raw};
+}
+
+/// What `add_step_quads` wants added to the weights: they must be unsigned.
+constexpr int kByteOffset = 128;
+
+template <size_t kStep, class Input>
+HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sums) {
+  sums = add_quads(sums, weights, input.broadcast_step(kStep));
 }
 
 /// For an instruction that overwrites it. To copy a register costs nothing here.

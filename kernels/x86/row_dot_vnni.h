@@ -12,13 +12,6 @@ constexpr size_t kGroupVectors = kRegisters / 8;
 constexpr size_t kGroupTokens = 6;
 
 using RowInput = TokenBlock<1>;
-/// The weights must be unsigned.
-constexpr int kByteOffset = 128;
-
-template <size_t kStep>
-HWY_INLINE void add_step_quads(OctetVector weights, RowInput input, WordVector& sums) {
-  sums = add_quads(sums, weights, input.broadcast_step(kStep));
-}
 
 }  // namespace lacuna::LACUNA_TIER
 

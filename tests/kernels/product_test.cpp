@@ -140,7 +140,7 @@ std::vector<Encoding> row_encodings() {
 
 class Products : public TierTest {
  protected:
-  /// Every buffer ends at a guard page.
+  /// Every buffer ends at a guard page. Whole tensors prefer additions, and grains do not.
   static std::vector<float> multiply(const Kernels& tier, const Tensor& weights,
                                      std::span<const float> input, size_t rows_at_once = 1 << 20) {
     const size_t tokens = input.size() / weights.cols;
@@ -159,7 +159,8 @@ class Products : public TierTest {
     for (size_t row = 0; row < weights.rows; row += rows_at_once) {
       (form ? tier.multiply_tiles : tier.multiply_rows)(
           {&weights, numbers.floats(), quantized.data(), tokens, output.floats(), weights.rows,
-           row % 64 == 0 ? Fetching::interleaved : Fetching::in_order},
+           row % 64 == 0 ? Fetching::interleaved : Fetching::in_order, 0,
+           rows_at_once != kRowGrain},
           row, std::min(row + rows_at_once, weights.rows));
     }
     return {output.floats(), output.floats() + tokens * weights.rows};
@@ -240,11 +241,14 @@ class Products : public TierTest {
     });
   }
 
-  /// Whole numbers with a 127 in each block, which 8-bit activations hold exactly.
-  std::vector<float> exact_input(size_t tokens, size_t cols) {
-    std::vector<float> input(tokens * cols);
+  /// Whole numbers with the largest level in each block, which the activations hold exactly.
+  std::vector<float> exact_input(size_t tokens, const Tensor& weights) {
+    const bool is_for_narrow = is_narrow(input_form(weights.encoding).value_or(InputForm{}));
+    const int top = is_for_narrow ? kernels().largest_narrow_level : kLargestInputLevel;
+    std::uniform_int_distribution<int> levels(-top, top);
+    std::vector<float> input(tokens * weights.cols);
     for (size_t i = 0; i < input.size(); ++i) {
-      input[i] = i % cols % 32 == 0 ? 127 : static_cast<float>(random_() % 255) - 127;
+      input[i] = static_cast<float>(i % weights.cols % 32 == 0 ? top : levels(random_));
     }
     return input;
   }
@@ -273,7 +277,7 @@ TEST_P(Products, TilesMatchTheReference) {
       const size_t cols = fitting_width(encoding, least_cols);
       const GuardedBytes bytes(random_packed(encoding, 71, cols).bytes());
       const Tensor weights = view_tensor(encoding, 71, cols, bytes.data());
-      expect_right(weights, exact_input(tokens, cols), 1e-5);
+      expect_right(weights, exact_input(tokens, weights), 1e-5);
       expect_right(weights, random_floats(size_t{2} * cols, random_), 0.02);
     }
   }
@@ -282,7 +286,11 @@ TEST_P(Products, TilesMatchTheReference) {
 TEST_P(Products, ExtremeLevelsNeitherSaturateNorWrap) {
   for (const Encoding encoding : tiled_encodings()) {
     const size_t cols = fitting_width(encoding, 64);
-    expect_right(extreme_rows(encoding, cols).view(), extreme_input(cols), 1e-6);
+    std::vector<float> input = extreme_input(cols);
+    expect_right(extreme_rows(encoding, cols).view(), input, 1e-6);
+    // More tokens than any tier counts as a few.
+    std::ranges::copy(std::vector(input), std::back_inserter(input));
+    expect_right(extreme_rows(encoding, cols).view(), input, 1e-6);
   }
 }
 
@@ -294,19 +302,21 @@ TEST_P(Products, RotatedTilesMatchTheReference) {
       const Tensor weights = view_tensor({format.dtype, Layout::rotated}, 71, cols, bytes.data());
       expect_right(weights, random_floats(size_t{tokens} * cols, random_), 0.02);
       if (cols % rotated::kSpanCols != 0) continue;
-      expect_right(weights, unrotated(exact_input(tokens, cols), weights), 1e-5);
+      expect_right(weights, unrotated(exact_input(tokens, weights), weights), 1e-5);
     }
   }
 }
 
 TEST_P(Products, ABatchOfAnySizeGivesTheBitsOfItsSingleTokens) {
-  constexpr size_t kCols = 320;
+  constexpr size_t kCols = 768;
   std::vector<PackedTensor> tensors;
-  tensors.reserve(rotated::kFormats.size());
+  for (const Encoding encoding : tiled_encodings()) {
+    tensors.push_back(random_packed(encoding, 20, kCols));
+  }
   for (const rotated::Format& format : rotated::kFormats) {
     tensors.push_back(random_rotated(format, 20, kCols));
   }
-  tensors.push_back(random_packed({Dtype::int8, Layout::tiled, {2, 4}}, 20, kCols));
+  tensors.push_back(random_packed({Dtype::bf16}, 20, kCols));
   tensors.push_back(random_packed({Dtype::bf16, Layout::compact, {2, 4}}, 20, kCols));
   const std::vector<float> input = random_floats(14 * kCols, random_);
   for (const PackedTensor& packed : tensors) {
