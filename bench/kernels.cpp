@@ -2,6 +2,7 @@
 // the case `memory`; `weights` counts them as if dense.
 #include <benchmark/benchmark.h>
 
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -56,9 +57,15 @@ void measure(benchmark::State& state, uint64_t bytes, const Step& step) {
 
 std::vector<uint8_t> random_tensor(Encoding encoding, size_t rows) {
   if (encoding.layout == Layout::rotated) {
-    // Any bytes are such a tensor. With these top bits, its factors and units are ordinary numbers.
+    // Any bytes are codes, and those of 8 bits are normal in a real model.
     std::vector<uint8_t> bytes(section_sizes(encoding, rows, kCols).total());
-    std::ranges::generate(bytes, [] { return static_cast<uint8_t>(generator()() % 8 + 0x38); });
+    std::ranges::transform(random_floats(bytes.size()), bytes.begin(), [](float number) {
+      return static_cast<uint8_t>(std::lround(35 * number));
+    });
+    const rotated::Writer writer(view_tensor(encoding, rows, kCols, bytes.data()), bytes.data());
+    const std::vector<float> ones(kCols, 1);
+    writer.write_factors(ones);
+    for (size_t row = 0; row < rows; row += tiled::kTileRows) writer.write_scales(row, ones.data());
     return bytes;
   }
   if (info(encoding.dtype).is_integer && !info(encoding.dtype).is_writable) {
@@ -77,6 +84,25 @@ std::vector<uint8_t> random_tensor(Encoding encoding, size_t rows) {
       },
       pool);
   return {packed.bytes().begin(), packed.bytes().end()};
+}
+
+std::vector<Encoding> encodings() {
+  std::vector<Encoding> all;
+  for (const WeightType& type : kWeightTypes) {
+    for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
+      for (const Layout layout : {Layout::flat, Layout::compact, Layout::rotated}) {
+        const Encoding encoding{type.dtype, layout, pattern};
+        if (can_encode(encoding, kCols) && type.is_integer == (layout == Layout::rotated))
+          all.push_back(encoding);
+      }
+    }
+  }
+  std::ranges::transform(kTileFormats, std::back_inserter(all), tiled::encoding_of);
+  return all;
+}
+
+std::string name_of(Encoding encoding) {
+  return encoding_name(encoding) + (encoding.group_size == 0 ? "" : " in long groups");
 }
 
 void multiply(benchmark::State& state, const Kernels* kernels, Encoding encoding, size_t tokens) {
@@ -182,17 +208,10 @@ void add_tier(const Tier& tier) {
                   [&] { kernels->read_memory(bytes, kStreamBytes, streams, {}); });
         });
   }
-  for (const WeightType& type : kWeightTypes) {
-    for (const Pattern pattern : {Pattern{}, Pattern{2, 4}, Pattern{4, 8}}) {
-      for (const Layout layout :
-           {Layout::flat, type.is_integer ? Layout::tiled : Layout::compact, Layout::rotated}) {
-        const Encoding encoding{type.dtype, layout, pattern};
-        if (!can_encode(encoding, kCols) || (type.is_integer && layout == Layout::flat)) continue;
-        for (const size_t tokens : {1U, 4U, 128U}) {
-          benchmark::RegisterBenchmark(name(encoding_name(encoding), "/tokens:", tokens).c_str(),
-                                       multiply, kernels, encoding, tokens);
-        }
-      }
+  for (const Encoding encoding : encodings()) {
+    for (const size_t tokens : {1U, 4U, 16U, 128U}) {
+      benchmark::RegisterBenchmark(name(name_of(encoding), "/tokens:", tokens).c_str(), multiply,
+                                   kernels, encoding, tokens);
     }
   }
   for (const size_t heads : {1U, 3U, 8U, 96U}) {
@@ -244,9 +263,9 @@ void add_tier(const Tier& tier) {
 void add_scale_searches() {
   for (const TileFormat& format : kTileFormats) {
     if (!has_row_scales(format)) continue;
-    const Encoding encoding{format.dtype, Layout::tiled, format.pattern};
+    const Encoding encoding = tiled::encoding_of(format);
     for (const auto search : {search_scales_scalar, search_scales}) {
-      add_row_case(concat("scale search/", encoding_name(encoding),
+      add_row_case(concat("scale search/", name_of(encoding),
                           search == search_scales ? "/xsimd" : "/scalar"),
                    [search, grid = Grid(encoding, kCols)](float* row, const float*) {
                      search(grid, {row, kCols}, {});

@@ -43,7 +43,7 @@ Encoding choose_encoding(Dtype dtype, const Occupancy& occupancy, size_t cols, i
     const Encoding sparse{format.dtype, Layout::tiled, format.pattern};
     if (format.dtype == dtype) return sparse;
     // A type without sparse forms takes those of a wider one, if that is no larger.
-    const bool has_own = tiled::find_format(dtype, format.pattern) != nullptr;
+    const bool has_own = tiled::find_format({dtype, Layout::tiled, format.pattern}) != nullptr;
     if (!has_own && format.bits > info(dtype).bits && size(sparse) <= size(dense)) return sparse;
   }
   if (sparsest.m == 0) return dense;
@@ -56,8 +56,11 @@ Encoding choose_encoding(Dtype dtype, Pattern pattern, size_t cols, int format_v
   if (pattern.m != 0 && cols % pattern.m == 0 && !info(dtype).is_integer) {
     return float_encoding(dtype, pattern, cols, format_version);
   }
-  return choose_encoding(dtype, Occupancy(pattern.m == 0 ? Pattern{1, 1} : pattern), cols,
-                         format_version);
+  const Encoding usual = choose_encoding(dtype, Occupancy(pattern.m == 0 ? Pattern{1, 1} : pattern),
+                                         cols, format_version);
+  // These are faster. They round more coarsely, which would show if nothing else were lost.
+  const Encoding long_groups{usual.dtype, Layout::tiled, usual.pattern, kLongGroups.group_cols};
+  return usual.layout == Layout::tiled && can_encode(long_groups, cols) ? long_groups : usual;
 }
 
 }  // namespace lacuna

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "formats/base/rounding.h"
-#include "formats/weights/tiled.h"
 
 // The baseline of 32-bit ARM has no vectors.
 #if defined(__SSE2__) || defined(__aarch64__)
@@ -50,8 +49,8 @@ constexpr size_t kCandidates = std::tuple_size_v<Candidates>;
 struct NonzeroWeights {
   size_t count = 0;
   float largest = 0;
-  std::array<float, tiled::kBlockCols> values{};
-  std::array<float, tiled::kBlockCols> importance{};
+  std::array<float, kLongGroups.group_cols> values;
+  std::array<float, kLongGroups.group_cols> importance;
 };
 
 template <class Ops>

@@ -49,8 +49,10 @@ Encoding read_encoding(const BlobHeader& header, const JsonField& entry, int fil
   }
   if (file_version > 1) encoding.layout = parse_layout(entry["layout"].string("flat"));
   expect_agreement("the layout", header.layout, static_cast<uint8_t>(encoding.layout));
-  if (info(encoding.dtype).is_integer && entry["group_size"].present()) {
-    encoding.group_size = entry["group_size"].count(0, INT32_MAX);
+  const JsonField group_size =
+      entry[encoding.layout == Layout::tiled ? "long_group" : "group_size"];
+  if (info(encoding.dtype).is_integer && group_size.present()) {
+    encoding.group_size = group_size.count(0, INT32_MAX);
   }
   return encoding;
 }

@@ -44,6 +44,8 @@ std::string TbmContents::add_tensor(const std::string& name, Encoding encoding, 
   if (sizes.scales != 0) {
     entry.set("scale_count", sizes.scales / sizeof(float));
     entry.set("group_size", encoding.group_size);
+  } else if (encoding.layout == Layout::tiled && encoding.group_size != 0) {
+    entry.set("long_group", encoding.group_size);
   }
   if (version_ > 1) {
     entry.set("layout", layout_name(encoding.layout));

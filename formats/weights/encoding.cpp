@@ -68,8 +68,10 @@ bool can_encode(Encoding encoding, uint64_t cols) {
       return rotated::find_format(encoding.dtype) != nullptr && pattern == Pattern{} &&
              cols <= rotated::kMaxCols;
     case Layout::tiled:
-      const TileFormat* format = tiled::find_format(encoding.dtype, pattern);
-      return format != nullptr && (has_row_scales(*format) || cols % format->scales.span_cols == 0);
+      const TileFormat* format = tiled::find_format(encoding);
+      if (format == nullptr) return false;
+      const bool is_padded = has_row_scales(*format) && !has_long_groups(*format);
+      return is_padded || cols % (tiled::span_blocks(*format) * tiled::kBlockCols) == 0;
   }
   return false;
 }

@@ -13,7 +13,7 @@ Grid::Grid(Encoding encoding, size_t cols) {
   const bool is_tiled = encoding.layout == Layout::tiled;
   // Integers in rows have the levels of their type's dense tiles.
   const TileFormat& format =
-      *tiled::find_format(encoding.dtype, is_tiled ? encoding.pattern : Pattern{});
+      tiled::format_of(is_tiled ? encoding : Encoding{encoding.dtype, Layout::tiled});
   if (!has_row_scales(format)) {
     fail(ErrorKind::unsupported, "weights cannot be rounded to ", format.name,
          ", which only holds those of a GGUF file as they are; choose a `dtype`");
@@ -26,7 +26,7 @@ Grid::Grid(Encoding encoding, size_t cols) {
   highest = levels.back();
   if (format.levels.coding != Coding::table) levels.clear();
   reaches = std::to_array(format.levels.reaches);
-  block_cols = is_tiled ? tiled::kBlockCols : std::gcd(cols, tiled::kBlockCols);
+  block_cols = is_tiled ? format.scales.group_cols : std::gcd(cols, tiled::kBlockCols);
 }
 
 float Grid::nearest(float x) const {

@@ -81,8 +81,9 @@ void PackedTensor::write_scaled(size_t row, const float* weights, const Grid& gr
   }
   const tiled::RowWriter writer = tile_row(row);
   writer.write_row_scale(scales.scale);
-  for (size_t block = 0; block < blocks; ++block) {
-    writer.write_block(block, scales.sub_scales[block], &levels[block * tiled::kBlockCols]);
+  for (size_t col = 0; col < levels.size(); col += tiled::kBlockCols) {
+    writer.write_block(col / tiled::kBlockCols, scales.sub_scales[col / grid.block_cols],
+                       &levels[col]);
   }
 }
 

@@ -18,7 +18,9 @@ struct Encoding {
   Dtype dtype = Dtype::fp32;
   Layout layout = Layout::flat;
   Pattern pattern = {};
-  size_t group_size = 0;  ///< Flat and compact integers: stored values to a scale; 0 is all.
+  /// For flat and compact integers, the stored values to a scale, where 0 is all. For tiles, the
+  /// columns of a long group, or else 0.
+  size_t group_size = 0;
   bool operator==(const Encoding&) const = default;
 };
 

@@ -160,7 +160,8 @@ std::array<float, kBlockCols> RowReader::read_block(size_t index) const {
   constexpr size_t kHalf = kBlockCols / 2;
   for (size_t first = 0; first < kBlockCols; first += kHalf) {
     const size_t group = first < format.scales.group_cols ? 0 : 1;
-    const int sub_scale = read_sub_scale(block, group, false);
+    const int sub_scale = read_sub_scale(
+        has_long_groups(format) ? values_ + place_.block(span, 0) : block, group, false);
     // Adding -0 changes nothing, not even the sign of a zero.
     const float minimum =
         format.scales.has_minimums
@@ -200,7 +201,7 @@ void RowWriter::write_row_scale(float scale) const { store(values_ + place_.row_
 
 void RowWriter::write_block(size_t index, int8_t sub_scale, const float* levels) const {
   const TileFormat& format = place_.format;
-  uint8_t* block = values_ + place_.block(index, 0);
+  uint8_t* block = values_ + place_.block(index / span_blocks(format), index % span_blocks(format));
   const bool is_sparse = format.pattern.m != 0;
   const SlotBytes columns = is_sparse ? kept_columns(format.pattern, levels) : SlotBytes{};
   SlotBytes codes{};

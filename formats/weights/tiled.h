@@ -28,14 +28,14 @@ static constexpr size_t span_head_bytes(const TileFormat& format) {
   return has_row_scales(format) ? 0 : kSpanScalesBytes * (format.scales.has_minimums ? 2 : 1);
 }
 
-/// With row scales, each block counts as a span that has no head.
+/// With row scales, each group counts as a span that has no head.
 static constexpr size_t span_blocks(const TileFormat& format) {
-  return has_row_scales(format) ? 1 : format.scales.span_cols / kBlockCols;
+  return (has_row_scales(format) ? format.scales.group_cols : format.scales.span_cols) / kBlockCols;
 }
 
 /// Of one block.
 static constexpr size_t groups(const TileFormat& format) {
-  return kBlockCols / format.scales.group_cols;
+  return divide_up(kBlockCols, format.scales.group_cols);
 }
 
 /// Where a group's sub-scales are: a byte for each row, from `offset` within the block.
@@ -98,8 +98,13 @@ static constexpr size_t span_bytes(const TileFormat& format) {
   return span_head_bytes(format) + span_blocks(format) * block_bytes(format);
 }
 
-/// Null unless the table has this type with this pattern.
-const TileFormat* find_format(Dtype dtype, Pattern pattern);
+static constexpr Encoding encoding_of(const TileFormat& format) {
+  return {format.dtype, Layout::tiled, format.pattern,
+          has_long_groups(format) ? format.scales.group_cols : 0};
+}
+
+/// Null unless the table has this encoding.
+const TileFormat* find_format(Encoding encoding);
 /// For an encoding that is tiled.
 const TileFormat& format_of(Encoding encoding);
 

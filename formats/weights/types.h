@@ -95,12 +95,15 @@ inline constexpr Levels kIq4Levels{
 /// shares a sub-scale. A minimum is a second scale times a second sub-scale.
 struct Scales {
   size_t span_cols;         ///< Its scales are fp16. 0 is the whole row, with a scale in fp32.
-  size_t group_cols;        ///< 16 or 32.
+  size_t group_cols;        ///< 16, 32, or that of kLongGroups.
   unsigned sub_scale_bits;  ///< 8 are signed, 4 are unsigned, and with none the sub-scales are 1.
   bool has_minimums = false;
 };
 
 constexpr Scales kRowScales{0, 32, 8};
+/// A *long* group is several blocks, so that their products can be summed in integers. Each block
+/// has a copy of its sub-scale. Beside the error of pruning, that of 8 bits stays small.
+constexpr Scales kLongGroups{0, 128, 8};
 
 /// How the activations are prepared for a product. Weights that agree on it share that work.
 enum class InputForm : uint8_t {
@@ -108,18 +111,22 @@ enum class InputForm : uint8_t {
   narrow,          ///< The same, with the sums that minimums and Winograd's inner product need.
   halved,          ///< The same, with sums for groups of 16.
   gathered,        ///< The same, laid out for the shuffle that picks the kept columns.
+  gathered_long,   ///< The same, with one scale for the blocks of a long group.
   rotated,         ///< In the basis of rotated weights, with one scale. See rotated.h.
   rotated_narrow,  ///< The same, for Winograd's inner product.
 };
-constexpr InputForm kInputForms[] = {InputForm::in_order, InputForm::narrow,
-                                     InputForm::halved,   InputForm::gathered,
-                                     InputForm::rotated,  InputForm::rotated_narrow};
+constexpr InputForm kInputForms[] = {
+    InputForm::in_order,      InputForm::narrow,  InputForm::halved,        InputForm::gathered,
+    InputForm::gathered_long, InputForm::rotated, InputForm::rotated_narrow};
 
 /// Levels of up to so many bits are *narrow*: one and an activation's can share a byte.
 constexpr unsigned kNarrowBits = 5;
 
 static constexpr bool is_narrow(InputForm form) {
   return form == InputForm::narrow || form == InputForm::rotated_narrow;
+}
+static constexpr bool is_gathered(InputForm form) {
+  return form == InputForm::gathered || form == InputForm::gathered_long;
 }
 static constexpr bool is_rotated(InputForm form) {
   return form == InputForm::rotated || form == InputForm::rotated_narrow;
@@ -249,12 +256,19 @@ inline constexpr auto kTileFormats = from_weight_types<TileFormat, [](const Weig
   if (has.sparse.coding == Coding::none) return;
   for (const Pattern pattern : kTiledPatterns) {
     add({type.dtype, type.name, type.bits, pattern, has.sparse, InputForm::gathered, kRowScales});
+    if (type.bits != 8) continue;
+    add({type.dtype, type.name, type.bits, pattern, has.sparse, InputForm::gathered_long,
+         kLongGroups});
   }
 }>();
 
 /// Only these formats have a rounding grid. The others take their weights from a GGUF file.
 static constexpr bool has_row_scales(const TileFormat& format) {
   return format.scales.span_cols == 0;
+}
+
+static constexpr bool has_long_groups(const TileFormat& format) {
+  return format.scales.group_cols == kLongGroups.group_cols;
 }
 
 static constexpr int level_of(const TileFormat& format, unsigned code) {

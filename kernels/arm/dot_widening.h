@@ -10,7 +10,6 @@ constexpr size_t kBlocksInRegisters = 1;
 /// In a batch, a block meets so many tokens while it is in the registers.
 constexpr size_t kTileGroupVectors = 1;
 constexpr size_t kTileGroupTokens = 8;
-template <class Format>
 constexpr bool kSumsTogether = false;
 
 /// The products of the low or the high 8 bytes start `sums`, or are added to it.
@@ -66,13 +65,23 @@ class WeightBlock : public SignedBlock<Format> {
  public:
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
-    return this->scales().weigh([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
-      constexpr size_t kFirst = kGroup * Format::kGroupSteps;
-      const int32x4_t sums = sum_widened<Format::kGroupSteps, kDepth>(
-          [&](size_t step) { return this->weights(kFirst + step); },
-          [&](size_t step) { return this->pick(input, kFirst + step); });
-      return WordVector(this->start(input, kGroup) + sums);
-    });
+    return this->scales().weigh([&]<size_t kGroup>()
+                                    LACUNA_INLINE_LAMBDA { return level_sums<kGroup>(input); });
+  }
+
+  /// For a format whose blocks are one group.
+  [[nodiscard]] HWY_INLINE FloatVector scaled(WordVector level_sums) const {
+    return this->scales().weigh([&]<size_t>() LACUNA_INLINE_LAMBDA { return level_sums; });
+  }
+
+  /// For each row, the sum of level x activation over one group.
+  template <size_t kGroup = 0>
+  [[nodiscard]] HWY_INLINE WordVector level_sums(InputFor<Format> input) const {
+    constexpr size_t kFirst = kGroup * Format::kGroupSteps;
+    const int32x4_t sums = sum_widened<Format::kGroupSteps, kDepth>(
+        [&](size_t step) { return this->weights(kFirst + step); },
+        [&](size_t step) { return this->pick(input, kFirst + step); });
+    return WordVector(this->start(input, kGroup) + sums);
   }
 };
 

@@ -18,6 +18,10 @@ HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sum
   sums.raw = vdotq_laneq_s32(sums.raw, weights.raw, sixteen, kStep % 4);
 }
 
+/// The activations that a shuffle picks from.
+constexpr size_t kTableBytes = 16;
+HWY_INLINE OctetVector load_table(const uint8_t* levels) { return load_bytes(Octets(), levels); }
+
 /// For an instruction that overwrites it. To copy a register would take one of the two vector
 /// pipes of a Cortex-A76, and to load it takes neither.
 template <class Vector>

@@ -9,10 +9,11 @@ namespace lacuna::LACUNA_TIER {
 template <>
 struct PanelDot<8> : PlainPanel {
   static constexpr int kOffset = RowDot<8>::kOffset;
+  static constexpr int kOffsetOfRow = kOffset;
   static constexpr size_t kTokenGrain = 2;
 
   /// Two steps of four rows become two rows of 8 columns, twice.
-  static HWY_INLINE void arrange(OctetVector (&steps)[rotated::kSteps]) {
+  static HWY_INLINE void arrange(OctetVector (&steps)[rotated::kSteps], size_t /*vector*/) {
     unroll<rotated::kSteps / 2>([&]<size_t kPair>() LACUNA_INLINE_LAMBDA {
       const WordVector first = hn::BitCast(Words(), steps[2 * kPair]);
       const WordVector second = hn::BitCast(Words(), steps[2 * kPair + 1]);

@@ -40,6 +40,11 @@ constexpr int largest_input_level(InputForm form) {
   return kHasWinograd && is_narrow(form) ? 128 - (1 << (kNarrowBits - 1)) : kLargestInputLevel;
 }
 
+/// The blocks that share a scale.
+constexpr size_t blocks_of_scale(InputForm form) {
+  return form == InputForm::gathered_long ? kLongGroups.group_cols / tiled::kBlockCols : 1;
+}
+
 struct BlockHead {
   float scale;
   int32_t offset_shares[1];

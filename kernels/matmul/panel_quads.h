@@ -121,42 +121,59 @@ class DensePanelBlock : public PanelScales<kForm, kHasMinimums> {
 };
 
 /// A shuffle and a dot product stand for two dot products of dense weights.
-class SparsePanelBlock : public PanelScales<InputForm::gathered, false> {
+template <InputForm kForm>
+class SparsePanelBlock : public PanelScales<kForm, false> {
  public:
+  static constexpr size_t kBlocks = blocks_of_scale(kForm);
+
   template <class Format>
   HWY_INLINE void unpack(size_t vector, const SpanScales& scales, const uint8_t* block,
                          size_t row) {
     SparseRows rows;
     rows.load<Format>(block, row);
-    rows.shares = hn::Add(rows.shares, hn::Set(Words(), kPedestalBits));
-    unpack_scales<Format>(vector, scales, block, row);
+    rows.shares = hn::Add(rows.shares, hn::Set(Words(), kPedestalBits / int32_t{kSharingBlocks}));
+    this->template unpack_scales<Format>(vector, scales, block, row);
     rows_[vector] = rows;
   }
 
   template <size_t kTokens>
-  HWY_INLINE void add(InputBlock<kInput> input, FloatVector (*totals)[kTileGroupVectors]) const {
+  HWY_INLINE void add(InputBlock<kForm> input, FloatVector (*totals)[kTileGroupVectors]) const {
     BlockSums<kTokens> sums[1];
-    unroll<SparseRows::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-      unroll_both<kTokens, kTileGroupVectors>(
-          [&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
-            const SparseRows& rows = rows_[kVector];
-            WordVector& sum = sums[0][kToken][kVector];
-            if constexpr (kStep == 0) sum = copy_of(rows.shares);
-            sum = add_quads(sum, gather_step<kStep>(input + kToken, rows.selectors[kStep]),
-                            rows.weights[kStep]);
-          });
-      // Else the compiler would keep the tables for the next step, and spill the sums.
-      __asm__ volatile("" : : : "memory");
-    });
-    add_sums(sums, input, totals);
+    unroll_both<kBlocks, SparseRows::kSteps>(
+        [&]<size_t kBlock, size_t kStep>() LACUNA_INLINE_LAMBDA {
+          unroll_both<kTokens, kTileGroupVectors>(
+              [&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
+                const SparseRows& rows = this[kBlock].rows_[kVector];
+                const InputBlock<kForm> own = input + (kBlock * kTokens + kToken);
+                WordVector& sum = sums[0][kToken][kVector];
+                if constexpr (kBlock == 0 && kStep == 0) sum = start(kVector);
+                sum = add_quads(sum, gather_step<kStep>(own, rows.selectors[kStep]),
+                                rows.weights[kStep]);
+              });
+          // Else the compiler would keep the tables for the next step, and spill the sums.
+          __asm__ volatile("" : : : "memory");
+        });
+    this->add_sums(sums, input, totals);
   }
 
  private:
+  /// Those whose shares the sums start from. Each has its part of the pedestal.
+  static constexpr size_t kSharingBlocks =
+      kInputLayout.gathering == Gathering::from_zero ? kBlocks : 1;
+
+  [[nodiscard]] HWY_INLINE WordVector start(size_t vector) const {
+    WordVector shares = copy_of(rows_[vector].shares);
+    unroll<kSharingBlocks - 1>([&]<size_t kBlock>() LACUNA_INLINE_LAMBDA {
+      shares = hn::Add(shares, this[1 + kBlock].rows_[vector].shares);
+    });
+    return shares;
+  }
+
   SparseRows rows_[kTileGroupVectors];
 };
 
 template <class Format>
-using PanelBlock = std::conditional_t<Format::kIsSparse, SparsePanelBlock,
+using PanelBlock = std::conditional_t<Format::kIsSparse, SparsePanelBlock<Format::kFormat.input>,
                                       DensePanelBlock<Format::kFormat.input, Format::kHasMinimums>>;
 
 }  // namespace lacuna::LACUNA_TIER

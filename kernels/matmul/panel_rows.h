@@ -12,6 +12,7 @@ class PanelBlock : public PlainPanel {
  public:
   static constexpr InputForm kInput = Format::kFormat.input;
   static constexpr size_t kVectors = kTileGroupVectors;
+  static constexpr size_t kBlocks = blocks_of_scale(kInput);
   static constexpr bool kHasRoomForSums = false;
 
   template <class>
@@ -24,10 +25,10 @@ class PanelBlock : public PlainPanel {
 
   template <size_t kTokens>
   HWY_INLINE void add(InputFor<Format> input, FloatVector (*totals)[kTileGroupVectors]) const {
-    if constexpr (kSumsTogether<Format>) {
+    if constexpr (kSumsTogether || kBlocks > 1) {
       add_together<kTokens>(input, totals);
     } else {
-      for (size_t vector = 0; vector < kTileGroupVectors; ++vector) {
+      for (size_t vector = 0; vector < kVectors; ++vector) {
         const BlockRows<Format> rows = rows_[vector];
         for (size_t token = 0; token < kTokens; ++token) {
           totals[token][vector] = rows.add_to(totals[token][vector], input + token);
@@ -38,20 +39,35 @@ class PanelBlock : public PlainPanel {
 
  private:
   template <size_t kTokens>
-  HWY_INLINE void add_together(InputFor<Format> input,
-                               FloatVector (*totals)[kTileGroupVectors]) const {
-    const WeightBlock<Format>* blocks[kTileGroupVectors];
-    unroll<kTileGroupVectors>(
-        [&]<size_t kVector>() { blocks[kVector] = rows_[kVector].weights(); });
-    InputFor<Format> inputs[kTokens];
-    unroll<kTokens>([&]<size_t kToken>() { inputs[kToken] = input + kToken; });
-    FloatVector dots[kTokens][kTileGroupVectors];
-    WeightBlock<Format>::dots(blocks, inputs, dots);
-    unroll_both<kTokens, kTileGroupVectors>(
-        [&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
-          FloatVector& total = totals[kToken][kVector];
-          total = rows_[kVector].add_to(total, inputs[kToken], dots[kToken][kVector]);
-        });
+  HWY_INLINE void add_together(InputFor<Format> input, FloatVector (*totals)[kVectors]) const {
+    WordVector sums[kTokens][kVectors];
+    unroll_both<kTokens, kVectors>([&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
+      sums[kToken][kVector] = hn::Zero(Words());
+    });
+    for (size_t block = 0; block < kBlocks; ++block)
+      this[block].add_level_sums(input + block * kTokens, sums);
+    unroll_both<kTokens, kVectors>([&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
+      const BlockRows<Format>& rows = rows_[kVector];
+      FloatVector& total = totals[kToken][kVector];
+      total = rows.add_to(total, input + kToken, rows.weights()->scaled(sums[kToken][kVector]));
+    });
+  }
+
+  template <size_t kTokens>
+  HWY_INLINE void add_level_sums(InputFor<Format> input,
+                                 WordVector (&sums)[kTokens][kVectors]) const {
+    if constexpr (kSumsTogether) {
+      const WeightBlock<Format>* blocks[kVectors];
+      unroll<kVectors>([&]<size_t kVector>() { blocks[kVector] = rows_[kVector].weights(); });
+      InputFor<Format> inputs[kTokens];
+      unroll<kTokens>([&]<size_t kToken>() { inputs[kToken] = input + kToken; });
+      WeightBlock<Format>::add_level_sums(blocks, inputs, sums);
+    } else {
+      unroll_both<kVectors, kTokens>([&]<size_t kVector, size_t kToken>() LACUNA_INLINE_LAMBDA {
+        WordVector& sum = sums[kToken][kVector];
+        sum = hn::Add(sum, rows_[kVector].weights()->level_sums(input + kToken));
+      });
+    }
   }
 
   BlockRows<Format> rows_[kTileGroupVectors];

@@ -15,8 +15,8 @@ struct PlainPanel {
   /// The sums have room for a multiple of so many tokens.
   static constexpr size_t kTokenGrain = 1;
 
-  /// Puts a block's steps into the order that `add` wants.
-  static HWY_INLINE void arrange(OctetVector (&/*steps*/)[8]) {}
+  /// Sees a vector's steps on their way into the block, and may put them into another order.
+  static HWY_INLINE void arrange(OctetVector (&/*steps*/)[8], size_t /*vector*/) {}
 
   /// Puts the sums of `add` into the order [token][vector of rows].
   template <class Sums>

@@ -13,21 +13,25 @@ struct Rounded {
   WordVector halves[2];
 };
 
-/// `poison` stays zero unless a number is infinite or NaN.
-HWY_INLINE Rounded round_block(const float* numbers, float top_level, int8_t* levels,
-                               FloatVector& poison) {
+/// Of `count` numbers. `poison` stays zero unless one is infinite or NaN.
+HWY_INLINE float largest_size(const float* numbers, size_t count, FloatVector& poison) {
   const Floats d;
-  constexpr size_t kVectors = kBlockCols / kLanes;
   FloatVector top = hn::Zero(d);
-  unroll<kVectors>([&]<size_t kVector>() {
-    const FloatVector x = hn::LoadU(d, numbers + kVector * kLanes);
-    top = hn::Max(top, hn::Abs(x));
-    poison = hn::Or(poison, hn::Sub(x, x));
-  });
-  const float largest = hn::GetLane(hn::MaxOfLanes(d, top));
-  const FloatVector inverse = hn::Set(d, largest > 1e-30F ? top_level / largest : 0);
+  for (const float* end = numbers + count; numbers != end; numbers += kBlockCols) {
+    unroll<kBlockCols / kLanes>([&]<size_t kVector>() {
+      const FloatVector x = hn::LoadU(d, numbers + kVector * kLanes);
+      top = hn::Max(top, hn::Abs(x));
+      poison = hn::Or(poison, hn::Sub(x, x));
+    });
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, top));
+}
+
+HWY_INLINE Rounded round_block(const float* numbers, float largest, float top_level,
+                               int8_t* levels) {
   Rounded rounded{largest * (1 / top_level), {}};
-  round_levels(numbers, inverse, levels, rounded.halves);
+  round_levels(numbers, hn::Set(Floats(), largest > 1e-30F ? top_level / largest : 0), levels,
+               rounded.halves);
   return rounded;
 }
 
@@ -77,6 +81,8 @@ HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
   const InputForm form = tiled::format_of(input.weights->encoding).input;
   const TileGroup group(input.token, input.tokens, cols, form);
   const auto top_level = static_cast<float>(largest_input_level(form));
+  const size_t scale_blocks = blocks_of_scale(form);
+  float largest = 0;
   FloatVector poison = hn::Zero(Floats());
   for (size_t block = 0; block < group.blocks; ++block) {
     const float* numbers = input.numbers + block * kBlockCols;
@@ -87,18 +93,20 @@ HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
       __builtin_memcpy(padded, numbers, left * sizeof(float));
       numbers = padded;
     }
+    if (block % scale_blocks == 0)
+      largest = largest_size(numbers, scale_blocks * kBlockCols, poison);
     const size_t slot = block * group.tokens + input.token - group.first;
     uint8_t* target = quantized + group.levels_offset + slot * level_bytes(form);
     int8_t levels[kBlockCols];
-    Rounded rounded =
-        round_block(numbers, top_level,
-                    has_negations(form) ? levels : reinterpret_cast<int8_t*>(target), poison);
+    Rounded rounded = round_block(numbers, largest, top_level,
+                                  has_negations(form) ? levels : reinterpret_cast<int8_t*>(target));
     if (has_negations(form)) store_with_negations(levels, target);
-    if (form == InputForm::gathered && kInputLayout.gathering == Gathering::from_zero) {
+    if (is_gathered(form) && kInputLayout.gathering == Gathering::from_zero) {
       for (size_t col = 0; col < kBlockCols; ++col) target[col] ^= 0x80;
     }
     // Levels cannot be NaN, so the last scale carries it to the output.
-    if (block + 1 == group.blocks) rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
+    if (block + scale_blocks == group.blocks)
+      rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
     store_head(rounded, target, form, quantized + group.heads_offset + slot * head_bytes(form));
   }
 }

@@ -7,7 +7,7 @@
 namespace lacuna::LACUNA_TIER {
 
 constexpr bool has_negations(InputForm form) {
-  return form == InputForm::gathered && kInputLayout.gathering == Gathering::with_negations;
+  return is_gathered(form) && kInputLayout.gathering == Gathering::with_negations;
 }
 
 constexpr size_t level_bytes(InputForm form) {

@@ -1,5 +1,6 @@
 // Takes one token's activations into the basis of rotated weights, and rounds them.
 #include "kernels/elementwise/hadamard.h"
+#include "kernels/matmul/byte_notes.h"
 #include "kernels/matmul/levels.h"
 #include "kernels/matmul/token_group.h"
 #include "kernels/unpack/weave.h"
@@ -77,9 +78,10 @@ HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
 /// Writes a span's levels and notes. The result's lanes add up to the sum of the levels.
 HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm form, bool is_batch,
                                  uint8_t* const (&blocks)[2]) {
-  const bool is_woven = kSumsInPairs && is_batch;
+  const bool is_woven = kSumsInPairs && is_batch && is_narrow(form);
   // A panel of bytes has taken in the sub-scales, so its offset waits for the end of the row.
-  const bool needs_shares = !is_batch || RowDot<4>::kPanelBits != 8;
+  const bool needs_shares =
+      !is_batch || (RowDot<4>::kPanelBits != 8 && (!kSumsInPairs || is_narrow(form)));
   if (is_woven) weave_span(numbers);
   WordVector levels = hn::Zero(Words());
   for (uint8_t* block : blocks) {
@@ -94,7 +96,13 @@ HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm 
     if (!kSumsInPairs) continue;
     write_share(block, kHalfShares, halves[0]);
     write_share(block, kHalfShares + 1, halves[1]);
-    if (is_woven) write_note(block, kRiskySteps, risky_steps(block));
+    if (!is_batch || is_narrow(form)) continue;
+    const ByteNotes notes = byte_notes(block);
+    write_note(block, kRiskySteps, notes.risky_steps);
+    for (size_t half = 0; half < 2; ++half) {
+      write_note(block, kNormLimits + half, load_scalar<uint32_t>(notes.norm_limits + 2 * half));
+      write_note(block, kByteShares + half, add_lanes<128, true>(halves[half]).offset_share);
+    }
   }
   if (is_woven) write_share(blocks[0], kSpanShare, levels);
   return levels;

@@ -20,10 +20,14 @@ constexpr int kShareOffset = 16;
 /// What follows a block's levels. Only a tier that sums in pairs has more than the first.
 enum Note : uint8_t {
   kBlockShare,
+  kSpanShare,  ///< In the first block of a span.
   kHalfShares,
-  kSpanShare = kHalfShares + 2,  ///< In the first block of a span.
-  kRiskySteps,                   ///< See weave.h.
-  kPairNotes
+  kRiskySteps = kHalfShares + 2,  ///< See byte_notes.h for this and the next.
+  kNormLimits,
+  kPairNotes = kNormLimits + 2,
+  /// The half shares for an offset of 128. Only a batch of wide weights has them, in place of two
+  /// notes that it does not need.
+  kByteShares = kBlockShare
 };
 
 /// One token's part of a block: 32 levels, and then `kNotes` notes.
@@ -36,8 +40,9 @@ struct TokenBlock {
     return hn::BitCast(Octets(), hn::Set(Words(), load_scalar<int32_t>(levels + 4 * step)));
   }
 
-  [[nodiscard]] HWY_INLINE int32_t note(size_t index) const {
-    return load_scalar<int32_t>(levels + tiled::kBlockCols + index * sizeof(int32_t));
+  template <class T = int32_t>
+  [[nodiscard]] HWY_INLINE T note(size_t index) const {
+    return load_scalar<T>(levels + tiled::kBlockCols + index * sizeof(int32_t));
   }
 
   /// For weights with the offset `kOffset`, in lanes of 16 or of 32 bits.
@@ -71,6 +76,8 @@ struct RowDot;
 template <unsigned kPanelBits>
 struct PanelDot : PlainPanel {
   static constexpr int kOffset = RowDot<kPanelBits>::kOffset;
+  /// What no share takes out of the sums until the end of the row.
+  static constexpr int kOffsetOfRow = kPanelBits == 8 ? kOffset : 0;
 
   template <size_t kTokens, class Block, class Input, class Sums>
   static HWY_INLINE void add(const Block* blocks, Input input, Sums& sums) {

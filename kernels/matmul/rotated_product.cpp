@@ -88,7 +88,7 @@ HWY_FLATTEN void sum_for_few(const Operands& operands, const uint8_t* span, Tile
       prefetcher.pass<kSpanBytes / 2>(span + kHalf * kSpanBytes / 2);
       for (size_t vector = 0; vector < kTileVectors; ++vector) {
         UnpackedBlock<kBits, 1> block;
-        block.unpack(StoredBlock<kIndex, kHalf>(span, vector), 0);
+        block.unpack(StoredBlock<kIndex, kHalf>(span, vector), 0, RowDot<kBits>());
         for (size_t token = 0; token < tokens; ++token) {
           add_block<kBits>(block, input + token, sums[token][vector]);
         }
@@ -108,6 +108,7 @@ HWY_FLATTEN void multiply_few_rotated(const Operands& operands,
 template <size_t kIndex, class Block>
 HWY_FLATTEN void unpack_panel(const Tiles& tiles, PanelPlace place, Block* panel) {
   constexpr size_t kSpanBytes = rotated::span_bytes(rotated::kFormats[kIndex]);
+  constexpr bool kIsNarrow = rotated::kFormats[kIndex].bits <= kNarrowBits;
   for (size_t vector = 0; vector < Block::kVectors; ++vector) {
     const size_t row = tiles.row_of(place.row, vector);
     const uint8_t* span =
@@ -116,7 +117,7 @@ HWY_FLATTEN void unpack_panel(const Tiles& tiles, PanelPlace place, Block* panel
       unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
         pair[kHalf].unpack(StoredBlock<kIndex, kHalf>(span, row % kTileRows / kLanes), vector);
       });
-      if constexpr (kSumsInPairs) pair[0].weave_with(pair[1], vector);
+      if constexpr (kSumsInPairs && kIsNarrow) pair[0].weave_with(pair[1], vector);
     }
   }
 }

@@ -1,8 +1,8 @@
 // Products with flat and compact weights, in floats.
 //
 // Lanes run along a row. A row is cut into chunks; each chunk is summed lane by lane, then across
-// the lanes, and added to the output. One token reads the weights straight from the file; a batch
-// first decodes a panel. Both keep that order, and so give the same bits.
+// the lanes, and added to the output. A few tokens read the weights straight from the file; a
+// batch first decodes a panel. Both keep that order, and so give the same bits.
 #include "formats/weights/codec.h"
 #include "kernels/matmul/lane_sums.h"
 #include "kernels/unpack/row_readers.h"
@@ -12,12 +12,15 @@ namespace {
 
 constexpr size_t kChunkCols = 1024;
 constexpr size_t kStepCols = kLanes == 4 ? 16 : 32;
-/// The rows that one token reads side by side.
+/// The rows that a few tokens read side by side.
 constexpr size_t kRowsAtOnce = 4;
 /// A batch keeps the sums of so many rows and tokens in the registers. The rows stay in the
 /// first-level cache, and the tokens come from the second, so those are fewer.
 constexpr size_t kPatchRows = kRegisters == 32 ? 6 : 4;
 constexpr size_t kTokensAtOnce = kRegisters == 32 ? 4 : 3;
+
+/// Up to so many tokens, memory is the bound, if the weights are quick to read.
+constexpr size_t kFewRowTokens = kRegisters == 32 ? 6 : 4;
 
 struct Panel {
   /// The gaps keep the rows from competing for the same places in the cache.
@@ -35,7 +38,8 @@ struct Patch {
 /// What depends on the encoding. Null where only the scalar codec can read it.
 struct RowCode {
   void (*fill)(const Tensor& weights, Patch patch, Panel& panel) = nullptr;
-  void (*multiply_one)(const Product& product, size_t row, size_t stride) = nullptr;
+  /// For each number of tokens, from 1 on.
+  void (*multiply_few[kFewRowTokens])(const Product& product, size_t row, size_t stride) = {};
   size_t bits = 0;       ///< Of a value.
   size_t safe_rows = 0;  ///< Later rows would be read past their end.
 };
@@ -77,37 +81,59 @@ HWY_INLINE void repeat(const Body& body) {
   }
 }
 
-/// One token by the rows `row + i * stride`, each a whole number of steps long. Rows that lie
+/// The sums of all tokens must fit in the registers.
+constexpr size_t rows_at_once(size_t tokens) {
+  return tokens * kRowsAtOnce <= kRegisters * 3 / 4 - 3 ? kRowsAtOnce : kRowsAtOnce / 2;
+}
+
+/// Some tokens by the rows `row + i * stride`, each a whole number of steps long. Rows that lie
 /// far apart make long streams, which the memory serves best.
-template <class Reader>
-HWY_FLATTEN void multiply_one(const Product& product, size_t row, size_t stride) {
+template <class Reader, size_t kTokens>
+HWY_FLATTEN void multiply_few_rows(const Product& product, size_t row, size_t stride) {
+  constexpr size_t kRows = rows_at_once(kTokens);
+  // Of a row at a time. The registers hold only one vector of each of several tokens.
+  constexpr size_t kVectors = kTokens == 1 ? kStepCols / kLanes : 1;
+  // Fewer streams must each have more on its way.
+  constexpr size_t kFurther =
+      (kRowsAtOnce / kRows - 1) * 8 * kRowPrefetchBytes / Reader::kBitsPerColumn;
+  const float* const input = product.input;
   const Floats d;
   const Reader reader(*product.weights);
   const size_t cols = product.weights->cols;
   for (size_t chunk = 0; chunk < cols; chunk += kChunkCols) {
-    FloatVector sums[kRowsAtOnce];
-    unroll<kRowsAtOnce>([&]<size_t kRow>() { sums[kRow] = hn::Zero(d); });
+    FloatVector sums[kRows * kTokens];
+    unroll<kRows * kTokens>([&]<size_t kSum>() { sums[kSum] = hn::Zero(d); });
     const size_t end = smaller(chunk + kChunkCols, cols);
     for (size_t col = chunk; col < end; col += kStepCols) {
-      repeat<kRowsAtOnce, Reader::kIsQuick>([&](size_t which) LACUNA_INLINE_LAMBDA {
+      const auto add = [&](size_t which, size_t first) LACUNA_INLINE_LAMBDA {
         // A reader for each row lets all the rows share the arithmetic on `col`.
         const size_t start = (row + which * stride) * cols;
         const Reader own = Reader::kIsQuick ? reader.from(start) : reader;
         const size_t index = Reader::kIsQuick ? col : start + col;
-        own.fetch_ahead(index);
-        if (kStepCols * Reader::kBitsPerColumn > 8 * kCacheLine) own.fetch_ahead(index + 16);
-        FloatVector sum = sums[which];
-        unroll<kStepCols / kLanes>([&]<size_t kVector>() {
-          const FloatVector input = hn::LoadU(d, product.input + col + kVector * kLanes);
-          sum = hn::MulAdd(read_vector(own, index, kVector * kLanes), input, sum);
+        if (first == 0) own.fetch_ahead(index + kFurther);
+        if (first == 0 && kStepCols * Reader::kBitsPerColumn > 8 * kCacheLine)
+          own.fetch_ahead(index + kFurther + 16);
+        unroll<kVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+          const size_t offset = first + kVector * kLanes;
+          FloatVector weights = read_vector(own, index, offset);
+          if constexpr (kTokens > 1) pin(weights);
+          unroll<kTokens>([&]<size_t kToken>() LACUNA_INLINE_LAMBDA {
+            FloatVector& sum = sums[which * kTokens + kToken];
+            sum = hn::MulAdd(weights, hn::LoadU(d, input + kToken * cols + col + offset), sum);
+            if constexpr (kTokens > 1) pin(sum);
+          });
         });
-        sums[which] = sum;
+      };
+      unroll<kStepCols / kLanes / kVectors>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
+        repeat<kRows, Reader::kIsQuick>([&](size_t which)
+                                            LACUNA_INLINE_LAMBDA { add(which, kPart * kLanes); });
       });
     }
-    float totals[round_up(kRowsAtOnce, kLanes)];
+    float totals[round_up(kRows * kTokens, kLanes)];
     sum_lanes(sums, totals);
-    for (size_t which = 0; which < kRowsAtOnce; ++which) {
-      add_chunk(totals[which], chunk, *output_of(product, 0, row + which * stride));
+    for (size_t sum = 0; sum < kRows * kTokens; ++sum) {
+      add_chunk(totals[sum], chunk,
+                *output_of(product, sum % kTokens, row + sum / kTokens * stride));
     }
   }
 }
@@ -212,7 +238,10 @@ void fill_panel(const Tensor& weights, const RowCode& code, Patch patch, Panel& 
 
 template <class Reader>
 RowCode code_of(size_t safe_rows) {
-  return {fill<Reader>, multiply_one<Reader>, Reader::kBits, safe_rows};
+  RowCode code{.fill = fill<Reader>, .bits = Reader::kBits, .safe_rows = safe_rows};
+  unroll<Reader::kIsQuick ? kFewRowTokens : 1>(
+      [&]<size_t kIndex>() { code.multiply_few[kIndex] = multiply_few_rows<Reader, kIndex + 1>; });
+  return code;
 }
 
 template <Dtype kDtype>
@@ -251,10 +280,12 @@ void multiply_rows(const Product& product, size_t first_row, size_t end_row) {
     }
   });
 
-  if (product.tokens == 1 && weights.cols % kStepCols == 0 && first_row < code.safe_rows) {
-    const size_t stride = (smaller(end_row, code.safe_rows) - first_row) / kRowsAtOnce;
-    for (size_t row = 0; row < stride; ++row) code.multiply_one(product, first_row + row, stride);
-    first_row += stride * kRowsAtOnce;
+  const size_t tokens = product.tokens;
+  const auto few = tokens <= kFewRowTokens ? code.multiply_few[tokens - 1] : nullptr;
+  if (few != nullptr && weights.cols % kStepCols == 0 && first_row < code.safe_rows) {
+    const size_t stride = (smaller(end_row, code.safe_rows) - first_row) / rows_at_once(tokens);
+    for (size_t row = 0; row < stride; ++row) few(product, first_row + row, stride);
+    first_row += stride * rows_at_once(tokens);
   }
 
   Panel panel;

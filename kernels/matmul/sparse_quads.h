@@ -6,11 +6,11 @@
 
 namespace lacuna::LACUNA_TIER {
 
-/// The activations of a sparse step's slots. One table serves two steps.
-template <size_t kStep>
-HWY_INLINE OctetVector gather_step(InputBlock<InputForm::gathered> input, OctetVector selectors) {
-  const auto* sixteen = reinterpret_cast<const int8_t*>(input.levels) + kStep / 2 * 16;
-  return hn::TableLookupBytes(hn::LoadDup128(Octets(), sixteen), selectors);
+/// The activations of a sparse step's slots.
+template <size_t kStep, InputForm kForm>
+HWY_INLINE OctetVector gather_step(InputBlock<kForm> input, OctetVector selectors) {
+  constexpr size_t kFirst = kStep * 8 / kTableBytes * kTableBytes;
+  return hn::TableLookupBytes(load_table(input.levels + kFirst), selectors);
 }
 
 struct SparseRows {
@@ -21,7 +21,7 @@ struct SparseRows {
     WordVector offsets = hn::Zero(Words());
     unroll<kSteps>([&]<size_t kStep>() {
       weights[kStep] = Format::template levels<kStep>(block, row);
-      selectors[kStep] = Format::template positions<kStep, kStep % 2 * 8>(block, row);
+      selectors[kStep] = Format::template positions<kStep, kStep * 8 % kTableBytes>(block, row);
       if constexpr (kInputLayout.gathering == Gathering::from_zero) {
         offsets = add_quads(offsets, hn::Set(Octets(), -128), weights[kStep]);
       }
@@ -47,14 +47,17 @@ class SparseBlock {
 
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
-    return scales_.weigh([&]<size_t>() LACUNA_INLINE_LAMBDA {
-      WordVector sums = rows_.shares;
-      unroll<SparseRows::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-        sums = add_quads(sums, gather_step<kStep>(input, rows_.selectors[kStep]),
-                         rows_.weights[kStep]);
-      });
-      return sums;
+    return scales_.weigh([&]<size_t>() LACUNA_INLINE_LAMBDA { return level_sums(input); });
+  }
+
+  /// The same without the scales.
+  [[nodiscard]] HWY_INLINE WordVector level_sums(InputFor<Format> input) const {
+    WordVector sums = rows_.shares;
+    unroll<SparseRows::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
+      sums =
+          add_quads(sums, gather_step<kStep>(input, rows_.selectors[kStep]), rows_.weights[kStep]);
     });
+    return sums;
   }
 
  private:

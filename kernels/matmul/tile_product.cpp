@@ -1,6 +1,6 @@
 // Products with tiled weights.
 #include LACUNA_PANEL_HEADER
-#include "kernels/matmul/tile_sums.h"
+#include "kernels/matmul/long_group_sums.h"
 #include "kernels/matmul/tile_walk.h"
 
 #if defined(__AVX512VNNI__)
@@ -70,7 +70,12 @@ void multiply_format(TileOperands operands) {
   const size_t tokens = operands.product.tokens;
   if (tokens <= kFewTileTokens) {
     operands.sum_scale = WeightBlock<Format>::kSumScale;
-    return multiply_few_tiles(operands, tokens == 1 ? sum_token<Format> : sum_few<Format>);
+    if constexpr (Format::kHasLongGroups) {
+      return multiply_few_tiles(operands, tokens == 1 ? sum_long_groups<Format, 1>
+                                                      : sum_long_groups<Format, kFewTileTokens>);
+    } else {
+      return multiply_few_tiles(operands, tokens == 1 ? sum_token<Format> : sum_few<Format>);
+    }
   }
 #if defined(__AVX512VNNI__)
   if constexpr (is_narrow(Format::kFormat.input)) {
@@ -94,7 +99,8 @@ void multiply_tiles(const Product& product, size_t first_row, size_t end_row) {
                     divide_up(weights.cols, tiled::kBlockCols), first_row, end_row};
   unroll<kTileFormats.size()>([&]<size_t kIndex>() {
     using Format = Unpacker<kIndex>;
-    if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m) {
+    if (format.dtype == Format::kFormat.dtype && format.pattern.m == Format::kFormat.pattern.m &&
+        format.input == Format::kFormat.input) {
       multiply_format<Format>({product, tiles, has_row_scales(format)});
     }
   });

@@ -87,10 +87,10 @@ template <unsigned kPanelBits, size_t kVectors>
 struct UnpackedBlock {
   static constexpr bool kHasSubScales = kPanelBits != 8;
 
-  template <class Stored>
-  HWY_INLINE void unpack(const Stored& stored, size_t vector) {
-    constexpr int kOffset =
-        kVectors == 1 ? RowDot<kPanelBits>::kOffset : PanelDot<kPanelBits>::kOffset;
+  /// `dot` is the one that it is for.
+  template <class Stored, class Dot>
+  HWY_INLINE void unpack(const Stored& stored, size_t vector, Dot&& dot) {
+    constexpr int kOffset = std::remove_reference_t<Dot>::kOffset;
     // Storing each at once would make the compiler read the planes again.
     OctetVector unpacked[rotated::kSteps];
     unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
@@ -100,7 +100,7 @@ struct UnpackedBlock {
         unpacked[kStep] = stored.template multiplied_step<kStep, kOffset>(0);
       }
     });
-    if constexpr (kVectors != 1) PanelDot<kPanelBits>::arrange(unpacked);
+    if constexpr (kVectors != 1) dot.arrange(unpacked, vector);
     if constexpr (kHasSubScales) {
       vectors[rotated::kSteps][vector] = hn::BitCast(Octets(), stored.sub_scales(0));
     }
@@ -131,8 +131,11 @@ template <unsigned kPanelBits>
 struct RotatedPanelBlock : UnpackedBlock<kPanelBits, kGroupVectors>, PanelDot<kPanelBits> {
   static constexpr size_t kVectors = kGroupVectors;
   static constexpr bool kHasRoomForSums = RowDot<kPanelBits>::kHasRoomForSums;
-  /// What the weights keep of their offset until the end of the row.
-  static constexpr int kOffsetOfRow = kPanelBits == 8 ? PanelDot<8>::kOffset : 0;
+
+  template <class Stored>
+  HWY_INLINE void unpack(const Stored& stored, size_t vector) {
+    UnpackedBlock<kPanelBits, kGroupVectors>::unpack(stored, vector, *this);
+  }
 
   /// Adds sub-scale x level x activation over this block, or over kBlocks from here on.
   template <size_t kTokens, class Sums>

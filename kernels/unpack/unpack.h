@@ -65,7 +65,10 @@ struct Unpacker {
   static constexpr size_t kSteps = tiled::steps(kFormat);
   static constexpr size_t kGroups = tiled::groups(kFormat);
   static constexpr size_t kGroupSteps = kSteps / kGroups;
-  static constexpr bool kHasSpanScales = !has_row_scales(kFormat);
+  static constexpr bool kHasLongGroups = has_long_groups(kFormat);
+  /// A long group's sub-scale counts as one.
+  static constexpr bool kHasSpanScales = !has_row_scales(kFormat) || kHasLongGroups;
+  static constexpr unsigned kSubScaleBits = kHasLongGroups ? 0 : kFormat.scales.sub_scale_bits;
   static constexpr bool kHasMinimums = kFormat.scales.has_minimums;
   static constexpr size_t kBlockBytes = tiled::block_bytes(kFormat);
   static constexpr size_t kSpanBlocks = tiled::span_blocks(kFormat);
@@ -74,12 +77,16 @@ struct Unpacker {
   static_assert(kCoding != Coding::signed_byte || kFormat.bits == 8);
   static_assert(kCoding != Coding::table || kFormat.bits == 4);
   static_assert(kHasMinimums == (kCoding == Coding::from_zero));
-  static_assert(kIsSparse == (kFormat.input == InputForm::gathered));
+  static_assert(kIsSparse == is_gathered(kFormat.input));
 
   /// Those that a span lacks are 1. A row's scale is left for the end of its sum.
   static HWY_INLINE SpanScales span_scales(const uint8_t* span, size_t row) {
     SpanScales scales{hn::Set(Floats(), 1), hn::Set(Floats(), 1)};
-    if constexpr (kHasSpanScales) scales.of_levels = widen<Dtype::fp16>(Floats(), span, row);
+    if constexpr (kHasLongGroups) {
+      scales.of_levels = hn::ConvertTo(Floats(), load_sub_scales(span + row));
+    } else if constexpr (kHasSpanScales) {
+      scales.of_levels = widen<Dtype::fp16>(Floats(), span, row);
+    }
     if constexpr (kHasMinimums) {
       scales.of_minimums = widen<Dtype::fp16>(Floats(), span + tiled::kSpanScalesBytes, row);
     }
@@ -89,12 +96,11 @@ struct Unpacker {
   template <size_t kGroup, bool kOfMinimums>
   static HWY_INLINE WordVector sub_scales(const uint8_t* block, size_t row) {
     constexpr tiled::SubScalesPlace kPlace = tiled::sub_scales_place(kFormat, kGroup, kOfMinimums);
-    if constexpr (kFormat.scales.sub_scale_bits == 0) {
+    if constexpr (kSubScaleBits == 0) {
       return hn::Set(Words(), 1);
     } else {
-      const WordVector bytes = hn::PromoteTo(
-          Words(), load_bytes(hn::Rebind<int8_t, Words>(), block + kPlace.offset + row));
-      if constexpr (kFormat.scales.sub_scale_bits == 8) return bytes;
+      const WordVector bytes = load_sub_scales(block + kPlace.offset + row);
+      if constexpr (kSubScaleBits == 8) return bytes;
       return hn::And(hn::ShiftRight<kPlace.shift>(bytes), hn::Set(Words(), 0xF));
     }
   }
@@ -102,7 +108,7 @@ struct Unpacker {
   /// A group's sub-scales times their scales, which is exact.
   template <size_t kGroup, bool kOfMinimums>
   static HWY_INLINE FloatVector group_scales(FloatVector scales, const uint8_t* block, size_t row) {
-    if constexpr (kFormat.scales.sub_scale_bits == 0) return scales;
+    if constexpr (kSubScaleBits == 0) return scales;
     return times_scales(hn::ConvertTo(Floats(), sub_scales<kGroup, kOfMinimums>(block, row)),
                         scales);
   }
@@ -168,6 +174,10 @@ struct Unpacker {
   }
 
  private:
+  static HWY_INLINE WordVector load_sub_scales(const uint8_t* bytes) {
+    return hn::PromoteTo(Words(), load_bytes(hn::Rebind<int8_t, Words>(), bytes));
+  }
+
   static HWY_INLINE OctetVector load_plane(const uint8_t* start, size_t row) {
     return load_bytes(Octets(), start + row * tiled::kSlots);
   }

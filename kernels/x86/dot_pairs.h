@@ -14,10 +14,7 @@ constexpr size_t kBlocksInRegisters = 1;
 /// So in a batch, the registers hold the sums of some vectors of rows and some tokens instead.
 constexpr size_t kTileGroupVectors = 2;
 constexpr size_t kTileGroupTokens = 4;
-
-/// A sparse block stays in the registers instead, for its selectors.
-template <class Format>
-constexpr bool kSumsTogether = !Format::kIsSparse;
+constexpr bool kSumsTogether = true;
 
 // What Highway 1.0.3 lacks.
 using Pairs = hn::ScalableTag<int16_t>;
@@ -80,29 +77,32 @@ class WeightBlock {
 
   /// For each row, the sum of scale x level x activation.
   [[nodiscard]] HWY_INLINE FloatVector dot(InputFor<Format> input) const {
-    FloatVector result[1][1];
-    dots({this}, {input}, result);
-    return result[0][0];
+    return scaled(level_sums(input));
   }
 
-  /// The same for each of some tokens with each of some blocks, a step at a time. So a vector of
-  /// weights is read once for all the tokens, and one of activations once for all the blocks.
+  /// The same without the span's scale.
+  [[nodiscard]] HWY_INLINE WordVector level_sums(InputFor<Format> input) const {
+    WordVector sums[1][1] = {{hn::Zero(Words())}};
+    add_level_sums({this}, {input}, sums);
+    return sums[0][0];
+  }
+
+  [[nodiscard]] HWY_INLINE FloatVector scaled(WordVector level_sums) const {
+    return Format::times_scales(hn::ConvertTo(Floats(), level_sums), span_scales_);
+  }
+
+  /// For each of some tokens with each of some blocks, a step at a time. So a vector of weights is
+  /// read once for all the tokens, and one of activations once for all the blocks.
   template <size_t kTokens, size_t kBlocks>
-  static HWY_INLINE void dots(const WeightBlock* const (&blocks)[kBlocks],
-                              const InputFor<Format> (&inputs)[kTokens],
-                              FloatVector (&results)[kTokens][kBlocks]) {
-    constexpr size_t kDots = kTokens * kBlocks;
-    PairVector sums[kDots];
-    WordVector totals[kDots];
+  static HWY_INLINE void add_level_sums(const WeightBlock* const (&blocks)[kBlocks],
+                                        const InputFor<Format> (&inputs)[kTokens],
+                                        WordVector (&totals)[kTokens][kBlocks]) {
+    PairVector sums[kTokens][kBlocks];
     unroll<Format::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-      unroll<kDots>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-        blocks[kDot % kBlocks]->template add_step<kStep, (kDots > 1)>(inputs[kDot / kBlocks],
-                                                                      sums[kDot], totals[kDot]);
+      unroll_both<kTokens, kBlocks>([&]<size_t kToken, size_t kBlock>() LACUNA_INLINE_LAMBDA {
+        blocks[kBlock]->template add_step<kStep, (kTokens * kBlocks > 1)>(
+            inputs[kToken], sums[kToken][kBlock], totals[kToken][kBlock]);
       });
-    });
-    unroll<kDots>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-      results[kDot / kBlocks][kDot % kBlocks] = Format::times_scales(
-          hn::ConvertTo(Floats(), totals[kDot]), blocks[kDot % kBlocks]->span_scales_);
     });
   }
 
@@ -112,7 +112,6 @@ class WeightBlock {
   template <size_t kStep, bool kIsPinned>
   HWY_INLINE void add_step(InputFor<Format> input, PairVector& sums, WordVector& total) const {
     constexpr size_t kGroup = kStep / Format::kGroupSteps;
-    if constexpr (kStep == 0) total = hn::Zero(Words());
     if constexpr (kStep % kDepth == 0) sums = start(input, kGroup);
     sums = hn::Add(sums, pairs<kStep>(input));
     if constexpr (kStep % kDepth == kDepth - 1) {

@@ -27,6 +27,12 @@ HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sum
   sums = add_quads(sums, weights, input.broadcast_step(kStep));
 }
 
+/// The activations that a shuffle picks from. A Zen 5 takes far longer to broadcast 16.
+constexpr size_t kTableBytes = 8;
+HWY_INLINE OctetVector load_table(const uint8_t* levels) {
+  return hn::BitCast(Octets(), hn::Set(hn::ScalableTag<int64_t>(), load_scalar<int64_t>(levels)));
+}
+
 /// For an instruction that overwrites it. To copy a register costs nothing here.
 template <class Vector>
 HWY_INLINE Vector copy_of(const Vector& vector) {

@@ -25,12 +25,19 @@ HWY_INLINE WordVector widen_pairs(PairVector pairs) {
   return multiply_pairs(pairs, hn::Set(Pairs(), 1));
 }
 
+/// Any signed bytes: the weights' signs move to the activations.
+HWY_INLINE WordVector dot_by_signs(OctetVector weights, OctetVector levels) {
+  return widen_pairs(multiply_bytes(hn::Abs(weights), times_sign(levels, weights)));
+}
+
 /// The steps whose true sum fits in 16 bits. Wrapping on the way does no harm.
 constexpr size_t steps_in_sum(unsigned bits) { return INT16_MAX / (127 << bits); }
 
 /// What a sum of `steps` steps starts from.
 template <int kOffset>
 HWY_INLINE PairVector share_of_steps(RowInput input, size_t first, size_t steps) {
+  if constexpr (kOffset == 128)
+    return input.share<kShareOffset>(Pairs(), kByteShares + first / steps);
   if (steps < rotated::kSteps) return input.share<kOffset>(Pairs(), kHalfShares + first / steps);
   return input.share<kOffset>(Pairs(), steps == rotated::kSteps ? kBlockShare : kSpanShare);
 }
@@ -42,7 +49,7 @@ struct RowDot {
   /// The type whose loop serves a batch. One of 8 bits takes the sub-scales into its levels.
   static constexpr unsigned kPanelBits = kBits < 4 ? 4 : kBits;
   /// Whether the registers hold a whole group's sums, beside what a panel's products need.
-  static constexpr bool kHasRoomForSums = kBits == 8;
+  static constexpr bool kHasRoomForSums = false;
 
   /// Adds sub-scale x level x activation over one block.
   template <class Block>
@@ -54,8 +61,7 @@ struct RowDot {
       const OctetVector weights = block.template step<kStep>(0);
       const OctetVector levels = input.broadcast_step(kStep);
       if constexpr (kBits == 8) {
-        pairs = multiply_bytes(hn::Abs(weights), times_sign(levels, weights));
-        sum = hn::Add(sum, widen_pairs(pairs));
+        sum = hn::Add(sum, dot_by_signs(weights, levels));
         pin(sum);
       } else {
         if constexpr (kStep % kDepth == 0) pairs = share_of_steps<kOffset>(input, kStep, kDepth);
@@ -69,23 +75,38 @@ struct RowDot {
   }
 };
 
-/// sums[token][vector] += widen(the pairs of products), for some steps from `blocks` on.
-template <size_t kFirst, size_t kCount, class Block, class Sum, size_t kTokens, class Widen>
-HWY_INLINE void add_steps(const Block* blocks, RowInput input, Sum (&sums)[kTokens][kGroupVectors],
-                          const Widen& widen) {
-  unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
-    constexpr size_t kBlock = (kFirst + kIndex) / rotated::kSteps;
-    constexpr size_t kStep = (kFirst + kIndex) % rotated::kSteps;
-    OctetVector weights[kGroupVectors];
-    unroll<kGroupVectors>(
-        [&]<size_t kVector>() { weights[kVector] = blocks[kBlock].vectors[kStep][kVector]; });
-    unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-      const RowInput own = input + kBlock * kTokens + kDot / kGroupVectors;
-      Sum& sum = sums[kDot / kGroupVectors][kDot % kGroupVectors];
-      sum = hn::Add(
-          sum, widen(multiply_bytes(weights[kDot % kGroupVectors], own.broadcast_step(kStep))));
-      pin(sum);
+/// sums[token][vector] += widen(vector, pairs), for each `kDepth` steps from `blocks` on. The pairs
+/// are of level x activation, and must fit in 16 bits.
+template <int kOffset, size_t kDepth, class Block, size_t kTokens>
+HWY_INLINE void add_in_pairs(const Block* blocks, RowInput input,
+                             WordVector (&sums)[kTokens][kGroupVectors], const auto& widen) {
+  const auto for_each_sum = [](const auto& body) LACUNA_INLINE_LAMBDA {
+    unroll_both<kTokens, kGroupVectors>([&]<size_t kToken, size_t kVector>()
+                                            LACUNA_INLINE_LAMBDA { body(kToken, kVector); });
+  };
+  unroll<divide_up(rotated::kSteps, kDepth)>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
+    PairVector pairs[kTokens][kGroupVectors];
+    for_each_sum([&](size_t token, size_t vector) LACUNA_INLINE_LAMBDA {
+      pairs[token][vector] = share_of_steps<kOffset>(input + token, kPart * kDepth, kDepth);
     });
+    unroll<kDepth>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+      constexpr size_t kBlock = (kPart * kDepth + kIndex) / rotated::kSteps;
+      constexpr size_t kStep = (kPart * kDepth + kIndex) % rotated::kSteps;
+      OctetVector weights[kGroupVectors];
+      unroll<kGroupVectors>(
+          [&]<size_t kVector>() { weights[kVector] = blocks[kBlock].vectors[kStep][kVector]; });
+      for_each_sum([&](size_t token, size_t vector) LACUNA_INLINE_LAMBDA {
+        const OctetVector levels = (input + kBlock * kTokens + token).broadcast_step(kStep);
+        pairs[token][vector] =
+            hn::Add(pairs[token][vector], multiply_bytes(weights[vector], levels));
+        pin(pairs[token][vector]);
+      });
+    });
+    for_each_sum([&](size_t token, size_t vector) LACUNA_INLINE_LAMBDA {
+      sums[token][vector] = hn::Add(sums[token][vector], widen(vector, pairs[token][vector]));
+    });
+    // Else the compiler would keep the sums in registers, and spill what is used more.
+    __asm__ volatile("" : : : "memory");
   });
 }
 
@@ -94,6 +115,7 @@ template <unsigned kPanelBits>
 requires(kPanelBits < 8) struct PanelDot<kPanelBits> : PlainPanel {
   /// A span's share has wrapped, so it cannot be shifted down to a smaller offset.
   static constexpr int kOffset = larger(kShareOffset, RowDot<kPanelBits>::kOffset);
+  static constexpr int kOffsetOfRow = 0;
   static constexpr size_t kDepth = steps_in_sum(kPanelBits);
   static constexpr size_t kBlocks = divide_up(kDepth, rotated::kSteps);
 
@@ -101,55 +123,13 @@ requires(kPanelBits < 8) struct PanelDot<kPanelBits> : PlainPanel {
   static HWY_INLINE void add(const Block* blocks, RowInput input,
                              WordVector (&sums)[kTokens][kGroupVectors]) {
     static_assert(kBlocks <= 2, "a sum must stay within a span");
-    unroll<kBlocks * rotated::kSteps / kDepth>([&]<size_t kPart>() LACUNA_INLINE_LAMBDA {
-      PairVector pairs[kTokens][kGroupVectors];
-      unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-        pairs[kDot / kGroupVectors][kDot % kGroupVectors] =
-            share_of_steps<kOffset>(input + kDot / kGroupVectors, kPart * kDepth, kDepth);
-      });
-      add_steps<kPart * kDepth, kDepth>(blocks, input, pairs, [](PairVector same) { return same; });
-      unroll<kTokens * kGroupVectors>([&]<size_t kDot>() LACUNA_INLINE_LAMBDA {
-        constexpr size_t kVector = kDot % kGroupVectors;
-        const PairVector sub_scales = hn::BitCast(Pairs(), blocks->sub_scales(kVector));
-        WordVector& sum = sums[kDot / kGroupVectors][kVector];
-        sum = hn::Add(sum, multiply_pairs(pairs[kDot / kGroupVectors][kVector], sub_scales));
-      });
-    });
-  }
-};
-
-/// Weights of 8 bits take an offset too, and so may saturate in risky steps. To give back what was
-/// lost there is cheaper than to move the signs in every step.
-template <>
-struct PanelDot<8> : PlainPanel {
-  static constexpr int kOffset = 128;
-
-  template <size_t kTokens, class Block>
-  static HWY_INLINE void add(const Block* blocks, RowInput input,
-                             WordVector (&sums)[kTokens][kGroupVectors]) {
-    add_steps<0, rotated::kSteps>(blocks, input, sums,
-                                  [](PairVector products) { return widen_pairs(products); });
-    unroll<kTokens>([&]<size_t kToken>() LACUNA_INLINE_LAMBDA {
-      const RowInput own = input + kToken;
-      for (uint32_t risky = own.note(kRiskySteps); HWY_UNLIKELY(risky != 0); risky &= risky - 1) {
-        const size_t step = __builtin_ctz(risky);
-        unroll<kGroupVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
-          const OctetVector weights = blocks->vectors[step][kVector];
-          WordVector& sum = sums[kToken][kVector];
-          sum = hn::Add(sum, lost_by_saturation(weights, own.broadcast_step(step)));
+    add_in_pairs<kOffset, kDepth>(
+        blocks, input, sums, [&](size_t vector, PairVector pairs) LACUNA_INLINE_LAMBDA {
+          return multiply_pairs(pairs, hn::BitCast(Pairs(), blocks->sub_scales(vector)));
         });
-      }
-    });
-  }
-
- private:
-  /// A product alone cannot saturate, and the loss is less than one product.
-  static HWY_INLINE WordVector lost_by_saturation(OctetVector weights, OctetVector levels) {
-    const OctetVector first = hn::And(levels, hn::BitCast(Octets(), hn::Set(Pairs(), 0xFF)));
-    const PairVector wrapped =
-        hn::Add(multiply_bytes(weights, first), multiply_bytes(weights, hn::Xor(levels, first)));
-    return widen_pairs(hn::Sub(wrapped, multiply_bytes(weights, levels)));
   }
 };
 
 }  // namespace lacuna::LACUNA_TIER
+
+#include "kernels/x86/byte_panel_pairs.h"

@@ -18,14 +18,15 @@ std::vector<Encoding> tiled_encodings() {
   std::vector<Encoding> encodings;
   encodings.reserve(kTileFormats.size());
   for (const TileFormat& format : kTileFormats) {
-    encodings.push_back({format.dtype, Layout::tiled, format.pattern});
+    encodings.push_back(tiled::encoding_of(format));
   }
   return encodings;
 }
 
 /// `cols`, or the next width that tiles of this encoding can have.
 size_t fitting_width(Encoding encoding, size_t cols) {
-  return round_up(cols, std::max<size_t>(1, tiled::format_of(encoding).scales.span_cols));
+  return round_up(cols, std::max({size_t{1}, tiled::format_of(encoding).scales.span_cols,
+                                  encoding.group_size}));
 }
 
 bool has_spans(Encoding encoding) {
@@ -66,7 +67,8 @@ PackedTensor extreme_rows(Encoding encoding, size_t cols) {
     std::vector<float> weights(
         cols, (row % 2 == 0 ? grid.lowest : grid.highest) * static_cast<float>(sub_scale));
     if (encoding.pattern.m != 0) keep_largest(weights, encoding.pattern);
-    packed.write_scaled(row, weights.data(), grid, {1, std::vector(cols / 32, sub_scale)});
+    packed.write_scaled(row, weights.data(), grid,
+                        {1, std::vector(cols / grid.block_cols, sub_scale)});
   }
   return packed;
 }
@@ -362,6 +364,25 @@ TEST_P(Products, OnePairAroundTheEdgeOfSaturationIsExactAnywhere) {
     for (size_t token = 0; token < kCols / 2; ++token) {
       levels[token * kCols + 2 * token] = std::copysign(127.0F, second);
       levels[token * kCols + 2 * token + 1] = second;
+    }
+    expect_right(packed.view(), unrotated(levels, packed.view()), 1e-6);
+  }
+}
+
+TEST_P(Products, HalfBlocksAroundTheEdgeOf16BitsAreExact) {
+  constexpr size_t kCols = 64;
+  for (const int weight : {-128, -64, 33, 64, 65, 127}) {
+    const PackedTensor packed = pack_rotated(Dtype::int8, 16, kCols, [&](rotated::Block& block) {
+      for (auto& column : block.levels) column.fill(weight);
+    });
+    // A group takes the slow way if one of its tokens must, so each level has groups of its own.
+    constexpr size_t kRepeats = 20;
+    std::vector<float> levels;
+    for (const float level : {31.0F, 32.0F, -32.0F, 33.0F, 63.0F, 64.0F, -64.0F, 65.0F, 125.0F}) {
+      std::vector<float> token(kCols, level);
+      std::fill(token.begin() + kCols / 2, token.end(), 0.0F);
+      token.back() = 127;
+      for (size_t i = 0; i < kRepeats; ++i) levels.insert(levels.end(), token.begin(), token.end());
     }
     expect_right(packed.view(), unrotated(levels, packed.view()), 1e-6);
   }
