@@ -9,11 +9,12 @@
 #include "formats/weights/rotated.h"
 #include "formats/weights/tensor.h"
 #include "kernels/attention_kernels.h"
+#include "kernels/sketch.h"
 
 namespace lacuna {
 
 /// A range of rows starts at a multiple of this.
-constexpr size_t kRowGrain = 32;
+constexpr size_t kRowGrain = 16;
 /// A batch is fastest in slices of this many tokens, which the second-level cache holds, and in
 /// ranges of a multiple of this many rows.
 constexpr size_t kSliceTokens = 128;
@@ -84,6 +85,8 @@ static constexpr size_t delta_state_size(size_t key_dim, size_t value_dim) {
   return key_dim * round_up(value_dim, 4 * kStripCols);
 }
 
+constexpr size_t kLogitGroup = 16;
+
 /// An activation is rounded to a level within plus and minus this.
 constexpr int kLargestInputLevel = 127;
 
@@ -97,6 +100,9 @@ struct Kernels {
   void (*multiply_tiles)(const Product& product, size_t first_row, size_t end_row);
   /// For the flat and compact layouts.
   void (*multiply_rows)(const Product& product, size_t first_row, size_t end_row);
+  /// These two are null in the scalar reference, which always computes every row.
+  void (*make_sketch)(const sketch::Making& work, size_t first_row, size_t end_row);
+  void (*bound_rows)(const sketch::Product& product, size_t first_row, size_t end_row);
   /// For compression.
   void (*add_outer_products)(const OuterProducts& work);
 
@@ -117,8 +123,13 @@ struct Kernels {
   /// x = cap * tanh(x / cap). What is not finite stays so.
   void (*soft_cap)(float* x, float cap, size_t size);
   void (*add)(float* sum, const float* addend, size_t size);
+  void (*scale)(float* x, float factor, size_t size);
 
   bool (*are_finite)(const float* numbers, size_t size);
+  /// Writes the largest of each kLogitGroup numbers.
+  void (*group_maxima)(const float* x, size_t size, float* maxima);
+  /// The sum of e^((x - top) x factor), where no x is above `top`.
+  double (*sum_exponentials)(const float* x, size_t size, float top, float factor);
 
   /// XORs `size` bytes, a multiple of 4096, as 32-bit words: the speed of memory itself.
   /// `fetching` counts if there is one stream.

@@ -45,6 +45,7 @@ tiers = [
 ]
 
 library_sources += files(
+  'best_logits.cpp',
   'cpu_features.cpp',
   'portable.cpp',
   'attention/portable_floats.cpp',
@@ -59,12 +60,15 @@ integer_sources = files(
   'matmul/quantize.cpp',
   'matmul/rotate_input.cpp',
   'matmul/rotated_product.cpp',
+  'matmul/sketch_making.cpp',
+  'matmul/sketch_product.cpp',
   'simd_table.cpp',
   'matmul/tile_product.cpp',
 )
 float_sources = files(
   'attention/float_attention.cpp',
   'elementwise/elementwise.cpp',
+  'elementwise/logits.cpp',
   'matmul/outer_products.cpp',
   'attention/recurrence.cpp',
   'matmul/row_product.cpp',

@@ -132,6 +132,22 @@ void add(float* sum, const float* addend, size_t size) {
   for (size_t i = 0; i < size; ++i) sum[i] += addend[i];
 }
 
+void scale(float* x, float factor, size_t size) {
+  for (size_t i = 0; i < size; ++i) x[i] *= factor;
+}
+
+void group_maxima(const float* x, size_t size, float* maxima) {
+  for (size_t first = 0; first < size; first += kLogitGroup) {
+    *maxima++ = *std::max_element(x + first, x + std::min(first + kLogitGroup, size));
+  }
+}
+
+double sum_exponentials(const float* x, size_t size, float top, float factor) {
+  double sum = 0;
+  for (size_t i = 0; i < size; ++i) sum += std::exp((x[i] - top) * factor);
+  return sum;
+}
+
 bool are_finite(const float* numbers, size_t size) {
   return std::all_of(numbers, numbers + size, [](float number) { return std::isfinite(number); });
 }
@@ -159,6 +175,8 @@ const Kernels kKernels{.largest_narrow_level = kLargestInputLevel,
                        .quantize = quantize,
                        .multiply_tiles = multiply,
                        .multiply_rows = multiply,
+                       .make_sketch = nullptr,
+                       .bound_rows = nullptr,
                        .add_outer_products = add_outer_products,
                        .float_attention = &kFloatAttention,
                        .integer_attention = &kIntegerAttention,
@@ -169,7 +187,10 @@ const Kernels kKernels{.largest_narrow_level = kLargestInputLevel,
                        .activate = activate,
                        .soft_cap = soft_cap,
                        .add = add,
+                       .scale = scale,
                        .are_finite = are_finite,
+                       .group_maxima = group_maxima,
+                       .sum_exponentials = sum_exponentials,
                        .read_memory = read_memory,
                        .repeat_dots = repeat_dots};
 

@@ -133,6 +133,8 @@ void quantize(const InputRow& input, uint8_t* quantized);
 void rotate_input(const InputRow& input, uint8_t* quantized);
 void multiply_rotated(const Product& product, size_t first_row, size_t end_row);
 void multiply_tiles(const Product& product, size_t first_row, size_t end_row);
+void make_sketch(const sketch::Making& work, size_t first_row, size_t end_row);
+void bound_rows(const sketch::Product& product, size_t first_row, size_t end_row);
 uint64_t repeat_dots(size_t rounds);
 void store_integers(const SegmentShape& shape, uint8_t* segment, size_t position, const float* key,
                     const float* value);
@@ -158,7 +160,10 @@ void rotate(float* x, const float* cosines, const float* sines, size_t half);
 void activate(Activation activation, float* gate, const float* up, size_t size);
 void soft_cap(float* x, float cap, size_t size);
 void add(float* sum, const float* addend, size_t size);
+void scale(float* x, float factor, size_t size);
 bool are_finite(const float* numbers, size_t size);
+void group_maxima(const float* x, size_t size, float* maxima);
+double sum_exponentials(const float* x, size_t size, float top, float factor);
 uint32_t read_memory(const uint8_t* bytes, size_t size, size_t streams, Fetching fetching);
 
 }  // namespace lacuna::LACUNA_FLOAT_TIER

@@ -4,16 +4,22 @@
 #include <cmath>
 #include <span>
 
+#include "kernels/kernels.h"
+
 namespace lacuna {
 
 /// The softmax of one row of logits.
 class Distribution {
  public:
   explicit Distribution(std::span<const float> logits)
-      : logits_(logits), top_(std::ranges::max_element(logits) - logits.begin()) {
-    double sum = 0;
-    for (const float logit : logits) sum += std::exp(logit - logits[top_]);
-    log_sum_ = logits[top_] + std::log(sum);
+      : Distribution(logits, std::ranges::max_element(logits) - logits.begin(),
+                     portable::kKernels) {}
+  /// `top` is the token with the highest logit.
+  Distribution(std::span<const float> logits, size_t top, const Kernels& kernels)
+      : logits_(logits),
+        top_(top),
+        log_sum_(logits[top] +
+                 std::log(kernels.sum_exponentials(logits.data(), logits.size(), logits[top], 1))) {
   }
 
   [[nodiscard]] size_t top() const { return top_; }

@@ -88,13 +88,16 @@ InstanceOptions read_instance_options(const lacuna_session_options* given) {
 GenerationRequest read_request(const lacuna_generate_options* given, const LoadedModel& model,
                                Tokens prompt) {
   const auto options = read_options<lacuna_generate_options>(given, LACUNA_GENERATE_OPTIONS_INIT);
-  GenerationRequest request{.prompt = {prompt.begin(), prompt.end()},
-                            .codec = &model.codec(),
-                            .sampler = read_sampler(options),
-                            .ignores_stop_tokens = options.ignore_eos != 0,
-                            .starts_a_text = options.is_answer != 0,
-                            .speculates = options.speculate != 0,
-                            .wants_all_logits = options.wants_all_logits != 0};
+  GenerationRequest request{
+      .prompt = {prompt.begin(), prompt.end()},
+      .codec = &model.codec(),
+      .sampler = read_sampler(options),
+      .ignores_stop_tokens = options.ignore_eos != 0,
+      .starts_a_text = options.is_answer != 0,
+      .speculates = options.speculate != 0,
+      .wants_all_logits = options.wants_all_logits != 0,
+      .skips_logits = options.wants_all_logits == 0 &&
+                      (options.skip_logits != 0 || options.on_piece == nullptr)};
   if (options.form != nullptr) {
     if (options.form->model.get() != &model) {
       fail(ErrorKind::invalid_argument, "the form was made for another model");

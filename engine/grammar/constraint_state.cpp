@@ -21,7 +21,8 @@ struct Best {
   Token token = kNoToken;
 };
 
-Best find_best(const TokenSet& tokens, std::span<const float> logits) {
+Best find_best(const TokenSet& tokens, const ConstraintState::LogitsFor& logits_for) {
+  const std::span<const float> logits = logits_for(&tokens);
   Best best;
   size_t first = 0;
   for (uint64_t word : tokens.words()) {
@@ -34,7 +35,7 @@ Best find_best(const TokenSet& tokens, std::span<const float> logits) {
   return best;
 }
 
-float best_logit(const TokenSet& tokens, std::span<const float> logits) {
+float best_logit(const TokenSet& tokens, const ConstraintState::LogitsFor& logits) {
   return find_best(tokens, logits).logit;
 }
 
@@ -88,7 +89,7 @@ void ConstraintState::find_allowed(Matcher& matcher, TokenSet& tokens) const {
   }
 }
 
-const TokenSet* ConstraintState::token_mask(std::span<const float> logits) {
+const TokenSet* ConstraintState::token_mask(const LogitsFor& logits) {
   if (levels_.empty()) return nullptr;
   find_allowed(levels_.front().matcher, allowed_);
   for (auto wider = std::next(levels_.begin()); wider != levels_.end(); ++wider) {
@@ -111,12 +112,12 @@ const TokenSet* ConstraintState::token_mask(std::span<const float> logits) {
 
 /// A model may space a call as it likes. But where it is overruled, or has no liking, it would
 /// write white space for as long as it may.
-void ConstraintState::forbid_stalling(std::span<const float> logits) {
+void ConstraintState::forbid_stalling(const LogitsFor& logits) {
   others_ = allowed_;
   others_.remove(settings_.index->blanks);
   if (others_.is_empty()) return;
   const float best = best_logit(allowed_, logits);
-  const bool is_overruled = best < std::ranges::max(logits.first(settings_.index->size));
+  const bool is_overruled = best < std::ranges::max(logits(nullptr).first(settings_.index->size));
   allowed_.remove(others_);
   const float best_blank = best_logit(allowed_, logits);
   if (!is_overruled && best_blank != best_logit(others_, logits)) return allowed_.add(others_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <list>
 #include <memory>
 
@@ -25,9 +26,14 @@ class ConstraintState final : private CallJudge {
 
   /// The token that must come next, or kNoToken.
   [[nodiscard]] Token forced() const { return forced_.empty() ? kNoToken : forced_.front(); }
+  /// Gives logits of which at least the best among some tokens is exact. Null stands for all.
+  using LogitsFor = std::function<std::span<const float>(const TokenSet* among)>;
   /// Masks the vocabulary: the tokens that may come next, for a model with these logits; null for
   /// all. Throws if there are none.
-  const TokenSet* token_mask(std::span<const float> logits);
+  const TokenSet* token_mask(const LogitsFor& logits);
+  const TokenSet* token_mask(std::span<const float> logits) {
+    return token_mask([logits](const TokenSet* /*among*/) { return logits; });
+  }
   [[nodiscard]] bool is_complete() const { return is_complete_; }
   [[nodiscard]] bool is_thinking() const { return reader_.is_thinking(); }
   /// Then the constraint's follow-up must give the answer.
@@ -50,7 +56,7 @@ class ConstraintState final : private CallJudge {
 
   [[nodiscard]] Matcher start_matcher(const AnswerGrammar& answer, bool loses_leading_space) const;
   void find_allowed(Matcher& matcher, TokenSet& tokens) const;
-  void forbid_stalling(std::span<const float> logits);
+  void forbid_stalling(const LogitsFor& logits);
   [[nodiscard]] bool is_thinking_marker(std::string_view spelling) const;
   void look_ahead();
 

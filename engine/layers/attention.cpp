@@ -75,7 +75,7 @@ void Attention::encode_positions(LayerContext& context, Batch batch) const {
     for (size_t head = 0; head < spec_.heads; ++head) {
       encode(queries + head * spec_.head_dim, query_norm_);
     }
-    scale({queries, spec_.query_size()}, query_scale(spec_, position));
+    scale(context.kernels, {queries, spec_.query_size()}, query_scale(spec_, position));
     for (size_t head = row * kv_heads; head < (row + 1) * kv_heads; ++head) {
       encode(context[keys_] + head * spec_.head_dim, key_norm_);
       float* value = context[values_] + head * spec_.head_dim;
@@ -112,7 +112,7 @@ void Attention::gate_heads(LayerContext& context, Batch batch) const {
       return context.kernels.activate(Activation::identity, heads, gates, size);
     }
     for (size_t head = 0; head < spec_.heads; ++head) {
-      scale({heads + head * spec_.head_dim, spec_.head_dim}, gates[head]);
+      scale(context.kernels, {heads + head * spec_.head_dim, spec_.head_dim}, gates[head]);
     }
   });
 }

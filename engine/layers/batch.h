@@ -3,6 +3,7 @@
 #include <span>
 
 #include "engine/cache/sequence.h"
+#include "kernels/kernels.h"
 
 namespace lacuna {
 
@@ -31,9 +32,8 @@ struct BatchLimits {
   size_t context;
 };
 
-inline void scale(std::span<float> numbers, float factor) {
-  if (factor == 1) return;
-  for (float& number : numbers) number *= factor;
+inline void scale(const Kernels& kernels, std::span<float> numbers, float factor) {
+  if (factor != 1) kernels.scale(numbers.data(), factor, numbers.size());
 }
 
 }  // namespace lacuna

@@ -80,7 +80,7 @@ class DeltaNet final : public Part {
     for (const float factor : {1 / dim, 1 / std::sqrt(dim)}) {
       for (size_t head = 0; head < spec_.key_heads; ++head, vector += spec_.key_dim) {
         norm.apply(context.kernels, vector, vector);
-        scale({vector, spec_.key_dim}, factor);
+        scale(context.kernels, {vector, spec_.key_dim}, factor);
       }
     }
     const size_t heads = spec_.value_heads;

@@ -13,7 +13,8 @@ void Layer::finish(LayerContext& context, Batch batch) const {
   per_layer_embedding_.run(context, batch);
   if (output_scale_.empty()) return;
   context.pool.for_each(batch.rows.size(), [&](size_t row) {
-    scale({batch.residual + row * batch.hidden_size, batch.hidden_size}, output_scale_[0]);
+    scale(context.kernels, {batch.residual + row * batch.hidden_size, batch.hidden_size},
+          output_scale_[0]);
   });
 }
 
@@ -29,7 +30,7 @@ void ResidualBlock::run(LayerContext& context, Batch batch) const {
   context.pool.for_each(batch.wanted(), [&](size_t row) {
     float* update = context.update + row * hidden;
     if (output_norm) output_norm.apply(context.kernels, update, update);
-    lacuna::scale({update, hidden}, scale);
+    lacuna::scale(context.kernels, {update, hidden}, scale);
     context.kernels.add(batch.residual + (batch.first_wanted + row) * hidden, update, hidden);
   });
 }

@@ -7,9 +7,10 @@
 
 namespace lacuna {
 
-void embed(const DecoderSpec& spec, const Tensor& embedding, Token token, float* residual) {
+void embed(const Kernels& kernels, const DecoderSpec& spec, const Tensor& embedding, Token token,
+           float* residual) {
   decode(embedding, static_cast<size_t>(token), 0, spec.hidden_size, residual);
-  scale({residual, spec.hidden_size}, spec.embedding_scale);
+  scale(kernels, {residual, spec.hidden_size}, spec.embedding_scale);
 }
 
 PerLayerTable::PerLayerTable(const DecoderSpec& spec, PartBuilder& builder) {
@@ -32,15 +33,15 @@ void PerLayerTable::look_up(LayerContext& context, Tokens tokens, const float* r
   context.matmul.multiply(residual, tokens.size(), {{projection_, embeddings}});
   context.pool.for_each(tokens.size(), [&](size_t row) {
     const std::span sum(embeddings + row * size, size);
-    scale(sum, 1 / std::sqrt(static_cast<float>(projection_.weights.cols)));
+    scale(context.kernels, sum, 1 / std::sqrt(static_cast<float>(projection_.weights.cols)));
     for (size_t first = 0; first < size; first += norm_.size) {
       norm_.apply(context.kernels, &sum[first], &sum[first]);
     }
     float* looked_up = context[looked_up_] + row * size;
     decode(table_, static_cast<size_t>(tokens[row]), 0, size, looked_up);
-    scale({looked_up, size}, std::sqrt(static_cast<float>(norm_.size)));
+    scale(context.kernels, {looked_up, size}, std::sqrt(static_cast<float>(norm_.size)));
     context.kernels.add(sum.data(), looked_up, size);
-    scale(sum, 1 / std::numbers::sqrt2_v<float>);
+    scale(context.kernels, sum, 1 / std::numbers::sqrt2_v<float>);
   });
 }
 

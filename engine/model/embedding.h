@@ -6,7 +6,8 @@
 namespace lacuna {
 
 /// Writes one token's residual.
-void embed(const DecoderSpec& spec, const Tensor& embedding, Token token, float* residual);
+void embed(const Kernels& kernels, const DecoderSpec& spec, const Tensor& embedding, Token token,
+           float* residual);
 
 /// The source of a token's per-layer embeddings, as in Gemma 4. With x as its usual embedding, they
 /// are (norm(projection(x) / sqrt(hidden_size)) + table[token] x sqrt(width)) / sqrt(2).

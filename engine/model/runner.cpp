@@ -58,11 +58,12 @@ bool Runner::run(std::span<const Work> works, float* logits,
   const Batch batch = gather(works);
   const bool decodes = batch.rows.size() == 1 && batch.wanted() == 1;
   const std::lock_guard turn(backend_.turn);
-  const ThreadPool::Limit threads(backend_.pool,
-                                  decodes ? decode_threads_.next() : backend_.pool.size());
+  const size_t threads = decodes ? decode_threads_.next() : backend_.pool.size();
+  const ThreadPool::Limit limit(backend_.pool, threads);
   Stopwatch watch;
   backend_.pool.for_each(batch.rows.size(), [&](size_t row) {
-    embed(spec_, decoder_.embedding, tokens_[row], residual_ + row * spec_.hidden_size);
+    embed(backend_.kernels, spec_, decoder_.embedding, tokens_[row],
+          residual_ + row * spec_.hidden_size);
   });
   decoder_.per_layer_table.look_up(context_, {tokens_, batch.rows.size()}, residual_,
                                    per_layer_embeddings_);
@@ -74,11 +75,7 @@ bool Runner::run(std::span<const Work> works, float* logits,
     return false;
   }
   run_final_norm(batch);
-  size_t logit_rows = 0;
-  for (const Work& work : works) logit_rows += work.output == Output::logits ? work.wanted : 0;
-  if (logit_rows != 0) {
-    run_head(residual_ + (batch.rows.size() - logit_rows) * spec_.hidden_size, logit_rows, logits);
-  }
+  run_head(works, batch.rows.size(), logits, threads);
   for (const Work& work : works) work.sequence->end_pass(work.count);
   if (decodes) decode_threads_.note(watch.lap());
   return true;
@@ -146,13 +143,18 @@ void Runner::run_final_norm(Batch batch) {
   });
 }
 
-void Runner::run_head(const float* states, size_t rows, float* logits) {
-  context_.matmul.multiply(states, rows, {{decoder_.head, logits}});
-  scale({logits, rows * spec_.vocabulary}, spec_.logit_scale);
-  if (spec_.logit_cap == 0) return;
-  backend_.pool.for_each(rows, [&](size_t row) {
-    backend_.kernels.soft_cap(logits + row * spec_.vocabulary, spec_.logit_cap, spec_.vocabulary);
-  });
+void Runner::run_head(std::span<const Work> works, size_t all_rows, float* logits, size_t threads) {
+  size_t rows = 0;
+  bool may_screen = true;
+  for (const Work& work : works) {
+    if (work.output != Output::logits || work.wanted == 0) continue;
+    rows += work.wanted;
+    may_screen &= work.may_screen;
+  }
+  if (rows == 0) return;
+  // Several works take their results on the pool's threads.
+  head_.run({residual_ + (all_rows - rows) * spec_.hidden_size, rows, logits, may_screen,
+             works.size() == 1 ? threads : 0});
 }
 
 void Runner::feed(Sequence& sequence, Tokens tokens, size_t wanted, float* logits) {
@@ -175,11 +177,8 @@ void Runner::feed(Sequence& sequence, Tokens tokens, size_t wanted, float* logit
 }
 
 void Runner::expect_finite(const float* numbers, size_t rows, Output output) const {
-  if (!backend_.kernels.are_finite(numbers, rows * width_of(output))) {
-    fail(ErrorKind::numeric, output == Output::logits ? "the logits" : "the hidden states",
-         " are NaN or infinite: the weights are damaged or overflow; `lacuna verify` checks the "
-         "file");
-  }
+  lacuna::expect_finite(backend_.kernels, {numbers, rows * width_of(output)},
+                        output == Output::logits ? "the logits" : "the hidden states");
 }
 
 void Runner::expect_head() const {

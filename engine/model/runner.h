@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engine/model/decoder.h"
-#include "engine/runtime/autotuner.h"
+#include "engine/model/head.h"
 
 namespace lacuna {
 
@@ -15,11 +14,12 @@ struct Work {
   size_t wanted;            ///< Of those, the last so many get an output.
   size_t draft_tokens = 0;  ///< The last so many tokens that it then has cached may be rewound.
   Output output = Output::logits;
+  bool may_screen = false;  ///< Its logits may be upper bounds at first. See head.h.
 };
 
 /// Takes any number of sequences through one pass over the weights, prompts and single tokens
 /// alike. A token's logits are the same to the bit whatever else is in the pass. After its
-/// construction, it allocates only the sequences' pages.
+/// construction, it allocates only the sequences' pages, and what screening needs.
 class Runner {
  public:
   /// More rows gain nothing, and the scratch memory grows with them.
@@ -35,6 +35,8 @@ class Runner {
   Runner(const ModelSpec& spec, const Decoder& decoder, BatchLimits limits, Backend& backend,
          Arena& arena);
 
+  [[nodiscard]] const Kernels& kernels() const { return backend_.kernels; }
+  [[nodiscard]] Head& head() { return head_; }
   [[nodiscard]] size_t max_rows() const { return max_rows_; }
   /// Those that a pass of one token takes.
   [[nodiscard]] size_t decode_threads() const { return decode_threads_.best(); }
@@ -70,7 +72,7 @@ class Runner {
   bool run_layers(Batch batch, size_t first_layer, const std::function<bool()>& keep_going);
   void run_feed_forward(const Layer& layer, Batch batch);
   void run_final_norm(Batch batch);
-  void run_head(const float* states, size_t rows, float* logits);
+  void run_head(std::span<const Work> works, size_t all_rows, float* logits, size_t threads);
 
   const ModelSpec& spec_;
   const Decoder& decoder_;
@@ -79,6 +81,7 @@ class Runner {
   Autotuner decode_threads_;  ///< Timed by the pass.
   Autotuner fetching_;        ///< Timed by the feed-forward of a layer.
   LayerContext context_;
+  Head head_{spec_, decoder_, context_.matmul, backend_};
   Row* rows_;
   Token* tokens_;
   float* residual_;

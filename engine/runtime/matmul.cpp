@@ -12,7 +12,9 @@ namespace {
 size_t index_of(InputForm form) { return static_cast<size_t>(form); }
 
 /// While memory is the bound, small pieces keep the threads level.
-size_t row_grain(size_t tokens) { return tokens > kMemoryBoundTokens ? kBatchRowGrain : kRowGrain; }
+size_t row_grain(size_t tokens) {
+  return tokens > kMemoryBoundTokens ? kBatchRowGrain : 2 * kRowGrain;
+}
 
 /// `convert` gives the same rotation to all the weights of one input, but a file need not.
 bool share_their_rotation(std::initializer_list<Matmul::Target> targets) {

@@ -18,6 +18,7 @@ struct InstanceOptions {
   uint64_t memory = 0;  ///< For the weights and all else. 0: what is free.
   PromptCacheOptions prompt_cache = {};
   std::shared_ptr<Resources> runtime = nullptr;  ///< If set, it has the threads and the memory.
+  Screening screening = Screening::where_it_pays;
 };
 
 /// Integer weights lose more than attention in integers does, but floats should stay exact.

@@ -48,6 +48,8 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
       footprint_(footprint_of(model.spec(), capacity_, backend_)),
       share_(reserve_memory(options)),
       workspace_(model.spec(), model.decoder(), capacity_, backend_, arena_) {
+  runner().head().allow_screening(options.screening,
+                                  [this](uint64_t bytes) { return claim_sketch(bytes); });
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);
     if (2 * draft_bytes(options) > model.bytes_per_token()) {
@@ -76,8 +78,22 @@ MemoryLedger::Share Instance::reserve_memory(const InstanceOptions& options) {
 
 bool Instance::claim_pages(uint64_t bytes) {
   bytes = std::max(bytes, footprint_.of_sequence);
-  if (!share_.borrow(bytes - footprint_.of_sequence)) return false;
+  if (!share_.borrow(bytes - footprint_.of_sequence + sketch_bytes_)) return false;
+  borrowed_page_bytes_ = bytes - footprint_.of_sequence;
   workspace_.pages.shrink_to(bytes);
+  return true;
+}
+
+/// It only saves time, so it gets only what all else leaves.
+bool Instance::claim_sketch(uint64_t bytes) {
+  const uint64_t limit = backend_.runtime->ledger.limit();
+  const uint64_t most_taken = share_.reserved() + capacity_.page_budget - footprint_.of_sequence;
+  const uint64_t free = os::free_memory().value_or(UINT64_MAX);
+  const bool is_spare = (limit == 0 || most_taken + bytes <= limit) &&
+                        model_.bytes_per_token() + 2 * bytes <= free &&
+                        2 * bytes <= os::available_memory().value_or(UINT64_MAX);
+  if (!is_spare || !share_.borrow(borrowed_page_bytes_ + bytes)) return false;
+  sketch_bytes_ = bytes;
   return true;
 }
 
@@ -88,7 +104,7 @@ bool Instance::has_long_factors() const {
 }
 
 std::string Instance::identity() {
-  constexpr int kRevision = 1;  // Grows when the same version computes or stores other bits.
+  constexpr int kRevision = 2;  // Grows when the same version computes or stores other bits.
   const std::lock_guard turn(backend_.turn);
   // Two kinds of CPU may have a tier of one name.
   return concat(LACUNA_VERSION, '.', kRevision, ' ', backend_.tier.name, ' ', 8 * sizeof(void*),

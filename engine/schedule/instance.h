@@ -35,7 +35,7 @@ class Instance {
   /// Null without a draft.
   [[nodiscard]] Drafter* drafter() { return drafter_ ? &*drafter_ : nullptr; }
 
-  [[nodiscard]] TaskContext task_context() const {
+  [[nodiscard]] TaskContext task_context() {
     return {model_, workspace_.runner, sequence(), drafter_ ? &drafter_->model() : nullptr};
   }
 
@@ -49,6 +49,7 @@ class Instance {
 
  private:
   [[nodiscard]] MemoryLedger::Share reserve_memory(const InstanceOptions& options);
+  bool claim_sketch(uint64_t bytes);
   [[nodiscard]] bool has_long_factors() const;
   /// All that the bits of a cache depend on, beside its tokens.
   [[nodiscard]] std::string identity();
@@ -59,6 +60,8 @@ class Instance {
   Capacity capacity_;
   Footprint footprint_;
   MemoryLedger::Share share_;
+  uint64_t borrowed_page_bytes_ = 0;
+  uint64_t sketch_bytes_ = 0;
   Arena arena_;
   Workspace workspace_;
   std::optional<Drafter> drafter_;

@@ -7,7 +7,7 @@ namespace lacuna {
 /// What a task runs on.
 struct TaskContext {
   const LoadedModel& model;
-  const Runner& runner;
+  Runner& runner;
   const Sequence& any_sequence;  ///< Only for its limits, which all share.
   const LoadedModel* draft;      ///< Null without one.
 };

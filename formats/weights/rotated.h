@@ -60,6 +60,18 @@ static constexpr size_t transform_cols(size_t first_col, size_t cols) {
   return width;
 }
 
+/// Calls `visit(first, width)` for each transform within `count` columns from `first_col` on.
+/// There, `first` counts from `first_col`.
+static void for_each_transform(size_t first_col, size_t count, size_t cols, const auto& visit) {
+  for (size_t at = 0, width = 0; at < count; at += width) {
+    width = transform_cols(first_col + at, cols);
+    visit(at, width);
+  }
+}
+static void for_each_transform(size_t cols, const auto& visit) {
+  for_each_transform(0, cols, cols, visit);
+}
+
 /// The factors are in bf16, before the first tile.
 static constexpr size_t factors_bytes(size_t cols) { return padded_cols(cols) * sizeof(uint16_t); }
 

@@ -82,6 +82,13 @@ HWY_FLATTEN void add(float* sum, const float* addend, size_t size) {
   });
 }
 
+HWY_FLATTEN void scale(float* x, float factor, size_t size) {
+  const Floats d;
+  for_each_vector(size, [&](size_t i, size_t lanes) {
+    store_first(hn::Mul(load_first(d, x + i, lanes), hn::Set(d, factor)), d, x + i, lanes);
+  });
+}
+
 HWY_FLATTEN bool are_finite(const float* numbers, size_t size) {
   const Floats d;
   FloatVector poison = hn::Zero(d);

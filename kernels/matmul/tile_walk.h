@@ -58,8 +58,9 @@ class PanelWalk {
       const size_t whole = tokens / kTokens;
       for (size_t row = tiles.first_row; row < tiles.end_row; row += kRows) {
         fetch_rows_after(row, divide_up(tokens, kTokens));
-        for (size_t block = 0; block < tiles.blocks; block += kPanelBlocks) {
-          const PanelPlace place{row, block, smaller(kPanelBlocks, tiles.blocks - block)};
+        for (size_t block = 0, count = 0; block < tiles.blocks; block += count) {
+          count = tiles.blocks - block <= kMostBlocks ? tiles.blocks - block : kPanelBlocks;
+          const PanelPlace place{row, block, count};
           unpack(tiles, place, panel_);
           add_groups<kTokens>(place, first, sums_, whole);
           with_constant<kTokens - 1>(tokens % kTokens, [&]<size_t kLeft>() {
@@ -80,6 +81,8 @@ class PanelWalk {
   static_assert(kBatchRowGrain % kRows == 0);
   /// Whole spans, with 16 KiB of weights: half of a first-level cache.
   static constexpr size_t kPanelBlocks = smaller(32, 16384 / (kRows * tiled::kBlockCols));
+  /// A short rest is not worth a panel of its own.
+  static constexpr size_t kMostBlocks = kPanelBlocks * 5 / 4;
   /// The tokens that share the work of unpacking.
   static constexpr size_t kRunTokens = round_up(kSliceTokens, kTokens);
 
@@ -154,7 +157,7 @@ class PanelWalk {
     }
   }
 
-  Block panel_[kPanelBlocks];
+  Block panel_[kMostBlocks];
   GroupSums sums_[kRunTokens / kTokens];
   const Operands& operands_;
   Lookahead lookahead_;

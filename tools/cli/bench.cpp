@@ -10,6 +10,7 @@ void bench(const BenchArguments& arguments, bool as_json) {
                              {"prefill_gmacs_per_s", speeds.prefill_multiply_adds / 1e9},
                              {"peak_gmacs_per_s", speeds.peak_multiply_adds / 1e9},
                              {"decode_tokens_per_s", speeds.decode_tokens},
+                             {"sampled_tokens_per_s", speeds.sampled_tokens},
                              {"decode_gb_per_s", speeds.decode_bytes / 1e9},
                              {"memory_gb_per_s", speeds.memory_bytes / 1e9},
                              {"isa", speeds.isa},

@@ -44,6 +44,7 @@ struct SamplingArguments {
   uint64_t seed = LACUNA_RANDOM_SEED;
   std::vector<std::string> stop_strings;
   bool forbids_speculation = false;
+  bool wants_exact_logits = false;
 };
 
 /// What an answer is held to.
@@ -112,6 +113,7 @@ struct BenchArguments {
   int depth = 0;
   int repetitions = 5;
   size_t sequences = 1;
+  bool wants_exact_logits = false;
 };
 void bench(const BenchArguments& arguments, bool as_json);
 void report(const BenchArguments& arguments);

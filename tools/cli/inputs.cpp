@@ -242,6 +242,7 @@ GenerateOptions generate_options(const Model& model, const Modelfile& modelfile,
   options.repetition_penalty = flags.repetition_penalty.value_or(options.repetition_penalty);
   if (flags.seed != LACUNA_RANDOM_SEED) options.seed = flags.seed;
   options.speculate = flags.forbids_speculation ? 0 : 1;
+  options.skip_logits = flags.wants_exact_logits ? 0 : 1;
   if (!flags.stop_strings.empty()) options.stop_strings = flags.stop_strings;
   return options;
 }

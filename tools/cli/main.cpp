@@ -400,6 +400,8 @@ class CommandLine {
     time.number("--sequences", bench_.sequences, 1, kMaxSequences,
                 "Decode so many at once, and sum their speeds [1]");
     time.number("-r,--repetitions", bench_.repetitions, 1, 10000, "The median counts [5]");
+    time.flag("--exact-logits", bench_.wants_exact_logits,
+              "Sample from every row of the output head");
     time.flag("--report", is_report_, "Try each number of threads, and print a page to share")
         ->excludes(decode_threads)
         ->excludes(time.flag("--json", as_json_, "Print JSON"));

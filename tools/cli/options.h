@@ -189,6 +189,8 @@ class Command {
     app_.add_option("--stop", flags.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
     flag("--no-speculation", flags.forbids_speculation, "Draft no tokens (the answer is the same)");
+    flag("--exact-logits", flags.wants_exact_logits,
+         "Compute every row of the output head (the answer is the same)");
     app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 

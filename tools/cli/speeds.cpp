@@ -4,8 +4,10 @@
 #include <cstring>
 #include <random>
 
+#include "engine/schedule/scheduler.h"
 #include "formats/base/os.h"
 #include "formats/base/stopwatch.h"
+#include "lacuna/lacuna.h"
 #include "tools/cli/engine_options.h"
 
 namespace lacuna {
@@ -93,6 +95,33 @@ void decode(Instance& instance, Tokens text, size_t steps) {
   }
 }
 
+/// The tokens a second of answers as they are sampled by default, without drafts.
+double sample(Instance& instance, Tokens prompt, size_t steps, bool has_exact_logits) {
+  const lacuna_generate_options usual = LACUNA_GENERATE_OPTIONS_INIT;
+  double rate = 0;
+  Scheduler scheduler(instance, Reuse::anywhere);
+  for (size_t index = 0; index < instance.capacity().sequences; ++index) {
+    scheduler.submit({.prompt = {prompt.begin(), prompt.end()},
+                      .codec = nullptr,
+                      .max_tokens = steps,
+                      .sampler = {.temperature = usual.temperature,
+                                  .top_k = static_cast<size_t>(usual.top_k),
+                                  .top_p = usual.top_p,
+                                  .min_p = usual.min_p,
+                                  .seed = index},
+                      .skips_logits = !has_exact_logits,
+                      .on_end = [&rate](const GenerationReport& report) {
+                        if (report.failure) std::rethrow_exception(report.failure);
+                        // The first token comes with the prompt.
+                        if (report.generated_tokens < 2) return;
+                        rate += static_cast<double>(report.generated_tokens - 1) /
+                                report.generation_seconds;
+                      }});
+  }
+  while (scheduler.unfinished() != 0) scheduler.step();
+  return rate;
+}
+
 }  // namespace
 
 Speeds measure_speeds(const LoadedModel& model, const BenchArguments& arguments) {
@@ -138,11 +167,17 @@ Speeds measure_speeds(const LoadedModel& model, const BenchArguments& arguments)
     passes.push_back(arguments.decode / watch.lap());
     limits.try_memory();
   }
+  std::vector<double> samplings;
+  for (int round = 0; arguments.decode > 1 && round < arguments.repetitions; ++round) {
+    samplings.push_back(sample(instance, Tokens(text).first(depth + 1), arguments.decode,
+                               arguments.wants_exact_logits));
+  }
   const double decode_bytes = median(passes) * static_cast<double>(model.bytes_per_token());
   return {.prefill_tokens = median(prompts) * arguments.prefill,
           .prefill_multiply_adds = median(prompts) * static_cast<double>(prompt_multiply_adds),
           .peak_multiply_adds = limits.multiply_adds(),
           .decode_tokens = median(passes) * static_cast<double>(arguments.sequences),
+          .sampled_tokens = median(samplings),
           .decode_bytes = decode_bytes,
           // Decoding is a read too, and the best one if much of the model stays in a cache.
           .memory_bytes = std::max(limits.bytes(), decode_bytes),

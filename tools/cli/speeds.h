@@ -12,6 +12,7 @@ struct Speeds {
   double prefill_multiply_adds;
   double peak_multiply_adds;
   double decode_tokens;
+  double sampled_tokens;
   double decode_bytes;
   double memory_bytes;
   const char* isa;

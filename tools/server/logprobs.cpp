@@ -1,12 +1,13 @@
 #include "tools/server/logprobs.h"
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 
 #include "formats/base/bytes.h"
 #include "formats/base/utf8.h"
+#include "kernels/best_logits.h"
 #include "kernels/softmax.h"
+#include "kernels/tiers.h"
 
 namespace lacuna {
 
@@ -25,18 +26,17 @@ Delta describe_piece(const CompletionRequest& request, const Model& model, size_
   delta.token = piece.token;
   if (!request.top_logprobs || piece.logits == nullptr) return delta;
   const std::span logits(piece.logits, model.info().vocabulary);
-  const Distribution distribution(logits);
+  const Kernels& kernels = *choose_tier().kernels;
+  BestLogits finder(kernels);
+  const auto& best = finder.find(logits, std::max<size_t>(*request.top_logprobs, 1));
+  const Distribution distribution(logits, best[0].token, kernels);
   const auto logprob = [&](lacuna_token token) {
     return Logprob{token, distribution.log_probability(token)};
   };
-  std::vector<lacuna_token> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto count = static_cast<ptrdiff_t>(std::min(*request.top_logprobs, order.size()));
-  std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](auto a, auto b) {
-    return std::pair(logits[a], b) > std::pair(logits[b], a);
-  });
   TokenLogprobs& logprobs = delta.logprobs.emplace(TokenLogprobs{logprob(piece.token), {}});
-  std::transform(order.begin(), order.begin() + count, std::back_inserter(logprobs.top), logprob);
+  for (size_t rank = 0; rank < std::min(*request.top_logprobs, best.size()); ++rank) {
+    logprobs.top.push_back(logprob(best[rank].token));
+  }
   return delta;
 }
 

@@ -18,7 +18,8 @@ ResidualStream::ResidualStream(const LoadedModel& model, const Chunks& chunks, B
   for (const std::vector<Token>& chunk : chunks) {
     Matrix& residual = residuals_.emplace_back(chunk.size(), model.spec().hidden_size);
     for (size_t i = 0; i < chunk.size(); ++i) {
-      embed(model.spec(), model.decoder().embedding, chunk[i], row_of(residual, i).data());
+      embed(backend.kernels, model.spec(), model.decoder().embedding, chunk[i],
+            row_of(residual, i).data());
     }
   }
 }

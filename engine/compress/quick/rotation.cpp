@@ -9,18 +9,6 @@
 #include "formats/weights/rotated.h"
 
 namespace lacuna {
-namespace {
-
-/// Calls `visit(first, width)` for each transform within some columns of a row of `cols`.
-template <class Visit>
-void for_each_transform(size_t first_col, size_t count, size_t cols, const Visit& visit) {
-  for (size_t at = 0, width = 0; at < count; at += width) {
-    width = rotated::transform_cols(first_col + at, cols);
-    visit(at, width);
-  }
-}
-
-}  // namespace
 
 Vector column_energy(const Tensor& weights, ThreadPool& pool) {
   // The parts do not depend on the threads, so neither does the sum.
@@ -52,7 +40,7 @@ Vector choose_factors(const Vector& input_energy, std::span<const Vector> column
   const float mean_input = input_energy.mean();
   Vector factors(input_energy.size());
   std::mt19937 random(static_cast<uint32_t>(cols));
-  for_each_transform(0, cols, cols, [&](size_t first, size_t width) {
+  rotated::for_each_transform(cols, [&](size_t first, size_t width) {
     for (auto col = static_cast<Index>(first);
          col < static_cast<Index>(std::min(first + width, cols)); ++col) {
       const float size = std::pow(columns[col], 0.5F - power) /
@@ -66,7 +54,7 @@ Vector choose_factors(const Vector& input_energy, std::span<const Vector> column
 
 void rotate_weights(Band& band, const Vector& factors) {
   const auto cols = static_cast<size_t>(factors.size());
-  for_each_transform(0, cols, cols, [&](size_t first, size_t width) {
+  rotated::for_each_transform(cols, [&](size_t first, size_t width) {
     for (size_t col = first; col < std::min(first + width, cols); ++col) {
       band[col] *= 1 / (factors[static_cast<Index>(col)] * static_cast<float>(width));
     }
@@ -87,7 +75,7 @@ void rotate_moments(Matrix& moments, const Vector& factors, size_t first_col) {
         band[row] = Lanes::Map(&moments(static_cast<Index>(row), strip)) *
                     (col < cols ? factors[static_cast<Index>(col)] : 0);
       }
-      for_each_transform(first_col, size, cols, [&](size_t first, size_t width) {
+      rotated::for_each_transform(first_col, size, cols, [&](size_t first, size_t width) {
         hadamard(std::span(band).subspan(first, width));
       });
       for (size_t row = 0; row < size; ++row) {

@@ -364,7 +364,8 @@ typedef struct lacuna_piece {
   lacuna_token token; /* -1 for text that had been held back, or for a token's second piece. */
   const char* text;   /* Whole characters, perhaps none, with a zero after them. */
   size_t text_size;
-  const float* logits; /* Those that the token was picked from; null for -1, or if it was forced. */
+  const float*
+      logits; /* Those that the token was picked from; null for -1, if forced, or if skipped. */
   lacuna_piece_kind kind;
 } lacuna_piece;
 
@@ -411,11 +412,14 @@ typedef struct lacuna_generate_options {
    * many as lacuna_chat finds, or as the form of a chat request knows of. */
   size_t system_tokens;
   size_t skip_prompt_cache; /* Nonzero: nothing is kept on disk, or taken from there. */
+  /* Nonzero: pieces come without logits. That is faster, since only those that could be picked are
+   * computed. It is so without on_piece too, and never with wants_all_logits. */
+  size_t skip_logits;
 } lacuna_generate_options;
 #define LACUNA_GENERATE_OPTIONS_INIT                                                             \
   {                                                                                              \
     sizeof(lacuna_generate_options), -1, 0.8F, 40, 0.95F, 0.05F, 1, 0, 0, LACUNA_RANDOM_SEED, 1, \
-        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0          \
+        0, NULL, 0, NULL, NULL, NULL, NULL, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, 0       \
   }
 
 /* Overwrites those of the options that the model's generation_config.json states: its sampling,

@@ -154,6 +154,7 @@ struct Relay {
     if (options.answer_form) plain.form = options.answer_form.get();
     plain.logit_bias = options.biases.data();
     plain.logit_bias_count = options.biases.size();
+    if (!options.receive) plain.skip_logits = 1;
     plain.on_piece = [](void* self, const lacuna_piece* piece) {
       return static_cast<Relay*>(self)->step(piece);
     };

@@ -31,6 +31,9 @@ Generation::Generation(GenerationRequest request, TaskContext context)
       stream_(std::move(request_.on_piece), request_.stop_strings, loses_leading_space(request_)),
       history_(std::move(request_.prompt)),
       prompt_size_(history_.size()),
+      may_screen_(request_.skips_logits &&
+                  Sampler::needs_only_the_best(request_.sampler,
+                                               pickable_tokens(request_.codec, vocabulary_))),
       report_{.prompt_tokens = history_.size()} {
   if (history_.empty()) fail(ErrorKind::invalid_argument, "the prompt is empty");
   Sampler::check(request_.sampler, pickable_tokens(request_.codec, vocabulary_));
@@ -113,7 +116,8 @@ void Generation::suspend() {
 
 Work Generation::prefill(size_t max_count) const {
   const size_t count = std::min(max_count, sequence_->pending());
-  return {sequence_, count, count == sequence_->pending() ? 1U : 0U};
+  return {sequence_, count,          count == sequence_->pending() ? 1U : 0U,
+          0,         Output::logits, may_screen_};
 }
 
 size_t Generation::room_for_draft_tokens() const {
@@ -143,7 +147,8 @@ Work Generation::decode(size_t max_draft_tokens) {
   sequence_->append(Tokens(history_).last(1));
   sequence_->append(draft_tokens);
   // After a wrong draft token, recurrent layers take the right ones before it again.
-  return {sequence_, sequence_->pending(), 1 + draft_tokens.size(), draft_tokens.size()};
+  return {sequence_,           sequence_->pending(), 1 + draft_tokens.size(),
+          draft_tokens.size(), Output::logits,       may_screen_};
 }
 
 void Generation::take(const Work& work, const float* logits) noexcept {
@@ -154,7 +159,8 @@ void Generation::take(const Work& work, const float* logits) noexcept {
     runner_.expect_finite(logits, 1);
     if (request_.max_tokens == 0) return end(Ending::length);
     if (!sampler_) {
-      sampler_.emplace(request_.sampler, pickable_tokens(request_.codec, vocabulary_), prompt());
+      sampler_.emplace(request_.sampler, pickable_tokens(request_.codec, vocabulary_), prompt(),
+                       runner_.kernels());
       begin_answer();
     }
     if (constraint_ && constraint_->is_complete()) return end(Ending::stop);
@@ -185,9 +191,10 @@ bool Generation::add_pick(std::span<const float> logits) {
   if (pick.is_forced) {
     sampler_->count(pick.token = constraint_->forced());
   } else {
+    const Logits row(logits, runner_.head().screened_row(logits.data()));
     // A penalty says nothing of what the model means.
-    pick.token = sampler_->pick(
-        logits, constraint_ ? constraint_->token_mask(sampler_->bias(logits)) : nullptr);
+    const auto meant = [&](const TokenSet* among) { return sampler_->bias(row, among); };
+    pick.token = sampler_->pick(row, constraint_ ? constraint_->token_mask(meant) : nullptr);
   }
   const bool is_stop = is_stop_token(pick.token);
   if (constraint_ && !is_stop) {
@@ -255,7 +262,8 @@ void Generation::accept(const Pick& pick) {
   const PartKind kind = pick.is_thinking ? PartKind::thinking : PartKind::text;
   if (is_stop_token(pick.token)) {
     stream_.push(pick.parts);
-  } else if (!stream_.push(pick.parts, pick.token, pick.logits, kind)) {
+  } else if (!stream_.push(pick.parts, pick.token,
+                           request_.skips_logits ? std::span<const float>() : pick.logits, kind)) {
     return cancel();
   }
   if (stream_.has_stopped()) {

@@ -37,6 +37,7 @@ struct GenerationRequest {
   bool speculates = false;
   ConstraintState::Settings constraint = {};  ///< It needs a codec.
   bool wants_all_logits = false;              ///< Forced tokens then take a pass each.
+  bool skips_logits = false;  ///< Pieces come without them, so the head may be screened.
   /// Either ends the generation by returning false, or by throwing. The second is asked while the
   /// request waits, and during its prompt, too.
   std::function<bool(const GeneratedPiece&)> on_piece = nullptr;
@@ -130,7 +131,7 @@ class Generation final : public Task {
 
   GenerationRequest request_;
   const LoadedModel& model_;
-  const Runner& runner_;
+  Runner& runner_;
   size_t context_;
   size_t vocabulary_;
   AnswerStream stream_;
@@ -146,6 +147,7 @@ class Generation final : public Task {
   std::vector<Pick> picks_;
   /// They end an answer that has begun. Before that, they are banned.
   std::vector<Token> turn_openers_;
+  bool may_screen_;
   bool has_begun_ = false;
   bool has_unread_text_ = false;
   bool was_suspended_ = false;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "engine/chat/generation_settings.h"
+#include "engine/model/head.h"
 
 namespace lacuna {
 namespace {
@@ -18,10 +20,6 @@ void check_range(const NumberRange& range, float value) {
 
 constexpr float kMasked = -HUGE_VALF;
 constexpr float kBanned = -1e30F;
-
-constexpr auto kIsBetter = [](const auto& left, const auto& right) {
-  return left.value != right.value ? left.value > right.value : left.token < right.token;
-};
 
 }  // namespace
 
@@ -42,16 +40,15 @@ void Sampler::check(const SamplerSettings& settings, size_t vocabulary) {
   }
 }
 
-Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt)
-    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed) {
+Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt,
+                 const Kernels& kernels)
+    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed), kernels_(&kernels) {
   check(settings, vocabulary);
   if (settings.temperature <= 0) settings_.top_k = 1;
   if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;
-  candidates_.reserve(settings_.top_k == 0 ? vocabulary : settings_.top_k);
 
   if (settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
       settings.frequency_penalty != 0) {
-    adjusted_.resize(vocabulary);
     answer_counts_.resize(vocabulary);
     last_positions_.resize(vocabulary);
     for (const Token token : prompt) note_appearance(token);
@@ -68,63 +65,83 @@ void Sampler::count(Token token) {
   if (static_cast<size_t>(token) < answer_counts_.size()) ++answer_counts_[token];
 }
 
-Token Sampler::pick(std::span<const float> logits, const TokenSet* allowed) {
-  logits = bias(penalize(logits.first(vocabulary_)));
-  if (allowed != nullptr) logits = mask(logits, *allowed);
-  double total_weight = 0;
-  if (settings_.top_k == 0) {
-    total_weight = weigh_all(logits);
+bool Sampler::needs_only_the_best(const SamplerSettings& settings, size_t vocabulary) {
+  constexpr size_t kMostWorthScreening = 128;
+  if (settings.temperature <= 0) return true;
+  if (settings.top_k != 0 && settings.top_k <= std::min(kMostWorthScreening, vocabulary - 1))
+    return true;
+  return settings.min_p > 0 && settings.top_p == 1;
+}
+
+Token Sampler::pick(Logits logits, const TokenSet* allowed) {
+  logits.values = logits.values.first(vocabulary_);
+  const Adjustment adjustment{!answer_counts_.empty(), allowed};
+  Token token = kNoToken;
+  if (settings_.top_k != 0 || (settings_.min_p > 0 && settings_.top_p == 1)) {
+    token = draw_from_best(logits, adjustment);
+  } else if (settings_.top_p < 1) {
+    token = draw_from_nucleus(adjust(logits.values, adjustment));
   } else {
-    keep_best(logits, settings_.top_k);
-    const float top_logit = candidates_.front().value;
-    for (Candidate& candidate : candidates_) {
-      candidate.value = weight(candidate.value, top_logit);
-      total_weight += candidate.value;
-    }
+    token = draw_from_all(adjust(logits.values, adjustment));
   }
-  const Token token = draw(total_weight);
   count(token);
   return token;
 }
 
-float Sampler::weight(float logit, float top_logit) const {
-  return logit == top_logit ? 1 : std::exp((logit - top_logit) / settings_.temperature);
+std::span<const float> Sampler::bias(Logits logits, const TokenSet* among) {
+  logits.values = logits.values.first(vocabulary_);
+  if (logits.screened != nullptr) find_best(logits, {false, among}, 1, HUGE_VALF);
+  return adjust(logits.values, {false, nullptr});
 }
 
-std::span<const float> Sampler::penalize(std::span<const float> logits) {
-  if (answer_counts_.empty()) return logits;
+std::span<const float> Sampler::adjust(std::span<const float> logits, Adjustment adjustment) {
+  if (!adjustment.has_penalties && adjustment.allowed == nullptr && settings_.biases.empty() &&
+      banned_.empty()) {
+    return logits;
+  }
+  adjusted_.resize(vocabulary_);
+  adjust_range(logits, adjustment, 0, vocabulary_);
+  return adjusted_;
+}
+
+/// A higher logit never comes out lower, so a bound stays one.
+void Sampler::adjust_range(std::span<const float> logits, Adjustment adjustment, size_t first,
+                           size_t end) {
+  std::copy(&logits[first], &logits[first] + (end - first), &adjusted_[first]);
+  if (adjustment.has_penalties) penalize(first, end);
+  const auto is_within = [=](Token token) {
+    return static_cast<size_t>(token) - first < end - first;
+  };
+  for (const auto& [token, bias] : settings_.biases) {
+    if (is_within(token)) adjusted_[token] += bias;
+  }
+  for (const Token token : banned_) {
+    if (is_within(token)) adjusted_[token] = kBanned;
+  }
+  if (adjustment.allowed != nullptr) mask(*adjustment.allowed, first, end);
+}
+
+void Sampler::penalize(size_t first, size_t end) {
   const size_t window = settings_.repetition_window;
   const size_t forgotten = window == 0 ? 0 : position_ - std::min(window, position_);
-  for (size_t token = 0; token < logits.size(); ++token) {
-    float logit = logits[token];
-    const int32_t count = answer_counts_[token];
+  for (size_t token = first; token < end; ++token) {
+    if (last_positions_[token] == 0) continue;
+    float& logit = adjusted_[token];
     if (last_positions_[token] > forgotten) {
       logit =
           logit > 0 ? logit / settings_.repetition_penalty : logit * settings_.repetition_penalty;
     }
-    if (count > 0) {
+    if (const int32_t count = answer_counts_[token]; count > 0) {
       logit -= settings_.presence_penalty + settings_.frequency_penalty * static_cast<float>(count);
     }
-    adjusted_[token] = logit;
   }
-  return adjusted_;
 }
 
-std::span<const float> Sampler::bias(std::span<const float> logits) {
-  if (settings_.biases.empty() && banned_.empty()) return logits;
-  if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
-  for (const auto& [token, bias] : settings_.biases) adjusted_[token] += bias;
-  for (const Token token : banned_) {
-    if (static_cast<size_t>(token) < vocabulary_) adjusted_[token] = kBanned;
-  }
-  return adjusted_;
-}
-
-std::span<const float> Sampler::mask(std::span<const float> logits, const TokenSet& allowed) {
-  if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
-  for (size_t first = 0; first < vocabulary_; first += TokenSet::kWordBits) {
-    const size_t size = std::min(TokenSet::kWordBits, vocabulary_ - first);
-    uint64_t banned = ~allowed.words()[first / TokenSet::kWordBits];
+/// The range starts at a word, or lies within one.
+void Sampler::mask(const TokenSet& allowed, size_t first, size_t end) {
+  for (; first < end; first += TokenSet::kWordBits) {
+    const size_t size = std::min(TokenSet::kWordBits, end - first);
+    uint64_t banned = ~allowed.words()[first / TokenSet::kWordBits] >> first % TokenSet::kWordBits;
     if (banned == UINT64_MAX) {
       std::fill_n(&adjusted_[first], size, kMasked);
       continue;
@@ -134,60 +151,125 @@ std::span<const float> Sampler::mask(std::span<const float> logits, const TokenS
       if (bit < size) adjusted_[first + bit] = kMasked;
     }
   }
-  return adjusted_;
 }
 
-/// Leaves the best candidates, sorted.
-void Sampler::keep_best(std::span<const float> logits, size_t count) {
-  candidates_.clear();
-  for (size_t i = 0; i < count; ++i) candidates_.push_back({logits[i], static_cast<Token>(i)});
-  std::ranges::make_heap(candidates_, kIsBetter);
-  float worst = candidates_.front().value;
-  for (size_t i = count; i < logits.size(); ++i) {
-    if (logits[i] <= worst) continue;
-    std::ranges::pop_heap(candidates_, kIsBetter);
-    candidates_.back() = {logits[i], static_cast<Token>(i)};
-    std::ranges::push_heap(candidates_, kIsBetter);
-    worst = candidates_.front().value;
+Sampler::Candidates& Sampler::find_best(Logits logits, Adjustment adjustment, size_t count,
+                                        float reach) {
+  const std::span<const float> adjusted = adjust(logits.values, adjustment);
+  if (logits.screened == nullptr) return best_.find(adjusted, count, reach);
+  return best_.find(adjusted, count, reach, [&](std::span<const uint32_t> groups) {
+    if (!logits.screened->settle(groups)) {
+      adjust(logits.values, adjustment);
+      return false;
+    }
+    if (adjusted.data() == logits.values.data()) return true;
+    for (const size_t group : groups) {
+      adjust_range(logits.values, adjustment, group * kLogitGroup,
+                   std::min((group + 1) * kLogitGroup, vocabulary_));
+    }
+    return true;
+  });
+}
+
+Token Sampler::draw_from_best(Logits logits, Adjustment adjustment) {
+  const size_t count = settings_.top_k == 0 ? vocabulary_ : settings_.top_k;
+  const float reach = settings_.top_k == 1 ? HUGE_VALF : reach_of(settings_.min_p);
+  Candidates* candidates = &find_best(logits, adjustment, count, reach);
+  size_t kept = count_kept(*candidates, weigh(*candidates));
+  // Those beyond the reach only add to the total, and so matter only where top-p made the cut.
+  if (reach != HUGE_VALF && kept < candidates->size() &&
+      (*candidates)[kept].value >= settings_.min_p) {
+    candidates = &find_best(logits, adjustment, count, HUGE_VALF);
+    kept = count_kept(*candidates, weigh(*candidates));
   }
-  std::ranges::sort_heap(candidates_, kIsBetter);
-  while (candidates_.back().value == kMasked && candidates_.size() > 1) candidates_.pop_back();
+  candidates->resize(kept);
+  if (settings_.top_k == 0) std::ranges::sort(*candidates, {}, &BestLogits::Entry::token);
+  return draw(*candidates);
 }
 
-/// Leaves the candidates that top-p and min-p could keep, and returns the weight of all.
-double Sampler::weigh_all(std::span<const float> logits) {
-  const float top_logit = std::ranges::max(logits);
+/// The nucleus is usually small, so the search for it starts near the top.
+Token Sampler::draw_from_nucleus(std::span<const float> logits) {
+  const float top_logit = best_.find(logits, 1)[0].value;
+  const double total =
+      kernels_->sum_exponentials(logits.data(), logits.size(), top_logit, inverse_temperature());
   // All that are lighter than this, together, lie beyond top-p.
-  const float negligible = (1 - settings_.top_p) / static_cast<float>(logits.size());
-  const float lightest = std::max(settings_.min_p, negligible);
-  double total_weight = 0;
-  candidates_.clear();
-  for (size_t i = 0; i < logits.size(); ++i) {
-    if (logits[i] == kMasked) continue;
-    const float value = weight(logits[i], top_logit);
-    total_weight += value;
-    if (value >= lightest) candidates_.push_back({value, static_cast<Token>(i)});
+  const float least =
+      std::max(settings_.min_p, (1 - settings_.top_p) / static_cast<float>(logits.size()));
+  for (float lightest = 1.0F / 256;; lightest /= 16) {
+    lightest = std::max(lightest, least);
+    Candidates& candidates = best_.find(logits, vocabulary_, reach_of(lightest));
+    weigh(candidates);
+    std::erase_if(candidates, [=](const BestLogits::Entry& one) { return one.value < lightest; });
+    const size_t kept = count_kept(candidates, total);
+    if (kept < candidates.size() || lightest == least) return draw({candidates.data(), kept});
   }
-  if (settings_.top_p < 1) std::ranges::sort(candidates_, kIsBetter);
-  return total_weight;
 }
 
-Token Sampler::draw(double total_weight) {
+/// First a chunk of the vocabulary is drawn, and then a token in it.
+Token Sampler::draw_from_all(std::span<const float> logits) {
+  constexpr size_t kChunk = 512;
+  const BestLogits::Entry top = best_.find(logits, 1)[0];
+  std::vector<double> sums;
+  for (size_t first = 0; first < logits.size(); first += kChunk) {
+    sums.push_back(kernels_->sum_exponentials(
+        &logits[first], std::min(kChunk, logits.size() - first), top.value, inverse_temperature()));
+  }
+  double point = random_fraction() * std::accumulate(sums.begin(), sums.end(), 0.0);
+  size_t chunk = 0;
+  for (; chunk + 1 < sums.size() && point >= sums[chunk]; ++chunk) point -= sums[chunk];
+  for (size_t token = chunk * kChunk; token < logits.size(); ++token) {
+    point -= weight(logits[token], top.value);
+    if (point < 0) return static_cast<Token>(token);
+  }
+  return top.token;
+}
+
+double Sampler::weigh(Candidates& candidates) const {
+  const float top_logit = candidates.front().value;
+  double total = 0;
+  for (BestLogits::Entry& candidate : candidates) {
+    candidate.value = weight(candidate.value, top_logit);
+    total += candidate.value;
+  }
+  return total;
+}
+
+size_t Sampler::count_kept(const Candidates& candidates, double total_weight) const {
   double kept_weight = 0;
   size_t kept = 0;
-  for (const Candidate& candidate : candidates_) {
+  for (const BestLogits::Entry& candidate : candidates) {
     const bool is_past_top_p = settings_.top_p < 1 && kept_weight >= settings_.top_p * total_weight;
     if (kept > 0 && (is_past_top_p || candidate.value < settings_.min_p)) break;
     kept_weight += candidate.value;
     ++kept;
   }
-  // Not a standard distribution: those differ between libraries.
-  double point = static_cast<double>(random_() >> 11) * 0x1p-53 * kept_weight;
-  for (size_t i = 0; i + 1 < kept; ++i) {
-    point -= candidates_[i].value;
-    if (point < 0) return candidates_[i].token;
+  return kept;
+}
+
+Token Sampler::draw(std::span<const BestLogits::Entry> kept) {
+  double total = 0;
+  for (const BestLogits::Entry& candidate : kept) total += candidate.value;
+  double point = random_fraction() * total;
+  for (const BestLogits::Entry& candidate : kept.first(kept.size() - 1)) {
+    point -= candidate.value;
+    if (point < 0) return candidate.token;
   }
-  return candidates_[kept - 1].token;
+  return kept.back().token;
+}
+
+/// Not a standard distribution: those differ between libraries.
+double Sampler::random_fraction() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
+
+float Sampler::weight(float logit, float top_logit) const {
+  return logit == top_logit ? 1 : std::exp((logit - top_logit) / settings_.temperature);
+}
+
+float Sampler::inverse_temperature() const { return std::min(1 / settings_.temperature, 1e30F); }
+
+float Sampler::reach_of(float lightest) const {
+  constexpr float kRoomForRounding = 0.001F;
+  return lightest == 0 ? HUGE_VALF
+                       : settings_.temperature * (kRoomForRounding - std::log(lightest));
 }
 
 }  // namespace lacuna

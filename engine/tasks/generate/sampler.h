@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/token_set.h"
+#include "kernels/best_logits.h"
 
 namespace lacuna {
 
@@ -21,20 +22,37 @@ struct SamplerSettings {
   std::vector<std::pair<Token, float>> biases = {};  ///< Added to logits.
 };
 
+class ScreenedRow;
+
+/// A row of logits. If it is screened, some of them are only upper bounds so far.
+struct Logits {
+  template <class Numbers>
+  Logits(const Numbers& numbers, ScreenedRow* row = nullptr)  // NOLINT(*-explicit-*)
+      : values(numbers), screened(row) {}
+
+  std::span<const float> values;
+  ScreenedRow* screened;
+};
+
 /// Picks tokens. The same seed gives the same picks from the same logits.
 class Sampler {
  public:
   /// Only ids below `vocabulary` are ever picked. Throws for a setting that is out of range.
-  Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt);
+  Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt,
+          const Kernels& kernels = portable::kKernels);
 
   /// Throws as the constructor would.
   static void check(const SamplerSettings& settings, size_t vocabulary);
 
+  /// Whether only the best logits bear on a pick, so that the others may be screened.
+  static bool needs_only_the_best(const SamplerSettings& settings, size_t vocabulary);
+
   /// The logits must be finite. Unless `allowed` is null, it must have a token, and the pick is
   /// from the model's distribution among those alone.
-  Token pick(std::span<const float> logits, const TokenSet* allowed = nullptr);
-  /// With the biases and the bans. The result lasts until the next call.
-  std::span<const float> bias(std::span<const float> logits);
+  Token pick(Logits logits, const TokenSet* allowed = nullptr);
+  /// With the biases and the bans. The best of `among`, or of all if that is null, is exact. The
+  /// result lasts until the next call.
+  std::span<const float> bias(Logits logits, const TokenSet* among);
   /// Counts a token of the answer for the penalties. `pick` counts its own.
   void count(Token token);
   /// From now on, these are picked only where nothing else is allowed.
@@ -43,23 +61,39 @@ class Sampler {
   [[nodiscard]] size_t vocabulary() const { return vocabulary_; }
 
  private:
-  struct Candidate {
-    float value;  ///< First the logit, then a weight.
-    Token token;
+  /// A candidate's value is first its logit, and then its weight.
+  using Candidates = std::vector<BestLogits::Entry>;
+
+  /// What is done to the logits beside the biases and the bans.
+  struct Adjustment {
+    bool has_penalties;
+    const TokenSet* allowed;
   };
 
   void note_appearance(Token token);
-  std::span<const float> penalize(std::span<const float> logits);
-  std::span<const float> mask(std::span<const float> logits, const TokenSet& allowed);
-  void keep_best(std::span<const float> logits, size_t count);
-  double weigh_all(std::span<const float> logits);
-  Token draw(double total_weight);
+  std::span<const float> adjust(std::span<const float> logits, Adjustment adjustment);
+  void adjust_range(std::span<const float> logits, Adjustment adjustment, size_t first, size_t end);
+  void penalize(size_t first, size_t end);
+  void mask(const TokenSet& allowed, size_t first, size_t end);
+  Candidates& find_best(Logits logits, Adjustment adjustment, size_t count, float reach);
+  Token draw_from_best(Logits logits, Adjustment adjustment);
+  Token draw_from_nucleus(std::span<const float> logits);
+  Token draw_from_all(std::span<const float> logits);
+  /// Returns their total weight.
+  double weigh(Candidates& candidates) const;
+  [[nodiscard]] size_t count_kept(const Candidates& candidates, double total_weight) const;
+  Token draw(std::span<const BestLogits::Entry> kept);
+  double random_fraction();
   [[nodiscard]] float weight(float logit, float top_logit) const;
+  [[nodiscard]] float inverse_temperature() const;
+  /// How far below the best a logit may lie, and still weigh `lightest`.
+  [[nodiscard]] float reach_of(float lightest) const;
 
   SamplerSettings settings_;
   size_t vocabulary_;
   std::mt19937_64 random_;
-  std::vector<Candidate> candidates_;
+  const Kernels* kernels_;
+  BestLogits best_{*kernels_};
   std::vector<float> adjusted_;
   std::vector<Token> banned_;
   // These stay empty without a penalty.

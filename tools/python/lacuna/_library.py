@@ -210,7 +210,7 @@ class GenerateOptions(Struct):
         (c_size_t, "logit_bias_count"),
         (c_char_p, "cache_salt"),
         (c_void_p, "on_progress"),
-        (c_size_t, "system_tokens skip_prompt_cache"),
+        (c_size_t, "system_tokens skip_prompt_cache skip_logits"),
     )
 
 

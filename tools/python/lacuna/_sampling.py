@@ -20,6 +20,7 @@ class Sampling(TypedDict, total=False):
     stop: str | Sequence[str] | None
     ignore_eos: bool | None
     speculate: bool | None
+    exact_logits: bool | None
     cache_salt: str | None
 
 
@@ -40,5 +41,6 @@ def generate_options(
         given.update(stop=(c_char_p * len(stops))(*map(c_text, stops)), stop_count=len(stops))
     if "cache_salt" in given:
         given["cache_salt"] = c_text(given["cache_salt"])
+    given["skip_logits"] = not given.pop("exact_logits", False)
     options.update(**given)
     return options
