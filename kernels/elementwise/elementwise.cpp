@@ -29,9 +29,18 @@ HWY_INLINE FloatVector times(FloatVector x, const float* factors, size_t offset,
 HWY_FLATTEN void rms_norm(const float* x, const float* weights, float epsilon, size_t size,
                           float* out) {
   const Floats d;
-  FloatVector squares = hn::Zero(d);
-  for_each_vector(size, [&](size_t i, size_t lanes) {
-    const FloatVector value = load_first(d, x + i, lanes);
+  // Several sums take turns, so that none waits for its last term.
+  FloatVector sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  const size_t whole = size / (4 * kLanes) * (4 * kLanes);
+  for (size_t i = 0; i < whole; i += 4 * kLanes) {
+    unroll<4>([&]<size_t kSum>() LACUNA_INLINE_LAMBDA {
+      const FloatVector value = hn::LoadU(d, x + i + kSum * kLanes);
+      sums[kSum] = hn::MulAdd(value, value, sums[kSum]);
+    });
+  }
+  FloatVector squares = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+  for_each_vector(size - whole, [&](size_t i, size_t lanes) {
+    const FloatVector value = load_first(d, x + whole + i, lanes);
     squares = hn::MulAdd(value, value, squares);
   });
   const float mean = hn::GetLane(hn::SumOfLanes(d, squares)) / static_cast<float>(size);

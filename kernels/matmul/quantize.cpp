@@ -27,14 +27,6 @@ HWY_INLINE float largest_size(const float* numbers, size_t count, FloatVector& p
   return hn::GetLane(hn::MaxOfLanes(d, top));
 }
 
-HWY_INLINE Rounded round_block(const float* numbers, float largest, float top_level,
-                               int8_t* levels) {
-  Rounded rounded{largest * (1 / top_level), {}};
-  round_levels(numbers, hn::Set(Floats(), largest > 1e-30F ? top_level / largest : 0), levels,
-               rounded.halves);
-  return rounded;
-}
-
 HWY_INLINE LevelSum sum_levels(WordVector levels) {
   return add_lanes<kInputLayout.weight_offset, kInputLayout.sums_in_pairs>(levels);
 }
@@ -68,6 +60,56 @@ HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
   });
 }
 
+/// The scales are found in a pass of their own. Else each block would be one long chain of
+/// operations that wait for each other.
+template <InputForm kForm>
+HWY_NOINLINE HWY_FLATTEN void quantize_blocks(const InputRow& input, uint8_t* quantized) {
+  constexpr size_t kScaleBlocks = blocks_of_scale(kForm);
+  constexpr auto kTopLevel = static_cast<float>(largest_input_level(kForm));
+  const size_t cols = input.weights->cols;
+  const TileGroup group(input.token, input.tokens, cols, kForm);
+  // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
+  float last[kBlockCols] = {};
+  const size_t whole = cols / kBlockCols;
+  __builtin_memcpy(last, input.numbers + whole * kBlockCols, cols % kBlockCols * sizeof(float));
+  const auto numbers_of = [&, first = input.numbers](size_t block) {
+    return block < whole ? first + block * kBlockCols : last;
+  };
+
+  float* const inverses = input.scratch;
+  float* const scales = inverses + group.blocks;
+  FloatVector poison = hn::Zero(Floats());
+  for (size_t block = 0; block < group.blocks; block += kScaleBlocks) {
+    const float largest = largest_size(numbers_of(block), kScaleBlocks * kBlockCols, poison);
+    inverses[block] = largest > 1e-30F ? kTopLevel / largest : 0;
+    scales[block] = largest * (1 / kTopLevel);
+  }
+  // Levels cannot be NaN, so the first scale carries it to the output.
+  scales[0] += hn::GetLane(hn::SumOfLanes(Floats(), poison));
+
+  uint8_t* target =
+      quantized + group.levels_offset + (input.token - group.first) * level_bytes(kForm);
+  uint8_t* head = quantized + group.heads_offset + (input.token - group.first) * head_bytes(kForm);
+  for (size_t block = 0; block < group.blocks; ++block) {
+    const size_t first = block / kScaleBlocks * kScaleBlocks;
+    int8_t levels[kBlockCols];
+    Rounded rounded{scales[first], {}};
+    round_levels(numbers_of(block), hn::Set(Floats(), inverses[first]),
+                 has_negations(kForm) ? levels : reinterpret_cast<int8_t*>(target), rounded.halves);
+    if constexpr (has_negations(kForm)) store_with_negations(levels, target);
+    if constexpr (is_gathered(kForm) && kInputLayout.gathering == Gathering::from_zero) {
+      const hn::Full128<uint8_t> bytes;
+      unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
+        uint8_t* half = target + 16 * kHalf;
+        hn::StoreU(hn::Xor(hn::LoadU(bytes, half), hn::Set(bytes, 0x80)), bytes, half);
+      });
+    }
+    store_head(rounded, target, kForm, head);
+    target += group.tokens * level_bytes(kForm);
+    head += group.tokens * head_bytes(kForm);
+  }
+}
+
 }  // namespace
 
 size_t quantized_bytes(size_t cols, InputForm form) {
@@ -75,40 +117,15 @@ size_t quantized_bytes(size_t cols, InputForm form) {
   return divide_up(cols, kBlockCols) * (level_bytes(form) + head_bytes(form));
 }
 
-HWY_FLATTEN void quantize(const InputRow& input, uint8_t* quantized) {
+void quantize(const InputRow& input, uint8_t* quantized) {
   if (input.weights->encoding.layout == Layout::rotated) return rotate_input(input, quantized);
-  const size_t cols = input.weights->cols;
   const InputForm form = tiled::format_of(input.weights->encoding).input;
-  const TileGroup group(input.token, input.tokens, cols, form);
-  const auto top_level = static_cast<float>(largest_input_level(form));
-  const size_t scale_blocks = blocks_of_scale(form);
-  float largest = 0;
-  FloatVector poison = hn::Zero(Floats());
-  for (size_t block = 0; block < group.blocks; ++block) {
-    const float* numbers = input.numbers + block * kBlockCols;
-    float padded[kBlockCols];
-    if (const size_t left = cols - block * kBlockCols; left < kBlockCols) {
-      // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
-      __builtin_memset(padded, 0, sizeof padded);
-      __builtin_memcpy(padded, numbers, left * sizeof(float));
-      numbers = padded;
+  unroll<std::size(kInputForms)>([&]<size_t kIndex>() {
+    constexpr InputForm kForm = kInputForms[kIndex];
+    if constexpr (!is_rotated(kForm)) {
+      if (form == kForm) quantize_blocks<kForm>(input, quantized);
     }
-    if (block % scale_blocks == 0)
-      largest = largest_size(numbers, scale_blocks * kBlockCols, poison);
-    const size_t slot = block * group.tokens + input.token - group.first;
-    uint8_t* target = quantized + group.levels_offset + slot * level_bytes(form);
-    int8_t levels[kBlockCols];
-    Rounded rounded = round_block(numbers, largest, top_level,
-                                  has_negations(form) ? levels : reinterpret_cast<int8_t*>(target));
-    if (has_negations(form)) store_with_negations(levels, target);
-    if (is_gathered(form) && kInputLayout.gathering == Gathering::from_zero) {
-      for (size_t col = 0; col < kBlockCols; ++col) target[col] ^= 0x80;
-    }
-    // Levels cannot be NaN, so the last scale carries it to the output.
-    if (block + scale_blocks == group.blocks)
-      rounded.scale += hn::GetLane(hn::SumOfLanes(Floats(), poison));
-    store_head(rounded, target, form, quantized + group.heads_offset + slot * head_bytes(form));
-  }
+  });
 }
 
 }  // namespace lacuna::LACUNA_TIER

@@ -175,9 +175,15 @@ HWY_INLINE void multiply_few(const Operands& operands, const auto& sum) {
   using tiled::kTileRows;
   const Product& product = operands.product;
   const Tiles& tiles = operands.tiles;
+  const Prefetcher prefetcher(product.fetching);
   typename Operands::Sum sums[kMostTokens][kTileRows / kLanes];
   for (size_t row = tiles.first_row; row < tiles.end_row; row += kLanes) {
-    if (row % kTileRows == 0) sum(tiles.tile_of(row), sums);
+    if (row % kTileRows == 0) {
+      // The row scales, which `sum` passes over.
+      prefetcher.pass<kCacheLine>(tiles.tile_of(row));
+      prefetch(tiles.tile_of(row), 0);
+      sum(tiles.tile_of(row), sums);
+    }
     const FloatVector scales = operands.row_scales(row);
     for (size_t token = 0; token < product.tokens; ++token) {
       const auto finish = operands.finisher(0, token);
