@@ -13,7 +13,7 @@ from pathlib import Path
 CORES = {"neon": "cortex-a72", "neon_dotprod": "neoverse-n1", "neon_i8mm": "neoverse-n2"}
 PRODUCTS = {"sdot": 16, "udot": 16, "umull": 8, "umlal": 8, "smull": 8, "smlal": 8, "smmla": 32}
 MCA = "llvm-mca-19"
-TILE_KERNEL = r"sum_(token|run)<.*Unpacker<(\d+)ul>"
+TILE_DECODE = r"(?:sum_token<.*Unpacker<(\d+)ul> >|sum_long_groups<.*Unpacker<(\d+)ul>, 1ul>)"
 ROTATED_DECODE = r"sum_for_token<(\d+)ul>"
 # The loops of a batch's attention. The floats have one loop for both products.
 ATTENTION = {
@@ -21,7 +21,17 @@ ATTENTION = {
     r"SegmentReader::add_values<4ul>": "int8 values",
     r"combine_slab\(": "fp16 keys and values",
 }
-ROTATED_PREFILL = r"add_panel<(\d+)u, 4ul>"
+PANEL = r"PanelWalk<.*?Operands, \S*?(\w*PanelBlock)<(.*)> >::add_groups<"
+# The tiers with a dot product have one loop for all types of a shape. These stand for theirs.
+SHAPES = {
+    "(lacuna::InputForm)0, false": "q8_0",
+    "(lacuna::InputForm)1, false": "q4_0",
+    "(lacuna::InputForm)1, true": "q4_k",
+    "(lacuna::InputForm)2, false": "q6_k",
+    "(lacuna::InputForm)2, true": "q2_k",
+    "(lacuna::InputForm)3": "int8 2:4",
+    "(lacuna::InputForm)4": "int8 2:4 in long groups",
+}
 JUMP = r"(?:b|b\.\w+|cbn?z)\t(?:\w+, )?([0-9a-f]+) "
 WEIGHT_TYPES = Path(__file__).resolve().parents[1] / "formats/weights/types.h"
 
@@ -61,7 +71,11 @@ def tile_formats() -> list[str]:
     formats = []
     for name, layouts in weight_types():
         if "Levels" in layouts:
-            formats += [name, f"{name} 2:4", f"{name} 4:8"] if ".sparse" in layouts else [name]
+            formats.append(name)
+        for pattern in ("2:4", "4:8") if ".sparse" in layouts else ():
+            formats.append(f"{name} {pattern}")
+            if name == "int8":
+                formats.append(f"{name} {pattern} in long groups")
     return formats
 
 
@@ -75,28 +89,32 @@ def count_products(loop: list[str]) -> int:
     return sum(PRODUCTS.get(name, 0) for name in names) or 4 * names.count("fmla")
 
 
+def panel_type(block: str, arguments: str) -> str:
+    if block == "RotatedPanelBlock":
+        return f"rotated, up to {arguments.rstrip('u')} bits"
+    if match := re.search(r"Unpacker<(\d+)ul>", arguments):
+        return tile_formats()[int(match[1])]
+    return SHAPES[arguments]
+
+
 def find_loops(code: str) -> Iterator[tuple[str, str, list[str], int]]:
     """The phase, the type, the instructions, and the weights that one pass covers."""
     for body in code.split("\n\n"):
         head = body.split("\n")[0]
-        if match := re.search(TILE_KERNEL, head):
-            kind, loop = tile_formats()[int(match[2])], inner_loop(body)
-            weights = count_products(loop) * (2 if ":" in kind else 1)
-            yield "decode" if match[1] == "token" else "prefill", kind, loop, weights
+        if match := re.search(TILE_DECODE, head):
+            phase, kind = "decode", tile_formats()[int(match[1] or match[2])]
         elif match := re.search(ROTATED_DECODE, head):
-            loop = inner_loop(body)
-            yield (
-                "decode",
-                f"rotated {rotated_formats()[int(match[1])]}",
-                loop,
-                count_products(loop),
-            )
-        elif match := re.search(ROTATED_PREFILL, head):
-            loop = inner_loop(body)
-            yield "prefill", f"rotated, up to {match[1]} bits", loop, count_products(loop)
-        for pattern, kind in ATTENTION.items():
-            if re.search(pattern, head):
-                yield "attention", kind, inner_loop(body), count_products(inner_loop(body))
+            phase, kind = "decode", f"rotated {rotated_formats()[int(match[1])]}"
+        elif match := re.search(PANEL, head):
+            phase, kind = "prefill", panel_type(match[1], match[2])
+        elif "::bound_rows(" in head:
+            phase, kind = "decode", "the head's sketch"
+        elif kinds := [kind for pattern, kind in ATTENTION.items() if re.search(pattern, head)]:
+            phase, kind = "attention", kinds[0]
+        else:
+            continue
+        loop = inner_loop(body)
+        yield phase, kind, loop, count_products(loop) * (2 if ":" in kind else 1)
 
 
 def main(build: Path) -> None:
@@ -108,8 +126,7 @@ def main(build: Path) -> None:
         found = find_loops(subprocess.check_output(command, text=True))
         # A type's loop for long prompts is its widest.
         loops = sorted({one[:2]: one for one in sorted(found, key=lambda one: one[3])}.values())
-        # The rotated types share their loops for prefill.
-        if len(loops) <= 2 * len(tile_formats()) + len(rotated_formats()):
+        if len(loops) <= len(tile_formats()) + len(rotated_formats()) + len(SHAPES):
             sys.exit(f"{tier}: expected loops for each format, found {len(loops)} in all")
         for phase, kind, loop, weights in loops:
             spills = sum(bool(re.match(r"(ld|st)\w+\t[qd]\d.*\[sp", line)) for line in loop)

@@ -5,7 +5,8 @@ The result is a GGUF file, for llama-quantize.
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -96,12 +97,15 @@ LAYERS: dict[str, Callable[[Model, gguf.GGUFWriter], list[Sizes]]] = {
     "gemma3": gemma3_layers,
     "lfm2": lfm2_layers,
     "llama": llama_layers,
+    "qwen3": llama_layers,
     "qwen35": qwen35_layers,
 }
 MODELS = {
     "Gemma-3-1B": Model("gemma3", 26, 1152, 6912, 4, 1, 256, 262144),
     "LFM2-1.2B": Model("lfm2", 16, 2048, 8192, 32, 8, 64, 65536),
+    "Qwen3-0.6B": Model("qwen3", 28, 1024, 3072, 16, 8, 128, 151936),
     "Qwen3.5-0.8B": Model("qwen35", 24, 1024, 3584, 8, 2, 256, 248320),
+    "SmolLM2-135M": Model("llama", 30, 576, 1536, 9, 3, 64, 49152),
     "SmolLM2-1.7B": Model("llama", 24, 2048, 8192, 32, 32, 64, 49152),
 }
 
@@ -122,7 +126,8 @@ def add_keys(model: Model, writer: gguf.GGUFWriter) -> None:
     writer.add_token_list(pieces + [f"t{i}" for i in range(len(pieces), model.vocabulary)])
 
 
-def write(model: Model, path: str) -> None:
+def write(name: str, path: Path, layers: int | None = None) -> None:
+    model = replace(MODELS[name], layers=min(MODELS[name].layers, layers or sys.maxsize))
     writer = gguf.GGUFWriter(path, model.architecture)
     add_keys(model, writer)
     sizes = norms(model, "token_embd" if model.architecture == "lfm2" else "output")
@@ -133,14 +138,14 @@ def write(model: Model, path: str) -> None:
         "ffn_down.weight": (model.hidden, model.feed_forward),
     }
     for index, layer in enumerate(LAYERS[model.architecture](model, writer)):
-        sizes |= {f"blk.{index}.{name}": size for name, size in (layer | common).items()}
+        sizes |= {f"blk.{index}.{part}": size for part, size in (layer | common).items()}
     noise = 0.02 * np.random.default_rng(0).standard_normal(1_000_003, np.float32)
-    for name, size in sizes.items():
+    for tensor, size in sizes.items():
         if len(size) == 1:
-            writer.add_tensor(name, np.full(size, -0.1 if name.endswith("_a") else 1, np.float32))
+            writer.add_tensor(tensor, np.full(size, -0.1 if tensor.endswith("_a") else 1, np.float32))
         else:
             kind = np.float32 if size[1] < 32 else np.float16
-            writer.add_tensor(name, np.resize(noise.astype(kind), size))
+            writer.add_tensor(tensor, np.resize(noise.astype(kind), size))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -150,7 +155,4 @@ def write(model: Model, path: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 3 or sys.argv[1] not in MODELS:
         sys.exit(f"{__doc__}\nNAME is one of {', '.join(MODELS)}.")
-    chosen = MODELS[sys.argv[1]]
-    if len(sys.argv) > 3:
-        chosen.layers = int(sys.argv[3])
-    write(chosen, sys.argv[2])
+    write(sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:4]))

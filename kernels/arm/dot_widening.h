@@ -7,9 +7,9 @@ namespace lacuna::LACUNA_TIER {
 
 /// A block takes 9 registers, and GCC gives their halves as many again.
 constexpr size_t kBlocksInRegisters = 1;
-/// In a batch, a block meets so many tokens while it is in the registers.
-constexpr size_t kTileGroupVectors = 1;
-constexpr size_t kTileGroupTokens = 8;
+/// In a batch, a token's steps stay in the registers for so many vectors of rows.
+constexpr size_t kTileGroupVectors = 4;
+constexpr size_t kTileGroupTokens = 2;
 constexpr bool kSumsTogether = false;
 
 /// The products of the low or the high 8 bytes start `sums`, or are added to it.

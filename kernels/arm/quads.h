@@ -18,6 +18,12 @@ HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sum
   sums.raw = vdotq_laneq_s32(sums.raw, weights.raw, sixteen, kStep % 4);
 }
 
+/// addend + x * factor. Left to itself, GCC takes a vector pipe to copy the factor to every lane.
+HWY_INLINE FloatVector add_multiple(FloatVector x, float factor, FloatVector addend) {
+  __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(addend.raw) : "w"(x.raw), "w"(factor));
+  return addend;
+}
+
 /// The activations that a shuffle picks from.
 constexpr size_t kTableBytes = 16;
 HWY_INLINE OctetVector load_table(const uint8_t* levels) { return load_bytes(Octets(), levels); }

@@ -27,9 +27,10 @@ class BlockRows {
   /// A minimum meets only the sum of its group's activations.
   [[nodiscard]] HWY_INLINE FloatVector add_to(FloatVector sums, InputFor<Format> input,
                                               FloatVector dot) const {
-    unroll<kMinimums>(
-        [&]<size_t kGroup>() { sums = hn::MulAdd(minimums_[kGroup], input.sum(kGroup), sums); });
-    return hn::MulAdd(dot, input.scale(), sums);
+    unroll<kMinimums>([&]<size_t kGroup>() {
+      sums = hn::MulAdd(minimums_[kGroup], hn::Set(Floats(), input.sum(kGroup)), sums);
+    });
+    return hn::MulAdd(dot, hn::Set(Floats(), input.scale()), sums);
   }
 
  private:

@@ -83,23 +83,22 @@ struct InputBlock {
     return hn::BitCast(Octets(), hn::Set(Words(), load_scalar<int32_t>(levels + 4 * step)));
   }
 
-  [[nodiscard]] HWY_INLINE FloatVector scale() const { return field(Floats(), 0); }
+  [[nodiscard]] HWY_INLINE float scale() const { return load_scalar<float>(head); }
 
   [[nodiscard]] HWY_INLINE WordVector offset_share(size_t group) const {
-    return field(Words(), offsetof(Head, offset_shares) + group * sizeof(int32_t));
+    return share_at(offsetof(Head, offset_shares) + group * sizeof(int32_t));
   }
 
-  [[nodiscard]] HWY_INLINE FloatVector sum(size_t group) const {
-    return field(Floats(), offsetof(Head, sums) + group * sizeof(float));
+  [[nodiscard]] HWY_INLINE float sum(size_t group) const {
+    return load_scalar<float>(head + offsetof(Head, sums) + group * sizeof(float));
   }
 
   [[nodiscard]] HWY_INLINE WordVector winograd_share() const {
-    return field(Words(), offsetof(Head, winograd_share));
+    return share_at(offsetof(Head, winograd_share));
   }
 
-  template <class D>
-  [[nodiscard]] HWY_INLINE hn::Vec<D> field(D d, size_t offset) const {
-    return hn::Set(d, load_scalar<hn::TFromD<D>>(head + offset));
+  [[nodiscard]] HWY_INLINE WordVector share_at(size_t offset) const {
+    return hn::Set(Words(), load_scalar<int32_t>(head + offset));
   }
 
   const uint8_t* levels;

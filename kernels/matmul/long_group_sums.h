@@ -40,7 +40,8 @@ HWY_FLATTEN void sum_long_groups(const TileWork& work, const uint8_t* tile, floa
     for_each_sum([&](size_t token, size_t vector) LACUNA_INLINE_LAMBDA {
       const FloatVector dot = hn::Mul(hn::ConvertTo(Floats(), sums[token][vector]),
                                       Format::span_scales(span, vector * kLanes).of_levels);
-      totals[token][vector] = hn::MulAdd(dot, (input + token).scale(), totals[token][vector]);
+      totals[token][vector] =
+          hn::MulAdd(dot, hn::Set(Floats(), (input + token).scale()), totals[token][vector]);
       sums[token][vector] = hn::Zero(Words());
     });
     input = input + Format::kSpanBlocks * tokens;

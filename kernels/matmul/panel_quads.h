@@ -54,9 +54,9 @@ class PanelScales : public PlainPanel {
           }
           FloatVector& total = totals[kToken][kVector];
           unroll<kHasMinimums ? kGroups : 0>([&]<size_t kGroup>() LACUNA_INLINE_LAMBDA {
-            total = hn::MulAdd(scales_[kGroups + kGroup][kVector], own.sum(kGroup), total);
+            total = add_multiple(scales_[kGroups + kGroup][kVector], own.sum(kGroup), total);
           });
-          total = hn::MulAdd(dot, own.scale(), total);
+          total = add_multiple(dot, own.scale(), total);
           pin(total);
         });
   }

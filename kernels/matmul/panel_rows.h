@@ -28,11 +28,15 @@ class PanelBlock : public PlainPanel {
     if constexpr (kSumsTogether || kBlocks > 1) {
       add_together<kTokens>(input, totals);
     } else {
-      for (size_t vector = 0; vector < kVectors; ++vector) {
-        const BlockRows<Format> rows = rows_[vector];
-        for (size_t token = 0; token < kTokens; ++token) {
-          totals[token][vector] = rows.add_to(totals[token][vector], input + token);
-        }
+      for (size_t token = 0; token < kTokens; ++token) {
+        FloatVector results[kVectors];
+        unroll<kVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+          results[kVector] = rows_[kVector].add_to(totals[token][kVector], input + token);
+        });
+        // Storing the first at once would make the compiler read the input again.
+        unroll<kVectors>([&]<size_t kVector>() { totals[token][kVector] = results[kVector]; });
+        // And it would keep the weights for the next token, and spill them.
+        __asm__ volatile("" : : : "memory");
       }
     }
   }
@@ -63,7 +67,7 @@ class PanelBlock : public PlainPanel {
       unroll<kTokens>([&]<size_t kToken>() { inputs[kToken] = input + kToken; });
       WeightBlock<Format>::add_level_sums(blocks, inputs, sums);
     } else {
-      unroll_both<kVectors, kTokens>([&]<size_t kVector, size_t kToken>() LACUNA_INLINE_LAMBDA {
+      unroll_both<kTokens, kVectors>([&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
         WordVector& sum = sums[kToken][kVector];
         sum = hn::Add(sum, rows_[kVector].weights()->level_sums(input + kToken));
       });

@@ -27,6 +27,10 @@ HWY_INLINE void add_step_quads(OctetVector weights, Input input, WordVector& sum
   sums = add_quads(sums, weights, input.broadcast_step(kStep));
 }
 
+HWY_INLINE FloatVector add_multiple(FloatVector x, float factor, FloatVector addend) {
+  return hn::MulAdd(x, hn::Set(Floats(), factor), addend);
+}
+
 /// The activations that a shuffle picks from. A Zen 5 takes far longer to broadcast 16.
 constexpr size_t kTableBytes = 8;
 HWY_INLINE OctetVector load_table(const uint8_t* levels) {

@@ -157,6 +157,18 @@ def test_compare_on_a_gguf_file():
     expect_ratios_to_the_faster_peer(table, 2)
 
 
+def test_limits(monkeypatch):
+    if "LACUNA_TEST_LLAMA" not in os.environ:
+        pytest.skip("needs llama.cpp's programs: set LACUNA_TEST_LLAMA")
+    monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAM).with_name("python")))
+    cases = ("--shapes", "SmolLM2-135M", "--types", "int8", "Q4_0", "--tiers", "auto")
+    sizes = ("--layers", 1, "--lengths", 16, "--rounds", 1)
+    places = ("--llama", os.environ["LACUNA_TEST_LLAMA"], "--work", ".")
+    table = bench("comparison/limits.py", PROGRAM, *places, *cases, *sizes)
+    rows = re.findall(r"\| (\w+) \| auto \| (\w+) \| \d+% \| \d+% \|", table)
+    assert rows == [(a, b) for a in ("int8", "Q4_0") for b in ("program", "server", "python")]
+
+
 def test_sizes(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
     source = tiny_source(context=512)

@@ -1,8 +1,10 @@
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from engines.base import (
@@ -21,6 +23,15 @@ from engines.base import (
     when_warm,
 )
 from engines.server import post, serving
+
+# If no token comes twice, prompt lookup has nothing to draft, and each token takes a pass.
+GREEDY_WITHOUT_DRAFTS: dict[str, Any] = {
+    "temperature": 0,
+    "ignore_eos": True,
+    "repetition_penalty": 100,
+}
+# From a prompt, the tokens to write and a salt, to the tokens that were cached and written.
+Answering = Callable[[list[int], int, str], tuple[int, int]]
 
 
 @dataclass
@@ -66,28 +77,31 @@ class Lacuna(Engine):
         # `lacuna bench` would read the prompt once for each phase, and `lacuna run` is cold.
         options = ("--port", 0, "--parallel", 1, "--context", context_for(length))
         with serving(*self.command("serve", model), *options) as address:
-            return when_warm(partial(time_requests, address), length)
+            return when_warm(partial(time_requests, partial(answer_through_server, address)), length)
 
 
-def time_requests(address: str, length: int) -> Speeds:
+def time_requests(answer: Answering, length: int) -> Speeds:
     """The second request goes on from the cache that the first has left."""
-    *prompt, following = random_tokens(length + 1)
+    *start, following = random_tokens(length + 1)
     # With a new salt, nothing of any earlier prompt is reused.
     salt = uuid4().hex
-    prefill = seconds_to_answer(address, salt, prompt, cached=0, tokens=1)
-    decode = seconds_to_answer(address, salt, [*prompt, following], cached=length, tokens=STEPS)
+
+    def seconds_to_answer(prompt: list[int], cached: int, tokens: int) -> float:
+        began = time.perf_counter()
+        found_cached, written = answer(prompt, tokens, salt)
+        seconds = time.perf_counter() - began
+        expect_count("Lacuna's cache", found_cached, cached)
+        expect_count("Lacuna's answer", written, tokens)
+        return seconds
+
+    prefill = seconds_to_answer(start, cached=0, tokens=1)
+    decode = seconds_to_answer([*start, following], cached=length, tokens=STEPS)
     return Speeds(length / prefill, STEPS / decode)
 
 
-def seconds_to_answer(
-    address: str, salt: str, prompt: list[int], cached: int, tokens: int
-) -> float:
-    request = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}
-    # If no token comes twice, prompt lookup has nothing to draft, and each token takes a pass.
-    request["repetition_penalty"] = 100
-    began = time.perf_counter()
-    usage = post(f"{address}/v1/completions", request | {"cache_salt": salt})["usage"]
-    seconds = time.perf_counter() - began
-    expect_count("Lacuna's cache", usage["prompt_tokens_details"]["cached_tokens"], cached)
-    expect_count("Lacuna's answer", usage["completion_tokens"], tokens)
-    return seconds
+def answer_through_server(
+    address: str, prompt: list[int], tokens: int, salt: str
+) -> tuple[int, int]:
+    request = {"prompt": prompt, "max_tokens": tokens, "cache_salt": salt}
+    usage = post(f"{address}/v1/completions", request | GREEDY_WITHOUT_DRAFTS)["usage"]
+    return usage["prompt_tokens_details"]["cached_tokens"], usage["completion_tokens"]
