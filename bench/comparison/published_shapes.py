@@ -142,7 +142,9 @@ def write(name: str, path: Path, layers: int | None = None) -> None:
     noise = 0.02 * np.random.default_rng(0).standard_normal(1_000_003, np.float32)
     for tensor, size in sizes.items():
         if len(size) == 1:
-            writer.add_tensor(tensor, np.full(size, -0.1 if tensor.endswith("_a") else 1, np.float32))
+            writer.add_tensor(
+                tensor, np.full(size, -0.1 if tensor.endswith("_a") else 1, np.float32)
+            )
         else:
             kind = np.float32 if size[1] < 32 else np.float16
             writer.add_tensor(tensor, np.resize(noise.astype(kind), size))

@@ -77,7 +77,9 @@ class Lacuna(Engine):
         # `lacuna bench` would read the prompt once for each phase, and `lacuna run` is cold.
         options = ("--port", 0, "--parallel", 1, "--context", context_for(length))
         with serving(*self.command("serve", model), *options) as address:
-            return when_warm(partial(time_requests, partial(answer_through_server, address)), length)
+            return when_warm(
+                partial(time_requests, partial(answer_through_server, address)), length
+            )
 
 
 def time_requests(answer: Answering, length: int) -> Speeds:
