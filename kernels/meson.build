@@ -63,7 +63,6 @@ integer_sources = files(
   'matmul/sketch_making.cpp',
   'matmul/sketch_product.cpp',
   'simd_table.cpp',
-  'matmul/tile_product.cpp',
 )
 float_sources = files(
   'attention/float_attention.cpp',
@@ -124,10 +123,12 @@ foreach tier : tiers
     borrowed_tiers += get_option('tiers_from') / 'kernels/liblacuna-@0@.a'.format(space)
     continue
   endif
+  sources = integer_sources + ('floats' in tier ? [] : float_sources)
   library_parts += static_library(
     'lacuna-' + space,
-    integer_sources,
-    'floats' in tier ? [] : float_sources,
+    sources,
+    # A unity build leaves this one apart, since all together would need over 1 GB.
+    'matmul/tile_product.cpp',
     cpp_args: [
       tier_args,
       is_apples ? flags : tier.get('flags', flags),
@@ -142,7 +143,7 @@ foreach tier : tiers
     dependencies: highway_headers,
     gnu_symbol_visibility: 'hidden',
     # Even in a debug build: code that is not inlined would be shared between the tiers.
-    override_options: ['optimization=2'],
+    override_options: ['optimization=2', 'unity_size=@0@'.format(sources.length())],
   )
 endforeach
 

@@ -12,6 +12,7 @@ constexpr size_t kBlocksInRegisters = 2;
 /// of a block and the totals.
 constexpr size_t kTileGroupVectors = 4;
 constexpr size_t kTileGroupTokens = 3;
+constexpr bool kHasShortTileGroups = true;
 
 template <class Format>
 class DenseBlock : public SignedBlock<Format> {

@@ -10,6 +10,8 @@ constexpr size_t kBlocksInRegisters = 1;
 /// In a batch, a token's steps stay in the registers for so many vectors of rows.
 constexpr size_t kTileGroupVectors = 4;
 constexpr size_t kTileGroupTokens = 2;
+/// Each format has its own loop, so one for each size of a group would be too much code.
+constexpr bool kHasShortTileGroups = false;
 constexpr bool kSumsTogether = false;
 
 /// The products of the low or the high 8 bytes start `sums`, or are added to it.

@@ -36,14 +36,22 @@ constexpr size_t kFewTileTokens = 8;
 struct TileGroup {
   /// The group that `token` is in.
   TileGroup(size_t token, size_t batch_tokens, size_t cols, InputForm form)
-      : first(batch_tokens <= kFewTileTokens ? 0 : token / kTileGroupTokens * kTileGroupTokens),
-        tokens(batch_tokens <= kFewTileTokens ? batch_tokens
-                                              : smaller(kTileGroupTokens, batch_tokens - first)),
-        blocks(divide_up(cols, tiled::kBlockCols)),
-        levels_offset(first * blocks * (level_bytes(form) + head_bytes(form))),
-        heads_offset(levels_offset + tokens * blocks * level_bytes(form)) {}
+      : blocks(divide_up(cols, tiled::kBlockCols)) {
+    if (batch_tokens > kFewTileTokens) {
+      first = token / kTileGroupTokens * kTileGroupTokens;
+      tokens = smaller(kTileGroupTokens, batch_tokens - first);
+      if (!kHasShortTileGroups && tokens < kTileGroupTokens) {
+        first = token;
+        tokens = 1;
+      }
+    } else {
+      tokens = batch_tokens;
+    }
+    levels_offset = first * blocks * (level_bytes(form) + head_bytes(form));
+    heads_offset = levels_offset + tokens * blocks * level_bytes(form);
+  }
 
-  size_t first;
+  size_t first = 0;
   size_t tokens;
   size_t blocks;
   size_t levels_offset;

@@ -16,6 +16,7 @@ using tiled::kTileRows;
 struct Operands {
   using Sum = WordVector;
   static constexpr size_t kTokens = kGroupTokens;
+  static constexpr bool kHasShortGroups = true;
 
   template <class Block>
   [[nodiscard]] HWY_INLINE RowInput input_at(size_t token, size_t tokens, size_t block) const {

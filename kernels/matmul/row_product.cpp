@@ -239,7 +239,7 @@ void fill_panel(const Tensor& weights, const RowCode& code, Patch patch, Panel& 
 template <class Reader>
 RowCode code_of(size_t safe_rows) {
   RowCode code{.fill = fill<Reader>, .bits = Reader::kBits, .safe_rows = safe_rows};
-  unroll<Reader::kIsQuick ? kFewRowTokens : 1>(
+  unroll<Reader::kIsQuick && Reader::kReadsAnyWidth ? kFewRowTokens : 1>(
       [&]<size_t kIndex>() { code.multiply_few[kIndex] = multiply_few_rows<Reader, kIndex + 1>; });
   return code;
 }

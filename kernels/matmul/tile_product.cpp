@@ -16,6 +16,7 @@ using tiled::kTileRows;
 struct TileOperands {
   using Sum = FloatVector;
   static constexpr size_t kTokens = kTileGroupTokens;
+  static constexpr bool kHasShortGroups = kHasShortTileGroups;
 
   template <class Block>
   [[nodiscard]] HWY_INLINE auto input_at(size_t token, size_t tokens, size_t block) const {

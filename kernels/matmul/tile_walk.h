@@ -56,15 +56,18 @@ class PanelWalk {
     for (size_t first = 0; first < all_tokens; first += kRunTokens) {
       const size_t tokens = smaller(kRunTokens, all_tokens - first);
       const size_t whole = tokens / kTokens;
+      const size_t left = tokens % kTokens;
+      const size_t short_tokens = smaller(left, kShortTokens);
       for (size_t row = tiles.first_row; row < tiles.end_row; row += kRows) {
-        fetch_rows_after(row, divide_up(tokens, kTokens));
+        fetch_rows_after(row, whole + (left == 0 ? 0 : left / short_tokens));
         for (size_t block = 0, count = 0; block < tiles.blocks; block += count) {
           count = tiles.blocks - block <= kMostBlocks ? tiles.blocks - block : kPanelBlocks;
           const PanelPlace place{row, block, count};
           unpack(tiles, place, panel_);
           add_groups<kTokens>(place, first, sums_, whole);
-          with_constant<kTokens - 1>(tokens % kTokens, [&]<size_t kLeft>() {
-            add_groups<kLeft>(place, first + whole * kTokens, sums_ + whole, 1);
+          if (left == 0) continue;
+          with_constant<kShortTokens>(short_tokens, [&]<size_t kCount>() {
+            add_groups<kCount>(place, first + whole * kTokens, sums_ + whole, left / kCount);
           });
         }
       }
@@ -74,6 +77,8 @@ class PanelWalk {
  private:
   using Sum = typename Operands::Sum;
   static constexpr size_t kTokens = Operands::kTokens;
+  /// The tokens that fill no group are one short group, or else each is one.
+  static constexpr size_t kShortTokens = Operands::kHasShortGroups ? kTokens - 1 : 1;
   static constexpr size_t kVectors = Block::kVectors;
   using GroupSums = Sum[round_up(kTokens, Block::kTokenGrain)][kVectors];
 
@@ -158,7 +163,7 @@ class PanelWalk {
   }
 
   Block panel_[kMostBlocks];
-  GroupSums sums_[kRunTokens / kTokens];
+  GroupSums sums_[kRunTokens / kTokens + (Operands::kHasShortGroups ? 0 : kTokens - 2)];
   const Operands& operands_;
   Lookahead lookahead_;
 };

@@ -14,6 +14,8 @@ constexpr size_t kBlocksInRegisters = 1;
 /// So in a batch, the registers hold the sums of some vectors of rows and some tokens instead.
 constexpr size_t kTileGroupVectors = 2;
 constexpr size_t kTileGroupTokens = 4;
+/// Each format has its own loop, so one for each size of a group would be too much code.
+constexpr bool kHasShortTileGroups = false;
 constexpr bool kSumsTogether = true;
 
 // What Highway 1.0.3 lacks.

@@ -16,6 +16,7 @@ constexpr size_t kBlocksInRegisters = kRegisters / 16;
 /// of a block and the totals.
 constexpr size_t kTileGroupVectors = 2;
 constexpr size_t kTileGroupTokens = kRegisters == 32 ? 6 : 3;
+constexpr bool kHasShortTileGroups = true;
 
 template <class Format>
 class DenseBlock {
