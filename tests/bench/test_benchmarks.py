@@ -228,6 +228,15 @@ def test_extraction():
     assert "by the schema: 0 of 5" in report
 
 
+def test_screening(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAM).with_name("python")))
+    report = bench(
+        "screening.py", make_parrot(["O", "K"], template=CHATML), "--tokens", 12, "--length", 4
+    )
+    assert "; 0 of " in report
+    assert re.search(rf"\| greedy \| \d \| {NUMBER} \|", report)
+
+
 def test_python_overhead(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAM).with_name("python")))
     table = bench("python_overhead.py", PROGRAM, DEMO, "--tokens", 8, "--rounds", 1)

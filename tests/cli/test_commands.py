@@ -132,7 +132,11 @@ def test_bench_and_cpu_report_their_keys():
     assert figures.pop("isa") == cpu["isa"] == cpu["available"][-1]
     assert figures.pop("decode_threads") <= figures.pop("threads") == cpu["threads"]
     rates = {"prefill_tokens_per_s", "decode_tokens_per_s", "decode_gb_per_s", "memory_gb_per_s"}
-    assert set(figures) == rates | {"prefill_gmacs_per_s", "peak_gmacs_per_s"}
+    assert set(figures) == rates | {
+        "prefill_gmacs_per_s",
+        "peak_gmacs_per_s",
+        "sampled_tokens_per_s",
+    }
     assert figures["memory_gb_per_s"] >= figures["decode_gb_per_s"]
 
 

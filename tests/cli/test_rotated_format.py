@@ -1,4 +1,4 @@
-"""Reads rotated tensors by docs/format.md alone."""
+"""Holds rotated tensors and long groups to what docs/format.md says of them."""
 
 import re
 
@@ -10,6 +10,7 @@ from harness import (
     distance,
     edit_json,
     lacuna,
+    logits,
     read_safetensors,
     refusal,
     write_safetensors,
@@ -95,6 +96,28 @@ def test_the_bytes_are_as_documented(folder, bits, most_error):
     floats = Tbm("floats.tbm")
     decoded = np.frombuffer(floats.blob(floats.entry(name))[HEADER:], "<f4")
     assert distance(found.ravel(), decoded) < 1e-6
+
+
+@pytest.mark.parametrize("method", ["magnitude", "quick", "calibrated"])
+def test_pruning_to_int8_writes_long_groups_that_any_reader_can_take(folder, method):
+    name = "model.layers.0.mlp.down_proj.weight"
+    widen_feed_forward(folder, read_safetensors(folder / "model.safetensors"), 256)
+    amount = () if method == "magnitude" else ("--calibration-tokens", 256)
+    pruning = ("--sparsity", "2:4", "--method", method, *amount)
+    lacuna("convert", folder, "-o", "long.tbm", "--dtype", "int8", *pruning)
+    file = Tbm("long.tbm")
+    assert file.entry(name).pop("long_group") == 128
+    assert "long_group" not in file.entry(name.replace("down", "up"))
+    for entry in file.index["tensors"]:
+        entry.pop("long_group", None)
+    exact = logits("long.tbm", "--isa", "portable")
+    assert np.array_equal(logits(file.save("short.tbm"), "--isa", "portable"), exact)
+    assert distance(logits("long.tbm"), exact) < 0.06
+
+    # Weights that are already sparse lose nothing else, so they keep their short groups.
+    lacuna("convert", "long.tbm", "-o", "floats.tbm", "--dtype", "fp32")
+    lacuna("convert", "floats.tbm", "-o", "again.tbm", "--dtype", "int8")
+    assert "long_group" not in Tbm("again.tbm").entry(name)
 
 
 def test_version_2_has_no_rotated_tensor(folder):

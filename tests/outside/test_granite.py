@@ -26,6 +26,27 @@ def int8(tmp_path_factory):
     path.unlink()
 
 
+@pytest.mark.parametrize(
+    "options", [("--temperature", 0), ("--repetition-penalty", 1.2), ("--json-schema", "city.json")]
+)
+def test_a_screened_head_gives_the_answer_of_the_exact_one(int8, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "city.json").write_text(json.dumps({"type": "array", "items": CITY, "minItems": 5}))
+    words = (
+        "run",
+        int8,
+        "Nenne fünf Städte, und beschreibe sie.",
+        "-n",
+        200,
+        "--seed",
+        3,
+        *options,
+    )
+    answer = lacuna(*words).stdout
+    assert len(answer) > 60
+    assert answer == lacuna(*words, "--exact-logits").stdout
+
+
 def test_logits_over_real_text(int8):
     text = shared("wikitext-2/test.txt").read_text()[:3000]
     tokens = tokens_of(FOLDER, text)

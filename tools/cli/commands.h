@@ -114,6 +114,7 @@ struct BenchArguments {
   int repetitions = 5;
   size_t sequences = 1;
   bool wants_exact_logits = false;
+  bool samples = true;
 };
 void bench(const BenchArguments& arguments, bool as_json);
 void report(const BenchArguments& arguments);

@@ -51,6 +51,7 @@ void report(const BenchArguments& arguments) {
   for (const size_t threads : thread_counts(given != 0 ? given : os::useful_threads())) {
     BenchArguments one = arguments;
     one.model.threads = static_cast<int>(threads);
+    one.samples = false;
     const Speeds speeds = measure_speeds(model, one);
     std::string row = concat(std::exchange(start, ""), "| ", threads);
     for (const double figure : {speeds.prefill_tokens, speeds.prefill_multiply_adds / 1e9,

@@ -168,7 +168,8 @@ Speeds measure_speeds(const LoadedModel& model, const BenchArguments& arguments)
     limits.try_memory();
   }
   std::vector<double> samplings;
-  for (int round = 0; arguments.decode > 1 && round < arguments.repetitions; ++round) {
+  for (int round = 0; arguments.samples && arguments.decode > 1 && round < arguments.repetitions;
+       ++round) {
     samplings.push_back(sample(instance, Tokens(text).first(depth + 1), arguments.decode,
                                arguments.wants_exact_logits));
   }

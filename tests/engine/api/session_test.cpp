@@ -48,6 +48,23 @@ TEST_F(Api, AnAnswerDoesNotDependOnWhatCameBefore) {
   EXPECT_NE(session_.generate_text("And he said unto them", options).text, first.text);
 }
 
+TEST_F(Api, PiecesComeWithTheirLogitsUnlessThoseAreSkipped) {
+  const auto pieces_with_logits = [this](size_t skips, size_t wants_all) {
+    GenerateOptions options = greedy(5);
+    options.skip_logits = skips;
+    options.wants_all_logits = wants_all;
+    int count = 0;
+    options.receive = [&count](const lacuna_piece& piece) {
+      count += piece.logits != nullptr ? 1 : 0;
+    };
+    session_.generate_text("And the LORD said unto", options);
+    return count;
+  };
+  EXPECT_EQ(pieces_with_logits(0, 0), 5);
+  EXPECT_EQ(pieces_with_logits(1, 0), 0);
+  EXPECT_EQ(pieces_with_logits(1, 1), 5);
+}
+
 TEST_F(Api, SpeculationLeavesTheTextUnchanged) {
   std::string prompt;
   for (int i = 0; i < 4; ++i)
