@@ -32,8 +32,8 @@ HWY_INLINE LevelSum sum_levels(WordVector levels) {
 }
 
 HWY_INLINE void store_head(const Rounded& block, const uint8_t* levels, InputForm form,
-                           uint8_t* target) {
-  const auto store = [target](const auto& head) { __builtin_memcpy(target, &head, sizeof head); };
+                           uint8_t* head) {
+  const auto store = [head](const auto& fields) { __builtin_memcpy(head, &fields, sizeof fields); };
   const auto scaled = [&](LevelSum sum) { return block.scale * static_cast<float>(sum.sum); };
   if (form == InputForm::halved) {
     const LevelSum first = sum_levels(block.halves[0]);
@@ -46,7 +46,7 @@ HWY_INLINE void store_head(const Rounded& block, const uint8_t* levels, InputFor
   store(NarrowHead{block.scale, {all.offset_share}, {scaled(all)}, winograd_share(levels)});
 }
 
-HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
+[[maybe_unused]] HWY_INLINE void store_with_negations(const int8_t* levels, uint8_t* target) {
   const hn::Full128<int8_t> bytes;
   const hn::Full128<uint64_t> octets;
   const hn::Full128<uint8_t> out;

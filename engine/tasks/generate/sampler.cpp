@@ -195,8 +195,8 @@ Token Sampler::draw_from_nucleus(std::span<const float> logits) {
   // All that are lighter than this, together, lie beyond top-p.
   const float least =
       std::max(settings_.min_p, (1 - settings_.top_p) / static_cast<float>(logits.size()));
-  for (float lightest = 1.0F / 256;; lightest /= 16) {
-    lightest = std::max(lightest, least);
+  for (int halvings = 8;; halvings += 4) {
+    const float lightest = std::max(std::ldexp(1.0F, -halvings), least);
     Candidates& candidates = best_.find(logits, vocabulary_, reach_of(lightest));
     weigh(candidates);
     std::erase_if(candidates, [=](const BestLogits::Entry& one) { return one.value < lightest; });
