@@ -85,6 +85,8 @@ program = executable(
   dependencies: [server, tools, libraries['CLI11'], libedit],
   install: true,
   install_dir: get_option('python') ? python_folder : get_option('bindir'),
+  # In one unity file, they would need over 1 GB.
+  override_options: ['unity_size=10'],
 )
 example = executable('generate', 'examples/generate.c', dependencies: lacuna_dep)
 
