@@ -118,12 +118,13 @@ void Head::run(const Pass& pass) {
   const bool can_screen = pass.may_screen && pass.rows <= kMostRows && has_sketch_for(pass);
   if (can_screen && screening_ == Screening::where_it_pays) last_tuner_ = &tuners_[pass.rows - 1];
   Stopwatch watch;
-  if (!can_screen || (last_tuner_ != nullptr && last_tuner_->next() == 0) || !screen(pass)) {
+  const bool tries_screening = can_screen && (last_tuner_ == nullptr || last_tuner_->next() != 0);
+  if (!tries_screening || !screen(pass)) {
     matmul_.multiply(pass.states, pass.rows, {{decoder_.head, pass.logits}});
-    backend_.pool.for_each(pass.rows, [&](size_t row) {
-      finish({pass.logits + row * spec_.vocabulary, spec_.vocabulary});
-    });
   }
+  backend_.pool.for_each(pass.rows, [&](size_t row) {
+    finish({pass.logits + row * spec_.vocabulary, spec_.vocabulary});
+  });
   last_seconds_ = watch.lap();
 }
 
@@ -152,9 +153,6 @@ bool Head::has_sketch_for(const Pass& pass) {
 bool Head::screen(const Pass& pass) {
   sketch_->bound(pass.states, pass.rows, pass.logits);
   if (!backend_.kernels.are_finite(pass.logits, pass.rows * spec_.vocabulary)) return false;
-  backend_.pool.for_each(pass.rows, [&](size_t row) {
-    finish({pass.logits + row * spec_.vocabulary, spec_.vocabulary});
-  });
   for (; screened_rows_ < pass.rows; ++screened_rows_) {
     rows_[screened_rows_].begin(*this, pass.states + screened_rows_ * spec_.hidden_size,
                                 pass.logits + screened_rows_ * spec_.vocabulary,

@@ -25,7 +25,7 @@ struct Operands {
   }
 
   [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
-    return load_bytes(Floats(), tiles.tile_of(row) + row % kTileRows * sizeof(float));
+    return tiles.row_scales(row);
   }
 
   [[nodiscard]] HWY_INLINE auto finisher(size_t token, size_t index) const {

@@ -33,15 +33,14 @@ HWY_INLINE void transform_columns(float* columns, size_t width, size_t gap, cons
 HWY_INLINE void rotate_columns(float* columns, size_t cols, const float* scales) {
   __builtin_memset(columns + cols * kLanes, 0,
                    (rotated::padded_cols(cols) - cols) * kLanes * sizeof(float));
-  for (size_t col = 0, width = 0; col < cols; col += width) {
-    width = rotated::transform_cols(col, cols);
+  rotated::for_each_transform(cols, [&](size_t col, size_t width) LACUNA_INLINE_LAMBDA {
     float* own = columns + col * kLanes;
     transform_columns<8>(own, width, 1, scales + col);
     transform_columns<8>(own, width, 8, nullptr);
     unroll<3>([&]<size_t kStages>() LACUNA_INLINE_LAMBDA {
       if (width == 128 << kStages) transform_columns<2 << kStages>(own, width, 64, nullptr);
     });
-  }
+  });
 }
 
 /// Over one transform's columns, with w in steps, and q its level.
@@ -116,24 +115,25 @@ HWY_INLINE void sketch_vector(const sketch::Making& work, size_t row) {
   RoundingSums sums[sketch::kMaxCols / rotated::kWidestTransform + 3];
   FloatVector ww = hn::Zero(d);
   FloatVector wq = tiny;
-  for (size_t col = 0, index = 0, width = 0; col < cols; col += width, ++index) {
-    width = rotated::transform_cols(col, cols);
-    sums[index] =
+  RoundingSums* next = sums;
+  rotated::for_each_transform(cols, [&](size_t col, size_t width) LACUNA_INLINE_LAMBDA {
+    *next =
         round_columns(columns + col * kLanes, width, hn::Div(hn::Set(d, 1), step),
                       lanes + sketch::kHeadBytes + col / tiled::kBlockCols * sketch::kBlockBytes);
-    ww = hn::Add(ww, sums[index].ww);
-    wq = hn::Add(wq, sums[index].wq);
-  }
+    ww = hn::Add(ww, next->ww);
+    wq = hn::Add(wq, next->wq);
+    ++next;
+  });
   const FloatVector stretch = hn::Div(ww, wq);
   // An input may lie wholly within one transform, so the worst one counts.
   FloatVector worst = hn::Zero(d);
-  for (size_t col = 0, index = 0, width = 0; col < cols; col += width, ++index) {
-    width = rotated::transform_cols(col, cols);
-    const RoundingSums& own = sums[index];
+  next = sums;
+  rotated::for_each_transform(cols, [&](size_t /*col*/, size_t width) LACUNA_INLINE_LAMBDA {
+    const RoundingSums& own = *next++;
     const FloatVector error =
         hn::MulAdd(hn::MulSub(stretch, own.qq, hn::Add(own.wq, own.wq)), stretch, own.ww);
     worst = hn::Max(worst, hn::Mul(error, hn::Set(d, 1 / static_cast<float>(width))));
-  }
+  });
   const FloatVector variance = hn::MulAdd(squares.before, hn::Set(d, kErrorOfExact * kErrorOfExact),
                                           hn::Mul(worst, hn::Mul(step, step)));
   hn::StoreU(hn::Mul(stretch, step), d, reinterpret_cast<float*>(lanes));

@@ -26,9 +26,7 @@ struct TileOperands {
 
   [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
     const FloatVector factor = hn::Set(Floats(), sum_scale);
-    if (!has_row_scales) return factor;
-    return hn::Mul(load_bytes(Floats(), tiles.tile_of(row) + row % kTileRows * sizeof(float)),
-                   factor);
+    return has_row_scales ? hn::Mul(tiles.row_scales(row), factor) : factor;
   }
 
   static HWY_INLINE auto finisher(size_t /*token*/, size_t /*index*/) {

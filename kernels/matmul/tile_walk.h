@@ -1,8 +1,7 @@
 // The order in which a product takes its tiles and its tokens, for both layouts.
 //
-// In a batch, arithmetic is the bound. A *panel*, some rows and columns
-// of the weights, is unpacked into the first-level cache. Then each group of tokens sums along it
-// in registers.
+// In a batch, arithmetic is the bound. A *panel*, some rows and columns of the weights, is unpacked
+// into the first-level cache. Then each group of tokens sums along it in registers.
 #pragma once
 
 #include "formats/weights/tiled.h"
@@ -14,6 +13,11 @@ namespace lacuna::LACUNA_TIER {
 struct Tiles {
   [[nodiscard]] const uint8_t* tile_of(size_t row) const {
     return start + row / tiled::kTileRows * tile_bytes;
+  }
+
+  /// Of a vector of rows, in tiles that start with them.
+  [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
+    return load_bytes(Floats(), tile_of(row) + row % tiled::kTileRows * sizeof(float));
   }
 
   /// The first row of a panel's vector. Rows past the end may have no tile, so others stand in.
