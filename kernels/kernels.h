@@ -75,7 +75,7 @@ struct DeltaStep {
   const float* value;
   float decay;
   float rate;
-  float* output;
+  float* output;  ///< May be `value`.
 };
 
 /// The matrix is stored in strips of [key_dim][16], so that some columns stay in the first-level

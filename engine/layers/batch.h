@@ -36,4 +36,11 @@ inline void scale(const Kernels& kernels, std::span<float> numbers, float factor
   if (factor != 1) kernels.scale(numbers.data(), factor, numbers.size());
 }
 
+/// For numbers that lie far from the last ones, where the CPU would not look.
+/// Unless it is inlined, GCC takes this for a function without an effect.
+[[gnu::always_inline]] inline void prefetch(const float* numbers, size_t count) {
+  constexpr size_t kFloatsInCacheLine = 16;
+  for (size_t at = 0; at < count; at += kFloatsInCacheLine) __builtin_prefetch(numbers + at);
+}
+
 }  // namespace lacuna

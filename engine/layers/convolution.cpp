@@ -1,5 +1,7 @@
 #include "engine/layers/convolution.h"
 
+#include <algorithm>
+
 namespace lacuna {
 
 Convolution::Convolution(size_t channels, size_t taps, const TensorName& filter,

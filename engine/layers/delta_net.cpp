@@ -7,7 +7,8 @@ namespace {
 
 float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 
-/// Threads divide the state, and each takes its share through all the rows.
+/// Each thread takes a key head and its value heads through all the rows. It does all the work on a
+/// few rows while they are in its cache.
 class DeltaNet final : public Part {
  public:
   DeltaNet(const DeltaNetSpec& spec, PartBuilder& builder)
@@ -15,8 +16,7 @@ class DeltaNet final : public Part {
         inputs_(builder.scratch(channels_)),
         gates_(builder.scratch(value_size_)),
         betas_(builder.scratch(spec.value_heads)),
-        alphas_(builder.scratch(spec.value_heads)),
-        outputs_(builder.scratch(value_size_)) {
+        alphas_(builder.scratch(spec.value_heads)) {
     const size_t heads = spec.value_heads;
     builder.begin_input(builder.hidden_size());
     builder.fusable(kInputGate, {{{&kInput, channels_, &input_}, {&kGate, value_size_, &gate_}}});
@@ -38,16 +38,14 @@ class DeltaNet final : public Part {
                              {gate_, context[gates_]},
                              {beta_, context[betas_]},
                              {alpha_, context[alphas_]}});
-    convolution_.for_channel_ranges(
-        context.pool, rows, [&](size_t row, size_t first, size_t count) {
-          float* x = context[inputs_] + row * channels_ + first;
-          convolution_.apply(context.kernels, batch.rows[row], first, {x, count});
-          context.kernels.activate(Activation::silu, x, nullptr, count);
-        });
-    context.pool.for_each(rows, [&](size_t row) { prepare_steps(context, row); });
-    context.pool.for_each(spec_.value_heads, [&](size_t head) {
-      apply_delta_rule(context, batch, head);
-      gate_head(context, batch, head);
+    context.pool.for_each(spec_.key_heads, [&](size_t key_head) {
+      for (Run run{0, 0}; run.end < rows;) {
+        run = run_from(batch, run.end);
+        for (size_t row = run.first; row < run.end; ++row) prepare(context, batch, key_head, row);
+        for (size_t index = 0; index < heads_of_key_; ++index) {
+          apply_delta_rule(context, batch, key_head, value_head(key_head, index), run);
+        }
+      }
     });
     context.matmul.multiply(context[gates_] + batch.first_wanted * value_size_, batch.wanted(),
                             {{output_, output}});
@@ -70,73 +68,107 @@ class DeltaNet final : public Part {
   static constexpr TensorName kNorm{"linear_attn.norm.weight", "ssm_norm.weight"};
   static constexpr TensorName kOutput{"linear_attn.out_proj", "ssm_out"};
 
-  /// |q| = 1 / sqrt(key_dim), |k| = 1, beta = sigmoid(b), and
-  /// alpha = exp(-exp(A_log) x softplus(a + dt_bias)).
-  void prepare_steps(LayerContext& context, size_t row) const {
+  /// Rows of one sequence, with no snapshot between them.
+  struct Run {
+    size_t first;
+    size_t end;
+  };
+  static constexpr size_t kRunRows = 32;
+
+  static Run run_from(Batch batch, size_t first) {
+    size_t end = first + 1;
+    while (end < std::min(first + kRunRows, batch.rows.size()) &&
+           batch.rows[end].state == batch.rows[first].state &&
+           batch.rows[end - 1].snapshot == nullptr) {
+      ++end;
+    }
+    return {first, end};
+  }
+
+  [[nodiscard]] size_t value_head(size_t key_head, size_t index) const {
+    return spec_.cycles_key_heads ? index * spec_.key_heads + key_head
+                                  : key_head * heads_of_key_ + index;
+  }
+
+  [[nodiscard]] size_t value_channel(size_t head) const {
+    return 2 * key_size_ + head * spec_.value_dim;
+  }
+
+  /// Filters a row's vectors, and makes |q| = 1 / sqrt(key_dim) and |k| = 1.
+  void prepare(LayerContext& context, Batch batch, size_t key_head, size_t row) const {
+    const auto filter = [&](size_t channel, size_t size) {
+      constexpr size_t kRowsAhead = 4;
+      const std::span x(context[inputs_] + row * channels_ + channel, size);
+      if (row + kRowsAhead < batch.rows.size()) prefetch(x.data() + kRowsAhead * channels_, size);
+      convolution_.apply(context.kernels, batch.rows[row], channel, x);
+      context.kernels.activate(Activation::silu, x.data(), nullptr, size);
+      return x;
+    };
+    const std::span query = filter(key_head * spec_.key_dim, spec_.key_dim);
+    const std::span key = filter(key_size_ + key_head * spec_.key_dim, spec_.key_dim);
+    for (size_t index = 0; index < heads_of_key_; ++index) {
+      const size_t head = value_head(key_head, index);
+      filter(value_channel(head), spec_.value_dim);
+      prefetch(context[gates_] + row * value_size_ + head * spec_.value_dim, spec_.value_dim);
+    }
     constexpr float kLengthEpsilon = 1e-6F;  // As in transformers, where no config sets it.
     const auto dim = static_cast<float>(spec_.key_dim);
     const RmsNorm norm{spec_.key_dim, kLengthEpsilon / dim};
-    float* vector = context[inputs_] + row * channels_;
-    for (const float factor : {1 / dim, 1 / std::sqrt(dim)}) {
-      for (size_t head = 0; head < spec_.key_heads; ++head, vector += spec_.key_dim) {
-        norm.apply(context.kernels, vector, vector);
-        scale(context.kernels, {vector, spec_.key_dim}, factor);
-      }
-    }
-    const size_t heads = spec_.value_heads;
-    context.kernels.activate(Activation::sigmoid, context[betas_] + row * heads, nullptr, heads);
-    for (size_t head = 0; head < heads; ++head) {
-      float& alpha = context[alphas_][row * heads + head];
-      const float fading = std::exp(a_log_[head]) * softplus(alpha + dt_bias_[head]);
-      // Far smaller factors would make subnormal numbers, which are slow.
-      alpha = std::exp(-std::min(fading, 40.0F));
-    }
+    for (const std::span x : {query, key}) norm.apply(context.kernels, x.data(), x.data());
+    scale(context.kernels, query, 1 / dim);
+    scale(context.kernels, key, 1 / std::sqrt(dim));
   }
 
-  void apply_delta_rule(LayerContext& context, Batch batch, size_t head) const {
-    constexpr size_t kStepsAtOnce = 32;
-    const size_t matrix = matrices_ + head * matrix_size_;
-    const size_t key_head = spec_.cycles_key_heads ? head % spec_.key_heads
-                                                   : head / (spec_.value_heads / spec_.key_heads);
-    DeltaStep steps[kStepsAtOnce];
-    size_t count = 0;
-    for (size_t index = 0; index < batch.rows.size(); ++index) {
-      const Row& row = batch.rows[index];
-      const float* inputs = context[inputs_] + index * channels_;
-      const size_t at = index * spec_.value_heads + head;
-      if (row.position == 0) std::fill_n(row.state + matrix, matrix_size_, 0.0F);
-      steps[count++] = {.query = inputs + key_head * spec_.key_dim,
-                        .key = inputs + key_size_ + key_head * spec_.key_dim,
-                        .value = inputs + 2 * key_size_ + head * spec_.value_dim,
-                        .decay = context[alphas_][at],
-                        .rate = context[betas_][at],
-                        .output = context[outputs_] + at * spec_.value_dim};
-      const bool goes_on =
-          index + 1 < batch.rows.size() && batch.rows[index + 1].state == row.state;
-      if (goes_on && row.snapshot == nullptr && count < kStepsAtOnce) continue;
-      context.kernels.delta_rule(row.state + matrix, spec_.key_dim, spec_.value_dim, steps, count);
-      count = 0;
-      if (row.snapshot != nullptr)
-        std::copy_n(row.state + matrix, matrix_size_, row.snapshot + matrix);
-    }
+  /// exp(-exp(A_log) x softplus(alpha + dt_bias))
+  [[nodiscard]] float decay(size_t head, float alpha) const {
+    const float fading = std::exp(a_log_[head]) * softplus(alpha + dt_bias_[head]);
+    // Far smaller factors would make subnormal numbers, which are slow.
+    return std::exp(-std::min(fading, 40.0F));
   }
 
   /// Leaves silu(gate) x norm(output) in `gates_`.
-  void gate_head(LayerContext& context, Batch batch, size_t head) const {
-    for (size_t index = batch.first_wanted; index < batch.rows.size(); ++index) {
-      const size_t offset = (index * spec_.value_heads + head) * spec_.value_dim;
-      float* output = context[outputs_] + offset;
+  void apply_delta_rule(LayerContext& context, Batch batch, size_t key_head, size_t head,
+                        Run run) const {
+    const size_t count = run.end - run.first;
+    const auto of_head = [&](Scratch scalars, size_t index) {
+      return context[scalars][(run.first + index) * spec_.value_heads + head];
+    };
+    float rates[kRunRows];
+    for (size_t index = 0; index < count; ++index) rates[index] = of_head(betas_, index);
+    context.kernels.activate(Activation::sigmoid, rates, nullptr, count);
+    DeltaStep steps[kRunRows];
+    for (size_t index = 0; index < count; ++index) {
+      float* inputs = context[inputs_] + (run.first + index) * channels_;
+      steps[index] = {.query = inputs + key_head * spec_.key_dim,
+                      .key = inputs + key_size_ + key_head * spec_.key_dim,
+                      .value = inputs + value_channel(head),
+                      .decay = decay(head, of_head(alphas_, index)),
+                      .rate = rates[index],
+                      .output = inputs + value_channel(head)};
+    }
+
+    const size_t at = matrices_ + head * matrix_size_;
+    float* matrix = batch.rows[run.first].state + at;
+    if (batch.rows[run.first].position == 0) std::fill_n(matrix, matrix_size_, 0.0F);
+    context.kernels.delta_rule(matrix, spec_.key_dim, spec_.value_dim, steps, count);
+    if (float* snapshot = batch.rows[run.end - 1].snapshot)
+      std::copy_n(matrix, matrix_size_, snapshot + at);
+
+    for (size_t row = std::max(run.first, batch.first_wanted); row < run.end; ++row) {
+      float* output = steps[row - run.first].output;
+      float* gate = context[gates_] + row * value_size_ + head * spec_.value_dim;
       norm_.apply(context.kernels, output, output);
-      context.kernels.activate(Activation::silu, context[gates_] + offset, output, spec_.value_dim);
+      context.kernels.activate(Activation::silu, gate, output, spec_.value_dim);
     }
   }
 
   DeltaNetSpec spec_;
+  size_t heads_of_key_ = spec_.value_heads / spec_.key_heads;
   size_t key_size_ = spec_.key_heads * spec_.key_dim;
   size_t value_size_ = spec_.value_heads * spec_.value_dim;
   size_t channels_ = 2 * key_size_ + value_size_;
   size_t matrix_size_ = delta_state_size(spec_.key_dim, spec_.value_dim);
-  Scratch inputs_, gates_, betas_, alphas_, outputs_;
+  Scratch inputs_, gates_, betas_, alphas_;
   Projection input_, gate_, beta_, alpha_, output_;
   Convolution convolution_;
   size_t matrices_;

@@ -125,14 +125,11 @@ class FlashAttention::Group {
 
  private:
   /// The group's heads lie far apart from row to row, and often in another core's cache.
-  /// Unless it is inlined, GCC takes this for a function without an effect.
   [[gnu::always_inline]] void prefetch_later_row(const float* heads, size_t row) const {
     constexpr size_t kRowsAhead = 2;
-    constexpr size_t kFloatsInCacheLine = 16;
     if (row + kRowsAhead >= run_.end_row) return;
     const size_t size = heads_in_group(request_.shape) * shape_.head_dim;
-    const float* first = heads + ((row + kRowsAhead) * request_.shape.kv_heads + kv_head_) * size;
-    for (size_t at = 0; at < size; at += kFloatsInCacheLine) __builtin_prefetch(first + at);
+    prefetch(heads + ((row + kRowsAhead) * request_.shape.kv_heads + kv_head_) * size, size);
   }
 
   const FlashAttention& owner_;

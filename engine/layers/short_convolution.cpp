@@ -1,5 +1,7 @@
 #include "engine/layers/short_convolution.h"
 
+#include <algorithm>
+
 namespace lacuna {
 namespace {
 
@@ -19,16 +21,19 @@ class ShortConvolution final : public Part {
   void run(LayerContext& context, Batch batch, const float* input, float* output) const override {
     const size_t rows = batch.rows.size();
     context.matmul.multiply(input, rows, {{input_, context[inputs_]}});
-    convolution_.for_channel_ranges(
-        context.pool, rows, [&](size_t row, size_t first, size_t count) {
-          const float* b = context[inputs_] + row * 3 * channels_ + first;
-          const float* c = b + channels_;
-          float* x = context[outputs_] + row * channels_ + first;
-          std::copy_n(c + channels_, count, x);
-          context.kernels.activate(Activation::identity, x, b, count);
-          convolution_.apply(context.kernels, batch.rows[row], first, {x, count});
-          context.kernels.activate(Activation::identity, x, c, count);
-        });
+    context.pool.for_each(divide_up(channels_, kChannelsAtOnce), [&](size_t range) {
+      const size_t first = range * kChannelsAtOnce;
+      const size_t count = std::min(kChannelsAtOnce, channels_ - first);
+      for (size_t row = 0; row < rows; ++row) {
+        const float* b = context[inputs_] + row * 3 * channels_ + first;
+        const float* c = b + channels_;
+        float* x = context[outputs_] + row * channels_ + first;
+        std::copy_n(c + channels_, count, x);
+        context.kernels.activate(Activation::identity, x, b, count);
+        convolution_.apply(context.kernels, batch.rows[row], first, {x, count});
+        context.kernels.activate(Activation::identity, x, c, count);
+      }
+    });
     context.matmul.multiply(context[outputs_] + batch.first_wanted * channels_, batch.wanted(),
                             {{output_, output}});
   }
@@ -40,6 +45,8 @@ class ShortConvolution final : public Part {
   static constexpr TensorName kFilter{"conv.conv.weight", "shortconv.conv.weight"};
   static constexpr TensorName kFilterBias{"conv.conv.bias", "shortconv.conv.bias"};
   static constexpr TensorName kOutput{"conv.out_proj", "shortconv.out_proj"};
+  /// Their filters and history stay in the first-level cache.
+  static constexpr size_t kChannelsAtOnce = 256;
 
   size_t channels_;
   Scratch inputs_, outputs_;

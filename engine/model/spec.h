@@ -2,6 +2,8 @@
 // family that was.
 #pragma once
 
+#include <algorithm>
+
 #include "engine/layers/layer.h"
 #include "formats/base/json.h"
 

@@ -76,7 +76,6 @@ class DeltaColumns {
     }
     for (size_t at = 0; at < kVectorsOfColumns * sizeof(FloatVector); at += kCacheLine) {
       prefetch(step.value, col_ * sizeof(float) + at);
-      prefetch(step.output, col_ * sizeof(float) + at);
     }
   }
 

@@ -4,20 +4,30 @@
 namespace lacuna::LACUNA_TIER {
 namespace {
 
-/// scale / (1 + e^-x)
-HWY_INLINE FloatVector scaled_sigmoid(FloatVector x, FloatVector scale) {
-  return hn::Div(scale, hn::Add(hn::Set(Floats(), 1.0F), clamped_exp(hn::Neg(x))));
+/// Replaces each x by 1 + e^-x, the inverse of its sigmoid.
+template <size_t kCount>
+HWY_INLINE void invert_sigmoids(FloatVector (&x)[kCount]) {
+  const Floats d;
+  unroll<kCount>([&]<size_t kIndex>() { x[kIndex] = hn::Min(hn::Neg(x[kIndex]), hn::Set(d, 80)); });
+  fading_exp(x);
+  unroll<kCount>([&]<size_t kIndex>() { x[kIndex] = hn::Add(hn::Set(d, 1), x[kIndex]); });
 }
 
-HWY_INLINE FloatVector activated(Activation activation, FloatVector x) {
+template <size_t kCount>
+HWY_INLINE void activate_each(Activation activation, FloatVector (&x)[kCount]) {
   const Floats d;
-  if (activation == Activation::identity) return x;
-  // 1 + tanh(y) is twice the sigmoid of 2 y, so GELU is SiLU with a cubic inside.
-  const FloatVector inner = activation != Activation::gelu_tanh
-                                ? x
-                                : hn::Mul(x, hn::MulAdd(hn::Mul(x, x), hn::Set(d, 0.0713548163F),
-                                                        hn::Set(d, 1.59576912F)));
-  return scaled_sigmoid(inner, activation == Activation::sigmoid ? hn::Set(d, 1.0F) : x);
+  if (activation == Activation::identity) return;
+  FloatVector divisors[kCount];
+  unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+    const FloatVector own = divisors[kIndex] = x[kIndex];
+    if (activation == Activation::sigmoid) x[kIndex] = hn::Set(d, 1);
+    if (activation != Activation::gelu_tanh) return;
+    // 1 + tanh(y) is twice the sigmoid of 2 y, so GELU is SiLU with a cubic inside.
+    divisors[kIndex] = hn::Mul(
+        own, hn::MulAdd(hn::Mul(own, own), hn::Set(d, 0.0713548163F), hn::Set(d, 1.59576912F)));
+  });
+  invert_sigmoids(divisors);
+  unroll<kCount>([&]<size_t kIndex>() { x[kIndex] = hn::Div(x[kIndex], divisors[kIndex]); });
 }
 
 HWY_INLINE FloatVector times(FloatVector x, const float* factors, size_t offset, size_t lanes) {
@@ -64,19 +74,30 @@ HWY_FLATTEN void rotate(float* x, const float* cosines, const float* sines, size
 }
 
 HWY_FLATTEN void activate(Activation activation, float* gate, const float* up, size_t size) {
-  const Floats d;
-  for_each_vector(size, [&](size_t i, size_t lanes) {
-    const FloatVector active = activated(activation, load_first(d, gate + i, lanes));
-    store_first(times(active, up, i, lanes), d, gate + i, lanes);
-  });
+  const auto take = [&]<size_t kCount>(size_t first, size_t lanes) LACUNA_INLINE_LAMBDA {
+    const Floats d;
+    FloatVector x[kCount];
+    unroll<kCount>(
+        [&]<size_t kIndex>() { x[kIndex] = load_first(d, gate + first + kIndex * kLanes, lanes); });
+    activate_each(activation, x);
+    unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+      const size_t at = first + kIndex * kLanes;
+      store_first(times(x[kIndex], up, at, lanes), d, gate + at, lanes);
+    });
+  };
+  const size_t whole = size / (4 * kLanes) * (4 * kLanes);
+  for (size_t i = 0; i < whole; i += 4 * kLanes) take.operator()<4>(i, kLanes);
+  for_each_vector(size - whole,
+                  [&](size_t i, size_t lanes) { take.operator()<1>(whole + i, lanes); });
 }
 
 HWY_FLATTEN void soft_cap(float* x, float cap, size_t size) {
   const Floats d;
   for_each_vector(size, [&](size_t i, size_t lanes) {
     const FloatVector value = load_first(d, x + i, lanes);
-    const FloatVector raised =
-        scaled_sigmoid(hn::Mul(value, hn::Set(d, 2 / cap)), hn::Set(d, 2 * cap));
+    FloatVector divisor[] = {hn::Mul(value, hn::Set(d, 2 / cap))};
+    invert_sigmoids(divisor);
+    const FloatVector raised = hn::Div(hn::Set(d, 2 * cap), divisor[0]);
     const FloatVector poison = hn::Sub(value, value);
     store_first(hn::Add(hn::Sub(raised, hn::Set(d, cap)), poison), d, x + i, lanes);
   });

@@ -14,38 +14,54 @@ struct ByteNotes {
   /// As [half of the block][pair of a step]: those 8 products fit in 16 bits, if half the squared
   /// norm of their weights is at most this.
   int16_t norm_limits[4] = {};
+  int16_t shares[4] = {};  ///< Of the same sums, for an offset of 128.
 };
 
 HWY_INLINE ByteNotes byte_notes(const uint8_t* levels) {
+  const hn::Full128<int16_t> pairs;
   const hn::Full128<int32_t> steps;
+  const hn::Full64<int16_t> sums;
   const hn::Full128<float> floats;
+  using Halves = hn::Vec128<int16_t>[2];
   ByteNotes notes;
+  Halves totals;
+  Halves excesses;
+  Halves quarter_squares;
   unroll<2>([&]<size_t kHalf>() LACUNA_INLINE_LAMBDA {
-    const auto bytes = load_bytes(steps, levels + 16 * kHalf);
-    auto any_excess = hn::Zero(floats);
-    unroll<2>([&]<size_t kPair>() LACUNA_INLINE_LAMBDA {
-      const auto first =
-          hn::ConvertTo(floats, hn::ShiftRight<24>(hn::ShiftLeft<24 - 16 * kPair>(bytes)));
-      const auto second =
-          hn::ConvertTo(floats, hn::ShiftRight<24>(hn::ShiftLeft<16 - 16 * kPair>(bytes)));
-      const auto excess =
-          hn::Max(hn::Sub(hn::Abs(hn::Add(first, second)), hn::Set(floats, 128)), hn::Zero(floats));
-      any_excess = hn::Add(any_excess, excess);
-      // What saturation takes from a sum counts against it. A little more makes up for rounding.
-      const auto room = hn::Max(hn::NegMulAdd(hn::SumOfLanes(floats, excess), hn::Set(floats, 255),
-                                              hn::Set(floats, 32760)),
-                                hn::Zero(floats));
-      const auto squares = hn::SumOfLanes(
-          floats, hn::MulAdd(first, first, hn::MulAdd(second, second, hn::Set(floats, 1))));
-      const auto limit = hn::MulSub(hn::Div(hn::Mul(room, room), squares), hn::Set(floats, 0.5F),
-                                    hn::Set(floats, 1));
-      notes.norm_limits[2 * kHalf + kPair] = static_cast<int16_t>(
-          hn::GetLane(hn::Min(hn::Max(limit, hn::Zero(floats)), hn::Set(floats, INT16_MAX - 1))));
-    });
+    const auto bytes = load_bytes(pairs, levels + 16 * kHalf);
+    const auto first = hn::ShiftRight<8>(hn::ShiftLeft<8>(bytes));
+    const auto second = hn::ShiftRight<8>(bytes);
+    totals[kHalf] = hn::Add(first, second);
+    excesses[kHalf] =
+        hn::Max(hn::Sub(hn::Abs(totals[kHalf]), hn::Set(pairs, 128)), hn::Zero(pairs));
+    quarter_squares[kHalf] =
+        hn::ShiftRight<2>(hn::Add(hn::Mul(first, first), hn::Mul(second, second)));
     uint8_t bits[8];
-    hn::StoreMaskBits(floats, hn::Gt(any_excess, hn::Zero(floats)), bits);
+    hn::StoreMaskBits(steps, hn::Gt(hn::BitCast(steps, excesses[kHalf]), hn::Zero(steps)), bits);
     notes.risky_steps |= uint32_t{bits[0]} << 4 * kHalf;
   });
+  const auto over_steps = [&](const Halves& halves) LACUNA_INLINE_LAMBDA {
+    const auto a = hn::BitCast(steps, halves[0]);
+    const auto b = hn::BitCast(steps, halves[1]);
+    const auto twos = hn::Add(hn::BitCast(pairs, hn::InterleaveLower(steps, a, b)),
+                              hn::BitCast(pairs, hn::InterleaveUpper(steps, a, b)));
+    return hn::Add(hn::LowerHalf(sums, twos), hn::UpperHalf(sums, twos));
+  };
+  const auto as_floats = [&](const Halves& halves) LACUNA_INLINE_LAMBDA {
+    return hn::ConvertTo(floats, hn::PromoteTo(steps, over_steps(halves)));
+  };
+  hn::StoreU(hn::Mul(over_steps(totals), hn::Set(sums, -128)), sums, notes.shares);
+
+  // What saturation takes from a sum counts against it. A little more makes up for rounding.
+  const auto room =
+      hn::Max(hn::NegMulAdd(as_floats(excesses), hn::Set(floats, 255), hn::Set(floats, 32760)),
+              hn::Zero(floats));
+  const auto squares =
+      hn::MulAdd(as_floats(quarter_squares), hn::Set(floats, 4), hn::Set(floats, 16));
+  const auto limits =
+      hn::MulSub(hn::Div(hn::Mul(room, room), squares), hn::Set(floats, 0.5F), hn::Set(floats, 1));
+  const auto bounded = hn::Min(hn::Max(limits, hn::Zero(floats)), hn::Set(floats, INT16_MAX - 1));
+  hn::StoreU(hn::DemoteTo(sums, hn::ConvertTo(steps, bounded)), sums, notes.norm_limits);
   return notes;
 }
 

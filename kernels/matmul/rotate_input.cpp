@@ -67,15 +67,22 @@ HWY_INLINE float rotate_row(const Tensor& weights, const float* row, float* out)
   return hn::GetLane(hn::MaxOfLanes(d, top)) + hn::GetLane(hn::SumOfLanes(d, poison));
 }
 
-HWY_INLINE void write_note(uint8_t* block, size_t index, uint32_t note) {
-  __builtin_memcpy(block + tiled::kBlockCols + index * sizeof note, &note, sizeof note);
+HWY_INLINE void write_note(uint8_t* block, size_t index, const auto& note) {
+  __builtin_memcpy(block + tiled::kBlockCols + index * sizeof(int32_t), &note, sizeof note);
 }
 
 HWY_INLINE void write_share(uint8_t* block, size_t index, WordVector levels) {
   write_note(block, index, add_lanes<kShareOffset, kSumsInPairs>(levels).offset_share);
 }
 
-/// Writes a span's levels and notes. The result's lanes add up to the sum of the levels.
+HWY_INLINE void write_byte_notes(uint8_t* block) {
+  const ByteNotes notes = byte_notes(block);
+  write_note(block, kRiskySteps, notes.risky_steps);
+  write_note(block, kNormLimits, notes.norm_limits);
+  write_note(block, kByteShares, notes.shares);
+}
+
+/// Writes a span's levels and shares. The result's lanes add up to the sum of the levels.
 HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm form, bool is_batch,
                                  uint8_t* const (&blocks)[2]) {
   const bool is_woven = kSumsInPairs && is_batch && is_narrow(form);
@@ -91,18 +98,9 @@ HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm 
     const WordVector both = hn::Add(halves[0], halves[1]);
     levels = hn::Add(levels, both);
     if (needs_shares) write_share(block, kBlockShare, both);
-    if (kHasWinograd && is_batch && is_narrow(form))
-      write_note(block, kBlockShare, winograd_share(block));
-    if (!kSumsInPairs) continue;
+    if (!needs_shares || !kSumsInPairs) continue;
     write_share(block, kHalfShares, halves[0]);
     write_share(block, kHalfShares + 1, halves[1]);
-    if (!is_batch || is_narrow(form)) continue;
-    const ByteNotes notes = byte_notes(block);
-    write_note(block, kRiskySteps, notes.risky_steps);
-    for (size_t half = 0; half < 2; ++half) {
-      write_note(block, kNormLimits + half, load_scalar<uint32_t>(notes.norm_limits + 2 * half));
-      write_note(block, kByteShares + half, add_lanes<128, true>(halves[half]).offset_share);
-    }
   }
   if (is_woven) write_share(blocks[0], kSpanShare, levels);
   return levels;
@@ -120,12 +118,20 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
   const auto top_level = static_cast<float>(largest_input_level(form));
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? top_level / largest : 0);
   const TokenGroup group(input.token, input.tokens, cols);
+  const bool is_batch = input.tokens > kFewTokens;
+  const size_t spans = divide_up(cols, kSpanCols);
   WordVector all_levels = hn::Zero(Words());
-  for (size_t span = 0; span < divide_up(cols, kSpanCols); ++span) {
+  for (size_t span = 0; span < spans; ++span) {
     uint8_t* const blocks[] = {quantized + group.block_offset(2 * span, input.token),
                                quantized + group.block_offset(2 * span + 1, input.token)};
-    all_levels = hn::Add(all_levels, round_span(input.scratch + span * kSpanCols, inverse, form,
-                                                input.tokens > kFewTokens, blocks));
+    all_levels = hn::Add(
+        all_levels, round_span(input.scratch + span * kSpanCols, inverse, form, is_batch, blocks));
+  }
+  // In a pass of their own, since a block's notes would wait long for its levels.
+  for (size_t index = 0; is_batch && index < 2 * spans; ++index) {
+    uint8_t* block = quantized + group.block_offset(index, input.token);
+    if (kHasWinograd && is_narrow(form)) write_note(block, kBlockShare, winograd_share(block));
+    if (kSumsInPairs && !is_narrow(form)) write_byte_notes(block);
   }
   const TokenHead head{largest * (1 / top_level), add_lanes<0, false>(all_levels).sum};
   __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);

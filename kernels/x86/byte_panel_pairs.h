@@ -42,17 +42,12 @@ struct PanelDot<8> : PlainPanel {
   template <size_t kTokens, class Block>
   static HWY_INLINE void add(const Block* block, RowInput input,
                              WordVector (&sums)[kTokens][kGroupVectors]) {
-    // Four numbers of 15 bits are compared at once. The lowest that is too large sets its sign.
-    uint64_t signs = 0;
-    unroll<kTokens>([&]<size_t kToken>() LACUNA_INLINE_LAMBDA {
-      signs |= (input + kToken).template note<uint64_t>(kNormLimits) -
-               load_scalar<uint64_t>(block->norms_);
-    });
-    if (HWY_UNLIKELY(signs & 0x8000'8000'8000'8000))
-      return add_with_signs(block->vectors, input, kTokens, sums);
     add_in_pairs<kOffset, kDepth>(block, input, sums,
                                   [](size_t /*vector*/, PairVector pairs)
                                       LACUNA_INLINE_LAMBDA { return widen_pairs(pairs); });
+    uint64_t any_doubts = 0;
+    unroll<kTokens>([&]<size_t kToken>() { any_doubts |= block->doubts(input + kToken); });
+    if (HWY_UNLIKELY(any_doubts != 0)) block->mend_wrapping(block->vectors, input, kTokens, sums);
     unroll<kTokens>([&]<size_t kToken>() LACUNA_INLINE_LAMBDA {
       const RowInput own = input + kToken;
       for (uint32_t risky = own.note(kRiskySteps); HWY_UNLIKELY(risky != 0); risky &= risky - 1) {
@@ -73,18 +68,36 @@ struct PanelDot<8> : PlainPanel {
   /// In the order of ByteNotes::norm_limits. The largest number stands for any more.
   int32_t norms_[2];
 
-  /// The way that is right for any numbers.
-  static HWY_NOINLINE void add_with_signs(const OctetVector (*steps)[kGroupVectors], RowInput input,
-                                          size_t tokens, WordVector (*sums)[kGroupVectors]) {
-    for (size_t vector = 0; vector < kGroupVectors; ++vector) {
-      for (size_t token = 0; token < tokens; ++token) {
-        WordVector sum = sums[token][vector];
-        unroll<rotated::kSteps>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
-          sum = hn::Add(sum, dot_by_signs(without_offset(steps[kStep][vector]),
-                                          (input + token).broadcast_step(kStep)));
+  /// Compares four numbers of 15 bits at once, and gives the sign of each sum that may not fit.
+  [[nodiscard]] HWY_INLINE uint64_t doubts(RowInput input) const {
+    return (input.note<uint64_t>(kNormLimits) - load_scalar<uint64_t>(norms_)) &
+           0x8000'8000'8000'8000;
+  }
+
+  /// Adds what the doubtful sums lost, if they did wrap. A step alone cannot.
+  HWY_NOINLINE void mend_wrapping(const OctetVector (*steps)[kGroupVectors], RowInput input,
+                                  size_t tokens, WordVector (*sums)[kGroupVectors]) const {
+    uint32_t halves = 0;
+    for (size_t token = 0; token < tokens; ++token) {
+      const uint64_t signs = doubts(input + token);
+      halves |= (uint32_t{static_cast<uint32_t>(signs) != 0} + 2 * uint32_t{signs >> 32 != 0})
+                << 2 * token;
+    }
+    for (; halves != 0; halves &= halves - 1) {
+      const size_t token = __builtin_ctz(halves) / 2;
+      const size_t first = __builtin_ctz(halves) % 2 * kDepth;
+      unroll<kGroupVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+        WordVector sum = sums[token][kVector];
+        PairVector wrapped = hn::Zero(Pairs());
+        unroll<kDepth>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
+          const OctetVector levels = (input + token).broadcast_step(first + kStep);
+          const PairVector pairs = hn::Sub(multiply_bytes(steps[first + kStep][kVector], levels),
+                                           multiply_bytes(hn::Set(Octets(), -128), levels));
+          sum = hn::Add(sum, widen_pairs(pairs));
+          wrapped = hn::Add(wrapped, pairs);
         });
-        sums[token][vector] = sum;
-      }
+        sums[token][kVector] = hn::Sub(sum, widen_pairs(wrapped));
+      });
     }
   }
 

@@ -25,11 +25,6 @@ HWY_INLINE WordVector widen_pairs(PairVector pairs) {
   return multiply_pairs(pairs, hn::Set(Pairs(), 1));
 }
 
-/// Any signed bytes: the weights' signs move to the activations.
-HWY_INLINE WordVector dot_by_signs(OctetVector weights, OctetVector levels) {
-  return widen_pairs(multiply_bytes(hn::Abs(weights), times_sign(levels, weights)));
-}
-
 /// The steps whose true sum fits in 16 bits. Wrapping on the way does no harm.
 constexpr size_t steps_in_sum(unsigned bits) { return INT16_MAX / (127 << bits); }
 
@@ -61,7 +56,8 @@ struct RowDot {
       const OctetVector weights = block.template step<kStep>(0);
       const OctetVector levels = input.broadcast_step(kStep);
       if constexpr (kBits == 8) {
-        sum = hn::Add(sum, dot_by_signs(weights, levels));
+        sum = hn::Add(sum,
+                      widen_pairs(multiply_bytes(hn::Abs(weights), times_sign(levels, weights))));
         pin(sum);
       } else {
         if constexpr (kStep % kDepth == 0) pairs = share_of_steps<kOffset>(input, kStep, kDepth);
