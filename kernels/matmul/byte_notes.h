@@ -2,8 +2,7 @@
 // them. See x86/byte_panel_pairs.h.
 #pragma once
 
-#include "formats/weights/rotated.h"
-#include "kernels/matmul/input_block.h"
+#include "kernels/matmul/rotated_input.h"
 
 namespace lacuna::LACUNA_TIER {
 
@@ -14,7 +13,9 @@ struct ByteNotes {
   /// As [half of the block][pair of a step]: those 8 products fit in 16 bits, if half the squared
   /// norm of their weights is at most this.
   int16_t norm_limits[4] = {};
-  int16_t shares[4] = {};  ///< Of the same sums, for an offset of 128.
+  /// Of the same sums, for the offset of smaller weights, and for that of bytes.
+  int16_t half_shares[4] = {};
+  int16_t byte_shares[4] = {};
 };
 
 HWY_INLINE ByteNotes byte_notes(const uint8_t* levels) {
@@ -50,7 +51,8 @@ HWY_INLINE ByteNotes byte_notes(const uint8_t* levels) {
   const auto as_floats = [&](const Halves& halves) LACUNA_INLINE_LAMBDA {
     return hn::ConvertTo(floats, hn::PromoteTo(steps, over_steps(halves)));
   };
-  hn::StoreU(hn::Mul(over_steps(totals), hn::Set(sums, -128)), sums, notes.shares);
+  hn::StoreU(hn::Mul(over_steps(totals), hn::Set(sums, -kShareOffset)), sums, notes.half_shares);
+  hn::StoreU(hn::Mul(over_steps(totals), hn::Set(sums, -128)), sums, notes.byte_shares);
 
   // What saturation takes from a sum counts against it. A little more makes up for rounding.
   const auto room =

@@ -79,7 +79,8 @@ HWY_INLINE void write_byte_notes(uint8_t* block) {
   const ByteNotes notes = byte_notes(block);
   write_note(block, kRiskySteps, notes.risky_steps);
   write_note(block, kNormLimits, notes.norm_limits);
-  write_note(block, kByteShares, notes.shares);
+  write_note(block, kHalfShares, notes.half_shares);
+  write_note(block, kByteShares, notes.byte_shares);
 }
 
 /// Writes a span's levels and shares. The result's lanes add up to the sum of the levels.
