@@ -116,6 +116,17 @@ HWY_INLINE void for_each_vector(size_t size, const Body& body) {
   if (offset < size) body(offset, size - offset);
 }
 
+/// The same, by `body<count>(offset, lanes)` for four whole vectors at once as long as there are
+/// so many. That is for operations that wait for each other.
+template <class Body>
+HWY_INLINE void for_each_four_vectors(size_t size, const Body& body) {
+  const size_t whole = size / (4 * kLanes) * (4 * kLanes);
+  for (size_t at = 0; at < whole; at += 4 * kLanes) body.template operator()<4>(at, kLanes);
+  for_each_vector(size - whole, [&](size_t at, size_t lanes) LACUNA_INLINE_LAMBDA {
+    body.template operator()<1>(whole + at, lanes);
+  });
+}
+
 /// Makes the compiler take a vector as it is, in a register. Else it regroups sums until they
 /// spill.
 template <class Vector>

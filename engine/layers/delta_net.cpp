@@ -7,6 +7,12 @@ namespace {
 
 float softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 
+/// Gives a vector the length sqrt(dim) / `divisor`.
+RmsNorm length_norm(size_t dim, float divisor) {
+  constexpr float kEpsilon = 1e-6F;  // As in transformers, where no config sets it.
+  return {dim, kEpsilon / static_cast<float>(dim), std::vector(dim, 1 / divisor)};
+}
+
 /// Each thread takes a key head and its value heads through all the rows. It does all the work on a
 /// few rows while they are in its cache.
 class DeltaNet final : public Part {
@@ -98,25 +104,21 @@ class DeltaNet final : public Part {
   void prepare(LayerContext& context, Batch batch, size_t key_head, size_t row) const {
     const auto filter = [&](size_t channel, size_t size) {
       constexpr size_t kRowsAhead = 4;
-      const std::span x(context[inputs_] + row * channels_ + channel, size);
-      if (row + kRowsAhead < batch.rows.size()) prefetch(x.data() + kRowsAhead * channels_, size);
-      convolution_.apply(context.kernels, batch.rows[row], channel, x);
-      context.kernels.activate(Activation::silu, x.data(), nullptr, size);
+      float* x = context[inputs_] + row * channels_ + channel;
+      if (row + kRowsAhead < batch.rows.size()) prefetch(x + kRowsAhead * channels_, size);
+      convolution_.apply(context.kernels, batch.rows[row], channel, {x, size});
+      context.kernels.activate(Activation::silu, x, nullptr, size);
       return x;
     };
-    const std::span query = filter(key_head * spec_.key_dim, spec_.key_dim);
-    const std::span key = filter(key_size_ + key_head * spec_.key_dim, spec_.key_dim);
+    float* query = filter(key_head * spec_.key_dim, spec_.key_dim);
+    float* key = filter(key_size_ + key_head * spec_.key_dim, spec_.key_dim);
     for (size_t index = 0; index < heads_of_key_; ++index) {
       const size_t head = value_head(key_head, index);
       filter(value_channel(head), spec_.value_dim);
       prefetch(context[gates_] + row * value_size_ + head * spec_.value_dim, spec_.value_dim);
     }
-    constexpr float kLengthEpsilon = 1e-6F;  // As in transformers, where no config sets it.
-    const auto dim = static_cast<float>(spec_.key_dim);
-    const RmsNorm norm{spec_.key_dim, kLengthEpsilon / dim};
-    for (const std::span x : {query, key}) norm.apply(context.kernels, x.data(), x.data());
-    scale(context.kernels, query, 1 / dim);
-    scale(context.kernels, key, 1 / std::sqrt(dim));
+    query_norm_.apply(context.kernels, query, query);
+    key_norm_.apply(context.kernels, key, key);
   }
 
   /// exp(-exp(A_log) x softplus(alpha + dt_bias))
@@ -173,6 +175,8 @@ class DeltaNet final : public Part {
   Convolution convolution_;
   size_t matrices_;
   std::vector<float> a_log_, dt_bias_;
+  RmsNorm query_norm_ = length_norm(spec_.key_dim, static_cast<float>(spec_.key_dim));
+  RmsNorm key_norm_ = length_norm(spec_.key_dim, std::sqrt(static_cast<float>(spec_.key_dim)));
   RmsNorm norm_;
 };
 

@@ -104,15 +104,21 @@ HWY_FLATTEN void delta_rule(float* state, size_t key_dim, size_t value_dim, cons
 
 HWY_FLATTEN void convolve(Filter filter, float* x, size_t size) {
   const Floats d;
-  for_each_vector(size, [&](size_t i, size_t lanes) {
-    FloatVector sum = hn::Zero(d);
-    for (size_t tap = 0, at = i; tap < filter.taps; ++tap, at += filter.stride) {
-      const FloatVector input =
-          load_first(d, tap + 1 == filter.taps ? x + i : filter.history + at, lanes);
-      sum = hn::MulAdd(load_first(d, filter.weights + at, lanes), input, sum);
-      if (tap != 0) store_first(input, d, filter.history + at - filter.stride, lanes);
+  for_each_four_vectors(size, [&]<size_t kCount>(size_t first, size_t lanes) {
+    FloatVector sums[kCount];
+    unroll<kCount>([&]<size_t kIndex>() { sums[kIndex] = hn::Zero(d); });
+    for (size_t tap = 0, at = first; tap < filter.taps; ++tap, at += filter.stride) {
+      const float* source = tap + 1 == filter.taps ? x + first : filter.history + at;
+      unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+        const size_t own = at + kIndex * kLanes;
+        const FloatVector input = load_first(d, source + kIndex * kLanes, lanes);
+        sums[kIndex] = hn::MulAdd(load_first(d, filter.weights + own, lanes), input, sums[kIndex]);
+        if (tap != 0) store_first(input, d, filter.history + own - filter.stride, lanes);
+      });
     }
-    store_first(sum, d, x + i, lanes);
+    unroll<kCount>([&]<size_t kIndex>() LACUNA_INLINE_LAMBDA {
+      store_first(sums[kIndex], d, x + first + kIndex * kLanes, lanes);
+    });
   });
 }
 

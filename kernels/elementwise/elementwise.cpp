@@ -74,8 +74,8 @@ HWY_FLATTEN void rotate(float* x, const float* cosines, const float* sines, size
 }
 
 HWY_FLATTEN void activate(Activation activation, float* gate, const float* up, size_t size) {
-  const auto take = [&]<size_t kCount>(size_t first, size_t lanes) LACUNA_INLINE_LAMBDA {
-    const Floats d;
+  const Floats d;
+  for_each_four_vectors(size, [&]<size_t kCount>(size_t first, size_t lanes) {
     FloatVector x[kCount];
     unroll<kCount>(
         [&]<size_t kIndex>() { x[kIndex] = load_first(d, gate + first + kIndex * kLanes, lanes); });
@@ -84,11 +84,7 @@ HWY_FLATTEN void activate(Activation activation, float* gate, const float* up, s
       const size_t at = first + kIndex * kLanes;
       store_first(times(x[kIndex], up, at, lanes), d, gate + at, lanes);
     });
-  };
-  const size_t whole = size / (4 * kLanes) * (4 * kLanes);
-  for (size_t i = 0; i < whole; i += 4 * kLanes) take.operator()<4>(i, kLanes);
-  for_each_vector(size - whole,
-                  [&](size_t i, size_t lanes) { take.operator()<1>(whole + i, lanes); });
+  });
 }
 
 HWY_FLATTEN void soft_cap(float* x, float cap, size_t size) {

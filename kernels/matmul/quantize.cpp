@@ -67,7 +67,7 @@ HWY_NOINLINE HWY_FLATTEN void quantize_blocks(const InputRow& input, uint8_t* qu
   constexpr size_t kScaleBlocks = blocks_of_scale(kForm);
   constexpr auto kTopLevel = static_cast<float>(largest_input_level(kForm));
   const size_t cols = input.weights->cols;
-  const TileGroup group(input.token, input.tokens, cols, kForm);
+  const auto group = TileGroup::around(input.token, input.tokens, divide_up(cols, kBlockCols));
   // A loop would become a masked load, which faults at a page's end under QEMU 7.2.
   float last[kBlockCols] = {};
   const size_t whole = cols / kBlockCols;
@@ -88,8 +88,9 @@ HWY_NOINLINE HWY_FLATTEN void quantize_blocks(const InputRow& input, uint8_t* qu
   scales[0] += hn::GetLane(hn::SumOfLanes(Floats(), poison));
 
   uint8_t* target =
-      quantized + group.levels_offset + (input.token - group.first) * level_bytes(kForm);
-  uint8_t* head = quantized + group.heads_offset + (input.token - group.first) * head_bytes(kForm);
+      quantized + group.levels_offset(kForm) + (input.token - group.first) * level_bytes(kForm);
+  uint8_t* head =
+      quantized + group.heads_offset(kForm) + (input.token - group.first) * head_bytes(kForm);
   for (size_t block = 0; block < group.blocks; ++block) {
     const size_t first = block / kScaleBlocks * kScaleBlocks;
     int8_t levels[kBlockCols];

@@ -118,7 +118,7 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
   const InputForm form = rotated::input_form(info(input.weights->encoding.dtype).bits);
   const auto top_level = static_cast<float>(largest_input_level(form));
   const FloatVector inverse = hn::Set(d, largest > 1e-30F ? top_level / largest : 0);
-  const TokenGroup group(input.token, input.tokens, cols);
+  const auto group = TokenGroup::around(input.token, input.tokens, cols);
   const bool is_batch = input.tokens > kFewTokens;
   const size_t spans = divide_up(cols, kSpanCols);
   WordVector all_levels = hn::Zero(Words());

@@ -20,8 +20,7 @@ struct Operands {
 
   template <class Block>
   [[nodiscard]] HWY_INLINE RowInput input_at(size_t token, size_t tokens, size_t block) const {
-    return RowInput{product.quantized + token * token_bytes + tokens * sizeof(TokenHead)} +
-           block * tokens;
+    return {product.quantized + TokenGroup{token, tokens, token_bytes}.block_offset(block, token)};
   }
 
   [[nodiscard]] HWY_INLINE FloatVector row_scales(size_t row) const {
@@ -29,8 +28,8 @@ struct Operands {
   }
 
   [[nodiscard]] HWY_INLINE auto finisher(size_t token, size_t index) const {
-    const auto head =
-        load_scalar<TokenHead>(product.quantized + token * token_bytes + index * sizeof(TokenHead));
+    const TokenGroup group{token, index + 1, token_bytes};
+    const auto head = load_scalar<TokenHead>(product.quantized + group.head_offset(token + index));
     return [share = offset * head.level_sum, scale = head.scale](
                WordVector sums, FloatVector scales) LACUNA_INLINE_LAMBDA {
       const Floats d;

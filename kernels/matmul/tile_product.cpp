@@ -20,7 +20,7 @@ struct TileOperands {
 
   template <class Block>
   [[nodiscard]] HWY_INLINE auto input_at(size_t token, size_t tokens, size_t block) const {
-    return group_input<Block::kInput>(product.quantized, token, tokens, tiles.blocks) +
+    return TileGroup{token, tokens, tiles.blocks}.first_block<Block::kInput>(product.quantized) +
            block * tokens;
   }
 

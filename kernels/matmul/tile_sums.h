@@ -12,7 +12,8 @@ namespace lacuna::LACUNA_TIER {
 struct TileWork {
   template <class Format>
   [[nodiscard]] HWY_INLINE InputFor<Format> input() const {
-    return group_input<Format::kFormat.input>(product.quantized, 0, product.tokens, blocks);
+    return TileGroup{0, product.tokens, blocks}.first_block<Format::kFormat.input>(
+        product.quantized);
   }
 
   const Product& product;

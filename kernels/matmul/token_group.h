@@ -16,15 +16,14 @@ constexpr size_t rotated_token_bytes(size_t cols) {
 /// The tokens whose sums are in the registers together. A group has their heads, and then its
 /// blocks as [block][token], so that a product reads it in one stream. A few tokens are one group.
 struct TokenGroup {
-  /// The group that `token` is in.
-  TokenGroup(size_t token, size_t batch_tokens, size_t cols)
-      : first(batch_tokens <= kFewTokens ? 0 : token / kGroupTokens * kGroupTokens),
-        tokens(batch_tokens <= kFewTokens ? batch_tokens
-                                          : smaller(kGroupTokens, batch_tokens - first)),
-        offset(first * rotated_token_bytes(cols)) {}
+  static TokenGroup around(size_t token, size_t batch_tokens, size_t cols) {
+    if (batch_tokens <= kFewTokens) return {0, batch_tokens, rotated_token_bytes(cols)};
+    const size_t first = token / kGroupTokens * kGroupTokens;
+    return {first, smaller(kGroupTokens, batch_tokens - first), rotated_token_bytes(cols)};
+  }
 
   [[nodiscard]] size_t head_offset(size_t token) const {
-    return offset + (token - first) * sizeof(TokenHead);
+    return first * token_bytes + (token - first) * sizeof(TokenHead);
   }
   [[nodiscard]] size_t block_offset(size_t block, size_t token) const {
     return head_offset(first + tokens) + (block * tokens + token - first) * RowInput::kBytes;
@@ -32,7 +31,7 @@ struct TokenGroup {
 
   size_t first;
   size_t tokens;
-  size_t offset;
+  size_t token_bytes;
 };
 
 }  // namespace lacuna::LACUNA_TIER
