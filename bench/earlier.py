@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,9 +19,13 @@ LIMITS = {
 }
 
 
-def run_rates(arguments: argparse.Namespace, program: str, model: str) -> Rates:
-    command = [program, "bench", model, "--isa", arguments.isa, "--json"]
-    figures = json.loads(subprocess.check_output([*command, *arguments.bench.split()]))
+def run_rates(arguments: argparse.Namespace, caches: Path, program: str, model: str) -> Rates:
+    command = [program, "bench", model, "--isa", arguments.isa, "--json", *arguments.bench.split()]
+    # In one cache, each would replace the other's repacked copy of a GGUF file.
+    cache = caches / ("now" if program == arguments.lacuna else "earlier")
+    figures = json.loads(
+        subprocess.check_output(command, env=os.environ | {"XDG_CACHE_HOME": str(cache)})
+    )
     rates = {phase: figures[f"{phase}_tokens_per_s"] for phase in LIMITS}
     for phase, (reached, limit) in LIMITS.items():
         if limit in figures:
@@ -77,11 +82,13 @@ def main() -> None:
 
     print("| Model | Tokens a second of | Now | Earlier | Ratio | Range | Of the limit |")
     print("|---" * 7 + "|")
-    measure = partial(text_rates if arguments.text else run_rates, arguments)
     for pair in arguments.models:
         now, _, then = pair.partition(",")
         sides = [(arguments.lacuna, now), (arguments.earlier, then or now)]
-        compare(measure, sides, arguments.rounds)
+        with tempfile.TemporaryDirectory() as caches:
+            running = partial(run_rates, arguments, Path(caches))
+            measure = partial(text_rates, arguments) if arguments.text else running
+            compare(measure, sides, arguments.rounds)
 
 
 if __name__ == "__main__":

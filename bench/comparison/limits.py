@@ -89,7 +89,7 @@ def row(engine: Lacuna, model: Path, interface: str, arguments: argparse.Namespa
 def model_of(source: Path, kind: str, arguments: argparse.Namespace) -> Iterator[Path]:
     """One at a time, with its repacked copy, since all would fill a disk."""
     with TemporaryDirectory(dir=source.parent) as folder:
-        os.environ["LACUNA_CACHE"] = folder
+        os.environ["XDG_CACHE_HOME"] = folder
         model = Path(folder, "model.gguf" if kind in GGUF_TYPES else "model.tbm")
         if kind in GGUF_TYPES:
             run(arguments.llama / "llama-quantize", source, model, kind)
