@@ -114,7 +114,11 @@ def find_loops(code: str) -> Iterator[tuple[str, str, list[str], int]]:
         else:
             continue
         loop = inner_loop(body)
-        yield phase, kind, loop, count_products(loop) * (2 if ":" in kind else 1)
+        weights = count_products(loop) * (2 if ":" in kind else 1)
+        if phase == "prefill":
+            # In Winograd's inner product, two additions of bytes stand for 16 products.
+            weights += 8 * sum(bool(re.match(r"add\tv\d+\.16b", line)) for line in loop)
+        yield phase, kind, loop, weights
 
 
 def main(build: Path) -> None:

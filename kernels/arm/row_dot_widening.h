@@ -23,7 +23,9 @@ template <unsigned kBits>
 struct RowDot {
   /// The codes are used as they are, as long as a block of them fits in 16 bits.
   static constexpr int kOffset = kBits <= 5 ? 1 << (kBits - 1) : 0;
-  static constexpr unsigned kPanelBits = kBits == 8 ? 8 : 6;
+  static constexpr unsigned kPanelBits = kBits == 8                             ? 8
+                                         : kHasWinograd && kBits <= kNarrowBits ? kNarrowBits
+                                                                                : 6;
   static constexpr bool kHasRoomForSums = false;
   /// The steps whose products fit in 16 bits together.
   static constexpr size_t kStepsInSum = kBits == 8 ? 2 : rotated::kSteps;
@@ -49,5 +51,40 @@ struct RowDot {
     }
   }
 };
+
+#if LACUNA_HAS_WINOGRAD
+
+template <>
+struct PanelDot<kNarrowBits> : PlainPanel {
+  static constexpr int kOffset = 0;
+  static constexpr int kOffsetOfRow = 0;
+
+  HWY_INLINE void arrange(OctetVector (&steps)[rotated::kSteps], size_t vector) {
+    shares_[vector].find([&](size_t step) { return steps[step].raw; });
+  }
+
+  template <size_t kTokens, class Block>
+  static HWY_INLINE void add(const Block* block, RowInput input,
+                             WordVector (&sums)[kTokens][kGroupVectors]) {
+    for (size_t token = 0; token < kTokens; ++token) {
+      const RowInput own = input + token;
+      WordVector results[kGroupVectors];
+      unroll<kGroupVectors>([&]<size_t kVector>() LACUNA_INLINE_LAMBDA {
+        const WordVector sum = block->shares_[kVector].sum(
+            [&](size_t step) { return block->vectors[step][kVector].raw; }, own,
+            hn::Set(Words(), own.note(kBlockShare)));
+        results[kVector] = hn::Add(sums[token][kVector], hn::Mul(sum, block->sub_scales(kVector)));
+      });
+      unroll<kGroupVectors>([&]<size_t kVector>() { sums[token][kVector] = results[kVector]; });
+      // Else the compiler would keep the weights for the next token, and spill them.
+      __asm__ volatile("" : : : "memory");
+    }
+  }
+
+ private:
+  WinogradShares shares_[kGroupVectors];
+};
+
+#endif
 
 }  // namespace lacuna::LACUNA_TIER

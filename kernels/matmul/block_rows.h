@@ -6,7 +6,7 @@
 namespace lacuna::LACUNA_TIER {
 
 /// One vector's rows of a block, in registers.
-template <class Format>
+template <class Format, class Weights = WeightBlock<Format>>
 class BlockRows {
  public:
   HWY_INLINE void load(const SpanScales& scales, const uint8_t* block, size_t row) {
@@ -17,7 +17,7 @@ class BlockRows {
     });
   }
 
-  [[nodiscard]] HWY_INLINE const WeightBlock<Format>* weights() const { return &weights_; }
+  [[nodiscard]] HWY_INLINE const Weights* weights() const { return &weights_; }
 
   /// `sums` plus the block's part.
   [[nodiscard]] HWY_INLINE FloatVector add_to(FloatVector sums, InputFor<Format> input) const {
@@ -36,7 +36,7 @@ class BlockRows {
  private:
   static constexpr size_t kMinimums = Format::kHasMinimums ? Format::kGroups : 0;
 
-  WeightBlock<Format> weights_;
+  Weights weights_;
   FloatVector minimums_[Format::kGroups];
 };
 

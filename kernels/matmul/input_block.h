@@ -28,17 +28,21 @@ struct InputLayout {
   Gathering gathering;
 };
 
-#if defined(__AVX512VNNI__)
-/// See x86/winograd.h. With 16 registers, its sums would not fit.
-constexpr bool kHasWinograd = true;
+// See winograd.h. It needs 32 registers, and ARM's dot product runs on all the pipes.
+#if defined(__AVX512VNNI__) || (defined(__aarch64__) && !defined(__ARM_FEATURE_DOTPROD))
+#define LACUNA_HAS_WINOGRAD 1
 #else
-constexpr bool kHasWinograd = false;
+#define LACUNA_HAS_WINOGRAD 0
 #endif
+constexpr bool kHasWinograd = LACUNA_HAS_WINOGRAD != 0;
 
 /// For Winograd's inner product, a level leaves room in its byte for a narrow weight's.
 constexpr int largest_input_level(InputForm form) {
   return kHasWinograd && is_narrow(form) ? 128 - (1 << (kNarrowBits - 1)) : kLargestInputLevel;
 }
+
+/// What is taken from unsigned levels that would need more room than that.
+constexpr int winograd_lowering(int largest_level) { return largest_level > 16 ? 16 : 0; }
 
 /// The blocks that share a scale.
 constexpr size_t blocks_of_scale(InputForm form) {

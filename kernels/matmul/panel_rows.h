@@ -9,6 +9,8 @@ namespace lacuna::LACUNA_TIER {
 
 template <class Format>
 class PanelBlock : public PlainPanel {
+  using Rows = BlockRows<Format, PanelWeights<Format>>;
+
  public:
   static constexpr InputForm kInput = Format::kFormat.input;
   static constexpr size_t kVectors = kTileGroupVectors;
@@ -18,7 +20,7 @@ class PanelBlock : public PlainPanel {
   template <class>
   HWY_INLINE void unpack(size_t vector, const SpanScales& scales, const uint8_t* block,
                          size_t row) {
-    BlockRows<Format> rows;
+    Rows rows;
     rows.load(scales, block, row);
     rows_[vector] = rows;
   }
@@ -51,7 +53,7 @@ class PanelBlock : public PlainPanel {
     for (size_t block = 0; block < kBlocks; ++block)
       this[block].add_level_sums(input + block * kTokens, sums);
     unroll_both<kTokens, kVectors>([&]<size_t kToken, size_t kVector>() LACUNA_INLINE_LAMBDA {
-      const BlockRows<Format>& rows = rows_[kVector];
+      const Rows& rows = rows_[kVector];
       FloatVector& total = totals[kToken][kVector];
       total = rows.add_to(total, input + kToken, rows.weights()->scaled(sums[kToken][kVector]));
     });
@@ -74,7 +76,7 @@ class PanelBlock : public PlainPanel {
     }
   }
 
-  BlockRows<Format> rows_[kTileGroupVectors];
+  Rows rows_[kTileGroupVectors];
 };
 
 }  // namespace lacuna::LACUNA_TIER

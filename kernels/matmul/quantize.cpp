@@ -1,6 +1,6 @@
 #include "kernels/matmul/levels.h"
 #include "kernels/matmul/quantized_input.h"
-#include "kernels/x86/winograd.h"
+#include "kernels/matmul/winograd.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {

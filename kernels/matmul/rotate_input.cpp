@@ -3,8 +3,8 @@
 #include "kernels/matmul/byte_notes.h"
 #include "kernels/matmul/levels.h"
 #include "kernels/matmul/token_group.h"
+#include "kernels/matmul/winograd.h"
 #include "kernels/unpack/weave.h"
-#include "kernels/x86/winograd.h"
 
 namespace lacuna::LACUNA_TIER {
 namespace {

@@ -152,4 +152,7 @@ class WeightBlock {
   OctetVector selectors_[Format::kSteps];
 };
 
+template <class Format>
+using PanelWeights = WeightBlock<Format>;
+
 }  // namespace lacuna::LACUNA_TIER

@@ -1,23 +1,11 @@
-// Winograd's inner product (1968), which trades a multiplication for two additions:
-//
-//   x0 w0 + x1 w1 = (x0 + w1)(x1 + w0) - x0 x1 - w0 w1
-//
-// The last two terms are summed once for each token and once for each row, as their *shares*. The
-// result is exact, since a narrow level and an activation's add up within a byte. It pays where
-// half of the pipes can only add. Those are filled if three pairs of a block's 8 steps go this way.
+// Winograd's inner product, with AVX-512's dot product. See matmul/winograd.h.
 #pragma once
 
-#include "kernels/matmul/input_block.h"
-
-#if defined(__AVX512VNNI__)
 #include "kernels/x86/quads.h"
-#endif
 
 namespace lacuna::LACUNA_TIER {
 
-#if defined(__AVX512VNNI__)
-
-/// Step s, below this, is paired with step s + 4.
+/// With so many pairs, and the other steps plain, all the pipes are filled.
 constexpr size_t kWinogradPairs = 3;
 
 /// Minus the sum of (x0 + 128) x1 over the pairs, and of 128 x over the other steps.
@@ -108,11 +96,5 @@ HWY_INLINE WordVector add_short_products(WordVector sums, WordVector numbers, Wo
   __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(numbers.raw), "v"(factors.raw));
   return sums;
 }
-
-#else
-
-HWY_INLINE int32_t winograd_share(const uint8_t* /*levels*/) { return 0; }
-
-#endif
 
 }  // namespace lacuna::LACUNA_TIER

@@ -6,7 +6,6 @@
 
 namespace lacuna::LACUNA_TIER {
 
-/// `kLowering` is taken from unsigned levels that would be too large.
 template <bool kHasMinimums, int kLowering>
 class WinogradTileBlock : public PanelScales<InputForm::narrow, kHasMinimums> {
   using Input = InputBlock<InputForm::narrow>;
@@ -45,6 +44,6 @@ class WinogradTileBlock : public PanelScales<InputForm::narrow, kHasMinimums> {
 
 template <class Format>
 using WinogradPanelBlock =
-    WinogradTileBlock<Format::kHasMinimums, (Format::kLargestLevel > 16 ? 16 : 0)>;
+    WinogradTileBlock<Format::kHasMinimums, winograd_lowering(Format::kLargestLevel)>;
 
 }  // namespace lacuna::LACUNA_TIER
