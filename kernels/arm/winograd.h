@@ -37,12 +37,14 @@ class WinogradShares {
   /// For each row, the sum of level x activation over the block.
   [[nodiscard]] HWY_INLINE WordVector sum(const auto& weights, const auto& input,
                                           WordVector share_of_token) const {
-    const auto joined = [&](size_t of_input, size_t of_weights) LACUNA_INLINE_LAMBDA {
-      return vaddq_s8(input.broadcast_step(of_input).raw, weights(of_weights));
-    };
+    OctetVector joined[8];
+    unroll<8>([&]<size_t kStep>() { joined[kStep].raw = weights(kStep ^ 4); });
+    unroll<8>([&]<size_t kStep>() LACUNA_INLINE_LAMBDA {
+      joined[kStep] = hn::Add(joined[kStep], input.broadcast_step(kStep));
+    });
     const int16x8_t products =
-        sum_paired_products([&](size_t step) { return joined(step, step + 4); },
-                            [&](size_t step) { return joined(step + 4, step); });
+        sum_paired_products([&](size_t step) { return joined[step].raw; },
+                            [&](size_t step) { return joined[step + 4].raw; });
     const int16x8_t shares = vsubq_s16(vreinterpretq_s16_s32(share_of_token.raw), shares_);
     return WordVector(vpaddlq_s16(vaddq_s16(products, shares)));
   }
