@@ -103,9 +103,9 @@ Head::Head(const ModelSpec& spec, const Decoder& decoder, Matmul& matmul, Backen
     : spec_(spec), decoder_(decoder), matmul_(matmul), backend_(backend) {}
 
 void Head::allow_screening(Screening screening, std::function<bool(uint64_t)> claim_memory) {
-  // A bound must stay one when it is scaled.
+  // A bound must stay one when it is scaled, and knows of no bias.
   const bool is_possible = backend_.kernels.make_sketch != nullptr && spec_.logit_scale > 0 &&
-                           spec_.hidden_size <= sketch::kMaxCols;
+                           decoder_.head.bias.empty() && spec_.hidden_size <= sketch::kMaxCols;
   if (!is_possible || (screening == Screening::where_it_pays && !could_pay(decoder_))) return;
   screening_ = screening;
   claim_memory_ = std::move(claim_memory);

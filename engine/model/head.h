@@ -53,6 +53,8 @@ class Head {
 
   /// Until this is called, no pass is screened. `claim_memory(bytes)` may refuse the sketch.
   void allow_screening(Screening screening, std::function<bool(uint64_t)> claim_memory);
+  /// For good. The rows of the last pass stay usable.
+  void drop_sketch() { sketch_.reset(); }
 
   struct Pass {
     const float* states;  ///< They must last while the logits are used.

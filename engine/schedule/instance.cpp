@@ -78,13 +78,18 @@ MemoryLedger::Share Instance::reserve_memory(const InstanceOptions& options) {
 
 bool Instance::claim_pages(uint64_t bytes) {
   bytes = std::max(bytes, footprint_.of_sequence);
-  if (!share_.borrow(bytes - footprint_.of_sequence + sketch_bytes_)) return false;
-  borrowed_page_bytes_ = bytes - footprint_.of_sequence;
+  const uint64_t borrowed = bytes - footprint_.of_sequence;
+  if (!share_.borrow(borrowed + sketch_bytes_)) {
+    if (!share_.borrow(borrowed)) return false;
+    runner().head().drop_sketch();
+    sketch_bytes_ = 0;
+  }
+  borrowed_page_bytes_ = borrowed;
   workspace_.pages.shrink_to(bytes);
   return true;
 }
 
-/// It only saves time, so it gets only what all else leaves.
+/// It only saves time, so it gets only what is spare, and gives way to the pages.
 bool Instance::claim_sketch(uint64_t bytes) {
   const uint64_t limit = backend_.runtime->ledger.limit();
   const uint64_t most_taken = share_.reserved() + capacity_.page_budget - footprint_.of_sequence;
@@ -104,7 +109,7 @@ bool Instance::has_long_factors() const {
 }
 
 std::string Instance::identity() {
-  constexpr int kRevision = 2;  // Grows when the same version computes or stores other bits.
+  constexpr int kRevision = 3;  // Grows when the same version computes or stores other bits.
   const std::lock_guard turn(backend_.turn);
   // Two kinds of CPU may have a tier of one name.
   return concat(LACUNA_VERSION, '.', kRevision, ' ', backend_.tier.name, ' ', 8 * sizeof(void*),

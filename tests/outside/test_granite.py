@@ -47,6 +47,21 @@ def test_a_screened_head_gives_the_answer_of_the_exact_one(int8, options, tmp_pa
     assert answer == lacuna(*words, "--exact-logits").stdout
 
 
+def test_a_screened_head_calls_the_tools_of_the_exact_one(int8):
+    def answers(*options):
+        request = {"tools": [{"type": "function", "function": WEATHER}], "max_tokens": 40}
+        questions = ["Who was Mozart?", "Wie ist das Wetter in Köln?", "Is it raining at 59N 10E?"]
+        with Server(int8, *options) as server:
+            for seed, question in enumerate(2 * questions):
+                asked = {"messages": [{"role": "user", "content": question}], "seed": seed}
+                message = server.ask(CHAT, request | asked)[1]["choices"][0]["message"]
+                yield message["content"], [c["function"] for c in message.get("tool_calls", [])]
+
+    screened = list(answers())
+    assert any(calls for _, calls in screened)
+    assert screened == list(answers("--exact-logits"))
+
+
 def test_logits_over_real_text(int8):
     text = shared("wikitext-2/test.txt").read_text()[:3000]
     tokens = tokens_of(FOLDER, text)

@@ -18,6 +18,18 @@ void check_range(const NumberRange& range, float value) {
   }
 }
 
+/// With a top-k of 1 for a greedy pick, and of 0 for one that cuts nothing.
+SamplerSettings with_plain_top_k(SamplerSettings settings, size_t vocabulary) {
+  if (settings.temperature <= 0) settings.top_k = 1;
+  if (settings.top_k >= vocabulary) settings.top_k = vocabulary == 1 ? 1 : 0;
+  return settings;
+}
+
+/// Whether a pick does without the total of all the weights.
+bool draws_from_best(const SamplerSettings& settings) {
+  return settings.top_k != 0 || (settings.min_p > 0 && settings.top_p == 1);
+}
+
 constexpr float kMasked = -HUGE_VALF;
 constexpr float kBanned = -1e30F;
 
@@ -42,11 +54,11 @@ void Sampler::check(const SamplerSettings& settings, size_t vocabulary) {
 
 Sampler::Sampler(const SamplerSettings& settings, size_t vocabulary, Tokens prompt,
                  const Kernels& kernels)
-    : settings_(settings), vocabulary_(vocabulary), random_(settings.seed), kernels_(&kernels) {
+    : settings_(with_plain_top_k(settings, vocabulary)),
+      vocabulary_(vocabulary),
+      random_(settings.seed),
+      kernels_(&kernels) {
   check(settings, vocabulary);
-  if (settings.temperature <= 0) settings_.top_k = 1;
-  if (settings_.top_k >= vocabulary) settings_.top_k = vocabulary == 1 ? 1 : 0;
-
   if (settings.repetition_penalty != 1 || settings.presence_penalty != 0 ||
       settings.frequency_penalty != 0) {
     answer_counts_.resize(vocabulary);
@@ -67,17 +79,16 @@ void Sampler::count(Token token) {
 
 bool Sampler::needs_only_the_best(const SamplerSettings& settings, size_t vocabulary) {
   constexpr size_t kMostWorthScreening = 128;
-  if (settings.temperature <= 0) return true;
-  if (settings.top_k != 0 && settings.top_k <= std::min(kMostWorthScreening, vocabulary - 1))
-    return true;
-  return settings.min_p > 0 && settings.top_p == 1;
+  SamplerSettings plain = with_plain_top_k(settings, vocabulary);
+  if (plain.top_k > kMostWorthScreening) plain.top_k = 0;
+  return draws_from_best(plain);
 }
 
 Token Sampler::pick(Logits logits, const TokenSet* allowed) {
   logits.values = logits.values.first(vocabulary_);
   const Adjustment adjustment{!answer_counts_.empty(), allowed};
   Token token = kNoToken;
-  if (settings_.top_k != 0 || (settings_.min_p > 0 && settings_.top_p == 1)) {
+  if (draws_from_best(settings_)) {
     token = draw_from_best(logits, adjustment);
   } else if (settings_.top_p < 1) {
     token = draw_from_nucleus(adjust(logits.values, adjustment));

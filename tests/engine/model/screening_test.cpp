@@ -110,6 +110,16 @@ TEST_F(ScreenedHeads, PickFromTheAllowedTokensAsTheExactHeadDoes) {
     EXPECT_EQ(std::ranges::max(sampler.bias({logits, row_of(screening_)}, nullptr)),
               std::ranges::max(exact));
     screen(screening_, tokens);
+    const auto best_allowed = [&](std::span<const float> values) {
+      float best = -HUGE_VALF;
+      for (Token token = 0; token < kVocabulary; ++token) {
+        if (allowed.has(token)) best = std::max(best, values[token]);
+      }
+      return best;
+    };
+    EXPECT_EQ(best_allowed(sampler.bias({logits, row_of(screening_)}, &allowed)),
+              best_allowed(exact));
+    screen(screening_, tokens);
     EXPECT_EQ(sampler.pick({logits, row_of(screening_)}, &allowed), expected);
   }
 }
@@ -142,6 +152,24 @@ TEST_F(ScreenedHeads, AreNotMadeForASmallHeadOrBeyondTheMemoryLimit) {
       EXPECT_EQ(row_of(*instance) != nullptr, instance == &with_room);
     }
   }
+}
+
+TEST_F(ScreenedHeads, GiveWayToTheContextThatASessionWasPromised) {
+  InstanceOptions options{.context = 128, .threads = 1, .screening = Screening::always};
+  const uint64_t each = Instance(wordy_, options).reserved_bytes();
+  const uint64_t sketch = HeadSketch::bytes_for(wordy_.decoder().head.weights);
+  options.threads = 0;
+  options.runtime = std::make_shared<Resources>(1, 2 * each + sketch);
+  Instance first(wordy_, options);
+  screen(first, extended({}, 2));
+  ASSERT_NE(row_of(first), nullptr);
+
+  const LoadedModel other = random_model(Dtype::int8, {}, kPlainModel, kVocabulary);
+  const Instance second(other, options);
+  EXPECT_TRUE(first.claim_pages(0));
+  screen(first, extended({}, 2));
+  EXPECT_EQ(row_of(first), nullptr);
+  EXPECT_EQ(options.runtime->ledger.balance().taken, 2 * each);
 }
 
 }  // namespace
