@@ -155,10 +155,10 @@ TEST_F(ScreenedHeads, AreNotMadeForASmallHeadOrBeyondTheMemoryLimit) {
 }
 
 TEST_F(ScreenedHeads, GiveWayToTheContextThatASessionWasPromised) {
-  InstanceOptions options{.context = 128, .threads = 1, .screening = Screening::always};
+  InstanceOptions options{.context = 128, .screening = Screening::always};
+  options.runtime = std::make_shared<Resources>(1, 1 << 30);
   const uint64_t each = Instance(wordy_, options).reserved_bytes();
   const uint64_t sketch = HeadSketch::bytes_for(wordy_.decoder().head.weights);
-  options.threads = 0;
   options.runtime = std::make_shared<Resources>(1, 2 * each + sketch);
   Instance first(wordy_, options);
   screen(first, extended({}, 2));
