@@ -80,8 +80,8 @@ struct PanelDot<8> : PlainPanel {
     uint32_t halves = 0;
     for (size_t token = 0; token < tokens; ++token) {
       const uint64_t signs = doubts(input + token);
-      halves |= (uint32_t{static_cast<uint32_t>(signs) != 0} + 2 * uint32_t{signs >> 32 != 0})
-                << 2 * token;
+      const uint32_t own = (signs << 32 != 0 ? 1 : 0) + (signs >> 32 != 0 ? 2 : 0);
+      halves |= own << 2 * token;
     }
     for (; halves != 0; halves &= halves - 1) {
       const size_t token = __builtin_ctz(halves) / 2;
