@@ -83,13 +83,17 @@ HWY_INLINE void write_byte_notes(uint8_t* block) {
   write_note(block, kByteShares, notes.byte_shares);
 }
 
+/// Whether a batch's blocks get all their notes in a pass of their own.
+constexpr bool has_late_notes(InputForm form) {
+  return is_narrow(form) ? kHasWinograd : kSumsInPairs;
+}
+
 /// Writes a span's levels and shares. The result's lanes add up to the sum of the levels.
 HWY_INLINE WordVector round_span(float* numbers, FloatVector inverse, InputForm form, bool is_batch,
                                  uint8_t* const (&blocks)[2]) {
   const bool is_woven = kSumsInPairs && is_batch && is_narrow(form);
   // A panel of bytes has taken in the sub-scales, so its offset waits for the end of the row.
-  const bool needs_shares =
-      !is_batch || (RowDot<4>::kPanelBits != 8 && (!kSumsInPairs || is_narrow(form)));
+  const bool needs_shares = !is_batch || (RowDot<4>::kPanelBits != 8 && !has_late_notes(form));
   if (is_woven) weave_span(numbers);
   WordVector levels = hn::Zero(Words());
   for (uint8_t* block : blocks) {
@@ -129,10 +133,13 @@ HWY_FLATTEN void rotate_input(const InputRow& input, uint8_t* quantized) {
         all_levels, round_span(input.scratch + span * kSpanCols, inverse, form, is_batch, blocks));
   }
   // In a pass of their own, since a block's notes would wait long for its levels.
-  for (size_t index = 0; is_batch && index < 2 * spans; ++index) {
+  for (size_t index = 0; is_batch && has_late_notes(form) && index < 2 * spans; ++index) {
     uint8_t* block = quantized + group.block_offset(index, input.token);
-    if (kHasWinograd && is_narrow(form)) write_note(block, kBlockShare, winograd_share(block));
-    if (kSumsInPairs && !is_narrow(form)) write_byte_notes(block);
+    if (is_narrow(form)) {
+      write_note(block, kBlockShare, winograd_share(block));
+    } else {
+      write_byte_notes(block);
+    }
   }
   const TokenHead head{largest * (1 / top_level), add_lanes<0, false>(all_levels).sum};
   __builtin_memcpy(quantized + group.head_offset(input.token), &head, sizeof head);
