@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/base/error.h"
 #include "formats/base/os.h"
 
 namespace lacuna {
@@ -10,7 +11,13 @@ Page PagePool::take(size_t bytes) {
   auto page = std::ranges::find(spare_, bytes, &Pages::size);
   if (page == spare_.end()) {
     spare_.clear();  // So the pool never holds more than was once in use.
-    page = spare_.insert(spare_.end(), Pages::allocate(bytes, "the KV cache"));
+    const auto allocate = [&] {
+      page = spare_.insert(spare_.end(), Pages::allocate(bytes, "the KV cache"));
+    };
+    unless_out_of_memory(allocate, [&] {
+      free_memory_();
+      allocate();
+    });
     os::prefer_huge_pages(page->data(), bytes);
   }
   used_.splice(used_.end(), spare_, page);

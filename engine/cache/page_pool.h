@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 
@@ -21,6 +22,9 @@ class PagePool {
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
 
+  /// When the system refuses a page, this is called, and the system is asked once more.
+  void on_refusal(std::function<void()> free_memory) { free_memory_ = std::move(free_memory); }
+
   /// It may hold anything, another text's numbers too. Throws if the system has no more memory.
   Page take(size_t bytes);
   /// Unless it is its owner's alone, `page` becomes a new one, which may start as its copy.
@@ -32,6 +36,7 @@ class PagePool {
   [[nodiscard]] uint64_t used_bytes() const { return used_bytes_; }
 
  private:
+  std::function<void()> free_memory_ = [] {};
   std::list<Pages> used_;
   std::list<Pages> spare_;  ///< To use one again saves its page faults.
   uint64_t used_bytes_ = 0;

@@ -15,6 +15,8 @@ static_assert(kLogitGroup % kRowGrain == 0);
 /// Making the sketch costs what it saves in about so many tokens, so a shorter answer does without.
 /// Their states also show which columns matter.
 constexpr size_t kRowsBeforeSketch = 8;
+/// If it was refused or dropped, it is tried again so seldom that a vain try costs next to nothing.
+constexpr size_t kRowsBeforeRetry = 512;
 
 /// A small head stays in the CPU's cache, and one that is a small part of its model is not worth
 /// the memory.
@@ -102,24 +104,27 @@ bool ScreenedRow::compute(std::span<const uint32_t> groups) {
 Head::Head(const ModelSpec& spec, const Decoder& decoder, Matmul& matmul, Backend& backend)
     : spec_(spec), decoder_(decoder), matmul_(matmul), backend_(backend) {}
 
-void Head::allow_screening(Screening screening, std::function<bool(uint64_t)> claim_memory) {
+void Head::allow_screening(Screening screening, MemoryLedger::Share& share,
+                           std::function<bool(uint64_t)> can_spare) {
   // A bound must stay one when it is scaled, and knows of no bias.
   const bool is_possible = backend_.kernels.make_sketch != nullptr && spec_.logit_scale > 0 &&
                            decoder_.head.bias.empty() && spec_.hidden_size <= sketch::kMaxCols;
   if (!is_possible || (screening == Screening::where_it_pays && !could_pay(decoder_))) return;
   screening_ = screening;
-  claim_memory_ = std::move(claim_memory);
+  share_ = &share;
+  can_spare_ = std::move(can_spare);
+  rows_until_sketch_ = kRowsBeforeSketch;
   input_energy_.resize(spec_.hidden_size);
   tuners_.assign(kMostRows, Autotuner({1, 0}, 3));
 }
 
 void Head::run(const Pass& pass) {
   note_last_pass();
-  const bool can_screen = pass.may_screen && pass.rows <= kMostRows && has_sketch_for(pass);
-  if (can_screen && screening_ == Screening::where_it_pays) last_tuner_ = &tuners_[pass.rows - 1];
+  const std::shared_ptr<HeadSketch> sketch = sketch_for(pass);
+  if (sketch && screening_ == Screening::where_it_pays) last_tuner_ = &tuners_[pass.rows - 1];
   Stopwatch watch;
-  const bool tries_screening = can_screen && (last_tuner_ == nullptr || last_tuner_->next() != 0);
-  if (!tries_screening || !screen(pass)) {
+  const bool tries_screening = sketch && (last_tuner_ == nullptr || last_tuner_->next() != 0);
+  if (!tries_screening || !screen(*sketch, pass)) {
     matmul_.multiply(pass.states, pass.rows, {{decoder_.head, pass.logits}});
   }
   backend_.pool.for_each(pass.rows, [&](size_t row) {
@@ -135,23 +140,31 @@ void Head::note_last_pass() {
   screened_rows_ = 0;
 }
 
-bool Head::has_sketch_for(const Pass& pass) {
-  if (!claim_memory_) return sketch_.has_value();
+std::shared_ptr<HeadSketch> Head::sketch_for(const Pass& pass) {
+  if (share_ == nullptr || !pass.may_screen || pass.rows > kMostRows) return nullptr;
+  if (auto sketch = sketch_.lock()) return sketch;
   const size_t hidden = spec_.hidden_size;
   for (size_t at = 0; at < pass.rows * hidden; ++at)
     input_energy_[at % hidden] += pass.states[at] * pass.states[at];
-  surveyed_rows_ += pass.rows;
-  if (surveyed_rows_ < kRowsBeforeSketch && screening_ == Screening::where_it_pays) return false;
+  rows_until_sketch_ -= std::min(rows_until_sketch_, pass.rows);
+  if (rows_until_sketch_ != 0 && screening_ == Screening::where_it_pays) return nullptr;
+  rows_until_sketch_ = kRowsBeforeRetry;
   const Tensor& weights = decoder_.head.weights;
-  if (!std::exchange(claim_memory_, nullptr)(HeadSketch::bytes_for(weights))) return false;
+  const uint64_t bytes = HeadSketch::bytes_for(weights);
+  if (!can_spare_(bytes)) return nullptr;
+  const auto make = [&] {
+    auto sketch = std::make_shared<HeadSketch>(weights, input_energy_, backend_);
+    sketch_ = sketch;
+    share_->keep_extra(std::move(sketch), bytes);
+  };
   // The answer is the same without it.
-  unless_out_of_memory([&] { sketch_.emplace(weights, input_energy_, backend_); }, [] {});
-  return sketch_.has_value();
+  unless_out_of_memory(make, [] {});
+  return sketch_.lock();
 }
 
 /// False if the bounds are of no use.
-bool Head::screen(const Pass& pass) {
-  sketch_->bound(pass.states, pass.rows, pass.logits);
+bool Head::screen(HeadSketch& sketch, const Pass& pass) {
+  sketch.bound(pass.states, pass.rows, pass.logits);
   if (!backend_.kernels.are_finite(pass.logits, pass.rows * spec_.vocabulary)) return false;
   for (; screened_rows_ < pass.rows; ++screened_rows_) {
     rows_[screened_rows_].begin(*this, pass.states + screened_rows_ * spec_.hidden_size,

@@ -4,11 +4,12 @@
 #pragma once
 
 #include <array>
-#include <optional>
+#include <memory>
 
 #include "engine/model/decoder.h"
 #include "engine/model/head_sketch.h"
 #include "engine/runtime/autotuner.h"
+#include "engine/runtime/memory_ledger.h"
 
 namespace lacuna {
 
@@ -51,10 +52,10 @@ class Head {
   /// The references must outlive this.
   Head(const ModelSpec& spec, const Decoder& decoder, Matmul& matmul, Backend& backend);
 
-  /// Until this is called, no pass is screened. `claim_memory(bytes)` may refuse the sketch.
-  void allow_screening(Screening screening, std::function<bool(uint64_t)> claim_memory);
-  /// For good. The rows of the last pass stay usable.
-  void drop_sketch() { sketch_.reset(); }
+  /// Until this is called, no pass is screened. The sketch is an extra of `share`, and is made only
+  /// if `can_spare(bytes)`.
+  void allow_screening(Screening screening, MemoryLedger::Share& share,
+                       std::function<bool(uint64_t)> can_spare);
 
   struct Pass {
     const float* states;  ///< They must last while the logits are used.
@@ -74,8 +75,9 @@ class Head {
   /// More rows share the reading of the whole head so well that screening cannot pay.
   static constexpr size_t kMostRows = kMemoryBoundTokens;
 
-  [[nodiscard]] bool has_sketch_for(const Pass& pass);
-  bool screen(const Pass& pass);
+  /// Null if there is none yet.
+  [[nodiscard]] std::shared_ptr<HeadSketch> sketch_for(const Pass& pass);
+  bool screen(HeadSketch& sketch, const Pass& pass);
   void finish(std::span<float> logits) const;
   void note_last_pass();
 
@@ -84,10 +86,11 @@ class Head {
   Matmul& matmul_;
   Backend& backend_;
   Screening screening_ = Screening::where_it_pays;
-  std::function<bool(uint64_t)> claim_memory_;  ///< Null if there is to be no sketch, or is one.
+  MemoryLedger::Share* share_ = nullptr;  ///< Null if there is to be no sketch.
+  std::function<bool(uint64_t)> can_spare_;
   std::vector<float> input_energy_;
-  size_t surveyed_rows_ = 0;
-  std::optional<HeadSketch> sketch_;
+  size_t rows_until_sketch_ = 0;
+  std::weak_ptr<HeadSketch> sketch_;
   std::array<ScreenedRow, kMostRows> rows_;
   size_t screened_rows_ = 0;
   /// Whether to screen, for each number of rows. A pass's cost is known once the next one starts.

@@ -20,7 +20,19 @@ FreeMemory MemoryLedger::free_without_shares() {
 MemoryLedger::Balance MemoryLedger::balance() {
   const std::lock_guard lock(mutex_);
   refresh();
-  return {budget(), reserved() + borrowed()};
+  return {budget(), taken()};
+}
+
+void MemoryLedger::drop_extras() {
+  const std::lock_guard lock(mutex_);
+  release_extras();
+}
+
+void MemoryLedger::release_extras() {
+  for (Share* share : shares_) {
+    share->extra_.reset();
+    share->extra_bytes_ = 0;
+  }
 }
 
 uint64_t MemoryLedger::budget() const {
@@ -47,17 +59,34 @@ uint64_t MemoryLedger::borrowed() const {
   return bytes;
 }
 
+uint64_t MemoryLedger::taken() const {
+  uint64_t bytes = reserved() + borrowed();
+  for (const Share* share : shares_) bytes += share->extra_bytes_;
+  return bytes;
+}
+
+/// A lone share has been fitted to all the memory, which may be more than the budget.
+bool MemoryLedger::would_exceed_budget(uint64_t bytes) const {
+  return shares_.size() > 1 && taken() + bytes > budget();
+}
+
 MemoryLedger::Share::Share(MemoryLedger& ledger, Weights weights, uint64_t own_bytes)
     : ledger_(ledger), weights_(std::move(weights)), own_bytes_(own_bytes) {
   const std::lock_guard lock(ledger.mutex_);
-  const uint64_t taken = ledger.reserved() + ledger.borrowed();
+  const uint64_t reserved_by_others = ledger.reserved();
   ledger.shares_.push_back(this);
   if (ledger.shares_.size() == 1) return;  // It has been fitted to the whole.
-  const uint64_t needed = ledger.reserved() + ledger.borrowed() - taken;
-  // Other programs may have grown meanwhile.
-  const uint64_t left = std::min(ledger.budget() - std::min(ledger.budget(), taken),
-                                 os::free_memory().value_or(UINT64_MAX));
-  if (needed <= left && own_bytes <= os::available_memory().value_or(UINT64_MAX)) return;
+  const uint64_t needed = ledger.reserved() - reserved_by_others;
+  uint64_t left = 0;
+  const auto fits = [&] {
+    // Other programs may have grown meanwhile.
+    left = std::min(ledger.budget() - std::min(ledger.budget(), ledger.taken() - needed),
+                    os::free_memory().value_or(UINT64_MAX));
+    return needed <= left && own_bytes <= os::available_memory().value_or(UINT64_MAX);
+  };
+  if (fits()) return;
+  ledger.release_extras();
+  if (fits()) return;
   ledger.shares_.pop_back();
   fail(ErrorKind::no_room, "it needs ", size_text(static_cast<double>(needed)),
        " of memory, and the runtime's other sessions leave ", size_text(static_cast<double>(left)),
@@ -83,7 +112,21 @@ bool MemoryLedger::Share::borrow(uint64_t bytes) {
     if (ledger_.borrowed() - borrowed_ + bytes > spare) return false;
   }
   borrowed_ = bytes;
+  if (ledger_.would_exceed_budget(0)) ledger_.release_extras();
   return true;
+}
+
+bool MemoryLedger::Share::has_room_for_extra(uint64_t bytes) const {
+  const std::lock_guard lock(ledger_.mutex_);
+  return !ledger_.would_exceed_budget(bytes);
+}
+
+void MemoryLedger::Share::keep_extra(std::shared_ptr<void> extra, uint64_t bytes) {
+  const std::lock_guard lock(ledger_.mutex_);
+  // Another share may have taken the room while this was made.
+  if (ledger_.would_exceed_budget(bytes)) return;
+  extra_ = std::move(extra);
+  extra_bytes_ = bytes;
 }
 
 }  // namespace lacuna

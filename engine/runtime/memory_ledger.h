@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -14,8 +15,8 @@ struct FreeMemory {
 };
 
 /// One budget for the instances of a runtime. Each reserves what it needs to finish any one
-/// request, so none ever waits for another, and borrows from the rest for more. Any thread may use
-/// it.
+/// request, so none ever waits for another, and borrows from the rest for more. What is then left
+/// may hold *extras*, which only save time, and so give way to all else. Any thread may use it.
 class MemoryLedger {
  public:
   /// The bytes of each model's weights, which count once however many instances read them.
@@ -34,6 +35,7 @@ class MemoryLedger {
     uint64_t taken;
   };
   Balance balance();
+  void drop_extras();
 
   class Share {
    public:
@@ -49,6 +51,10 @@ class MemoryLedger {
     /// what no one has reserved.
     bool borrow(uint64_t bytes);
 
+    [[nodiscard]] bool has_room_for_extra(uint64_t bytes) const;
+    /// Owns it until its room is needed. So its user holds it weakly, but for the time of a pass.
+    void keep_extra(std::shared_ptr<void> extra, uint64_t bytes);
+
    private:
     friend MemoryLedger;
 
@@ -56,6 +62,8 @@ class MemoryLedger {
     Weights weights_;
     uint64_t own_bytes_;
     uint64_t borrowed_ = 0;
+    std::shared_ptr<void> extra_;
+    uint64_t extra_bytes_ = 0;
   };
 
  private:
@@ -63,11 +71,14 @@ class MemoryLedger {
   [[nodiscard]] uint64_t budget() const;
   [[nodiscard]] uint64_t reserved() const;
   [[nodiscard]] uint64_t borrowed() const;
+  [[nodiscard]] uint64_t taken() const;
+  [[nodiscard]] bool would_exceed_budget(uint64_t bytes) const;
+  void release_extras();
 
   uint64_t limit_;
   std::mutex mutex_;
   FreeMemory free_;
-  std::vector<const Share*> shares_;
+  std::vector<Share*> shares_;
 };
 
 }  // namespace lacuna

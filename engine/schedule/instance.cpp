@@ -48,8 +48,9 @@ Instance::Instance(const LoadedModel& model, const InstanceOptions& options)
       footprint_(footprint_of(model.spec(), capacity_, backend_)),
       share_(reserve_memory(options)),
       workspace_(model.spec(), model.decoder(), capacity_, backend_, arena_) {
-  runner().head().allow_screening(options.screening,
-                                  [this](uint64_t bytes) { return claim_sketch(bytes); });
+  runner().head().allow_screening(options.screening, share_,
+                                  [this](uint64_t bytes) { return can_spare(bytes); });
+  workspace_.pages.on_refusal([this] { backend_.runtime->ledger.drop_extras(); });
   if (options.draft) {
     expect_same_vocabulary(model, *options.draft);
     if (2 * draft_bytes(options) > model.bytes_per_token()) {
@@ -78,28 +79,19 @@ MemoryLedger::Share Instance::reserve_memory(const InstanceOptions& options) {
 
 bool Instance::claim_pages(uint64_t bytes) {
   bytes = std::max(bytes, footprint_.of_sequence);
-  const uint64_t borrowed = bytes - footprint_.of_sequence;
-  if (!share_.borrow(borrowed + sketch_bytes_)) {
-    if (!share_.borrow(borrowed)) return false;
-    runner().head().drop_sketch();
-    sketch_bytes_ = 0;
-  }
-  borrowed_page_bytes_ = borrowed;
+  if (!share_.borrow(bytes - footprint_.of_sequence)) return false;
   workspace_.pages.shrink_to(bytes);
   return true;
 }
 
-/// It only saves time, so it gets only what is spare, and gives way to the pages.
-bool Instance::claim_sketch(uint64_t bytes) {
+bool Instance::can_spare(uint64_t bytes) const {
   const uint64_t limit = backend_.runtime->ledger.limit();
   const uint64_t most_taken = share_.reserved() + capacity_.page_budget - footprint_.of_sequence;
   const uint64_t free = os::free_memory().value_or(UINT64_MAX);
-  const bool is_spare = (limit == 0 || most_taken + bytes <= limit) &&
-                        model_.bytes_per_token() + 2 * bytes <= free &&
-                        2 * bytes <= os::available_memory().value_or(UINT64_MAX);
-  if (!is_spare || !share_.borrow(borrowed_page_bytes_ + bytes)) return false;
-  sketch_bytes_ = bytes;
-  return true;
+  return (limit == 0 || most_taken + bytes <= limit) &&
+         model_.bytes_per_token() + 2 * bytes <= free &&
+         2 * bytes <= os::available_memory().value_or(UINT64_MAX) &&
+         share_.has_room_for_extra(bytes);
 }
 
 bool Instance::has_long_factors() const {

@@ -24,6 +24,7 @@ class Instance {
     return workspace_.sequences[index];
   }
   [[nodiscard]] float* logits() const { return workspace_.logits; }
+  [[nodiscard]] PagePool& pages() { return workspace_.pages; }
   [[nodiscard]] const PagePool& pages() const { return workspace_.pages; }
   [[nodiscard]] uint64_t reserved_bytes() const { return share_.reserved(); }
   /// Whether the runtime lets the pages take so many bytes. One whole context is always granted.
@@ -49,7 +50,7 @@ class Instance {
 
  private:
   [[nodiscard]] MemoryLedger::Share reserve_memory(const InstanceOptions& options);
-  bool claim_sketch(uint64_t bytes);
+  [[nodiscard]] bool can_spare(uint64_t bytes) const;
   [[nodiscard]] bool has_long_factors() const;
   /// All that the bits of a cache depend on, beside its tokens.
   [[nodiscard]] std::string identity();
@@ -60,8 +61,6 @@ class Instance {
   Capacity capacity_;
   Footprint footprint_;
   MemoryLedger::Share share_;
-  uint64_t borrowed_page_bytes_ = 0;
-  uint64_t sketch_bytes_ = 0;
   Arena arena_;
   Workspace workspace_;
   std::optional<Drafter> drafter_;

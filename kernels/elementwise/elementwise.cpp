@@ -4,9 +4,9 @@
 namespace lacuna::LACUNA_TIER {
 namespace {
 
-/// Replaces each x by 1 + e^-x, the inverse of its sigmoid.
+/// Replaces each x by 1 + e^-x, which is 1 / sigmoid(x).
 template <size_t kCount>
-HWY_INLINE void invert_sigmoids(FloatVector (&x)[kCount]) {
+HWY_INLINE void to_sigmoid_divisors(FloatVector (&x)[kCount]) {
   const Floats d;
   unroll<kCount>([&]<size_t kIndex>() { x[kIndex] = hn::Min(hn::Neg(x[kIndex]), hn::Set(d, 80)); });
   fading_exp(x);
@@ -26,7 +26,7 @@ HWY_INLINE void activate_each(Activation activation, FloatVector (&x)[kCount]) {
     divisors[kIndex] = hn::Mul(
         own, hn::MulAdd(hn::Mul(own, own), hn::Set(d, 0.0713548163F), hn::Set(d, 1.59576912F)));
   });
-  invert_sigmoids(divisors);
+  to_sigmoid_divisors(divisors);
   unroll<kCount>([&]<size_t kIndex>() { x[kIndex] = hn::Div(x[kIndex], divisors[kIndex]); });
 }
 
@@ -92,7 +92,7 @@ HWY_FLATTEN void soft_cap(float* x, float cap, size_t size) {
   for_each_vector(size, [&](size_t i, size_t lanes) {
     const FloatVector value = load_first(d, x + i, lanes);
     FloatVector divisor[] = {hn::Mul(value, hn::Set(d, 2 / cap))};
-    invert_sigmoids(divisor);
+    to_sigmoid_divisors(divisor);
     const FloatVector raised = hn::Div(hn::Set(d, 2 * cap), divisor[0]);
     const FloatVector poison = hn::Sub(value, value);
     store_first(hn::Add(hn::Sub(raised, hn::Set(d, cap)), poison), d, x + i, lanes);

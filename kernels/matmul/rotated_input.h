@@ -19,8 +19,8 @@ constexpr int kShareOffset = 16;
 
 /// What follows a block's levels. Only a tier that sums in pairs has more than the first.
 enum Note : uint8_t {
-  kBlockShare,
-  kSpanShare,  ///< In the first block of a span.
+  kBlockShare,  ///< For Winograd's inner product, a batch has that share here instead.
+  kSpanShare,   ///< In the first block of a span.
   kHalfShares,
   kRiskySteps = kHalfShares + 2,  ///< See byte_notes.h for this and the next.
   kNormLimits,

@@ -190,7 +190,7 @@ class Command {
         ->allow_extra_args(false);
     flag("--no-speculation", flags.forbids_speculation, "Draft no tokens (the answer is the same)");
     flag("--exact-logits", flags.wants_exact_logits,
-         "Compute every row of the output head (the answer is the same)");
+         "Compute every row of the output head, not only those that could be picked");
     app_.footer("The model's generation_config.json outranks the defaults of sampling shown here.");
   }
 

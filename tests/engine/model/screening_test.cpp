@@ -154,22 +154,34 @@ TEST_F(ScreenedHeads, AreNotMadeForASmallHeadOrBeyondTheMemoryLimit) {
   }
 }
 
-TEST_F(ScreenedHeads, GiveWayToTheContextThatASessionWasPromised) {
+TEST_F(ScreenedHeads, GiveWayToAnotherSessionAndComeBackAfterIt) {
   InstanceOptions options{.context = 128, .screening = Screening::always};
   options.runtime = std::make_shared<Resources>(1, 1 << 30);
   const uint64_t each = Instance(wordy_, options).reserved_bytes();
   const uint64_t sketch = HeadSketch::bytes_for(wordy_.decoder().head.weights);
-  options.runtime = std::make_shared<Resources>(1, 2 * each + sketch);
+  options.runtime = std::make_shared<Resources>(1, 2 * each + sketch - 1);
   Instance first(wordy_, options);
-  screen(first, extended({}, 2));
-  ASSERT_NE(row_of(first), nullptr);
+  const auto is_screened = [&] {
+    screen(first, extended({}, 2));
+    return row_of(first) != nullptr;
+  };
+  ASSERT_TRUE(is_screened());
 
   const LoadedModel other = random_model(Dtype::int8, {}, kPlainModel, kVocabulary);
-  const Instance second(other, options);
-  EXPECT_TRUE(first.claim_pages(0));
-  screen(first, extended({}, 2));
-  EXPECT_EQ(row_of(first), nullptr);
+  std::optional<Instance> second(std::in_place, other, options);
   EXPECT_EQ(options.runtime->ledger.balance().taken, 2 * each);
+  EXPECT_FALSE(is_screened());
+  second.reset();
+  EXPECT_TRUE(is_screened());
+}
+
+TEST_F(ScreenedHeads, GiveWayToAPageThatTheSystemRefuses) {
+  MemoryLedger& ledger = screening_.backend().runtime->ledger;
+  const uint64_t without = ledger.balance().taken;
+  screen(screening_, extended({}, 2));
+  ASSERT_GT(ledger.balance().taken, without);
+  EXPECT_THAT(error_of([&] { screening_.pages().take(SIZE_MAX); }), HasSubstr("the KV cache"));
+  EXPECT_EQ(ledger.balance().taken, without);
 }
 
 }  // namespace

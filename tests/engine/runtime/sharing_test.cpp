@@ -59,5 +59,22 @@ TEST(MemoryLedger, EachShareBorrowsAtMostAnEqualPartOfWhatIsLeft) {
   EXPECT_EQ(ledger.balance().taken, 1000U);
 }
 
+TEST(MemoryLedger, AnExtraGivesWayToWhatAnyShareBorrows) {
+  MemoryLedger ledger(1000);
+  std::ignore = ledger.free_without_shares();
+  MemoryLedger::Share first(ledger, {}, 200);
+  MemoryLedger::Share second(ledger, {}, 200);
+  EXPECT_FALSE(first.has_room_for_extra(601));
+  const auto extra = std::make_shared<int>();
+  first.keep_extra(extra, 500);
+  EXPECT_TRUE(second.borrow(100));
+  EXPECT_EQ(extra.use_count(), 2);
+  EXPECT_TRUE(second.borrow(101));
+  EXPECT_EQ(extra.use_count(), 1);
+  first.keep_extra(extra, 500);
+  EXPECT_EQ(extra.use_count(), 1);
+  EXPECT_EQ(ledger.balance().taken, 501U);
+}
+
 }  // namespace
 }  // namespace lacuna
