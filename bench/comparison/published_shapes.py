@@ -92,7 +92,8 @@ def gemma4_layers(model: Model, writer: gguf.GGUFWriter) -> list[Sizes]:
     """The last four sevenths share the caches of earlier layers, and are twice as wide."""
     interval = 5
     storing = -(-3 * model.layers // (7 * interval)) * interval
-    slides = [(layer + 1) % interval != 0 for layer in range(model.layers)]
+    # The last layer never slides, however many there are.
+    slides = [count % interval != 0 for count in range(1, model.layers)] + [False]
     widenings = [1 if layer < storing else 2 for layer in range(model.layers)]
     writer.add_sliding_window(512)
     writer.add_array("gemma4.attention.sliding_window_pattern", slides)
